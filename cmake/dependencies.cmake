@@ -1,0 +1,66 @@
+# Finds the libraries that stint stands on, and gathers them in the target stint_dependencies.
+# With STINT_STATIC an archive is preferred wherever one exists.
+
+find_package(Threads REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS C)
+find_package(PkgConfig REQUIRED)
+
+add_library(stint_dependencies INTERFACE)
+
+# Adds a library to a target, or stops with the name of the package that provides it.
+function(stint_require target)
+  cmake_parse_arguments(PARSE_ARGV 1 wanted "" "HEADER;PACKAGE" "NAMES;HINTS")
+  if(STINT_STATIC)
+    list(PREPEND CMAKE_FIND_LIBRARY_SUFFIXES .a)
+  endif()
+  string(MAKE_C_IDENTIFIER "STINT_${wanted_HEADER}" found)
+
+  find_path(${found}_INCLUDE ${wanted_HEADER} HINTS ${wanted_HINTS})
+  set(library "")
+  if(wanted_NAMES)
+    find_library(${found}_LIBRARY NAMES ${wanted_NAMES} HINTS ${wanted_HINTS})
+    set(library ${${found}_LIBRARY})
+  endif()
+  if(NOT ${found}_INCLUDE OR library MATCHES "NOTFOUND$")
+    message(FATAL_ERROR "Missing: the library of ${wanted_HEADER} (on Debian and Ubuntu, the "
+                        "package ${wanted_PACKAGE}). If it is installed, add its prefix to "
+                        "CMAKE_PREFIX_PATH.")
+  endif()
+
+  target_include_directories(${target} SYSTEM INTERFACE ${${found}_INCLUDE})
+  target_link_libraries(${target} INTERFACE ${library})
+  set(stint_last_library "${library}" PARENT_SCOPE)
+endfunction()
+
+# Debian keeps HDF5 in a folder of its own, which only pkg-config knows.
+pkg_search_module(HDF5 QUIET hdf5-serial hdf5)
+stint_require(stint_dependencies HEADER hdf5.h NAMES hdf5 PACKAGE libhdf5-dev
+              HINTS ${HDF5_INCLUDE_DIRS} ${HDF5_LIBRARY_DIRS})
+if(stint_last_library MATCHES "\\.a$")
+  stint_require(stint_dependencies HEADER szlib.h NAMES sz PACKAGE libaec-dev)
+  stint_require(stint_dependencies HEADER libaec.h NAMES aec PACKAGE libaec-dev)
+endif()
+stint_require(stint_dependencies HEADER png.h NAMES png16 png PACKAGE libpng-dev)
+stint_require(stint_dependencies HEADER jpeglib.h NAMES jpeg PACKAGE libjpeg-dev)
+stint_require(stint_dependencies HEADER libexif/exif-data.h NAMES exif PACKAGE libexif-dev)
+stint_require(stint_dependencies HEADER csv.h NAMES csv PACKAGE libcsv-dev)
+stint_require(stint_dependencies HEADER zlib.h NAMES z PACKAGE zlib1g-dev)
+stint_require(stint_dependencies HEADER yaml.h NAMES yaml PACKAGE libyaml-dev)
+stint_require(stint_dependencies HEADER jansson.h NAMES jansson PACKAGE libjansson-dev)
+stint_require(stint_dependencies HEADER xxhash.h NAMES xxhash PACKAGE libxxhash-dev)
+stint_require(stint_dependencies HEADER Random123/philox.h PACKAGE librandom123-dev)
+target_link_libraries(stint_dependencies INTERFACE OpenMP::OpenMP_C Threads::Threads m
+                                                   ${CMAKE_DL_LIBS})
+
+if(STINT_MPI)
+  find_package(MPI COMPONENTS C)
+  if(NOT MPI_C_FOUND)
+    message(FATAL_ERROR "Missing: MPI (on Debian and Ubuntu, the package libopenmpi-dev). "
+                        "Load your site's MPI module, or build for one rank with -DSTINT_MPI=OFF.")
+  endif()
+endif()
+
+if(STINT_ONEDNN)
+  add_library(stint_onednn INTERFACE)
+  stint_require(stint_onednn HEADER oneapi/dnnl/dnnl.h NAMES dnnl PACKAGE libdnnl-dev)
+endif()

@@ -1,0 +1,301 @@
+#include "base/h5.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+void h5_lock(void)
+{
+    /* A thread-safe HDF5 keeps its error printer per thread. */
+    static _Thread_local bool silenced;
+
+    pthread_mutex_lock(&lock);
+    if (!silenced)
+        H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+    silenced = true;
+}
+
+void h5_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+void h5_close(hid_t handle)
+{
+    if (handle >= 0)
+        H5Idec_ref(handle);
+}
+
+static int unreadable(hid_t location, const char *name, const char *problem, struct error *error)
+{
+    struct path path = {""};
+
+    H5Fget_name(location, path.text, sizeof path.text);
+    return error_input(error, "%s: '%s' %s", path.text, name, problem);
+}
+
+static int explain_unopened(const char *path, struct error *error)
+{
+    char start[64] = "";
+    FILE *file = fopen(path, "rbe");
+
+    if (!file)
+        return error_input(error, "%s: %m", path);
+
+    const size_t size = fread(start, 1, sizeof start - 1, file);
+    fclose(file);
+
+    if (file_is_folder(path))
+        return error_input(error, "%s is a folder, not an HDF5 file", path);
+    if (size == 0)
+        return error_input(error, "%s is empty, not an HDF5 file; copy it again", path);
+    if (text_starts_with(start, "version https://git-lfs"))
+        return error_input(
+            error, "%s is a Git LFS pointer, not the data; fetch it with 'git lfs pull'", path);
+    if (text_starts_with(start, "\x89HDF"))
+        return error_input(error, "%s is a truncated or damaged HDF5 file", path);
+    return error_input(error, "%s is not an HDF5 file", path);
+}
+
+hid_t h5_open(const char *path, struct error *error)
+{
+    const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
+
+    /* Locks fail on many Lustre and NFS mounts, and no file is ever changed in place. */
+    H5Pset_file_locking(access, false, true);
+    const hid_t file = H5Fopen(path, H5F_ACC_RDONLY, access);
+    h5_close(access);
+
+    return file < 0 ? explain_unopened(path, error) : file;
+}
+
+hid_t h5_open_format(const char *path, const char *format, int version, struct error *error)
+{
+    const hid_t file = h5_open(path, error);
+    int64_t found_version = 0;
+    int result = 0;
+
+    if (file < 0)
+        return -1;
+
+    char *found = h5_get_text(file, "format", error);
+    if (!found || strcmp(found, format) != 0 ||
+        h5_get_integer(file, "version", &found_version, error) < 0)
+        result = error_input(error, "%s is not a %s file", path, format);
+    else if (found_version > version)
+        result = error_input(error,
+                             "%s has version %" PRId64 " of its format, and this stint reads up "
+                             "to version %d; use a newer stint",
+                             path, found_version, version);
+    free(found);
+
+    if (result < 0) {
+        h5_close(file);
+        return -1;
+    }
+    return file;
+}
+
+static hid_t untimed(hid_t list_class)
+{
+    const hid_t list = H5Pcreate(list_class);
+
+    H5Pset_obj_track_times(list, false);
+    return list;
+}
+
+hid_t h5_create(const char *format, int version, struct error *error)
+{
+    /* Open files in memory are told apart by name. No real file can lie under this one. */
+    static unsigned long created;
+    char name[48];
+    const hid_t creation = untimed(H5P_FILE_CREATE);
+    const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
+
+    snprintf(name, sizeof name, "/dev/null/%lu", created++);
+    H5Pset_fapl_core(access, 1 << 20, false);
+    /* From this format on, HDF5 checksums its own metadata. */
+    H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18);
+    const hid_t file = H5Fcreate(name, H5F_ACC_TRUNC, creation, access);
+    h5_close(access);
+    h5_close(creation);
+
+    if (file < 0)
+        return error_failure(error, "cannot build a %s file in memory", format);
+    if (h5_set_text(file, "format", format, error) < 0 ||
+        h5_set_integer(file, "version", version, error) < 0) {
+        h5_close(file);
+        return -1;
+    }
+    return file;
+}
+
+void *h5_image(hid_t file, size_t *size, struct error *error)
+{
+    const ssize_t length = H5Fflush(file, H5F_SCOPE_LOCAL) < 0 ? -1 : H5Fget_file_image(file, 0, 0);
+    void *image = length < 0 ? NULL : memory_allocate((size_t)length, 1, error);
+
+    if (!image || H5Fget_file_image(file, image, (size_t)length) < 0) {
+        free(image);
+        error_describe(error, STINT_FAILED, "out of memory while building an HDF5 file");
+        return NULL;
+    }
+    *size = (size_t)length;
+    return image;
+}
+
+bool h5_exists(hid_t location, const char *name)
+{
+    return H5Oexists_by_name(location, name, H5P_DEFAULT) > 0;
+}
+
+static int set_attribute(hid_t object, const char *name, hid_t type, const void *value,
+                         struct error *error)
+{
+    const hid_t space = H5Screate(H5S_SCALAR);
+    const hid_t attribute = H5Acreate2(object, name, type, space, H5P_DEFAULT, H5P_DEFAULT);
+    const bool written = attribute >= 0 && H5Awrite(attribute, type, value) >= 0;
+
+    h5_close(attribute);
+    h5_close(space);
+    return written ? 0 : error_failure(error, "cannot store the HDF5 attribute '%s'", name);
+}
+
+static int get_attribute(hid_t object, const char *name, hid_t type, void *value,
+                         struct error *error)
+{
+    const hid_t attribute = H5Aopen(object, name, H5P_DEFAULT);
+    const hid_t space = attribute < 0 ? -1 : H5Aget_space(attribute);
+    const bool read = space >= 0 && H5Sget_simple_extent_npoints(space) == 1 &&
+                      H5Aread(attribute, type, value) >= 0;
+
+    h5_close(space);
+    h5_close(attribute);
+    return read ? 0
+                : unreadable(object, name, "is missing among the attributes, or damaged", error);
+}
+
+/* Of variable length, which h5py reads as str. */
+static hid_t text_type(void)
+{
+    const hid_t type = H5Tcopy(H5T_C_S1);
+
+    H5Tset_size(type, H5T_VARIABLE);
+    H5Tset_cset(type, H5T_CSET_UTF8);
+    return type;
+}
+
+int h5_set_text(hid_t object, const char *name, const char *text, struct error *error)
+{
+    const hid_t type = text_type();
+    const int result = set_attribute(object, name, type, &text, error);
+
+    h5_close(type);
+    return result;
+}
+
+int h5_set_integer(hid_t object, const char *name, int64_t value, struct error *error)
+{
+    return set_attribute(object, name, H5T_NATIVE_INT64, &value, error);
+}
+
+int h5_set_real(hid_t object, const char *name, double value, struct error *error)
+{
+    return set_attribute(object, name, H5T_NATIVE_DOUBLE, &value, error);
+}
+
+char *h5_get_text(hid_t object, const char *name, struct error *error)
+{
+    const hid_t type = text_type();
+    char *stored = NULL;
+    char *text = NULL;
+
+    if (get_attribute(object, name, type, &stored, error) == 0)
+        text = text_format(error, "%s", stored ? stored : "");
+    H5free_memory(stored);
+    h5_close(type);
+    return text;
+}
+
+int h5_get_integer(hid_t object, const char *name, int64_t *value, struct error *error)
+{
+    return get_attribute(object, name, H5T_NATIVE_INT64, value, error);
+}
+
+int h5_get_real(hid_t object, const char *name, double *value, struct error *error)
+{
+    return get_attribute(object, name, H5T_NATIVE_DOUBLE, value, error);
+}
+
+/* HDF5 can make the groups on a name's way itself, but would stamp them with the time. */
+static void make_groups(hid_t location, const char *name)
+{
+    const hid_t creation = untimed(H5P_GROUP_CREATE);
+    struct path group;
+
+    for (const char *slash = strchr(name + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        snprintf(group.text, sizeof group.text, "%.*s", (int)(slash - name), name);
+        if (!h5_exists(location, group.text))
+            h5_close(H5Gcreate2(location, group.text, H5P_DEFAULT, creation, H5P_DEFAULT));
+    }
+    h5_close(creation);
+}
+
+int h5_write(hid_t location, const char *name, hid_t type, int rank, const hsize_t *extents,
+             const void *values, struct error *error)
+{
+    make_groups(location, name);
+
+    const hid_t creation = untimed(H5P_DATASET_CREATE);
+    const hid_t space = H5Screate_simple(rank, extents, NULL);
+    const hid_t dataset =
+        H5Dcreate2(location, name, type, space, H5P_DEFAULT, creation, H5P_DEFAULT);
+    const bool written =
+        dataset >= 0 && (H5Sget_simple_extent_npoints(space) == 0 ||
+                         H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0);
+
+    h5_close(dataset);
+    h5_close(space);
+    h5_close(creation);
+    return written ? 0 : error_failure(error, "cannot store the HDF5 dataset '%s'", name);
+}
+
+int64_t h5_count(hid_t location, const char *name, struct error *error)
+{
+    const hid_t dataset = H5Dopen2(location, name, H5P_DEFAULT);
+    const hid_t space = dataset < 0 ? -1 : H5Dget_space(dataset);
+    const int64_t count = space < 0 ? -1 : H5Sget_simple_extent_npoints(space);
+
+    h5_close(space);
+    h5_close(dataset);
+    return count < 0 ? unreadable(location, name, "is missing or damaged", error) : count;
+}
+
+int h5_read(hid_t location, const char *name, hid_t type, size_t count, void *values,
+            struct error *error)
+{
+    const int64_t found = h5_count(location, name, error);
+
+    if (found < 0)
+        return -1;
+    if ((size_t)found != count) {
+        unreadable(location, name, "has", error);
+        error_append(error, " %" PRId64 " values, where %zu are needed", found, count);
+        return -1;
+    }
+
+    const hid_t dataset = H5Dopen2(location, name, H5P_DEFAULT);
+    const bool read =
+        count == 0 || H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0;
+
+    h5_close(dataset);
+    return read ? 0 : unreadable(location, name, "is damaged", error);
+}
