@@ -1,0 +1,225 @@
+#include "config/table.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct config *config_create(config_schema schema, struct error *error)
+{
+    size_t count = 0;
+
+    for (size_t table = 0; schema[table]; table++) {
+        for (const struct config_key *key = schema[table]; key->name; key++)
+            count++;
+    }
+
+    struct config *config =
+        memory_allocate(1, sizeof *config + count * sizeof config->entries[0], error);
+    if (!config)
+        return NULL;
+
+    for (size_t table = 0; schema[table]; table++) {
+        for (const struct config_key *key = schema[table]; key->name; key++)
+            config->entries[config->count++].key = key;
+    }
+    if (config_reset(config, "", error) < 0) {
+        config_destroy(config);
+        return NULL;
+    }
+    return config;
+}
+
+void config_destroy(struct config *config)
+{
+    for (size_t i = 0; config && i < config->count; i++) {
+        config_value_clear(&config->entries[i].value);
+        free(config->entries[i].origin);
+    }
+    free(config);
+}
+
+struct config_entry *config_find(const struct config *config, const char *name)
+{
+    for (size_t i = 0; i < config->count; i++) {
+        if (strcmp(config->entries[i].key->name, name) == 0)
+            return (struct config_entry *)&config->entries[i];
+    }
+    return NULL;
+}
+
+bool config_is_within(const char *name, const char *section)
+{
+    const size_t length = strlen(section);
+
+    return length == 0 ||
+           (strncmp(name, section, length) == 0 && (name[length] == '.' || name[length] == '\0'));
+}
+
+bool config_is_section(const struct config *config, const char *name)
+{
+    for (size_t i = 0; name[0] && i < config->count; i++) {
+        const char *key = config->entries[i].key->name;
+
+        if (config_is_within(key, name) && strcmp(key, name) != 0)
+            return true;
+    }
+    return false;
+}
+
+int config_assign(struct config_entry *entry, const char *text, const char *origin,
+                  struct error *error)
+{
+    const char *chosen = text ? text : entry->key->fallback;
+    struct config_value value = {0};
+
+    if (chosen && config_value_parse(&value, entry->key, chosen, error) < 0) {
+        config_value_clear(&value);
+        if (origin)
+            error_prepend(error, "%s: ", origin);
+        return -1;
+    }
+
+    config_value_clear(&entry->value);
+    entry->value = value;
+    free(entry->origin);
+    entry->origin = NULL;
+    if (!text || !origin)
+        return 0;
+
+    entry->origin = text_format(error, "%s", origin);
+    return entry->origin ? 0 : -1;
+}
+
+int config_reset(struct config *config, const char *section, struct error *error)
+{
+    for (size_t i = 0; i < config->count; i++) {
+        struct config_entry *entry = &config->entries[i];
+
+        if (config_is_within(entry->key->name, section) &&
+            config_assign(entry, NULL, NULL, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static struct config_entry *entry_of(const struct config *config, const char *name)
+{
+    struct config_entry *entry = config_find(config, name);
+
+    if (!entry)
+        abort();
+    return entry;
+}
+
+bool config_applies(const struct config *config, const struct config_key *key)
+{
+    char name[128] = "";
+
+    if (!key->only_with)
+        return true;
+
+    const char *next = strchr(key->only_with, '=');
+    memcpy(name, key->only_with, (size_t)(next - key->only_with));
+    const char *actual = entry_of(config, name)->value.text;
+
+    while (actual && *next) {
+        const size_t length = strcspn(++next, "|");
+
+        if (length == strlen(actual) && strncmp(next, actual, length) == 0)
+            return true;
+        next += length;
+    }
+    return false;
+}
+
+static const struct config_value *value_of(const struct config *config, const char *name)
+{
+    static const struct config_value none;
+    const struct config_entry *entry = entry_of(config, name);
+
+    return entry->value.automatic || !config_applies(config, entry->key) ? &none : &entry->value;
+}
+
+bool config_has(const struct config *config, const char *name)
+{
+    return value_of(config, name)->text != NULL;
+}
+
+bool config_is_given(const struct config *config, const char *name)
+{
+    return entry_of(config, name)->origin != NULL;
+}
+
+bool config_flag(const struct config *config, const char *name)
+{
+    return value_of(config, name)->integer != 0;
+}
+
+int64_t config_integer(const struct config *config, const char *name)
+{
+    return value_of(config, name)->integer;
+}
+
+double config_real(const struct config *config, const char *name)
+{
+    return value_of(config, name)->real;
+}
+
+const char *config_text(const struct config *config, const char *name)
+{
+    return value_of(config, name)->text;
+}
+
+size_t config_choice(const struct config *config, const char *name)
+{
+    return (size_t)value_of(config, name)->integer;
+}
+
+size_t config_list(const struct config *config, const char *name, const double **items)
+{
+    const struct config_value *value = value_of(config, name);
+
+    *items = value->items;
+    return value->item_count;
+}
+
+int config_set(struct config *config, const char *name, const char *text, struct error *error)
+{
+    return config_assign(entry_of(config, name), text, NULL, error);
+}
+
+int config_anchor_paths(struct config *config, struct error *error)
+{
+    for (size_t i = 0; i < config->count; i++) {
+        const struct config_key *key = config->entries[i].key;
+        struct path path;
+
+        if (key->type != CONFIG_PATH || !config_has(config, key->name))
+            continue;
+        if (path_absolute(&path, config_text(config, key->name), error) < 0 ||
+            config_set(config, key->name, path.text, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+const struct config_key *config_next_change(const struct config *before, const struct config *after,
+                                            const struct config_key *previous)
+{
+    for (size_t i = 0; i < after->count; i++) {
+        const struct config_key *key = after->entries[i].key;
+
+        if (previous) {
+            previous = key == previous ? NULL : previous;
+            continue;
+        }
+
+        const char *was = config_text(before, key->name);
+        const char *is = config_text(after, key->name);
+        if (!(key->traits & CONFIG_FREE) && strcmp(was ? was : "", is ? is : "") != 0)
+            return key;
+    }
+    return NULL;
+}

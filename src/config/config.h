@@ -1,0 +1,62 @@
+/* A config: a typed value for each key of a schema, from YAML, groups and overrides.
+ *
+ * Asking for a key that the schema lacks is a bug, and aborts. Returned text and lists belong to
+ * the config. Every failure to load is bad input, and names the file and line or the argument. */
+#ifndef STINT_CONFIG_CONFIG_H
+#define STINT_CONFIG_CONFIG_H
+
+#include "base/error.h"
+#include "config/schema.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    CONFIG_MOST_BYTES = 1000000, /* in one file */
+    CONFIG_MOST_DEPTH = 32,      /* of nested mappings and lists */
+    CONFIG_MOST_ITEMS = 1024     /* in one list */
+};
+
+struct config;
+
+/* Reads a YAML file, then applies each `group=name`, then each `key=value`. */
+struct config *config_load(config_schema schema, const char *path, int override_count,
+                           char *const *overrides, struct error *error);
+
+/* Reads YAML that config_dump() wrote, or a test's. Required keys may be absent. Messages call the
+ * text `name`. */
+struct config *config_parse(config_schema schema, const char *name, const char *yaml,
+                            struct error *error);
+
+void config_destroy(struct config *config);
+
+/* False if the key has neither a value nor a default, is "auto", or does not apply. */
+bool config_has(const struct config *config, const char *name);
+
+/* True if a file or an argument gave the key, rather than its default. */
+bool config_is_given(const struct config *config, const char *name);
+
+/* A key without a value reads as false, 0, NULL or an empty list. */
+bool config_flag(const struct config *config, const char *name);
+int64_t config_integer(const struct config *config, const char *name); /* bytes too */
+double config_real(const struct config *config, const char *name);
+const char *config_text(const struct config *config, const char *name); /* of any type */
+size_t config_choice(const struct config *config, const char *name);    /* the row's index */
+size_t config_list(const struct config *config, const char *name, const double **items);
+
+/* Gives a key its value, written as in an override: for settling what was "auto". */
+int config_set(struct config *config, const char *name, const char *text, struct error *error);
+
+/* Starts every relative path from the working directory. */
+int config_anchor_paths(struct config *config, struct error *error);
+
+/* YAML for every key that has a value, but for those with a trait in `omitted`. The caller frees
+ * it. */
+char *config_dump(const struct config *config, unsigned omitted, struct error *error);
+
+/* Steps through the keys that are not free and differ between two configs of one schema: pass NULL
+ * for the first, and get NULL after the last. */
+const struct config_key *config_next_change(const struct config *before, const struct config *after,
+                                            const struct config_key *previous);
+
+#endif

@@ -1,0 +1,89 @@
+/* Writes a config as YAML that reads back as the same config. */
+#include "config/table.h"
+
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct dumper {
+    const struct config *config;
+    FILE *output;
+    bool *pending; /* for each entry: still to be written */
+};
+
+/* A JSON string is a YAML string too. */
+static int write_value(FILE *output, const struct config_entry *entry, struct error *error)
+{
+    if (entry->key->type != CONFIG_TEXT && entry->key->type != CONFIG_PATH) {
+        fprintf(output, " %s\n", entry->value.text);
+        return 0;
+    }
+
+    json_t *text = json_string(entry->value.text);
+    if (!text)
+        return error_input(error, "%s is not UTF-8 text; rename what it names", entry->key->name);
+
+    fputc(' ', output);
+    json_dumpf(text, output, JSON_ENCODE_ANY);
+    fputc('\n', output);
+    json_decref(text);
+    return 0;
+}
+
+/* Writes the pending keys within `section`, though their rows may lie in several tables. */
+static int write_section(struct dumper *dumper, const char *section, int depth, struct error *error)
+{
+    for (size_t i = 0; i < dumper->config->count; i++) {
+        const struct config_entry *entry = &dumper->config->entries[i];
+        const char *name = entry->key->name;
+        char inner[128];
+
+        if (!dumper->pending[i] || !config_is_within(name, section))
+            continue;
+
+        const char *word = name + strlen(section) + (depth > 0);
+        const int length = (int)strcspn(word, ".");
+        int result;
+
+        fprintf(dumper->output, "%*s%.*s:", 2 * depth, "", length, word);
+        if (word[length] == '.') {
+            fputc('\n', dumper->output);
+            snprintf(inner, sizeof inner, "%.*s", (int)(word - name) + length, name);
+            result = write_section(dumper, inner, depth + 1, error);
+        } else {
+            dumper->pending[i] = false;
+            result = write_value(dumper->output, entry, error);
+        }
+        if (result < 0)
+            return -1;
+    }
+    return 0;
+}
+
+char *config_dump(const struct config *config, unsigned omitted, struct error *error)
+{
+    char *text = NULL;
+    size_t size;
+    struct dumper dumper = {config, open_memstream(&text, &size),
+                            memory_allocate(config->count, sizeof(bool), error)};
+    int result = dumper.output && dumper.pending ? 0 : error_failure(error, "out of memory");
+
+    for (size_t i = 0; result == 0 && i < config->count; i++) {
+        const struct config_entry *entry = &config->entries[i];
+
+        dumper.pending[i] = entry->value.text && !(entry->key->traits & omitted) &&
+                            config_applies(config, entry->key);
+    }
+    if (result == 0)
+        result = write_section(&dumper, "", 0, error);
+
+    if (dumper.output && fclose(dumper.output) != 0)
+        result = error_failure(error, "out of memory");
+    free(dumper.pending);
+    if (result < 0) {
+        free(text);
+        return NULL;
+    }
+    return text;
+}

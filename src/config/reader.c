@@ -1,0 +1,349 @@
+#include "config/reader.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "config/document.h"
+
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Merge keys can make a small file very long to walk. */
+enum {
+    MOST_VISITS = 100000
+};
+
+struct reader {
+    struct config *config;
+    yaml_document_t document;
+    const char *source; /* what messages call the text */
+    bool is_file;       /* so it has line numbers, and may have `defaults` */
+    size_t *lines;      /* for each entry, where this text has set it; 0 if it has not */
+    int visits;
+};
+
+static yaml_node_t *node_at(struct reader *reader, int index)
+{
+    return yaml_document_get_node(&reader->document, index);
+}
+
+/* NULL unless the node is a scalar. */
+static const char *scalar_of(const yaml_node_t *node)
+{
+    return node->type == YAML_SCALAR_NODE ? (const char *)node->data.scalar.value : NULL;
+}
+
+static bool scalar_is(const yaml_node_t *node, const char *text)
+{
+    return scalar_of(node) && strcmp(scalar_of(node), text) == 0;
+}
+
+static bool is_null(const yaml_node_t *node)
+{
+    return (scalar_is(node, "") || scalar_is(node, "~") || scalar_is(node, "null") ||
+            scalar_is(node, "Null") || scalar_is(node, "NULL")) &&
+           node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+}
+
+/* The only pair of a mapping, or NULL. */
+static const yaml_node_pair_t *only_pair(const yaml_node_t *node)
+{
+    if (node->type != YAML_MAPPING_NODE ||
+        node->data.mapping.pairs.top - node->data.mapping.pairs.start != 1)
+        return NULL;
+    return &node->data.mapping.pairs.top[-1];
+}
+
+static struct path origin_of(const struct reader *reader, const yaml_node_t *node)
+{
+    struct path origin;
+
+    if (reader->is_file)
+        snprintf(origin.text, sizeof origin.text, "%s:%zu", reader->source,
+                 node->start_mark.line + 1);
+    else
+        snprintf(origin.text, sizeof origin.text, "%s", reader->source);
+    return origin;
+}
+
+static int assign_list(struct reader *reader, struct config_entry *entry, const yaml_node_t *list,
+                       const char *origin, struct error *error)
+{
+    char *text = memory_allocate(CONFIG_MOST_ITEMS + 1, sizeof(struct phrase), error);
+    const yaml_node_item_t *item = list->data.sequence.items.start;
+    char *end = text;
+    int result = text ? 0 : -1;
+
+    /* One item past the limit is enough to have the list refused. */
+    for (int count = 0; result == 0 && item < list->data.sequence.items.top; item++, count++) {
+        const char *number = scalar_of(node_at(reader, *item));
+
+        if (!number || !number[0] || strlen(number) > 40 || strpbrk(number, ", "))
+            result = error_input(error, "%s: each item of %s must be one number", origin,
+                                 entry->key->name);
+        else if (count <= CONFIG_MOST_ITEMS)
+            end = stpcpy(stpcpy(end, number), ",");
+    }
+    if (result == 0)
+        result = config_assign(entry, text, origin, error);
+    free(text);
+    return result;
+}
+
+static int assign_node(struct reader *reader, struct config_entry *entry, const yaml_node_t *node,
+                       const char *origin, struct error *error)
+{
+    const char *text = scalar_of(node);
+
+    if (node->type == YAML_SEQUENCE_NODE && config_is_list(entry->key))
+        return assign_list(reader, entry, node, origin, error);
+    if (!text)
+        return error_input(error, "%s: %s takes %s, not a %s", origin, entry->key->name,
+                           config_is_list(entry->key) ? "a list" : "one value",
+                           node->type == YAML_MAPPING_NODE ? "mapping" : "list");
+    if (text_starts_with(text, "\xe2\x80\x9c") || text_starts_with(text, "\xe2\x80\x98"))
+        return error_input(error, "%s: %s is in typographic quotes; use plain ones, or none",
+                           origin, entry->key->name);
+    return config_assign(entry, is_null(node) ? NULL : text, origin, error);
+}
+
+/* The key that someone who writes `model: cnn` or `train: data/train` has in mind. */
+static const char *main_key(const struct config *config, const char *section)
+{
+    size_t i = 0;
+
+    while (!config_is_within(config->entries[i].key->name, section))
+        i++;
+    return config->entries[i].key->name + strlen(section) + 1;
+}
+
+static int read_mapping(struct reader *reader, const char *section, const yaml_node_t *mapping,
+                        int merge_depth, struct error *error);
+
+/* `place` is the node whose line a message names. */
+static int read_node(struct reader *reader, const char *name, const yaml_node_t *node,
+                     const yaml_node_t *place, int merge_depth, struct error *error)
+{
+    const struct path origin = origin_of(reader, place);
+    struct config_entry *entry = config_find(reader->config, name);
+
+    if (entry) {
+        size_t *line = &reader->lines[entry - reader->config->entries];
+
+        if (merge_depth == 0 && *line != 0)
+            return error_input(error, "%s: %s was already set on line %zu; remove one of them",
+                               origin.text, name, *line);
+        if (*line != 0)
+            return 0;
+        if (merge_depth == 0)
+            *line = place->start_mark.line + 1;
+        return assign_node(reader, entry, node, origin.text, error);
+    }
+
+    if (name[0] && !config_is_section(reader->config, name))
+        return config_refuse_unknown(reader->config, name, origin.text, error);
+    if (node->type == YAML_MAPPING_NODE)
+        return read_mapping(reader, name, node, merge_depth, error);
+    if (is_null(node))
+        return 0;
+    if (!name[0])
+        return error_input(
+            error, "%s: expected lines of 'key: value', such as 'model: {name: cnn}'", origin.text);
+    return error_input(error, "%s: %s is a section of keys; write, for example, {%s: %.80s}",
+                       origin.text, name, main_key(reader->config, name),
+                       scalar_of(node) ? scalar_of(node) : "...");
+}
+
+/* `<<: *anchor`, or a list of anchors, of which the first wins. */
+static int read_merge(struct reader *reader, const char *section, const yaml_node_t *node,
+                      int merge_depth, struct error *error)
+{
+    if (merge_depth >= CONFIG_MOST_DEPTH)
+        return error_input(error, "%s: merges are nested deeper than the limit of %d levels",
+                           origin_of(reader, node).text, CONFIG_MOST_DEPTH);
+    if (node->type != YAML_SEQUENCE_NODE)
+        return read_node(reader, section, node, node, merge_depth + 1, error);
+
+    for (const yaml_node_item_t *item = node->data.sequence.items.top;
+         item > node->data.sequence.items.start; item--) {
+        const yaml_node_t *merged = node_at(reader, item[-1]);
+
+        if (read_node(reader, section, merged, merged, merge_depth + 1, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int read_mapping(struct reader *reader, const char *section, const yaml_node_t *mapping,
+                        int merge_depth, struct error *error)
+{
+    const yaml_node_pair_t *end = mapping->data.mapping.pairs.top;
+
+    reader->visits++;
+    for (const yaml_node_pair_t *pair = mapping->data.mapping.pairs.start; pair != end; pair++) {
+        const yaml_node_t *key = node_at(reader, pair->key);
+        const yaml_node_t *value = node_at(reader, pair->value);
+        char name[256];
+        int result = 0;
+
+        if (++reader->visits > MOST_VISITS)
+            return error_input(error, "%s: merges expand to more than the limit of %d keys",
+                               origin_of(reader, key).text, MOST_VISITS);
+        if (!scalar_of(key) || !scalar_of(key)[0])
+            return error_input(error, "%s: a key must be a word", origin_of(reader, key).text);
+
+        snprintf(name, sizeof name, "%s%s%s", section, section[0] ? "." : "", scalar_of(key));
+        if (scalar_is(key, "<<"))
+            result = read_merge(reader, section, value, merge_depth, error);
+        else if (!reader->is_file || strcmp(name, "defaults") != 0)
+            result = read_node(reader, name, value, key, merge_depth, error);
+        if (result < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int read_defaults_list(struct reader *reader, const yaml_node_t *list, struct error *error)
+{
+    static const char advice[] = "each item of defaults is 'group: name', such as '- model: cnn'";
+    const struct path folder = path_folder(reader->source);
+
+    if (list->type != YAML_SEQUENCE_NODE)
+        return error_input(error, "%s: %s", origin_of(reader, list).text, advice);
+
+    for (const yaml_node_item_t *item = list->data.sequence.items.start;
+         item < list->data.sequence.items.top; item++) {
+        const yaml_node_t *node = node_at(reader, *item);
+        const yaml_node_pair_t *pair = only_pair(node);
+        const struct path origin = origin_of(reader, node);
+        const char *group = pair ? scalar_of(node_at(reader, pair->key)) : NULL;
+        const char *choice = pair ? scalar_of(node_at(reader, pair->value)) : NULL;
+
+        /* Hydra's mark for the file's own keys, which here always come last. */
+        if (scalar_is(node, "_self_") && item + 1 == list->data.sequence.items.top)
+            continue;
+        if (scalar_is(node, "_self_"))
+            return error_input(error,
+                               "%s: a file's own keys win over its groups, so put _self_ last",
+                               origin.text);
+        if (!group || !choice)
+            return error_input(error, "%s: %s", origin.text, advice);
+        if (config_read_group(reader->config, folder.text, group, choice, origin.text, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int read_defaults(struct reader *reader, const yaml_node_t *root, struct error *error)
+{
+    for (const yaml_node_pair_t *pair = root->data.mapping.pairs.start;
+         pair < root->data.mapping.pairs.top; pair++) {
+        if (scalar_is(node_at(reader, pair->key), "defaults") &&
+            read_defaults_list(reader, node_at(reader, pair->value), error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int read_root(struct reader *reader, const char *name, struct error *error)
+{
+    const yaml_node_t *root = yaml_document_get_root_node(&reader->document);
+
+    if (!root)
+        return 0;
+
+    /* A group's file may repeat the group's name above its keys. */
+    const yaml_node_pair_t *pair = only_pair(root);
+    if (name[0] && pair && scalar_is(node_at(reader, pair->key), name))
+        root = node_at(reader, pair->value);
+
+    if (!name[0] && reader->is_file && root->type == YAML_MAPPING_NODE &&
+        read_defaults(reader, root, error) < 0)
+        return -1;
+    return read_node(reader, name, root, root, 0, error);
+}
+
+static int read_document(struct reader reader, const char *name, const char *text, size_t size,
+                         struct error *error)
+{
+    if (config_document_parse(&reader.document, reader.source, text, size, error) < 0)
+        return -1;
+
+    reader.lines = memory_allocate(reader.config->count, sizeof *reader.lines, error);
+    const int result = reader.lines ? read_root(&reader, name, error) : -1;
+
+    free(reader.lines);
+    yaml_document_delete(&reader.document);
+    return result;
+}
+
+static int read_file(struct config *config, const char *name, const char *path, struct error *error)
+{
+    const struct reader reader = {.config = config, .source = path, .is_file = true};
+    size_t size;
+    char *text = file_read(path, CONFIG_MOST_BYTES, &size, error);
+
+    if (!text) {
+        error_prepend(error, "cannot read the config ");
+        return -1;
+    }
+
+    const int result = read_document(reader, name, text, size, error);
+    free(text);
+    return result;
+}
+
+int config_read_file(struct config *config, const char *path, struct error *error)
+{
+    return read_file(config, "", path, error);
+}
+
+int config_read_text(struct config *config, const char *name, const char *yaml, const char *origin,
+                     struct error *error)
+{
+    const struct reader reader = {.config = config, .source = origin};
+
+    return read_document(reader, name, yaml, strlen(yaml), error);
+}
+
+static int refuse_group(const struct config *config, const char *path, const char *group,
+                        const char *choice, const char *origin, struct error *error)
+{
+    struct path pattern;
+    glob_t files = {0};
+
+    if (path_format(&pattern, error, "%s/*.yaml", path_folder(path).text) < 0)
+        return -1;
+
+    error_describe(error, STINT_BAD_INPUT, "%s: there is no %s; ", origin, path);
+    if (glob(pattern.text, 0, NULL, &files) == 0) {
+        error_append(error, "choose from");
+        for (size_t i = 0; i < files.gl_pathc; i++) {
+            const char *name = path_name(files.gl_pathv[i]);
+
+            error_append(error, " %.*s,", (int)(strlen(name) - strlen(".yaml")), name);
+        }
+        error_append(error, " or ");
+    }
+    error_append(error, "set one key, as in %s.%s=%s", group, main_key(config, group), choice);
+    globfree(&files);
+    return -1;
+}
+
+int config_read_group(struct config *config, const char *folder, const char *group,
+                      const char *choice, const char *origin, struct error *error)
+{
+    const char *suffix = text_ends_with(choice, ".yaml") ? "" : ".yaml";
+    struct path path;
+
+    if (!config_is_section(config, group))
+        return config_refuse_unknown(config, group, origin, error);
+    if (path_format(&path, error, "%s/%s/%s%s", folder, group, choice, suffix) < 0)
+        return -1;
+    if (!file_exists(path.text))
+        return refuse_group(config, path.text, group, choice, origin, error);
+    if (config_reset(config, group, error) < 0)
+        return -1;
+    return read_file(config, group, path.text, error);
+}

@@ -1,0 +1,57 @@
+/* The schema: one row for each config key. Each module owns its rows, and src/api/ gathers them. */
+#ifndef STINT_CONFIG_SCHEMA_H
+#define STINT_CONFIG_SCHEMA_H
+
+#include "base/memory.h"
+
+#include <stddef.h>
+
+enum config_type {
+    CONFIG_FLAG,
+    CONFIG_INTEGER,
+    CONFIG_REAL,
+    CONFIG_BYTES, /* an integer that may carry a unit: 512M, 4GB, 1.5GiB */
+    CONFIG_TEXT,
+    CONFIG_PATH,   /* text, where a leading ~/ is the home folder */
+    CONFIG_CHOICE, /* the name of a row in `choices` */
+    CONFIG_INTEGERS,
+    CONFIG_REALS
+};
+
+enum config_trait {
+    CONFIG_REQUIRED = 1,
+    CONFIG_AUTO = 2, /* "auto" is also a value; it reads as not set */
+    CONFIG_FREE = 4  /* does not touch the numbers, so it may change when a run resumes */
+};
+
+/* A table whose rows each begin with a `const char *name`. */
+struct config_choices {
+    const void *rows;
+    size_t row_size;
+    size_t count;
+};
+
+#define CONFIG_CHOICES(table)                                                                      \
+    {                                                                                              \
+        table, sizeof((table)[0]), COUNT_OF(table)                                                 \
+    }
+
+struct config_key {
+    const char *name; /* dotted: "optimizer.lr" */
+    enum config_type type;
+    unsigned traits;
+    const char *fallback; /* the default as a user would type it, or NULL for none */
+    double least;         /* of a number, or of each in a list; both 0 for no bounds */
+    double most;
+    struct config_choices choices;
+    const char *only_with; /* "model.name=mlp" or "a.b=x|y": setting it otherwise is an error */
+    const char *aliases;   /* what other tools call it, between spaces, for "did you mean" */
+    const char *help;
+};
+
+/* A schema is an array of tables that ends with NULL. A table ends with a row without a name. */
+typedef const struct config_key *const config_schema[];
+
+const char *config_choice_name(const struct config_key *key, size_t index);
+
+#endif

@@ -1,0 +1,27 @@
+/* One config value: how text becomes a value of its key's type. Private to src/config/. */
+#ifndef STINT_CONFIG_VALUE_H
+#define STINT_CONFIG_VALUE_H
+
+#include "config/config.h"
+
+struct config_value {
+    char *text;      /* in the one spelling that each value has; NULL for no value */
+    bool automatic;  /* the text is "auto" */
+    int64_t integer; /* also a flag, or a choice's index */
+    double real;
+    double *items;
+    size_t item_count;
+};
+
+/* A list is written "[1, 2]" or "1,2". Fills an empty value; the error names the key. */
+int config_value_parse(struct config_value *value, const struct config_key *key, const char *text,
+                       struct error *error);
+
+void config_value_clear(struct config_value *value);
+
+static inline bool config_is_list(const struct config_key *key)
+{
+    return key->type == CONFIG_INTEGERS || key->type == CONFIG_REALS;
+}
+
+#endif
