@@ -1,0 +1,155 @@
+#include "cluster/cluster.h"
+
+#include "base/memory.h"
+#include "cluster/transport.h"
+
+#include <limits.h>
+#include <omp.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Each CPU that this rank may run on counts for one over the number of local ranks that may. */
+static int share_of_cpus(const struct cluster *cluster, int granted)
+{
+    int users[CPU_SETSIZE] = {0};
+    cpu_set_t mine;
+    double share = 0;
+
+    CPU_ZERO(&mine);
+    sched_getaffinity(0, sizeof mine, &mine);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        users[cpu] = CPU_ISSET(cpu, &mine) != 0;
+    if (cluster->size > 1)
+        transport_reduce(TRANSPORT_SUM_INTS, true, users, CPU_SETSIZE);
+
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        share += CPU_ISSET(cpu, &mine) ? 1.0 / users[cpu] : 0;
+
+    /* Under OMP_PROC_BIND this thread is already bound to one CPU, and OpenMP knows the rest. */
+    if (omp_get_num_procs() > CPU_COUNT(&mine))
+        share *= (double)omp_get_num_procs() / MAX_OF(CPU_COUNT(&mine), 1);
+
+    const int cpus = MAX_OF(1, (int)(share + 1e-6));
+    return granted > 0 ? MIN_OF(cpus, granted) : cpus;
+}
+
+struct cluster cluster_alone(void)
+{
+    struct cluster cluster = {.size = 1, .local_size = 1, .nodes = 1};
+    const char *node = getenv("SLURMD_NODENAME");
+
+    if (node)
+        strncpy(cluster.host, node, sizeof cluster.host - 1);
+    else
+        gethostname(cluster.host, sizeof cluster.host - 1);
+    cluster.cpus = share_of_cpus(&cluster, launch_detect().cpus);
+    return cluster;
+}
+
+int cluster_join(struct cluster *cluster, const struct launch *launch, struct error *error)
+{
+    *cluster = cluster_alone();
+    cluster->launcher = launch->launcher;
+    if (launch->size <= 1)
+        return 0;
+
+    cluster->size = launch->size;
+    if (transport_start(cluster, error) < 0)
+        return -1;
+    if (cluster->size != launch->size) {
+        transport_stop();
+        return error_input(error,
+                           "%s started %d tasks, but MPI sees %d; use 'srun --mpi=pmix', or the "
+                           "mpirun of the Open MPI that stint was built with",
+                           launch_name(launch->launcher), launch->size, cluster->size);
+    }
+
+    cluster->nodes = cluster->local_rank == 0;
+    transport_reduce(TRANSPORT_SUM_INTS, false, &cluster->nodes, 1);
+    cluster->cpus = share_of_cpus(cluster, launch->cpus);
+    return 0;
+}
+
+void cluster_leave(struct cluster *cluster)
+{
+    if (cluster->size > 1)
+        transport_stop();
+}
+
+int cluster_agree(const struct cluster *cluster, int result, struct error *error)
+{
+    int first_failed = result < 0 ? cluster->rank : INT_MAX;
+
+    if (cluster->size == 1)
+        return result < 0 ? -1 : 0;
+
+    transport_reduce(TRANSPORT_LEAST_INT, false, &first_failed, 1);
+    if (first_failed == INT_MAX)
+        return 0;
+
+    if (first_failed == cluster->rank && cluster->rank != 0)
+        error_prepend(error, "rank %d on %s: ", cluster->rank, cluster->host);
+    transport_broadcast(first_failed, error, sizeof *error);
+    return -1;
+}
+
+unsigned cluster_any(const struct cluster *cluster, unsigned flags)
+{
+    if (cluster->size > 1)
+        transport_reduce(TRANSPORT_OR_UNSIGNED, false, &flags, 1);
+    return flags;
+}
+
+void cluster_broadcast(const struct cluster *cluster, int root, void *bytes, size_t size)
+{
+    if (cluster->size > 1)
+        transport_broadcast(root, bytes, size);
+}
+
+int cluster_share(const struct cluster *cluster, void **bytes, size_t *size, struct error *error)
+{
+    cluster_broadcast(cluster, 0, size, sizeof *size);
+    if (cluster->rank != 0)
+        *bytes = *size > 0 ? memory_allocate(*size, 1, error) : NULL;
+    if (cluster_agree(cluster, *size > 0 && !*bytes ? -1 : 0, error) < 0)
+        return -1;
+
+    cluster_broadcast(cluster, 0, *bytes, *size);
+    return 0;
+}
+
+int cluster_share_text(const struct cluster *cluster, char **text, struct error *error)
+{
+    void *bytes = cluster->rank == 0 ? *text : NULL;
+    size_t size = bytes ? strlen(bytes) + 1 : 0;
+    const int result = cluster_share(cluster, &bytes, &size, error);
+
+    *text = bytes;
+    return result;
+}
+
+void cluster_gather(const struct cluster *cluster, void *parts, size_t size)
+{
+    if (cluster->size > 1)
+        transport_gather(parts, size);
+}
+
+void cluster_sum_floats(const struct cluster *cluster, float *values, size_t count)
+{
+    if (cluster->size > 1)
+        transport_reduce(TRANSPORT_SUM_FLOATS, false, values, count);
+}
+
+void cluster_sum_doubles(const struct cluster *cluster, double *values, size_t count)
+{
+    if (cluster->size > 1)
+        transport_reduce(TRANSPORT_SUM_DOUBLES, false, values, count);
+}
+
+void cluster_transfer(const struct cluster *cluster, const struct transfer *transfers, size_t count)
+{
+    if (cluster->size > 1)
+        transport_transfer(transfers, count);
+}

@@ -1,0 +1,71 @@
+/* The ranks of a stint: who this one is, and what they do together on the host.
+ *
+ * "Collective." marks what all ranks must call, in the same order, from the main thread. A rank
+ * that is alone needs no MPI daemon. If MPI itself fails, it ends the stint on all ranks. */
+#ifndef STINT_CLUSTER_CLUSTER_H
+#define STINT_CLUSTER_CLUSTER_H
+
+#include "base/error.h"
+#include "cluster/launch.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct cluster {
+    enum launcher launcher;
+    int rank;
+    int size;
+    int local_rank; /* among the ranks on this node */
+    int local_size;
+    int nodes;
+    int cpus; /* this rank's fair share of the CPUs that it may run on; at least 1 */
+    char host[256];
+};
+
+/* Floats to send to, or to receive from, another rank. */
+struct transfer {
+    int peer;
+    bool receive;
+    float *values;
+    size_t count;
+};
+
+/* Collective. Once in a process. */
+int cluster_join(struct cluster *cluster, const struct launch *launch, struct error *error);
+
+/* Collective. Returns once every rank has called it. */
+void cluster_leave(struct cluster *cluster);
+
+/* One rank, whatever the environment says: for commands that do not train, and for tests. */
+struct cluster cluster_alone(void);
+
+/* Collective. Gives every rank one outcome: 0 if `result` is 0 everywhere, else -1 and the error of
+ * the first rank that failed, with its rank and host unless that is rank 0, which speaks for all.
+ */
+int cluster_agree(const struct cluster *cluster, int result, struct error *error);
+
+/* Collective. The bitwise or of all ranks' flags. */
+unsigned cluster_any(const struct cluster *cluster, unsigned flags);
+
+/* Collective. From `root` to all. */
+void cluster_broadcast(const struct cluster *cluster, int root, void *bytes, size_t size);
+
+/* Collective. Rank 0 has `*size` bytes at `*bytes`; every other rank gets a copy, to free. */
+int cluster_share(const struct cluster *cluster, void **bytes, size_t *size, struct error *error);
+
+/* Collective. The same for text, which may be NULL. */
+int cluster_share_text(const struct cluster *cluster, char **text, struct error *error);
+
+/* Collective. `parts` has `size` bytes for each rank, of which each fills its own and gets all. */
+void cluster_gather(const struct cluster *cluster, void *parts, size_t size);
+
+/* Collective. Sums in place, in an order that depends on the ranks: the result has the same bits on
+ * any number of them only where a single rank's value is not zero. */
+void cluster_sum_floats(const struct cluster *cluster, float *values, size_t count);
+void cluster_sum_doubles(const struct cluster *cluster, double *values, size_t count);
+
+/* Carries out all the transfers at once. Those between two ranks pair up in order. */
+void cluster_transfer(const struct cluster *cluster, const struct transfer *transfers,
+                      size_t count);
+
+#endif

@@ -1,0 +1,95 @@
+#include "cluster/launch.h"
+
+#include "base/memory.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+/* Reads the leading number, so that Slurm's "2(x3),1" gives 2. */
+static int number_from(const char *variable, int fallback)
+{
+    const char *text = getenv(variable);
+    char *end;
+    const long number = text ? strtol(text, &end, 10) : -1;
+
+    return number >= 0 && number <= INT_MAX && end != text ? (int)number : fallback;
+}
+
+/* salloc's interactive shell is a step too, under a reserved id far above INT_MAX. */
+static bool in_slurm_step(void)
+{
+    return getenv("SLURM_STEP_NUM_TASKS") &&
+           (!getenv("SLURM_STEP_ID") || number_from("SLURM_STEP_ID", -1) >= 0);
+}
+
+static int granted_cpus(const struct launch *launch)
+{
+    int sharers = 1;
+
+    if (launch->launcher == LAUNCHER_SRUN)
+        sharers = number_from("SLURM_STEP_TASKS_PER_NODE", 1);
+    else if (launch->launcher == LAUNCHER_MPIRUN)
+        sharers = number_from("OMPI_COMM_WORLD_LOCAL_SIZE", 1);
+
+    const int on_node = number_from("SLURM_CPUS_ON_NODE", 0);
+    int cpus = on_node > 0 ? MAX_OF(1, on_node / MAX_OF(sharers, 1)) : 0;
+
+    if (launch->launcher == LAUNCHER_SRUN)
+        cpus = number_from("SLURM_CPUS_PER_TASK", cpus);
+    return number_from("OMP_NUM_THREADS", cpus);
+}
+
+struct launch launch_detect(void)
+{
+    struct launch launch = {.size = 1, .has_pmix = getenv("PMIX_RANK") != NULL};
+
+    /* mpirun comes first: inside a job it starts its daemons with srun, and ranks inherit that
+     * step's variables. */
+    if (getenv("OMPI_COMM_WORLD_SIZE")) {
+        launch.launcher = LAUNCHER_MPIRUN;
+        launch.size = number_from("OMPI_COMM_WORLD_SIZE", 1);
+        launch.rank = number_from("OMPI_COMM_WORLD_RANK", 0);
+        launch.local_rank = number_from("OMPI_COMM_WORLD_LOCAL_RANK", 0);
+    } else if (in_slurm_step()) {
+        launch.launcher = LAUNCHER_SRUN;
+        launch.size = number_from("SLURM_STEP_NUM_TASKS", 1);
+        launch.rank = number_from("PMIX_RANK", number_from("SLURM_PROCID", 0));
+        launch.local_rank = number_from("SLURM_LOCALID", 0);
+    }
+
+    if (getenv("SLURM_JOB_ID")) {
+        const int nodes = number_from("SLURM_JOB_NUM_NODES", 1);
+        const int tasks = number_from("SLURM_NTASKS", number_from("SLURM_NTASKS_PER_NODE", 1));
+
+        launch.job_tasks = MAX_OF(nodes, tasks);
+    }
+    launch.cpus = granted_cpus(&launch);
+    return launch;
+}
+
+const char *launch_name(enum launcher launcher)
+{
+    static const char *const names[] = {"none", "srun", "mpirun"};
+
+    return names[launcher];
+}
+
+int launch_check(const struct launch *launch, bool alone_on_purpose, struct error *error)
+{
+    if (launch->launcher == LAUNCHER_SRUN && launch->size > 1 && !launch->has_pmix)
+        return error_input(error,
+                           "srun started %d tasks without PMIx, so they cannot find each other; "
+                           "use 'srun --mpi=pmix' ('srun --mpi=list' shows whether your site has "
+                           "it), or mpirun",
+                           launch->size);
+    if (launch->launcher == LAUNCHER_NONE && number_from("PMI_SIZE", 1) > 1)
+        return error_input(error, "this launcher is not Open MPI's, so the ranks cannot find each "
+                                  "other; use Open MPI's mpirun, or 'srun --mpi=pmix'");
+    if (launch->launcher == LAUNCHER_NONE && launch->job_tasks > 1 && !alone_on_purpose)
+        return error_input(error,
+                           "this Slurm job has %d tasks, but stint was started without srun and "
+                           "would use one; write 'srun --mpi=pmix stint train ...', or add "
+                           "'--ranks 1' to train alone",
+                           launch->job_tasks);
+    return 0;
+}

@@ -1,0 +1,34 @@
+/* Who started this process, as its environment tells, before any call to MPI. */
+#ifndef STINT_CLUSTER_LAUNCH_H
+#define STINT_CLUSTER_LAUNCH_H
+
+#include "base/error.h"
+
+#include <stdbool.h>
+
+enum launcher {
+    LAUNCHER_NONE,
+    LAUNCHER_SRUN,
+    LAUNCHER_MPIRUN
+};
+
+struct launch {
+    enum launcher launcher;
+    int rank;
+    int size;
+    int local_rank;
+    bool has_pmix; /* the launcher offers PMIx, through which ranks find each other */
+    int job_tasks; /* tasks or nodes of the Slurm job, whichever are more; 0 outside one */
+    int cpus;      /* granted to this rank by Slurm or OMP_NUM_THREADS; 0 if neither says */
+};
+
+struct launch launch_detect(void);
+
+/* "srun", "mpirun" or "none". */
+const char *launch_name(enum launcher launcher);
+
+/* Refuses a launch that would hang, or train several runs that each think they are alone.
+ * `alone_on_purpose` allows one process in a job of several tasks. */
+int launch_check(const struct launch *launch, bool alone_on_purpose, struct error *error);
+
+#endif

@@ -1,0 +1,22 @@
+/* The signals that end a stint: USR1, USR2, TERM and INT. A handler only notes that one came. */
+#ifndef STINT_CLUSTER_SIGNALS_H
+#define STINT_CLUSTER_SIGNALS_H
+
+enum signal_flag {
+    SIGNAL_USR1 = 1,
+    SIGNAL_USR2 = 2,
+    SIGNAL_TERM = 4,
+    SIGNAL_INT = 8,
+    SIGNAL_ANY = 15
+};
+
+/* Call it first thing, and again after starting a library that may install handlers of its own. */
+void signals_catch(void);
+
+/* The flags of the signals that have come so far. */
+unsigned signals_received(void);
+
+/* "SIGTERM" and so on, for the weightiest of the flags. */
+const char *signals_name(unsigned flags);
+
+#endif

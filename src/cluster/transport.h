@@ -1,0 +1,27 @@
+/* What cluster.c needs from MPI, for more than one rank. transport/ has it with MPI and without.
+ * Private to src/cluster/. */
+#ifndef STINT_CLUSTER_TRANSPORT_H
+#define STINT_CLUSTER_TRANSPORT_H
+
+#include "cluster/cluster.h"
+
+/* Fills in the ranks and sizes. */
+int transport_start(struct cluster *cluster, struct error *error);
+void transport_stop(void);
+
+enum transport_reduction {
+    TRANSPORT_OR_UNSIGNED,
+    TRANSPORT_SUM_INTS,
+    TRANSPORT_LEAST_INT,
+    TRANSPORT_SUM_FLOATS,
+    TRANSPORT_SUM_DOUBLES
+};
+
+/* In place, over all ranks or over those on this node. */
+void transport_reduce(enum transport_reduction reduction, bool local, void *values, size_t count);
+
+void transport_broadcast(int root, void *bytes, size_t size);
+void transport_gather(void *parts, size_t size);
+void transport_transfer(const struct transfer *transfers, size_t count);
+
+#endif

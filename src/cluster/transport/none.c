@@ -1,0 +1,39 @@
+/* A build without MPI refuses to start several ranks, so nothing else here can be reached. */
+#include "cluster/transport.h"
+
+#include <stdlib.h>
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+int transport_start(struct cluster *cluster, struct error *error)
+{
+    return error_input(error,
+                       "this stint was built without MPI, and cannot train on %d ranks; start "
+                       "one, or build with -DSTINT_MPI=ON",
+                       cluster->size);
+}
+
+void transport_stop(void)
+{
+    abort();
+}
+
+void transport_reduce(enum transport_reduction reduction, bool local, void *values, size_t count)
+{
+    abort();
+}
+
+void transport_broadcast(int root, void *bytes, size_t size)
+{
+    abort();
+}
+
+void transport_gather(void *parts, size_t size)
+{
+    abort();
+}
+
+void transport_transfer(const struct transfer *transfers, size_t count)
+{
+    abort();
+}
