@@ -1,0 +1,95 @@
+#include "backend/backend.h"
+
+static const char *const devices[] = {
+    [DEVICE_AUTO] = "auto",
+    [DEVICE_CPU] = "cpu",
+    [DEVICE_CUDA] = "cuda",
+};
+
+static const char *const precisions[] = {
+    [PRECISION_FP32] = "fp32",
+    [PRECISION_TF32] = "tf32",
+    [PRECISION_BF16] = "bf16",
+    [PRECISION_FP16] = "fp16",
+};
+
+const struct config_key backend_keys[] = {
+    {.name = "run.device",
+     .type = CONFIG_CHOICE,
+     .traits = CONFIG_FREE,
+     .fallback = "auto",
+     .choices = CONFIG_CHOICES(devices),
+     .aliases = "accelerator gpu",
+     .help = "Where to compute; auto takes a GPU if there is one."},
+    {.name = "run.threads",
+     .type = CONFIG_INTEGER,
+     .traits = CONFIG_FREE | CONFIG_AUTO,
+     .fallback = "auto",
+     .least = 1,
+     .most = 4096,
+     .aliases = "num_threads cpus",
+     .help = "Threads of each rank; auto is its share of the CPUs that it was given."},
+    {.name = "train.precision",
+     .type = CONFIG_CHOICE,
+     .fallback = "fp32",
+     .choices = CONFIG_CHOICES(precisions),
+     .aliases = "amp dtype",
+     .help = "What activations and products use; weights stay fp32. tf32 and fp16 need a GPU."},
+    {.name = "train.exact",
+     .type = CONFIG_FLAG,
+     .fallback = "true",
+     .aliases = "deterministic",
+     .help = "Keep the same bits on any ranks and threads; false allows native all-reduce, any GPU "
+             "engine, and threads inside a slot."},
+    {.name = "train.autotune",
+     .type = CONFIG_FLAG,
+     .fallback = "false",
+     .aliases = "benchmark",
+     .help = "Choose GPU plans by timing them, once for the run."},
+    {0},
+};
+
+struct backend_options backend_options(const struct config *config, const struct cluster *cluster)
+{
+    const int threads = (int)config_integer(config, "run.threads");
+
+    return (struct backend_options){
+        .cluster = cluster,
+        .device = (enum device)config_choice(config, "run.device"),
+        .precision = (enum precision)config_choice(config, "train.precision"),
+        .exact = config_flag(config, "train.exact"),
+        .autotune = config_flag(config, "train.autotune"),
+        .threads = threads > 0 ? threads : cluster->cpus,
+    };
+}
+
+const char *precision_name(enum precision precision)
+{
+    return precisions[precision];
+}
+
+void backend_destroy(struct backend *backend)
+{
+    if (backend)
+        backend->type->destroy(backend);
+}
+
+int backend_finish(struct backend *backend, struct error *error)
+{
+    backend->type->set_mark(backend, LANE_MAIN, MARK_FINISH);
+    return backend->type->wait(backend, MARK_FINISH, error);
+}
+
+int backend_upload(struct backend *backend, void *device, const void *host, size_t bytes,
+                   struct error *error)
+{
+    backend->type->copy_in(backend, LANE_MAIN, device, host, bytes);
+    return backend_finish(backend, error);
+}
+
+int backend_download(struct backend *backend, void *host, const void *device, size_t bytes,
+                     struct error *error)
+{
+    backend->type->copy_out(backend, LANE_MAIN, host, device, bytes);
+    return backend_finish(backend, error);
+}

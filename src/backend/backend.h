@@ -1,0 +1,167 @@
+/* A back end owns tensor memory and computes on it. Its memory may be on a device and its work
+ * asynchronous, so nothing outside src/backend/ reads or writes through a device pointer.
+ *
+ * Work is queued on lanes. A lane does its work in order; lanes are ordered among themselves only
+ * by marks. Queueing cannot fail: the back end keeps its first failure, and wait() reports it. The
+ * CPU does each piece of work as it is queued. */
+#ifndef STINT_BACKEND_BACKEND_H
+#define STINT_BACKEND_BACKEND_H
+
+#include "backend/op.h"
+#include "base/error.h"
+#include "cluster/cluster.h"
+#include "config/config.h"
+
+/* Worker w computes on lane LANE_WORKERS + w. */
+enum {
+    LANE_MAIN,
+    LANE_UPLOAD,
+    LANE_WORKERS
+};
+
+enum {
+    SUM_MOST_TERMS = 64
+};
+
+/* An element-wise sum in a fixed order, run as on a stack: push each term in turn, and after term i
+ * replace the top two by (lower + upper), folds[i] times. The stack never holds more than
+ * SUM_MOST_DEPTH values, and ends with one. `out` may be one of the terms. Pointers are aligned to
+ * 128 bytes, and `count` is a multiple of 32. */
+struct sum {
+    float *out;
+    size_t count;
+    int term_count;
+    const float *terms[SUM_MOST_TERMS];
+    uint8_t folds[SUM_MOST_TERMS];
+};
+
+#define SUM_MOST_DEPTH 8
+
+enum device {
+    DEVICE_AUTO,
+    DEVICE_CPU,
+    DEVICE_CUDA
+};
+
+struct backend_options {
+    const struct cluster *cluster; /* outlives the back end */
+    enum device device;
+    enum precision precision;
+    bool exact;    /* only what gives the same bits each time, on any worker */
+    bool autotune; /* choose plans by timing them */
+    int threads;
+};
+
+struct program_options {
+    const struct op *ops; /* outlive the program */
+    size_t op_count;
+    int workers;       /* how many may run it at once; 0 if only the main lane will */
+    const char *plans; /* from plans() of the same ops, to choose the same; NULL to choose anew */
+};
+
+/* Operations made ready to run. Each back end extends it. */
+struct program {
+    struct backend *backend;
+    const struct op *ops;
+    size_t op_count;
+};
+
+typedef void backend_task(void *context, int index);
+
+/* Each back end extends it. */
+struct backend {
+    const struct backend_type *type;
+    struct backend_options options;
+    char processor[128]; /* what the bits depend on: "NVIDIA H100 80GB HBM3 (sm_90, 132 SMs)" */
+    char libraries[128]; /* likewise: "oneDNN 2.6.3" */
+    char reason[256];    /* why this device was taken */
+    int most_workers;    /* more would gain nothing */
+    int lag;             /* steps to queue ahead of the device: 0, or 1 if work is asynchronous */
+    size_t bucket_bytes; /* of gradients to exchange at a time */
+    size_t free_bytes;   /* of device memory for this rank, when the back end was made */
+};
+
+struct backend_type {
+    const char *name; /* as in run.device */
+    void (*destroy)(struct backend *backend);
+
+    /* Zeroed and aligned to OP_ALIGNMENT. Host memory from here suits copy_in() and copy_out().
+     * Releasing accepts NULL, and waits for queued work. */
+    void *(*allocate)(struct backend *backend, size_t bytes, struct error *error);
+    void (*release)(struct backend *backend, void *memory);
+    void *(*allocate_host)(struct backend *backend, size_t bytes, struct error *error);
+    void (*release_host)(struct backend *backend, void *memory);
+
+    /* The host memory, of any kind, is in use until the lane has got that far. */
+    void (*copy_in)(struct backend *backend, int lane, void *device, const void *host,
+                    size_t bytes);
+    void (*copy_out)(struct backend *backend, int lane, void *host, const void *device,
+                     size_t bytes);
+
+    /* At most how much device memory compile() would take for these options. */
+    size_t (*program_bytes)(struct backend *backend, const struct program_options *options);
+    struct program *(*compile)(struct backend *backend, const struct program_options *options,
+                               struct error *error);
+    void (*discard)(struct program *program); /* never NULL */
+
+    /* The choices that compile() made, as text that the program owns; NULL if it has none to make.
+     */
+    const char *(*plans)(const struct program *program);
+
+    /* On the main lane, after the weights change and before run(): renews the copies of them that
+     * the program keeps in other layouts or types. */
+    void (*refresh)(struct program *program, const void *state);
+    void (*run)(struct program *program, int lane, size_t first_op, size_t end_op,
+                const struct bindings *bindings);
+    void (*sum)(struct backend *backend, int lane, const struct sum *sum);
+
+    /* Calls task(context, w) for each worker, perhaps from several threads at once. Each queues on
+     * its own lane, which first waits for what is on the main lane. To join, each sets a mark after
+     * its last work, and the main lane awaits them. */
+    void (*each_worker)(struct backend *backend, int workers, backend_task *task, void *context);
+
+    /* A mark is a number from 0, which set_mark() moves to the present end of a lane. await() holds
+     * a lane, and wait() the host, until the work before it is done. A mark that was never set is
+     * done. One that is set within replay() is awaited only there. */
+    void (*set_mark)(struct backend *backend, int lane, int mark);
+    void (*await)(struct backend *backend, int lane, int mark);
+    int (*wait)(struct backend *backend, int mark, struct error *error);
+
+    /* Queues on the main lane what task(context, index) queues, which must be the same each time
+     * for one task, context and index, and have no other effect. The back end may record it once
+     * and replay it. The task does not call wait(), and joins the workers that it starts. */
+    void (*replay)(struct backend *backend, backend_task *task, void *context, int index);
+
+    /* Collective, on the main lane, in device memory; as their namesakes in cluster.h. gather()
+     * takes `count` floats from each rank. */
+    void (*transfer)(struct backend *backend, const struct transfer *transfers, size_t count);
+    void (*gather)(struct backend *backend, float *parts, size_t count);
+    void (*all_reduce)(struct backend *backend, float *values, size_t count);
+};
+
+/* The mark that backend_finish() uses. Callers number theirs from MARK_FIRST_FREE. */
+enum {
+    MARK_FINISH,
+    MARK_FIRST_FREE
+};
+
+/* run.device, run.threads, train.precision, train.exact and train.autotune. */
+extern const struct config_key backend_keys[];
+
+struct backend_options backend_options(const struct config *config, const struct cluster *cluster);
+const char *precision_name(enum precision precision);
+
+/* Collective. All ranks get the same kind of back end, or the same error. */
+struct backend *backend_create(const struct backend_options *options, struct error *error);
+void backend_destroy(struct backend *backend);
+
+/* Waits for everything on the main lane. */
+int backend_finish(struct backend *backend, struct error *error);
+
+/* Copy on the main lane, and wait. */
+int backend_upload(struct backend *backend, void *device, const void *host, size_t bytes,
+                   struct error *error);
+int backend_download(struct backend *backend, void *host, const void *device, size_t bytes,
+                     struct error *error);
+
+#endif

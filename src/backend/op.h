@@ -1,0 +1,221 @@
+/* Operations: what a back end is asked to compute, with every shape and place fixed beforehand.
+ *
+ * Activations are dense N,H,W,C. Convolution weights are O,H,W,I (I within a group), and linear
+ * weights O,I. An operation overwrites its results, and gives the same bits on any worker. No
+ * result overlaps another operand, but where this file says so. */
+#ifndef STINT_BACKEND_OP_H
+#define STINT_BACKEND_OP_H
+
+#include "backend/element.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* In brackets: operands that may be absent. */
+enum op_kind {
+    /* Y = (X - MEAN) / DEVIATION by channel, where X is of type `source`. */
+    OP_INPUT,
+
+    OP_CONVOLUTION,         /* X, WEIGHT -> Y */
+    OP_CONVOLUTION_DATA,    /* DY, WEIGHT -> DX */
+    OP_CONVOLUTION_WEIGHTS, /* X, DY -> DWEIGHT */
+
+    /* The same three for Y = X WEIGHT', where each pixel is a row and its channels the columns. */
+    OP_LINEAR,
+    OP_LINEAR_DATA,
+    OP_LINEAR_WEIGHTS,
+
+    /* Y = X + [BIAS] + [SKIP], then ReLU if `relu`. Y may be X. */
+    OP_ACTIVATE,
+    /* DX = DY, where Y > 0 if `relu`; [DBIAS] = its sum by channel. DX may be DY. */
+    OP_ACTIVATE_BACK,
+
+    /* Batch norm of X with WEIGHT and BIAS, + [SKIP], then ReLU if `relu`, then, if `pool`, a 2x2
+     * max pool of stride 2 (never with SKIP) that drops an odd last row or column. In training it
+     * writes BATCH_MEAN, BATCH_VARIANCE (unbiased), SAVED (the means, then the inverse deviations)
+     * and, if `pool`, CHOICE. Otherwise it uses MEAN and VARIANCE, and writes only Y and CHOICE. */
+    OP_NORM,
+    /* X, WEIGHT, SAVED, DY, Y if `relu`, CHOICE if `pool` -> DX, DWEIGHT, DBIAS, [DSKIP] */
+    OP_NORM_BACK,
+
+    /* X -> Y, CHOICE: a byte for each of Y, the row-major place in the window of its first maximum.
+     * Padding never wins, and a window has at most 256 places. */
+    OP_MAX_POOL,
+    OP_MAX_POOL_BACK, /* DY, CHOICE -> DX */
+
+    /* X (a row of outputs for each sample) and TARGET (of type `source`: a class, or a row of
+     * floats). In training: LOSS = `scale` times the sum of the samples' losses, and DX = its
+     * gradient, times the scale in [SCALER]. Otherwise: OUTPUT = X as fp32, and SAMPLE_LOSS. */
+    OP_LOSS,
+
+    /* The rest work on `count` floats. While [SCALER] shows an overflow, SGD and BLEND do nothing.
+     */
+
+    /* Sets SCALER's overflow if any of DWEIGHT is not finite. */
+    OP_OVERFLOW,
+    /* PyTorch's SGD on WEIGHT and [VELOCITY], for DWEIGHT over the scale in [SCALER], at the
+     * learning rate in CONTROLS. */
+    OP_SGD,
+    /* MEAN += `momentum` * (`scale` * BATCH_MEAN - MEAN), for all running statistics at once. */
+    OP_BLEND,
+    /* Halves SCALER's scale after an overflow, and clears it; doubles the scale, while that stays
+     * finite, after SCALER_GROWTH_STEPS steps in a row without one. */
+    OP_RESCALE,
+
+    OP_KINDS
+};
+
+/* A sample's loss; the last two are means over its outputs, as in PyTorch. */
+enum op_loss {
+    LOSS_CROSS_ENTROPY,
+    LOSS_BINARY_CROSS_ENTROPY, /* from logits */
+    LOSS_MSE
+};
+
+/* A leading D marks the loss's gradient with respect to the operand of that name. */
+enum op_role {
+    ROLE_X,
+    ROLE_Y,
+    ROLE_SKIP,
+    ROLE_DX,
+    ROLE_DY,
+    ROLE_DSKIP,
+    ROLE_WEIGHT,
+    ROLE_BIAS,
+    ROLE_DWEIGHT,
+    ROLE_DBIAS,
+    ROLE_MEAN,
+    ROLE_VARIANCE,
+    ROLE_DEVIATION,
+    ROLE_BATCH_MEAN,
+    ROLE_BATCH_VARIANCE,
+    ROLE_SAVED,
+    ROLE_CHOICE,
+    ROLE_TARGET,
+    ROLE_LOSS,
+    ROLE_OUTPUT,
+    ROLE_SAMPLE_LOSS,
+    ROLE_VELOCITY,
+    ROLE_CONTROLS,
+    ROLE_SCALER,
+    ROLE_COUNT
+};
+
+/* The blocks of device memory that operands lie in. Each run of a program says where they are. */
+enum op_space {
+    SPACE_NONE,      /* the operand is absent */
+    SPACE_SCRATCH,   /* a worker's activations */
+    SPACE_STATE,     /* weights, running statistics and constants */
+    SPACE_RESULT,    /* gradients, batch statistics and loss: a slot's, or their sums */
+    SPACE_INPUT,     /* a slot's samples */
+    SPACE_TARGET,    /* and their targets */
+    SPACE_OUTPUT,    /* what evaluating a slot yields */
+    SPACE_OPTIMIZER, /* the optimizer's state */
+    SPACE_CONTROLS,  /* a struct step_controls */
+    SPACE_SCALER,    /* a struct loss_scaler */
+    SPACE_COUNT
+};
+
+/* Operands in scratch, state, result and optimizer space begin at a multiple of this many bytes.
+ * Those in other spaces are aligned only for their element. */
+#define OP_ALIGNMENT 256
+
+/* What changes from step to step lives in device memory, so that a recorded step can be replayed.
+ */
+struct step_controls {
+    int64_t step;
+    float learning_rate;
+};
+
+#define SCALER_FIRST_SCALE 65536.0f
+#define SCALER_GROWTH_STEPS 2000
+
+struct loss_scaler {
+    float scale;
+    int32_t good_steps; /* since the scale last changed */
+    int32_t overflow;
+};
+
+struct operand {
+    enum op_space space;
+    size_t offset; /* in bytes */
+};
+
+struct extent {
+    int samples;
+    int height;
+    int width;
+    int channels;
+};
+
+/* Each pair is along the height, then along the width. A dilation of 1 is none. */
+struct window {
+    int size[2];
+    int stride[2];
+    int padding[2];
+    int dilation[2];
+};
+
+struct op {
+    enum op_kind kind;
+    const char *layer; /* for messages and profiles */
+    struct extent in;  /* of X and DX, whichever way the operation runs */
+    struct extent out; /* of Y and DY */
+    struct window window;
+    int groups;
+    bool relu;
+    bool pool;
+    bool nesterov;
+    enum element source;
+    enum op_loss loss;
+    size_t count;
+    float epsilon;
+    float scale;
+    float momentum;
+    float weight_decay;
+    struct operand operands[ROLE_COUNT];
+};
+
+struct bindings {
+    void *spaces[SPACE_COUNT];
+    bool training;
+};
+
+struct operand_form {
+    enum element element;
+    size_t count;
+};
+
+const char *op_name(enum op_kind kind);
+
+/* What an operand of this operation holds. A struct counts as bytes. */
+struct operand_form op_operand_form(const struct op *op, enum op_role role,
+                                    enum precision precision);
+size_t op_operand_bytes(const struct op *op, enum op_role role, enum precision precision);
+
+static inline bool op_has(const struct op *op, enum op_role role)
+{
+    return op->operands[role].space != SPACE_NONE;
+}
+
+/* In device memory; NULL for an absent operand. */
+static inline void *op_address(const struct op *op, enum op_role role,
+                               const struct bindings *bindings)
+{
+    const struct operand operand = op->operands[role];
+    char *space = (char *)bindings->spaces[operand.space];
+
+    return space ? space + operand.offset : NULL;
+}
+
+static inline size_t extent_pixels(struct extent extent)
+{
+    return (size_t)extent.samples * (size_t)extent.height * (size_t)extent.width;
+}
+
+static inline size_t extent_count(struct extent extent)
+{
+    return extent_pixels(extent) * (size_t)extent.channels;
+}
+
+#endif

@@ -1,0 +1,47 @@
+#include "cli/command.h"
+
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+void command_log(const char *line)
+{
+    /* On a terminal, a progress bar may be standing on this line. */
+    fprintf(stderr, "%sstint: %s\n", isatty(STDERR_FILENO) ? "\r\033[K" : "", line);
+}
+
+int command_fail(const struct error *error)
+{
+    command_log(error->message);
+    return error->status;
+}
+
+int command_misuse(const struct command *command, struct error *error, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(error->message, sizeof error->message, format, arguments);
+    va_end(arguments);
+
+    error->status = STINT_BAD_INPUT;
+    error_append(error, "; usage: stint %s %s", command->name, command->usage);
+    return -1;
+}
+
+int command_option(const struct command *command, int argc, char **argv, const char *letters,
+                   const struct option *options, struct error *error)
+{
+    const int option = getopt_long(argc, argv, letters, options, NULL);
+    const char *word = argv[optind - 1];
+
+    if (option == ':')
+        command_misuse(command, error, "%s needs a value", word);
+    else if (option == '?' && optopt != 0 && !text_starts_with(word, "--"))
+        command_misuse(command, error, "unknown option '-%c'", optopt);
+    else if (option == '?')
+        command_misuse(command, error, "unknown option '%s'", word);
+    return option == ':' ? '?' : option;
+}

@@ -1,0 +1,43 @@
+/* The program's commands. Each has a file of its own, which parses and prints and nothing else. */
+#ifndef STINT_CLI_COMMAND_H
+#define STINT_CLI_COMMAND_H
+
+#include "base/error.h"
+
+#include <getopt.h>
+
+struct command {
+    const char *name;
+    const char *usage;   /* what follows the name */
+    const char *summary; /* one line */
+    const char *details; /* options and the like, in whole lines; may be NULL */
+
+    /* argv[0] is the command's name. Returns the exit status. */
+    int (*run)(const struct command *command, int argc, char **argv);
+};
+
+extern const struct command train_command;
+extern const struct command check_command;
+extern const struct command status_command;
+extern const struct command requeue_command;
+extern const struct command pack_command;
+extern const struct command inspect_command;
+extern const struct command bench_command;
+extern const struct command doctor_command;
+
+/* Prints the error, and returns its status. */
+int command_fail(const struct error *error);
+
+/* Fills the error with the complaint and the command's usage. Returns -1. */
+int command_misuse(const struct command *command, struct error *error, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+
+/* getopt_long(), where a wrong option gives '?' and an error instead of being printed. `letters`
+ * begins with a colon. Afterwards the other arguments begin at argv[optind]. */
+int command_option(const struct command *command, int argc, char **argv, const char *letters,
+                   const struct option *options, struct error *error);
+
+/* Prints a line of progress or warning on standard error. */
+void command_log(const char *line);
+
+#endif

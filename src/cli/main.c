@@ -1,0 +1,96 @@
+/* Finds the command and runs it. */
+#include "cli/command.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const struct command *const commands[] = {
+    NULL,
+};
+
+static void print_commands(FILE *output)
+{
+    fputs("stint trains neural networks as Slurm batch jobs. However often a run is interrupted,\n"
+          "and on however many ranks it continues, it ends with the same bits.\n\n"
+          "usage: stint COMMAND ...\n\n",
+          output);
+    for (size_t i = 0; commands[i]; i++)
+        fprintf(output, "  %-9s%s\n", commands[i]->name, commands[i]->summary);
+    fputs("\n'stint help COMMAND' explains a command, and 'stint help config' lists every key.\n",
+          output);
+}
+
+static int print_help(const struct command *command)
+{
+    printf("usage: stint %s %s\n\n%s\n", command->name, command->usage, command->summary);
+    if (command->details)
+        printf("\n%s", command->details);
+    return STINT_OK;
+}
+
+static const struct command *find_command(const char *name, struct error *error)
+{
+    const struct command *nearest = commands[0];
+
+    for (size_t i = 0; commands[i]; i++) {
+        if (strcmp(name, commands[i]->name) == 0)
+            return commands[i];
+        if (text_distance(name, commands[i]->name) < text_distance(name, nearest->name))
+            nearest = commands[i];
+    }
+    error_describe(error, STINT_BAD_INPUT,
+                   "unknown command '%s'; did you mean '%s'? 'stint help' lists them all", name,
+                   nearest->name);
+    return NULL;
+}
+
+static bool asks_for_help(const char *word)
+{
+    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
+static int dispatch(int argc, char **argv)
+{
+    const bool help = strcmp(argv[0], "help") == 0 || asks_for_help(argv[0]);
+    struct error error;
+
+    if (strcmp(argv[0], "--version") == 0 || strcmp(argv[0], "version") == 0) {
+        puts("stint " STINT_VERSION);
+        return STINT_OK;
+    }
+    if (help && argc == 1) {
+        print_commands(stdout);
+        return STINT_OK;
+    }
+
+    const struct command *command = find_command(argv[help], &error);
+    if (!command)
+        return command_fail(&error);
+
+    for (int i = 0; i < argc; i++) {
+        if (help || asks_for_help(argv[i]))
+            return print_help(command);
+    }
+    return command->run(command, argc, argv);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_commands(stderr);
+        return STINT_BAD_INPUT;
+    }
+
+    log_set_sink(command_log);
+    const int status = dispatch(argc - 1, argv + 1);
+
+    if (fflush(stdout) != 0 && status == STINT_OK) {
+        perror("stint: cannot write to standard output");
+        return STINT_FAILED;
+    }
+    return status;
+}

@@ -1,0 +1,35 @@
+/* What a model needs to know about its data: the form of one sample as the loader delivers it. */
+#ifndef STINT_MODEL_FORM_H
+#define STINT_MODEL_FORM_H
+
+#include "backend/element.h"
+
+enum target_kind {
+    TARGET_CLASS,       /* one int32, from 0 */
+    TARGET_SOFT,        /* `outputs` floats: each class's probability */
+    TARGET_MULTI_LABEL, /* `outputs` floats from 0 to 1 */
+    TARGET_REAL         /* `outputs` floats */
+};
+
+/* An input is H,W,C. A row of a table is 1,1,columns. */
+struct sample_form {
+    int height;
+    int width;
+    int channels;
+    enum element element; /* ELEMENT_U8 or ELEMENT_F32 */
+    enum target_kind target;
+    int outputs; /* classes, labels or values */
+};
+
+static inline size_t form_input_bytes(const struct sample_form *form)
+{
+    return (size_t)form->height * (size_t)form->width * (size_t)form->channels *
+           element_bytes(form->element);
+}
+
+static inline size_t form_target_bytes(const struct sample_form *form)
+{
+    return form->target == TARGET_CLASS ? 4 : 4 * (size_t)form->outputs;
+}
+
+#endif

@@ -1,0 +1,21 @@
+# Each tests/unit/test_*.c is a cmocka program with the label "unit", and each tests/tools/*.c is a
+# program that the end-to-end tests call. Those tests are pytest's; tests/run.sh runs everything.
+
+add_library(stint_cmocka INTERFACE)
+stint_require(stint_cmocka HEADER cmocka.h NAMES cmocka PACKAGE libcmocka-dev)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c reference/*.c)
+add_library(stint_test_support STATIC ${support_sources})
+target_include_directories(stint_test_support PUBLIC .)
+target_link_libraries(stint_test_support PUBLIC stint_core stint_cmocka)
+
+file(GLOB programs CONFIGURE_DEPENDS unit/test_*.c tools/*.c)
+foreach(source ${programs})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE stint_test_support)
+  if(name MATCHES "^test_")
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES LABELS unit TIMEOUT 600)
+  endif()
+endforeach()

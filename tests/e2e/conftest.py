@@ -1,0 +1,38 @@
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import FASHION, stint, toy_images, write_config, write_shard  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def toy(tmp_path_factory):
+    """The config of a small cnn run: 3 epochs of 8 steps, each of 8 slots."""
+    folder = tmp_path_factory.mktemp("toy")
+    write_shard(folder / "train/shard-00000.h5", *toy_images(270, seed=1))
+    write_shard(folder / "val/shard-00000.h5", *toy_images(75, seed=2))
+    return write_config(
+        folder / "toy.yaml",
+        run={"dir": "run", "device": "cpu"},
+        data={"train": {"path": folder / "train"}, "val": {"path": folder / "val"}},
+        model={"name": "cnn"},
+        train={"epochs": 3, "batch": 32, "micro_batch": 4},
+        optimizer={"lr": 0.02, "momentum": 0.9, "nesterov": True, "weight_decay": 5e-4},
+        schedule={"name": "cosine", "warmup_steps": 5},
+    )
+
+
+@pytest.fixture(scope="session")
+def fashion(tmp_path_factory):
+    """A folder with Fashion-MNIST packed as train/ and test/."""
+    folder = tmp_path_factory.mktemp("fashion")
+    for source, name in (("train", "train"), ("t10k", "test")):
+        images = FASHION / f"{source}-images-idx3-ubyte.gz"
+        labels = FASHION / f"{source}-labels-idx1-ubyte.gz"
+        stint("pack", images, "--labels", labels, "-o", folder / name)
+    return folder

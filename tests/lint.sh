@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Checks the layers, the formatting and what the linters find, in the given files or in all.
+# clang-tidy reads how each file is compiled from the build folder, $STINT_BUILD or build/.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+if (($# > 0)); then
+    files=("$@")
+else
+    mapfile -t files < <(find src tests jobs .ci -type f | sort)
+fi
+build=${STINT_BUILD:-build}
+failed=0
+
+# Runs a command on the files whose names match a pattern, if there are any.
+check() {
+    local pattern=$1
+    shift
+    printf '%s\n' "${files[@]}" | { grep -E "$pattern" || true; } |
+        xargs -r -d '\n' -n 8 -P "$(nproc)" "$@" || failed=1
+}
+
+tests/layers.sh || failed=1
+check '\.(c|h|cpp|cu|cuh)$' clang-format --dry-run --Werror
+check '\.(sh|sbatch)$|^\.ci/run$' shellcheck -x
+check '\.py$' ruff check --quiet --no-cache
+check '\.py$' ruff format --quiet --no-cache --diff
+check '\.(c|cpp)$' clang-tidy --quiet -p "$build" --extra-arg=-Wno-unknown-warning-option \
+    2> >(grep -v 'warnings\? generated' >&2)
+exit "$failed"
