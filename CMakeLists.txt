@@ -54,6 +54,8 @@ if(STINT_ONEDNN)
   target_link_libraries(stint_core PUBLIC stint_onednn)
 endif()
 
+include(cmake/cuda.cmake)
+
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(stint ${cli_sources})
 target_link_libraries(stint PRIVATE stint_core)

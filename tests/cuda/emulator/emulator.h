@@ -1,0 +1,42 @@
+/* What stand-ins for NVIDIA's libraries need of the emulated GPU, beside cuda_runtime_api.h.
+ *
+ * The emulator has one thread, the caller's. Queued work runs only while the host waits for it,
+ * and only then can device memory be read or written. */
+#ifndef STINT_TESTS_EMULATOR_H
+#define STINT_TESTS_EMULATOR_H
+
+#include <cuda_runtime_api.h>
+#include <stdbool.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef void emulator_task(const void *arguments);
+
+/* Queues task(a copy of the `size` bytes at `arguments`) as if it were a kernel. During a capture
+ * it becomes a node of the graph, and runs at each launch. `name` is a literal. */
+cudaError_t emulator_enqueue(cudaStream_t stream, const char *name, emulator_task *task,
+                             const void *arguments, size_t size);
+
+/* The same for work that waits for other ranks: it is called until it returns true, and may keep
+ * its progress in `arguments`, which are fresh at each launch. */
+typedef bool emulator_attempt(void *arguments);
+cudaError_t emulator_enqueue_attempts(cudaStream_t stream, const char *name,
+                                      emulator_attempt *attempt, const void *arguments,
+                                      size_t size);
+
+/* True if these bytes lie within one allocation of cudaMalloc(). */
+bool emulator_is_device(const void *memory, size_t bytes);
+
+/* True while any stream is being captured, when allocating and waiting are illegal. */
+bool emulator_is_capturing(void);
+
+/* Reports a breach of a documented rule, and aborts. */
+__attribute__((noreturn, format(printf, 1, 2))) void emulator_refuse(const char *format, ...);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
