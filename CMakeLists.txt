@@ -15,8 +15,8 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # Without contraction, a vector loop's body and its tail round alike, on every instruction set.
-set(c_options -ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wstrict-prototypes
-              -Wmissing-prototypes -Wvla)
+set(c_options -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -Wshadow
+              -Wstrict-prototypes -Wmissing-prototypes -Wvla)
 if(STINT_WERROR)
   list(APPEND c_options -Werror)
 endif()

@@ -1,0 +1,25 @@
+#include "api/schema.h"
+
+#include "backend/backend.h"
+#include "data/data.h"
+#include "model/loss.h"
+
+static const struct config_key run_keys[] = {
+    {.name = "run.dir",
+     .type = CONFIG_PATH,
+     .traits = CONFIG_FREE,
+     .aliases = "output_dir output out folder directory",
+     .help = "The run's folder; by default runs/<config's name>, with -<job id> under Slurm."},
+    {.name = "run.seed",
+     .type = CONFIG_INTEGER,
+     .fallback = "1",
+     .least = 0,
+     .most = 0x1p63,
+     .aliases = "random_seed",
+     .help = "Keys the initial weights, the order of the samples and augmentation."},
+    {0},
+};
+
+config_schema run_schema = {
+    run_keys, data_keys, loss_keys, backend_keys, NULL,
+};

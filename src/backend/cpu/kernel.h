@@ -1,0 +1,112 @@
+/* The CPU's own kernels, and what they share. Private to src/backend/cpu/.
+ *
+ * Kernels are plain loops, vectorised across channels or elements and never along a sum. So each
+ * instruction set's copy of a kernel gives the same bits. */
+#ifndef STINT_BACKEND_CPU_KERNEL_H
+#define STINT_BACKEND_CPU_KERNEL_H
+
+#include "backend/backend.h"
+#include "base/memory.h"
+
+#include <string.h>
+
+/* One run of an operation. */
+struct cpu_call {
+    const struct op *op;
+    void *at[ROLE_COUNT]; /* NULL where an operand is absent */
+    bool training;
+    bool bf16;   /* the type of activations, else fp32 */
+    int threads; /* that the kernel may use */
+};
+
+typedef void cpu_kernel(const struct cpu_call *call);
+
+cpu_kernel cpu_input, cpu_activate, cpu_activate_back, cpu_norm, cpu_norm_back, cpu_max_pool,
+    cpu_max_pool_back, cpu_loss, cpu_overflow, cpu_sgd, cpu_blend, cpu_rescale;
+
+void cpu_sum(const struct sum *sum, int threads);
+
+/* A copy for each instruction set, of which the loader picks one. It does so before
+ * ThreadSanitizer is ready. */
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
+#define VECTORISED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#else
+#define VECTORISED
+#endif
+
+/* For what a VECTORISED function calls, and so that a constant `bf16` folds away. */
+#define INLINE static inline __attribute__((always_inline))
+
+/* Defines a kernel from a body that takes the call and a constant `bf16`. */
+#define CPU_KERNEL(name, body)                                                                     \
+    VECTORISED static void name##_copies(const struct cpu_call *call)                              \
+    {                                                                                              \
+        if (call->bf16)                                                                            \
+            body(call, true);                                                                      \
+        else                                                                                       \
+            body(call, false);                                                                     \
+    }                                                                                              \
+    void name(const struct cpu_call *call)                                                         \
+    {                                                                                              \
+        name##_copies(call);                                                                       \
+    }
+
+/* Kernels that keep something for each channel take this many at a time, on the stack. */
+enum {
+    CHANNEL_BLOCK = 512
+};
+
+/* Sums run in fp32 over this many pixels, and in fp64 over those runs. */
+enum {
+    PIXEL_RUN = 128
+};
+
+INLINE float load(const void *tensor, size_t index, bool bf16)
+{
+    if (!bf16)
+        return ((const float *)tensor)[index];
+
+    const uint32_t bits = (uint32_t)((const uint16_t *)tensor)[index] << 16;
+    float value;
+
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* Rounds to nearest even. Arithmetic yields only NaNs whose payload cannot carry out. */
+INLINE void store(void *tensor, size_t index, float value, bool bf16)
+{
+    uint32_t bits;
+
+    memcpy(&bits, &value, sizeof bits);
+    if (bf16)
+        ((uint16_t *)tensor)[index] = (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+    else
+        ((float *)tensor)[index] = value;
+}
+
+/* ReLU for a floor of 0, nothing for one of -INFINITY. A NaN stays. */
+INLINE float at_least(float value, float floor)
+{
+    return value < floor ? floor : value;
+}
+
+/* A sum for each channel of a block. */
+struct channel_sums {
+    float run[CHANNEL_BLOCK];
+    double total[CHANNEL_BLOCK];
+};
+
+/* Call it after adding each pixel to `run`. */
+INLINE void close_run(struct channel_sums *sums, int width, size_t pixel, size_t pixels)
+{
+    if ((pixel + 1) % PIXEL_RUN != 0 && pixel + 1 != pixels)
+        return;
+
+    for (int c = 0; c < width; c++) {
+        sums->total[c] += sums->run[c];
+        sums->run[c] = 0;
+    }
+}
+
+#endif

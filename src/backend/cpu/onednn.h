@@ -1,0 +1,29 @@
+/* Describes operations to oneDNN, whose versions 2 and 3 do that differently. Private to
+ * src/backend/cpu/. */
+#ifndef STINT_BACKEND_CPU_ONEDNN_H
+#define STINT_BACKEND_CPU_ONEDNN_H
+
+#include "backend/op.h"
+
+#include <oneapi/dnnl/dnnl.h>
+
+#if DNNL_VERSION_MAJOR >= 3
+typedef const_dnnl_memory_desc_t onednn_layout;
+#else
+typedef const dnnl_memory_desc_t *onednn_layout;
+#endif
+
+/* Any of the six convolution and linear operations. Activations are as op.h lays them out, and
+ * oneDNN chooses the layout of the weights. The caller provides the scratchpad. */
+dnnl_status_t onednn_describe(dnnl_primitive_desc_t *description, dnnl_engine_t engine,
+                              const struct op *op, enum precision precision);
+
+/* The copy between op.h's fp32 weights and `packed`: to it, or for a gradient, from it. Leaves
+ * NULL if the two are the same. */
+dnnl_status_t onednn_describe_packing(dnnl_primitive_desc_t *description, dnnl_engine_t engine,
+                                      const struct op *op, onednn_layout packed, bool from_packed);
+
+/* Of an argument such as DNNL_ARG_SRC. It lasts as long as the description. */
+onednn_layout onednn_argument(const_dnnl_primitive_desc_t description, int argument);
+
+#endif

@@ -1,0 +1,111 @@
+#include "backend/cpu/program.h"
+
+#include "backend/cpu/product.h"
+
+#include <omp.h>
+#include <stdlib.h>
+
+/* What has no kernel here is oneDNN's. */
+static cpu_kernel *const kernels[OP_KINDS] = {
+    [OP_INPUT] = cpu_input,
+    [OP_ACTIVATE] = cpu_activate,
+    [OP_ACTIVATE_BACK] = cpu_activate_back,
+    [OP_NORM] = cpu_norm,
+    [OP_NORM_BACK] = cpu_norm_back,
+    [OP_MAX_POOL] = cpu_max_pool,
+    [OP_MAX_POOL_BACK] = cpu_max_pool_back,
+    [OP_LOSS] = cpu_loss,
+    [OP_OVERFLOW] = cpu_overflow,
+    [OP_SGD] = cpu_sgd,
+    [OP_BLEND] = cpu_blend,
+    [OP_RESCALE] = cpu_rescale,
+};
+
+struct cpu_program {
+    struct program program;
+    struct cpu_products *products;
+    int workers;
+};
+
+size_t cpu_program_bytes(struct backend *backend, const struct program_options *options)
+{
+    size_t packed = 0;
+    size_t largest = 0;
+
+    for (const struct op *op = options->ops; op < options->ops + options->op_count; op++) {
+        if (kernels[op->kind])
+            continue;
+
+        const size_t weights = op_operand_bytes(op, ROLE_WEIGHT, backend->options.precision);
+        const size_t sample = op_operand_bytes(op, ROLE_X, PRECISION_FP32) / op->in.samples;
+        const size_t unfolded = sample * MAX_OF(op->window.size[0] * op->window.size[1], 1);
+
+        packed += op_has(op, ROLE_WEIGHT) ? weights : 0;
+        largest = MAX_OF(largest, 2 * weights + unfolded);
+    }
+    return packed + largest * (size_t)options->workers;
+}
+
+struct program *cpu_compile(struct backend *backend, const struct program_options *options,
+                            struct error *error)
+{
+    const bool shares_slot = !backend->options.exact && options->workers == 1;
+    struct cpu_program *program = memory_allocate(1, sizeof *program, error);
+
+    if (!program)
+        return NULL;
+
+    program->program = (struct program){backend, options->ops, options->op_count};
+    program->workers = MAX_OF(options->workers, 1);
+    program->products = cpu_products_create(options, backend->options.precision,
+                                            shares_slot ? backend->options.threads : 1, error);
+    if (!program->products) {
+        free(program);
+        return NULL;
+    }
+    return &program->program;
+}
+
+void cpu_discard(struct program *program)
+{
+    cpu_products_destroy(((struct cpu_program *)program)->products);
+    free(program);
+}
+
+static void note_failure(struct program *program, size_t index)
+{
+    ((struct cpu_backend *)program->backend)->failed = &program->ops[index];
+}
+
+void cpu_refresh(struct program *program, const void *state)
+{
+    const struct cpu_program *own = (struct cpu_program *)program;
+
+#pragma omp parallel for num_threads(own->workers) schedule(dynamic) if (own->workers > 1)
+    for (size_t i = 0; i < program->op_count; i++) {
+        if (!cpu_products_refresh(own->products, i, omp_get_thread_num(), state))
+            note_failure(program, i);
+    }
+}
+
+void cpu_run(struct program *program, int lane, size_t first_op, size_t end_op,
+             const struct bindings *bindings)
+{
+    struct cpu_products *products = ((struct cpu_program *)program)->products;
+    struct cpu_call call = {
+        .training = bindings->training,
+        .bf16 = program->backend->options.precision == PRECISION_BF16,
+        .threads = cpu_lane_threads(program->backend, lane),
+    };
+
+    for (size_t i = first_op; i < end_op; i++) {
+        call.op = &program->ops[i];
+        for (int role = 0; role < ROLE_COUNT; role++)
+            call.at[role] = op_address(call.op, (enum op_role)role, bindings);
+
+        if (kernels[call.op->kind])
+            kernels[call.op->kind](&call);
+        else if (!cpu_products_run(products, i, MAX_OF(lane - LANE_WORKERS, 0), &call))
+            note_failure(program, i);
+    }
+}

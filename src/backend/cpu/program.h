@@ -1,0 +1,27 @@
+/* Programs on the CPU: the entries of the back end's table that deal with them. Private to
+ * src/backend/cpu/. */
+#ifndef STINT_BACKEND_CPU_PROGRAM_H
+#define STINT_BACKEND_CPU_PROGRAM_H
+
+#include "backend/backend.h"
+
+struct cpu_backend {
+    struct backend backend;
+    const struct op *_Atomic failed; /* an operation that oneDNN could not run */
+};
+
+/* A worker's lane has its own thread and no other. */
+static inline int cpu_lane_threads(const struct backend *backend, int lane)
+{
+    return lane == LANE_MAIN ? backend->options.threads : 1;
+}
+
+size_t cpu_program_bytes(struct backend *backend, const struct program_options *options);
+struct program *cpu_compile(struct backend *backend, const struct program_options *options,
+                            struct error *error);
+void cpu_discard(struct program *program);
+void cpu_refresh(struct program *program, const void *state);
+void cpu_run(struct program *program, int lane, size_t first_op, size_t end_op,
+             const struct bindings *bindings);
+
+#endif
