@@ -142,14 +142,17 @@ void *h5_image(hid_t file, size_t *size, struct error *error)
 {
     const ssize_t length = H5Fflush(file, H5F_SCOPE_LOCAL) < 0 ? -1 : H5Fget_file_image(file, 0, 0);
     void *image = length < 0 ? NULL : memory_allocate((size_t)length, 1, error);
+    void **memory = NULL;
 
-    if (!image || H5Fget_file_image(file, image, (size_t)length) < 0) {
+    /* H5Fget_file_image() would clear a flag in the superblock, and in HDF5 1.10 leave its checksum
+     * wrong. Readers ignore that flag in this format, so the bytes are taken as they are. */
+    if (!image || H5Fget_vfd_handle(file, H5P_DEFAULT, (void **)&memory) < 0) {
         free(image);
         error_describe(error, STINT_FAILED, "out of memory while building an HDF5 file");
         return NULL;
     }
     *size = (size_t)length;
-    return image;
+    return memcpy(image, *memory, *size);
 }
 
 bool h5_exists(hid_t location, const char *name)
