@@ -1,0 +1,254 @@
+/* stint pack: turns users' files into shards. */
+#include "cli/command.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "data/image/image.h"
+#include "data/pack/pack.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    DEFAULT_SHARD_MEGABYTES = 64,
+    MOST_SHARD_MEGABYTES = 16000,
+    MOST_THREADS = 1024,
+    BAR_WIDTH = 24
+};
+
+static const double SECONDS_BETWEEN_BARS = 0.1;
+static const double SECONDS_BETWEEN_LINES = 15;
+
+enum {
+    OPTION_LABELS = 256,
+    OPTION_TARGET,
+    OPTION_TARGET_KIND,
+    OPTION_CLASSES_FROM,
+    OPTION_SHARD_SIZE,
+    OPTION_DROP,
+    OPTION_HEADER,
+    OPTION_DECIMAL,
+    OPTION_CHANNELS,
+    OPTION_RESIZE,
+    OPTION_QUALITY,
+    OPTION_THREADS
+};
+
+static const struct option pack_options[] = {
+    {"output", required_argument, NULL, 'o'},
+    {"labels", required_argument, NULL, OPTION_LABELS},
+    {"target", required_argument, NULL, OPTION_TARGET},
+    {"target-kind", required_argument, NULL, OPTION_TARGET_KIND},
+    {"classes-from", required_argument, NULL, OPTION_CLASSES_FROM},
+    {"shard-size", required_argument, NULL, OPTION_SHARD_SIZE},
+    {"drop", required_argument, NULL, OPTION_DROP},
+    {"header", required_argument, NULL, OPTION_HEADER},
+    {"decimal", required_argument, NULL, OPTION_DECIMAL},
+    {"channels", required_argument, NULL, OPTION_CHANNELS},
+    {"resize", required_argument, NULL, OPTION_RESIZE},
+    {"quality", required_argument, NULL, OPTION_QUALITY},
+    {"threads", required_argument, NULL, OPTION_THREADS},
+    {0},
+};
+
+struct progress {
+    bool terminal;
+    double started;
+    double shown;
+};
+
+static void show_progress(void *context, int64_t done, int64_t total)
+{
+    struct progress *progress = context;
+    const double now = clock_seconds();
+    const double part = (double)done / (double)MAX_OF(total, done);
+    char bar[BAR_WIDTH + 1] = "";
+
+    if (now - progress->shown < (progress->terminal ? SECONDS_BETWEEN_BARS : SECONDS_BETWEEN_LINES))
+        return;
+    progress->shown = now;
+
+    memset(bar, '#', (size_t)(part * BAR_WIDTH));
+    if (progress->terminal)
+        fprintf(stderr, "\r\033[K[%-*s] ", BAR_WIDTH, bar);
+    fprintf(stderr, "packed %s of %s, %s left%s", text_count(done).text, text_count(total).text,
+            text_duration((now - progress->started) * (1 - part) / part).text,
+            progress->terminal ? "" : "\n");
+}
+
+static int parse_choice(const char *name, const char *yes, const char *no,
+                        enum source_choice *choice, struct error *error)
+{
+    if (strcmp(optarg, yes) != 0 && strcmp(optarg, no) != 0)
+        return error_input(error, "%s is '%s', but must be %s or %s", name, optarg, yes, no);
+
+    *choice = strcmp(optarg, yes) == 0 ? CHOICE_YES : CHOICE_NO;
+    return 0;
+}
+
+static int parse_count(const char *name, int most, int *count, struct error *error)
+{
+    int64_t value;
+
+    if (!text_to_integer(optarg, &value) || value < 1 || value > most)
+        return error_input(error, "%s is '%s', but must be a whole number from 1 to %d", name,
+                           optarg, most);
+    *count = (int)value;
+    return 0;
+}
+
+static int parse_shard_size(size_t *bytes, struct error *error)
+{
+    char *end;
+    const double megabytes = strtod(optarg, &end);
+
+    if (*end || !(megabytes > 0 && megabytes <= MOST_SHARD_MEGABYTES))
+        return error_input(error,
+                           "--shard-size is '%s', but must be a number of megabytes, up to %d",
+                           optarg, MOST_SHARD_MEGABYTES);
+    *bytes = (size_t)(megabytes * 1e6 + 0.5);
+    return 0;
+}
+
+static int take_option(int option, struct pack_request *request, struct error *error)
+{
+    struct source_options *options = &request->options;
+
+    switch (option) {
+    case 'o':
+        request->folder = optarg;
+        return 0;
+    case OPTION_LABELS:
+        request->labels = optarg;
+        return 0;
+    case OPTION_TARGET_KIND:
+        request->target_kind = optarg;
+        return 0;
+    case OPTION_CLASSES_FROM:
+        request->classes_from = optarg;
+        return 0;
+    case OPTION_SHARD_SIZE:
+        return parse_shard_size(&request->shard_bytes, error);
+    case OPTION_TARGET:
+        return names_add(&options->targets, optarg, error);
+    case OPTION_DROP:
+        return names_add(&options->dropped, optarg, error);
+    case OPTION_HEADER:
+        return parse_choice("--header", "yes", "no", &options->header, error);
+    case OPTION_DECIMAL:
+        return parse_choice("--decimal", "comma", "point", &options->decimal_comma, error);
+    case OPTION_CHANNELS:
+        return parse_choice("--channels", "first", "last", &options->channels_first, error);
+    case OPTION_RESIZE:
+        return parse_count("--resize", IMAGE_MOST_SIDE, &options->short_side, error);
+    case OPTION_QUALITY:
+        return parse_count("--quality", 100, &options->quality, error);
+    case OPTION_THREADS:
+        return parse_count("--threads", MOST_THREADS, &options->threads, error);
+    default:
+        return -1;
+    }
+}
+
+static int parse(const struct command *command, int argc, char **argv, struct pack_request *request,
+                 struct error *error)
+{
+    for (int option;
+         (option = command_option(command, argc, argv, ":o:", pack_options, error)) != -1;) {
+        if (take_option(option, request, error) < 0)
+            return -1;
+    }
+
+    if (argc - optind != 1)
+        return command_misuse(command, error, "name one file or folder to pack");
+    if (!request->folder || !request->folder[0])
+        return command_misuse(command, error, "name a folder for the shards with -o");
+    if (request->options.quality > 0 && request->options.short_side == 0)
+        return command_misuse(command, error, "--quality needs --resize");
+    request->source = argv[optind];
+    return 0;
+}
+
+static void print_summary(const char *folder, const struct pack_summary *summary)
+{
+    const struct writer_summary *written = &summary->written;
+
+    printf("%s: %s%s ", folder, written->existed ? "packed already, " : "",
+           text_count(written->samples).text);
+    if (summary->encoding == INPUT_ENCODED)
+        printf("picture%s", text_plural(written->samples));
+    else
+        printf("sample%s of", text_plural(written->samples));
+    for (int axis = 0; axis < summary->rank; axis++)
+        printf(" %s%d", axis > 0 ? "x " : "", summary->extents[axis]);
+    if (summary->encoding != INPUT_ENCODED)
+        printf(" %s", summary->encoding == INPUT_BYTES ? "uint8" : "float32");
+
+    if (summary->target == TARGET_CLASS)
+        printf(", %s class%s", text_count(summary->outputs).text,
+               summary->outputs == 1 ? "" : "es");
+    else
+        printf(", %d %s target%s", summary->outputs, target_kind_names[summary->target],
+               text_plural(summary->outputs));
+
+    printf(", %s in %s shard%s", text_bytes((double)written->bytes).text,
+           text_count(written->totals.shards).text, text_plural(written->totals.shards));
+    if (summary->skipped > 0)
+        printf("; skipped %s file%s", text_count(summary->skipped).text,
+               text_plural(summary->skipped));
+    putchar('\n');
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+    const double now = clock_seconds();
+    struct progress progress = {isatty(STDERR_FILENO), now, now};
+    struct pack_request request = {
+        .shard_bytes = DEFAULT_SHARD_MEGABYTES * (size_t)1000000,
+        .progress = show_progress,
+        .context = &progress,
+    };
+    struct pack_summary summary;
+    struct error error;
+    const bool packed =
+        parse(command, argc, argv, &request, &error) == 0 && pack(&request, &summary, &error) == 0;
+
+    names_clear(&request.options.targets);
+    names_clear(&request.options.dropped);
+    if (!packed)
+        return command_fail(&error);
+
+    if (progress.terminal)
+        fputs("\r\033[K", stderr);
+    print_summary(request.folder, &summary);
+    return STINT_OK;
+}
+
+const struct command pack_command = {
+    .name = "pack",
+    .usage = "SOURCE -o DIR [--labels FILE] [--target COLUMN] [--classes-from DIR] ...",
+    .summary = "turn images, IDX, CSV or NumPy files into HDF5 shards",
+    .details =
+        "SOURCE is a folder with a folder of JPEG and PNG files for each class, or an IDX, .npy,\n"
+        "CSV or TSV file, plain or gzipped.\n\n"
+        "  -o, --output DIR      a new or empty folder for the shards\n"
+        "  --labels FILE         a label for each sample, in an IDX, .npy or text file\n"
+        "  --target-kind KIND    class, real, multi_label or soft (default: as the labels look)\n"
+        "  --classes-from DIR    number the classes as this packed training set does\n"
+        "  --shard-size MB       the most that one shard holds (default: 64)\n\n"
+        "Tables. A COLUMN is a name or a number from 1; separate several with commas.\n"
+        "  --target COLUMN       the column of labels, in SOURCE or else in the file of labels\n"
+        "  --drop COLUMN         leave a column out\n"
+        "  --header yes|no       whether the first row names the columns\n"
+        "  --decimal comma|point what numbers such as 1,234 mean\n\n"
+        "Arrays of images:\n"
+        "  --channels first|last N,C,H,W or N,H,W,C, where the shape does not tell\n\n"
+        "Folders of images:\n"
+        "  --resize PIXELS       shrink larger pictures to this short side\n"
+        "  --quality N           of a JPEG that was shrunk, from 1 to 100 (default: 90)\n"
+        "  --threads N           that check and shrink pictures (default: every processor)\n",
+    .run = run,
+};

@@ -1,0 +1,160 @@
+/* NumPy's .npy format, versions 1 to 3, whose header is a Python dictionary such as
+ * {'descr': '<f4', 'fortran_order': False, 'shape': (60000, 28, 28), } */
+#include "data/pack/array.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define NPY_MAGIC "\x93NUMPY"
+
+enum {
+    MOST_HEADER_BYTES = 65535,
+    MOST_CHARACTERS = 1024 /* of an element that is text */
+};
+
+static const struct {
+    const char *code;
+    enum number_kind kind;
+} number_types[] = {
+    {"b1", NUMBER_UNSIGNED}, {"u1", NUMBER_UNSIGNED}, {"u2", NUMBER_UNSIGNED},
+    {"u4", NUMBER_UNSIGNED}, {"u8", NUMBER_UNSIGNED}, {"i1", NUMBER_SIGNED},
+    {"i2", NUMBER_SIGNED},   {"i4", NUMBER_SIGNED},   {"i8", NUMBER_SIGNED},
+    {"f2", NUMBER_FLOAT},    {"f4", NUMBER_FLOAT},    {"f8", NUMBER_FLOAT},
+};
+
+static bool recognise(const char *start, size_t size)
+{
+    return size >= strlen(NPY_MAGIC) && text_starts_with(start, NPY_MAGIC);
+}
+
+/* What follows a key and its colon, or "". */
+static const char *find_value(const char *dictionary, const char *key)
+{
+    const char *found = strstr(dictionary, key);
+
+    if (!found)
+        return "";
+    found += strlen(key);
+    found += strspn(found, "'\"");
+    return found + strspn(found, ": ");
+}
+
+static int damaged(struct error *error)
+{
+    return error_input(error, "has a damaged header; write it again with numpy.save()");
+}
+
+static int parse_type(const char *value, struct array_header *header, struct error *error)
+{
+    char code[16] = "";
+    int64_t characters;
+
+    if (value[0] == '[')
+        return error_input(error, "holds records with named fields; save a plain array of numbers");
+    if (!value[0] || !strchr("'\"", value[0]) || !value[1] || !strchr("<>|", value[1]))
+        return damaged(error);
+
+    memcpy(code, value + 2, MIN_OF(strcspn(value + 2, "'\""), sizeof code - 1));
+    header->big_endian = value[1] == '>';
+
+    for (size_t i = 0; i < COUNT_OF(number_types); i++) {
+        if (strcmp(code, number_types[i].code) == 0) {
+            header->kind = number_types[i].kind;
+            header->bytes = code[1] - '0';
+            return 0;
+        }
+    }
+    if (code[0] == 'U' && text_to_integer(code + 1, &characters) && characters > 0 &&
+        characters <= MOST_CHARACTERS) {
+        header->kind = NUMBER_TEXT;
+        header->bytes = 4 * (int)characters;
+        return 0;
+    }
+
+    if (code[0] == 'O')
+        return error_input(error, "holds pickled Python objects; convert the array with "
+                                  "astype('float32'), or class names with astype(str)");
+    return error_input(error,
+                       "holds elements of the type '%s'; convert the array with "
+                       "astype('float32'), or class names with astype(str)",
+                       code);
+}
+
+static int parse_shape(const char *value, struct array_header *header, struct error *error)
+{
+    if (*value++ != '(')
+        return damaged(error);
+
+    for (value += strspn(value, " "); isdigit((unsigned char)*value); header->rank++) {
+        char *end;
+        const int64_t extent = strtoll(value, &end, 10);
+
+        if (header->rank < ARRAY_MOST_AXES)
+            header->extents[header->rank] = extent;
+        /* Python 2 ended a long integer with L. */
+        value = end + strspn(end, "L, ");
+    }
+    return *value == ')' ? 0 : damaged(error);
+}
+
+static int parse_dictionary(const char *text, struct array_header *header, struct error *error)
+{
+    const char *order = find_value(text, "fortran_order");
+
+    if (parse_type(find_value(text, "descr"), header, error) < 0)
+        return -1;
+
+    header->fortran = text_starts_with(order, "True");
+    if (!header->fortran && !text_starts_with(order, "False"))
+        return damaged(error);
+    return parse_shape(find_value(text, "shape"), header, error);
+}
+
+static int read_header(struct stream *stream, struct array_header *header, struct error *error)
+{
+    uint8_t start[8];
+    uint32_t length = 0;
+
+    if (array_read(stream, start, sizeof start, error) < 0)
+        return -1;
+    if (start[6] < 1 || start[6] > 3)
+        return error_input(error, "%s has version %d of the .npy format, and stint reads 1 to 3",
+                           stream->path, start[6]);
+
+    const size_t length_bytes = start[6] == 1 ? 2 : 4;
+    if (array_read(stream, &length, length_bytes, error) < 0)
+        return -1;
+    length = le32toh(length);
+    if (length > MOST_HEADER_BYTES)
+        return error_input(error, "%s has a header of over %d bytes; save a plain array of numbers",
+                           stream->path, MOST_HEADER_BYTES);
+    header->start = (int64_t)(sizeof start + length_bytes + length);
+
+    char *text = memory_allocate(length + 1, 1, error);
+    int result = text ? array_read(stream, text, length, error) : -1;
+    if (result == 0 && parse_dictionary(text, header, error) < 0) {
+        error_prepend(error, "%s ", stream->path);
+        result = -1;
+    }
+    free(text);
+    return result;
+}
+
+static int open_npy(struct source *source, struct error *error)
+{
+    return array_open(source, read_header, error);
+}
+
+const struct source_type npy_source = {
+    .name = "a NumPy file",
+    .unit = "sample",
+    .feature = FEATURE_CHANNELS,
+    .recognise = recognise,
+    .open = open_npy,
+    .next = array_next,
+    .close = array_close,
+};

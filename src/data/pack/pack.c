@@ -1,0 +1,296 @@
+#include "data/pack/pack.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct packing {
+    const struct pack_request *request;
+    struct path labels_path; /* empty if the source has its own labels */
+    struct source_options labels_options;
+    struct targets targets;
+    struct name_list columns; /* of the set that the classes come from */
+    int64_t total;
+
+    struct source *inputs;
+    struct source *labels; /* may be `inputs` */
+    struct writer *writer;
+    void *target;
+};
+
+/* MNIST and its kin put train-labels-idx1-ubyte beside train-images-idx3-ubyte, and people often
+ * unzip only one of them. */
+static bool find_sibling(const char *source, struct path *sibling)
+{
+    const char *images = strstr(path_name(source), "images");
+    const char *rank = images ? strstr(images, "idx") : NULL;
+    struct error ignored;
+
+    if (!rank || !rank[strlen("idx")])
+        return false;
+
+    const char *middle = images + strlen("images");
+    const char *ending = rank + strlen("idx3");
+    const size_t plain = strlen(ending) - (text_ends_with(ending, ".gz") ? strlen(".gz") : 0);
+
+    for (int zipped = 0; zipped <= 1; zipped++) {
+        if (path_format(sibling, &ignored, "%.*slabels%.*sidx1%.*s%s", (int)(images - source),
+                        source, (int)(rank - middle), middle, (int)plain, ending,
+                        zipped ? ".gz" : "") == 0 &&
+            file_exists(sibling->text))
+            return true;
+    }
+    return false;
+}
+
+static int find_labels(struct packing *packing, const struct source_type *type, struct error *error)
+{
+    const struct pack_request *request = packing->request;
+
+    if (type->feature == FEATURE_PICTURES && request->labels)
+        return error_input(error,
+                           "%s is a folder, whose own folders name the classes; leave out "
+                           "--labels",
+                           request->source);
+    if (request->labels && file_is_folder(request->labels))
+        return error_input(error, "%s is a folder; --labels names a file", request->labels);
+    if (request->labels)
+        return path_format(&packing->labels_path, error, "%s", request->labels);
+    if (type->feature != FEATURE_CHANNELS)
+        return 0;
+
+    if (!find_sibling(request->source, &packing->labels_path))
+        return error_input(error, "%s holds no labels; name their file with --labels",
+                           request->source);
+    log_note("taking the labels from %s", packing->labels_path.text);
+    return 0;
+}
+
+/* With a file of labels, --target is about that file, and the other options about the source. */
+static int share_options(struct packing *packing, const struct source_type *type,
+                         struct source_options *inputs, struct error *error)
+{
+    const char *labels = packing->labels_path.text;
+
+    *inputs = packing->request->options;
+    packing->labels_options = *inputs;
+
+    if (labels[0]) {
+        const struct source_type *labels_type = source_recognise(labels, error);
+
+        packing->labels_options = (struct source_options){.targets = inputs->targets};
+        inputs->targets = (struct name_list){0};
+        if (!labels_type ||
+            source_check_options(labels_type, labels, &packing->labels_options, error) < 0)
+            return -1;
+
+        /* These two serve whichever of the files are tables. */
+        packing->labels_options.decimal_comma = inputs->decimal_comma;
+        if (labels_type->feature == FEATURE_COLUMNS && type->feature != FEATURE_COLUMNS) {
+            packing->labels_options.header = inputs->header;
+            inputs->header = CHOICE_OPEN;
+            inputs->decimal_comma = CHOICE_OPEN;
+        }
+    }
+    return source_check_options(type, packing->request->source, inputs, error);
+}
+
+static int adopt_classes(struct packing *packing, struct error *error)
+{
+    const char *origin = packing->request->classes_from;
+    struct path first;
+
+    if (writer_shard_path(&first, origin, 0, error) < 0)
+        return -1;
+    if (!file_exists(first.text))
+        return error_input(error,
+                           "%s is not a packed data set; --classes-from names the folder "
+                           "that the training set was packed into",
+                           origin);
+
+    packing->targets.origin = origin;
+    return shard_read_meaning(first.text, &packing->targets, &packing->columns, error);
+}
+
+static int take_given_targets(struct packing *packing, struct error *error)
+{
+    const struct pack_request *request = packing->request;
+    struct targets *targets = &packing->targets;
+    enum target_kind kind;
+
+    if (request->classes_from && adopt_classes(packing, error) < 0)
+        return -1;
+    if (!request->target_kind)
+        return 0;
+
+    if (!target_kind_from_name(request->target_kind, &kind))
+        return error_input(error,
+                           "--target-kind is '%s', but must be class, real, multi_label or "
+                           "soft",
+                           request->target_kind);
+    if (targets->origin && kind != targets->kind)
+        return error_input(error, "--target-kind is %s, but the targets of %s are %s",
+                           request->target_kind, targets->origin, target_kind_names[targets->kind]);
+    targets->kind = kind;
+    targets->kind_given = true;
+    return 0;
+}
+
+/* A model knows its inputs by place, so other columns would give wrong results without a sign. */
+static int check_columns(const struct packing *packing, struct error *error)
+{
+    const struct name_list *own = &packing->inputs->columns;
+    const struct name_list *wanted = &packing->columns;
+
+    if (own->count == 0 || wanted->count == 0)
+        return 0;
+
+    for (size_t i = 0; i < MAX_OF(own->count, wanted->count); i++) {
+        const char *found = i < own->count ? own->items[i] : "(none)";
+        const char *expected = i < wanted->count ? wanted->items[i] : "(none)";
+
+        if (strcmp(found, expected) != 0)
+            return error_input(error,
+                               "input %zu is '%s' in %s, but '%s' in %s; give both the "
+                               "same columns in the same order",
+                               i + 1, found, packing->request->source, expected,
+                               packing->targets.origin);
+    }
+    return 0;
+}
+
+static struct source *open_labels(const struct packing *packing, struct error *error)
+{
+    const char *path = packing->labels_path.text;
+
+    return source_open(path[0] ? path : packing->request->source, SOURCE_LABELS,
+                       &packing->labels_options, error);
+}
+
+static int survey(struct packing *packing, struct error *error)
+{
+    struct source *labels = open_labels(packing, error);
+
+    packing->total = labels ? targets_survey(&packing->targets, labels, error) : -1;
+    source_close(labels);
+    if (packing->total < 0)
+        return -1;
+
+    packing->labels = packing->labels_path.text[0] ? open_labels(packing, error) : packing->inputs;
+    packing->target = memory_allocate(1, targets_bytes(&packing->targets), error);
+    return packing->labels && packing->target ? 0 : -1;
+}
+
+/* Counts the samples that are left, so as to give both numbers. */
+static int refuse_counts(const struct packing *packing, int64_t samples, bool more,
+                         struct error *error)
+{
+    struct source_sample sample;
+    int result = more;
+
+    while (result > 0 && (result = source_next(packing->inputs, &sample, error)) > 0)
+        samples++;
+    if (result < 0)
+        return -1;
+
+    return error_input(error,
+                       "%s has %s sample%s, but %s has %s label%s; they must match one to "
+                       "one",
+                       packing->request->source, text_count(samples).text, text_plural(samples),
+                       packing->labels_path.text, text_count(packing->total).text,
+                       text_plural(packing->total));
+}
+
+/* Returns 1 if there was another sample, 0 at the end, or -1. */
+static int copy_sample(struct packing *packing, int64_t copied, struct error *error)
+{
+    struct source_sample sample;
+    const int found = source_next(packing->inputs, &sample, error);
+    struct source_sample labelled = sample;
+
+    if (found >= 0 && packing->labels != packing->inputs) {
+        const int found_label = source_next(packing->labels, &labelled, error);
+
+        if (found_label < 0)
+            return -1;
+        if (found_label != found)
+            return refuse_counts(packing, copied + found, found, error);
+    }
+    if (found <= 0)
+        return found;
+
+    if (targets_encode(&packing->targets, packing->labels, labelled.label, packing->target, error) <
+            0 ||
+        writer_add(packing->writer, &sample, packing->target, error) < 0)
+        return -1;
+    return 1;
+}
+
+static int copy_samples(struct packing *packing, struct error *error)
+{
+    const struct pack_request *request = packing->request;
+    int64_t copied = 0;
+    int result;
+
+    while ((result = copy_sample(packing, copied, error)) > 0) {
+        copied++;
+        if (request->progress)
+            request->progress(request->context, copied + packing->inputs->skipped, packing->total);
+    }
+    if (result == 0 && copied == 0)
+        return error_input(error, "%s holds no JPEG or PNG picture that can be read",
+                           request->source);
+    return result;
+}
+
+static void summarise(const struct packing *packing, struct pack_summary *summary)
+{
+    const struct source *inputs = packing->inputs;
+
+    summary->skipped = inputs->skipped;
+    summary->encoding = inputs->encoding;
+    summary->rank = inputs->rank;
+    memcpy(summary->extents, inputs->extents, sizeof summary->extents);
+    summary->target = packing->targets.kind;
+    summary->outputs = packing->targets.outputs;
+}
+
+int pack(const struct pack_request *request, struct pack_summary *summary, struct error *error)
+{
+    const struct source_type *type = source_recognise(request->source, error);
+    struct packing packing = {.request = request};
+    struct source_options options;
+    int result = -1;
+
+    if (!type || find_labels(&packing, type, error) < 0 ||
+        share_options(&packing, type, &options, error) < 0 ||
+        take_given_targets(&packing, error) < 0)
+        goto done;
+
+    packing.inputs =
+        source_open(request->source, packing.labels_path.text[0] ? SOURCE_INPUTS : SOURCE_BOTH,
+                    &options, error);
+    if (!packing.inputs || check_columns(&packing, error) < 0)
+        goto done;
+
+    packing.writer = writer_create(request->folder, request->shard_bytes, packing.inputs,
+                                   &packing.targets, error);
+    if (!packing.writer || survey(&packing, error) < 0 || copy_samples(&packing, error) < 0)
+        goto done;
+
+    summarise(&packing, summary);
+    result = writer_finish(packing.writer, &summary->written, error);
+
+done:
+    writer_destroy(packing.writer);
+    if (packing.labels != packing.inputs)
+        source_close(packing.labels);
+    source_close(packing.inputs);
+    free(packing.target);
+    names_clear(&packing.columns);
+    targets_clear(&packing.targets);
+    return result;
+}

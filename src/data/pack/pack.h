@@ -1,0 +1,33 @@
+/* Turns a source and its labels into a folder of shards. */
+#ifndef STINT_DATA_PACK_PACK_H
+#define STINT_DATA_PACK_PACK_H
+
+#include "data/pack/writer.h"
+
+struct pack_request {
+    const char *source;
+    const char *folder;
+    const char *labels;       /* NULL if the source has its own, or they lie beside it */
+    const char *classes_from; /* a packed set whose classes these samples share, or NULL */
+    const char *target_kind;  /* one of target_kind_names, or NULL to go by the labels */
+    size_t shard_bytes;
+    struct source_options options;
+
+    /* Called after each sample, if it is not NULL. Skipped files count as done. */
+    void (*progress)(void *context, int64_t done, int64_t total);
+    void *context;
+};
+
+struct pack_summary {
+    struct writer_summary written;
+    int64_t skipped;
+    enum input_encoding encoding;
+    int rank;
+    int extents[3];
+    enum target_kind target;
+    int outputs;
+};
+
+int pack(const struct pack_request *request, struct pack_summary *summary, struct error *error);
+
+#endif

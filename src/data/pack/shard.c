@@ -1,0 +1,274 @@
+#include "data/pack/shard.h"
+
+#include "base/h5.h"
+#include "base/memory.h"
+#include "data/pack/checksum.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+void shard_clear(struct shard *shard)
+{
+    free(shard->inputs.bytes);
+    free(shard->outputs.bytes);
+    free(shard->offsets.bytes);
+    names_clear(&shard->names);
+    *shard = (struct shard){.source = shard->source, .targets = shard->targets};
+}
+
+static int append(struct shard_buffer *buffer, const void *bytes, size_t size, struct error *error)
+{
+    if (memory_reserve(&buffer->bytes, &buffer->capacity, buffer->size + size, 1, error) < 0)
+        return -1;
+
+    memcpy(buffer->bytes + buffer->size, bytes, size);
+    buffer->size += size;
+    return 0;
+}
+
+static int append_offset(struct shard *shard, struct error *error)
+{
+    const int64_t offset = (int64_t)shard->inputs.size;
+
+    return append(&shard->offsets, &offset, sizeof offset, error);
+}
+
+static int add_picture(struct shard *shard, const struct source_sample *sample, struct error *error)
+{
+    const bool alike = shard->samples == 0 ||
+                       (sample->extents[0] == shard->height && sample->extents[1] == shard->width);
+
+    shard->height = alike ? sample->extents[0] : 0;
+    shard->width = alike ? sample->extents[1] : 0;
+    return append_offset(shard, error) < 0 ? -1 : names_add(&shard->names, sample->name, error);
+}
+
+int shard_add(struct shard *shard, const struct source_sample *sample, const void *target,
+              struct error *error)
+{
+    if (shard->source->encoding == INPUT_ENCODED && add_picture(shard, sample, error) < 0)
+        return -1;
+    if (append(&shard->inputs, sample->input, sample->size, error) < 0 ||
+        append(&shard->outputs, target, targets_bytes(shard->targets), error) < 0)
+        return -1;
+
+    shard->samples++;
+    return 0;
+}
+
+static int write_dataset(hid_t file, const char *name, hid_t type, int rank, const hsize_t *extents,
+                         const void *values, struct error *error)
+{
+    if (h5_write(file, name, type, rank, extents, values, error) < 0)
+        return -1;
+    return checksum_attach(file, name, error);
+}
+
+static hid_t string_type(void)
+{
+    const hid_t type = H5Tcopy(H5T_C_S1);
+
+    H5Tset_size(type, H5T_VARIABLE);
+    H5Tset_cset(type, H5T_CSET_UTF8);
+    return type;
+}
+
+static int write_names(hid_t file, const char *name, const struct name_list *names,
+                       struct error *error)
+{
+    const hsize_t count = names->count;
+    const hid_t type = string_type();
+    const int result = count ? write_dataset(file, name, type, 1, &count, names->items, error) : 0;
+
+    h5_close(type);
+    return result;
+}
+
+static int write_pictures(hid_t file, struct shard *shard, int64_t channels, struct error *error)
+{
+    const hsize_t bytes = shard->inputs.size;
+    const hsize_t offsets = shard->samples + 1;
+
+    if (shard->height > 0 && (h5_set_integer(file, "height", shard->height, error) < 0 ||
+                              h5_set_integer(file, "width", shard->width, error) < 0))
+        return -1;
+
+    if (append_offset(shard, error) < 0 || h5_set_integer(file, "channels", channels, error) < 0 ||
+        write_dataset(file, "encoded", H5T_NATIVE_UINT8, 1, &bytes, shard->inputs.bytes, error) < 0)
+        return -1;
+    return write_dataset(file, "offsets", H5T_NATIVE_INT64, 1, &offsets, shard->offsets.bytes,
+                         error);
+}
+
+static int write_inputs(hid_t file, const struct shard *shard, struct error *error)
+{
+    const struct source *source = shard->source;
+    const hid_t type = source->encoding == INPUT_BYTES ? H5T_NATIVE_UINT8 : H5T_NATIVE_FLOAT;
+    const hsize_t extents[] = {shard->samples, source->extents[0], source->extents[1],
+                               source->extents[2]};
+
+    return write_dataset(file, "x", type, source->rank + 1, extents, shard->inputs.bytes, error);
+}
+
+static int write_targets(hid_t file, const struct shard *shard, struct error *error)
+{
+    const struct targets *targets = shard->targets;
+    const hsize_t extents[] = {shard->samples, targets->outputs};
+
+    if (h5_set_text(file, "target", target_kind_names[targets->kind], error) < 0 ||
+        write_names(file, "class_names", &targets->names, error) < 0)
+        return -1;
+    if (targets->kind != TARGET_CLASS)
+        return write_dataset(file, "y", H5T_NATIVE_FLOAT, 2, extents, shard->outputs.bytes, error);
+    if (h5_set_integer(file, "classes", targets->outputs, error) < 0)
+        return -1;
+    return write_dataset(file, "y", H5T_NATIVE_INT64, 1, extents, shard->outputs.bytes, error);
+}
+
+static int fill(hid_t file, struct shard *shard, int64_t index, struct shard_totals totals,
+                struct error *error)
+{
+    if (h5_set_integer(file, "shard", index, error) < 0 ||
+        h5_set_integer(file, "shards", totals.shards, error) < 0 ||
+        write_targets(file, shard, error) < 0 ||
+        write_names(file, "columns", &shard->source->columns, error) < 0 ||
+        write_names(file, "names", &shard->names, error) < 0)
+        return -1;
+
+    if (shard->source->encoding == INPUT_ENCODED)
+        return write_pictures(file, shard, totals.channels, error);
+    return write_inputs(file, shard, error);
+}
+
+void *shard_build(struct shard *shard, int64_t index, struct shard_totals totals, size_t *size,
+                  struct error *error)
+{
+    h5_lock();
+    const hid_t file = h5_create(SHARD_FORMAT, SHARD_VERSION, error);
+    const bool filled = file >= 0 && fill(file, shard, index, totals, error) == 0;
+
+    /* Before the image is made, so that the samples are in memory twice at most. */
+    shard_clear(shard);
+    void *image = filled ? h5_image(file, size, error) : NULL;
+
+    h5_close(file);
+    h5_unlock();
+    return image;
+}
+
+static bool overwrite_integer(hid_t file, const char *name, int64_t value)
+{
+    if (H5Aexists(file, name) == 0)
+        return true;
+
+    const hid_t attribute = H5Aopen(file, name, H5P_DEFAULT);
+    const bool written = attribute >= 0 && H5Awrite(attribute, H5T_NATIVE_INT64, &value) >= 0;
+
+    h5_close(attribute);
+    return written;
+}
+
+static bool overwrite_totals(const char *path, struct shard_totals totals)
+{
+    const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
+
+    H5Pset_file_locking(access, false, true);
+    const hid_t file = H5Fopen(path, H5F_ACC_RDWR, access);
+    h5_close(access);
+    if (file < 0)
+        return false;
+
+    const bool written = overwrite_integer(file, "shards", totals.shards) &&
+                         overwrite_integer(file, "channels", totals.channels);
+    return H5Fclose(file) >= 0 && written;
+}
+
+int shard_write_totals(const char *path, struct shard_totals totals, struct error *error)
+{
+    h5_lock();
+    const bool written = overwrite_totals(path, totals);
+    h5_unlock();
+
+    const int descriptor = written ? open(path, O_WRONLY | O_CLOEXEC) : -1;
+    const int result = descriptor >= 0 && fsync(descriptor) == 0
+                           ? 0
+                           : error_failure(error, "cannot write %s: %m", path);
+    if (descriptor >= 0)
+        close(descriptor);
+    return result;
+}
+
+int shard_read_totals(const char *path, struct shard_totals *totals, struct error *error)
+{
+    h5_lock();
+    const hid_t file = h5_open_format(path, SHARD_FORMAT, SHARD_VERSION, error);
+    int result = file < 0 ? -1 : h5_get_integer(file, "shards", &totals->shards, error);
+
+    totals->channels = 0;
+    if (result == 0 && H5Aexists(file, "channels") > 0)
+        result = h5_get_integer(file, "channels", &totals->channels, error);
+    h5_close(file);
+    h5_unlock();
+    return result;
+}
+
+static int read_names(hid_t file, const char *name, struct name_list *names, struct error *error)
+{
+    const int64_t count = h5_exists(file, name) ? h5_count(file, name, error) : 0;
+
+    if (count <= 0)
+        return (int)count;
+
+    const hid_t type = string_type();
+    char **stored = memory_allocate(count, sizeof *stored, error);
+    int result = stored ? h5_read(file, name, type, count, stored, error) : -1;
+
+    for (int64_t i = 0; stored && i < count; i++) {
+        if (result == 0)
+            result = names_add(names, stored[i] ? stored[i] : "", error);
+        H5free_memory(stored[i]);
+    }
+    free(stored);
+    h5_close(type);
+    return result;
+}
+
+static int read_targets(hid_t file, const char *path, struct targets *targets, struct error *error)
+{
+    char *kind = h5_get_text(file, "target", error);
+    const hid_t dataset = H5Dopen2(file, "y", H5P_DEFAULT);
+    const hid_t space = H5Dget_space(dataset);
+    hsize_t extents[H5S_MAX_RANK] = {0};
+    bool known = kind && target_kind_from_name(kind, &targets->kind) &&
+                 H5Sget_simple_extent_dims(space, extents, NULL) > 0;
+    int64_t outputs = (int64_t)extents[1];
+
+    h5_close(space);
+    h5_close(dataset);
+    free(kind);
+
+    if (known && targets->kind == TARGET_CLASS)
+        known = h5_get_integer(file, "classes", &outputs, error) == 0;
+    if (!known || outputs < 1 || outputs > SOURCE_MOST_VALUES)
+        return error_input(error, "%s is damaged: it does not say what its targets are", path);
+
+    targets->kind_given = true;
+    targets->outputs = (int)outputs;
+    return read_names(file, "class_names", &targets->names, error);
+}
+
+int shard_read_meaning(const char *path, struct targets *targets, struct name_list *columns,
+                       struct error *error)
+{
+    h5_lock();
+    const hid_t file = h5_open_format(path, SHARD_FORMAT, SHARD_VERSION, error);
+    int result = file < 0 ? -1 : read_targets(file, path, targets, error);
+
+    if (result == 0)
+        result = read_names(file, "columns", columns, error);
+    h5_close(file);
+    h5_unlock();
+    return result;
+}

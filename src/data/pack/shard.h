@@ -1,0 +1,58 @@
+/* One shard on its way to a file: the samples gathered for it, and the HDF5 that they become. */
+#ifndef STINT_DATA_PACK_SHARD_H
+#define STINT_DATA_PACK_SHARD_H
+
+#include "data/pack/source.h"
+#include "data/pack/targets.h"
+
+#define SHARD_FORMAT "stint-shard"
+
+enum {
+    SHARD_VERSION = 1
+};
+
+/* What every shard says of the whole set, which only the last sample settles. */
+struct shard_totals {
+    int64_t shards;
+    int64_t channels; /* of encoded pictures: the most that any has */
+};
+
+struct shard_buffer {
+    uint8_t *bytes;
+    size_t size;
+    size_t capacity;
+};
+
+/* Starts as zeros but for the first two fields, which outlive it. */
+struct shard {
+    const struct source *source;
+    const struct targets *targets;
+    int64_t samples;
+    struct shard_buffer inputs;
+    struct shard_buffer outputs;
+    struct shard_buffer offsets;
+    struct name_list names;
+    int height; /* of every picture, or 0 */
+    int width;
+};
+
+/* Frees what it holds, and leaves it ready for the next shard's samples. */
+void shard_clear(struct shard *shard);
+
+/* `target` is as targets_encode() stores it. */
+int shard_add(struct shard *shard, const struct source_sample *sample, const void *target,
+              struct error *error);
+
+/* Returns the bytes of the file, which the caller frees, and clears the shard. */
+void *shard_build(struct shard *shard, int64_t index, struct shard_totals totals, size_t *size,
+                  struct error *error);
+
+/* Changes a file in place, durably, so it is only for one that is not yet part of a set. */
+int shard_write_totals(const char *path, struct shard_totals totals, struct error *error);
+int shard_read_totals(const char *path, struct shard_totals *totals, struct error *error);
+
+/* Decides all of `targets`, and fills `columns` if the shard names any. */
+int shard_read_meaning(const char *path, struct targets *targets, struct name_list *columns,
+                       struct error *error);
+
+#endif

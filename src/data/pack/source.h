@@ -1,0 +1,122 @@
+/* Users' files as a sequence of samples, in the files' order and in bounded memory: IDX, NumPy, CSV
+ * and TSV files, and folders of images. A source is recognised by its content. */
+#ifndef STINT_DATA_PACK_SOURCE_H
+#define STINT_DATA_PACK_SOURCE_H
+
+#include "base/file.h"
+#include "data/pack/names.h"
+
+enum {
+    SOURCE_MOST_VALUES = 1 << 25 /* in one sample of an array */
+};
+
+/* What the caller wants of each sample. */
+enum source_parts {
+    SOURCE_INPUTS = 1,
+    SOURCE_LABELS = 2,
+    SOURCE_BOTH = SOURCE_INPUTS | SOURCE_LABELS
+};
+
+/* A yes or no that is worked out from the file unless the user gave it. */
+enum source_choice {
+    CHOICE_OPEN,
+    CHOICE_YES,
+    CHOICE_NO
+};
+
+/* All zeros gives the defaults. An option that a source cannot honour is refused. */
+struct source_options {
+    struct name_list targets; /* a table's columns of labels, by name or number */
+    struct name_list dropped; /* and those to leave out */
+    enum source_choice header;
+    enum source_choice decimal_comma;
+    enum source_choice channels_first; /* of an array of images */
+    int short_side;                    /* that larger pictures shrink to, or 0 */
+    int quality;                       /* of a shrunk JPEG, or 0 */
+    int threads;                       /* that check pictures, or 0 for every processor */
+};
+
+enum input_encoding {
+    INPUT_BYTES,  /* uint8 */
+    INPUT_FLOATS, /* float32, all finite */
+    INPUT_ENCODED /* a JPEG or PNG file that decodes */
+};
+
+/* Either text or `label_width` finite numbers. */
+struct label {
+    const char *text;
+    const double *values;
+};
+
+/* Valid until the source's next sample. */
+struct source_sample {
+    const void *input;
+    size_t size; /* in bytes */
+    struct label label;
+    const char *name; /* a picture's path within the folder, else NULL */
+    int extents[3];   /* a picture's height, width and channels */
+};
+
+/* The caller reads the fields, and the source's type fills them. */
+struct source {
+    const struct source_type *type;
+    const struct source_options *options;
+    enum source_parts parts;
+    struct path path;
+    void *state;
+
+    enum input_encoding encoding;
+    int rank; /* of one input: 1 for a row, 3 for H,W,C, 0 if encoded */
+    int extents[3];
+    struct name_list columns; /* of a table with a header */
+
+    int label_width;
+    struct name_list label_names; /* of the columns of labels, in a table with a header */
+
+    int64_t position; /* of the latest sample: its line in a table, else its index */
+    int64_t skipped;  /* files so far that were no pictures; each is named in a warning */
+};
+
+enum source_feature {
+    FEATURE_COLUMNS = 1,
+    FEATURE_CHANNELS = 2,
+    FEATURE_PICTURES = 4
+};
+
+struct source_type {
+    const char *name; /* as in "an IDX file" */
+    const char *unit; /* what `position` counts */
+    enum source_feature feature;
+
+    /* Looks at a file's first bytes, which end with a NUL. */
+    bool (*recognise)(const char *start, size_t size);
+    int (*open)(struct source *source, struct error *error);
+    int (*next)(struct source *source, struct source_sample *sample, struct error *error);
+    void (*close)(struct source *source); /* also after a failed open */
+};
+
+extern const struct source_type idx_source;
+extern const struct source_type npy_source;
+extern const struct source_type table_source;
+extern const struct source_type folder_source;
+
+/* If the file is of no type, the error says what it is instead. */
+const struct source_type *source_recognise(const char *path, struct error *error);
+
+int source_check_options(const struct source_type *type, const char *path,
+                         const struct source_options *options, struct error *error);
+
+/* The options outlive the source. Without SOURCE_LABELS, every picture under a folder is a sample,
+ * at any depth. With SOURCE_LABELS alone, nothing is decoded, so files that would be skipped count
+ * too; and an array, or a table without `targets`, is all labels. */
+struct source *source_open(const char *path, enum source_parts parts,
+                           const struct source_options *options, struct error *error);
+void source_close(struct source *source);
+
+/* Returns 1 with a sample, 0 at the end, or -1. */
+int source_next(struct source *source, struct source_sample *sample, struct error *error);
+
+/* Begins the message with the file and a position in it. Returns -1. */
+int source_locate(const struct source *source, int64_t position, struct error *error);
+
+#endif

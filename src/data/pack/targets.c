@@ -1,0 +1,338 @@
+#include "data/pack/targets.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    /* Whole numbers are surely classes up to the first of these, and up to the second unless some
+     * are missing. Beyond it each class needs the third many samples. */
+    FEW_CLASSES = 20,
+    PLAUSIBLE_CLASSES = 256,
+    PLAUSIBLE_SAMPLES = 10
+};
+
+/* How far from 1 the probabilities of a row may add up, having been rounded for a text file. */
+static const double SUM_TOLERANCE = 0.01;
+
+const char *const target_kind_names[4] = {
+    [TARGET_CLASS] = "class",
+    [TARGET_SOFT] = "soft",
+    [TARGET_MULTI_LABEL] = "multi_label",
+    [TARGET_REAL] = "real",
+};
+
+struct survey {
+    int64_t count;
+    int64_t texts;
+    int64_t first_text_position;
+    char first_text[64];
+    bool fractional;
+    double least;
+    double most;
+    struct name_list distinct; /* single labels, until there are too many to be classes */
+    bool not_one_hot;
+    bool not_probabilities;
+};
+
+bool target_kind_from_name(const char *name, enum target_kind *kind)
+{
+    for (size_t i = 0; i < COUNT_OF(target_kind_names); i++) {
+        if (strcmp(name, target_kind_names[i]) == 0) {
+            *kind = (enum target_kind)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+void targets_clear(struct targets *targets)
+{
+    names_clear(&targets->names);
+}
+
+/* One spelling for 7, 7.0 and -0. */
+static const char *spell(struct label label, struct phrase *number)
+{
+    if (label.text)
+        return label.text;
+    *number = text_real(label.values[0] + 0.0);
+    return number->text;
+}
+
+/* The place of a row's only 1 among zeros, or -1. */
+static int find_hot(const double *values, int width)
+{
+    int hot = -1;
+
+    for (int i = 0; i < width; i++) {
+        if (values[i] != 0 && (values[i] != 1 || hot >= 0))
+            return -1;
+        if (values[i] == 1)
+            hot = i;
+    }
+    return hot;
+}
+
+static bool adds_up_to_one(const double *values, int width)
+{
+    double sum = 0;
+
+    for (int i = 0; i < width; i++)
+        sum += values[i];
+    return fabs(sum - 1) <= SUM_TOLERANCE;
+}
+
+static void note_numbers(struct survey *survey, const double *values, int width)
+{
+    for (int i = 0; i < width; i++) {
+        survey->fractional |= values[i] != floor(values[i]);
+        survey->least = fmin(survey->least, values[i]);
+        survey->most = fmax(survey->most, values[i]);
+    }
+    survey->not_one_hot |= find_hot(values, width) < 0;
+    survey->not_probabilities |= !adds_up_to_one(values, width);
+}
+
+static int check_class_name(const char *name, struct error *error)
+{
+    if (!name[0])
+        return error_input(error, "the label is missing; fill it in, or remove the sample");
+    if (strlen(name) > TARGETS_MOST_NAME_BYTES)
+        return error_input(error, "the label '%.40s...' is over the limit of %d bytes", name,
+                           TARGETS_MOST_NAME_BYTES);
+    if (!name_is_utf8(name))
+        return error_input(error, "the class name '%s' is not UTF-8; save it as that", name);
+    return 0;
+}
+
+static int note_label(struct survey *survey, const struct source *labels, struct label label,
+                      struct error *error)
+{
+    struct phrase number;
+
+    survey->count++;
+    if (!label.text) {
+        note_numbers(survey, label.values, labels->label_width);
+    } else if (survey->texts++ == 0) {
+        survey->first_text_position = labels->position;
+        snprintf(survey->first_text, sizeof survey->first_text, "%s", label.text);
+    }
+
+    if (labels->label_width > 1 || survey->distinct.count > TARGETS_MOST_CLASSES)
+        return 0;
+
+    const char *name = spell(label, &number);
+    if (names_find(&survey->distinct, name) >= 0)
+        return 0;
+    if (check_class_name(name, error) < 0)
+        return source_locate(labels, labels->position, error);
+    return names_add(&survey->distinct, name, error);
+}
+
+/* Prices and ages are whole numbers too. */
+static int check_whole_numbers(const struct survey *survey, const struct source *labels,
+                               struct error *error)
+{
+    const double span = survey->most - fmin(survey->least, 0) + 1;
+    const bool thin = (double)survey->count < PLAUSIBLE_SAMPLES * span;
+
+    if ((span > PLAUSIBLE_CLASSES && thin) || (survey->least < 0 && span > FEW_CLASSES))
+        return error_input(error,
+                           "%s: the labels are whole numbers from %.0f to %.0f, which may be "
+                           "classes or quantities; say which with --target-kind class or "
+                           "--target-kind real",
+                           labels->path.text, survey->least, survey->most);
+    if (span > FEW_CLASSES && (thin || (double)survey->distinct.count < span))
+        log_warning("%s: taking the whole numbers from %.0f to %.0f as classes; if they are "
+                    "quantities, pack with --target-kind real",
+                    labels->path.text, survey->least, survey->most);
+    return 0;
+}
+
+static int refuse_text(const struct survey *survey, const struct source *labels, const char *advice,
+                       struct error *error)
+{
+    error_describe(error, STINT_BAD_INPUT, "the label '%s' is not a number%s", survey->first_text,
+                   advice);
+    return source_locate(labels, survey->first_text_position, error);
+}
+
+static int guess_kind(struct targets *targets, const struct survey *survey,
+                      const struct source *labels, struct error *error)
+{
+    const bool within_one = survey->least >= 0 && survey->most <= 1;
+
+    if (labels->label_width > 1) {
+        targets->kind = !survey->not_one_hot                       ? TARGET_CLASS
+                        : within_one && !survey->fractional        ? TARGET_MULTI_LABEL
+                        : within_one && !survey->not_probabilities ? TARGET_SOFT
+                                                                   : TARGET_REAL;
+        return 0;
+    }
+
+    targets->kind = survey->fractional ? TARGET_REAL : TARGET_CLASS;
+    if (survey->texts > 0 && survey->texts < survey->count)
+        return refuse_text(survey, labels,
+                           ", though others are; correct it, or take them all as class names with "
+                           "--target-kind class",
+                           error);
+    if (survey->texts == 0 && !survey->fractional)
+        return check_whole_numbers(survey, labels, error);
+    return 0;
+}
+
+/* Whole numbers from 0 are their own classes, so that sets packed apart agree. */
+static int name_classes(struct targets *targets, struct survey *survey, const struct source *labels,
+                        struct error *error)
+{
+    const bool numbers = survey->texts == 0;
+
+    if (survey->distinct.count > TARGETS_MOST_CLASSES)
+        return error_input(error,
+                           "%s has over %s different labels, the limit on classes; are "
+                           "these the right labels?",
+                           labels->path.text, text_count(TARGETS_MOST_CLASSES).text);
+
+    if (numbers && !survey->fractional && survey->least >= 0 &&
+        survey->most < TARGETS_MOST_CLASSES) {
+        targets->outputs = (int)survey->most + 1;
+        return 0;
+    }
+
+    if (numbers)
+        names_sort_as_numbers(&survey->distinct);
+    else
+        names_sort(&survey->distinct);
+    targets->outputs = (int)survey->distinct.count;
+    return names_add_all(&targets->names, &survey->distinct, error);
+}
+
+/* Columns of labels are matched by place, so the two sets must have them in one order. */
+static int check_origin(const struct targets *targets, const struct source *labels,
+                        struct error *error)
+{
+    const struct name_list *names = &labels->label_names;
+
+    if (labels->label_width != targets->outputs)
+        return error_input(error, "%s has %d label%s for each sample, but %s has %d",
+                           labels->path.text, labels->label_width, text_plural(labels->label_width),
+                           targets->origin, targets->outputs);
+
+    for (size_t i = 0; i < MIN_OF(names->count, targets->names.count); i++) {
+        if (strcmp(names->items[i], targets->names.items[i]) != 0)
+            return error_input(error, "%s has the target '%s' where %s has '%s'", labels->path.text,
+                               names->items[i], targets->origin, targets->names.items[i]);
+    }
+    return 0;
+}
+
+static int decide(struct targets *targets, struct survey *survey, const struct source *labels,
+                  struct error *error)
+{
+    if (survey->count == 0)
+        return error_input(error, "%s holds no samples", labels->path.text);
+    if (!targets->kind_given && guess_kind(targets, survey, labels, error) < 0)
+        return -1;
+
+    if (targets->kind == TARGET_CLASS && labels->label_width == 1)
+        return targets->origin ? 0 : name_classes(targets, survey, labels, error);
+    if (survey->texts > 0)
+        return refuse_text(survey, labels, ", so the targets can only be classes", error);
+    if (targets->origin)
+        return check_origin(targets, labels, error);
+
+    targets->outputs = labels->label_width;
+    return names_add_all(&targets->names, &labels->label_names, error);
+}
+
+int64_t targets_survey(struct targets *targets, struct source *labels, struct error *error)
+{
+    struct survey survey = {.least = INFINITY, .most = -INFINITY};
+    struct source_sample sample;
+    int result;
+
+    do {
+        result = source_next(labels, &sample, error);
+        if (result > 0 && note_label(&survey, labels, sample.label, error) < 0)
+            result = -1;
+    } while (result > 0);
+
+    if (result == 0)
+        result = decide(targets, &survey, labels, error);
+    names_clear(&survey.distinct);
+    return result < 0 ? -1 : survey.count;
+}
+
+size_t targets_bytes(const struct targets *targets)
+{
+    return targets->kind == TARGET_CLASS ? sizeof(int64_t) : targets->outputs * sizeof(float);
+}
+
+static int64_t find_class(struct targets *targets, struct label label, struct error *error)
+{
+    struct phrase number;
+    const char *name = spell(label, &number);
+    int64_t class = -1;
+
+    if (targets->names.count > 0)
+        class = names_find(&targets->names, name);
+    else if (!text_to_integer(name, &class))
+        class = -1;
+    if (class >= 0 && class < targets->outputs)
+        return class;
+
+    if (!targets->origin)
+        return error_input(error, "the file changed while it was being packed");
+
+    error_describe(error, STINT_BAD_INPUT, "the class '%s' is not among those of %s, which are ",
+                   name, targets->origin);
+    if (targets->names.count > 0)
+        names_append_to_error(&targets->names, error);
+    else
+        error_append(error, "0 to %d", targets->outputs - 1);
+    error_append(error, "; rename it, or remove its samples");
+    return -1;
+}
+
+static int encode_class(struct targets *targets, int width, struct label label, int64_t *stored,
+                        struct error *error)
+{
+    *stored = width == 1 ? find_class(targets, label, error) : find_hot(label.values, width);
+    if (*stored < 0 && width > 1)
+        return error_input(error, "as a class, a row of labels must be one 1 among zeros; choose "
+                                  "another --target-kind");
+    return *stored < 0 ? -1 : 0;
+}
+
+static int encode_values(const struct targets *targets, int width, const double *values,
+                         float *stored, struct error *error)
+{
+    if (!values || width != targets->outputs)
+        return error_input(error, "the file changed while it was being packed");
+
+    for (int i = 0; i < width; i++) {
+        if (targets->kind != TARGET_REAL && (values[i] < 0 || values[i] > 1))
+            return error_input(error, "the label %g is not from 0 to 1, as %s targets must be",
+                               values[i], target_kind_names[targets->kind]);
+        stored[i] = (float)values[i];
+    }
+    if (targets->kind == TARGET_SOFT && !adds_up_to_one(values, width))
+        return error_input(error, "the labels do not add up to 1, as soft targets must");
+    return 0;
+}
+
+int targets_encode(struct targets *targets, const struct source *labels, struct label label,
+                   void *stored, struct error *error)
+{
+    const int width = labels->label_width;
+    const int result = targets->kind == TARGET_CLASS
+                           ? encode_class(targets, width, label, stored, error)
+                           : encode_values(targets, width, label.values, stored, error);
+
+    return result < 0 ? source_locate(labels, labels->position, error) : 0;
+}

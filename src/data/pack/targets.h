@@ -1,0 +1,38 @@
+/* What a source's labels mean, which takes a look at all of them, and how each is stored. */
+#ifndef STINT_DATA_PACK_TARGETS_H
+#define STINT_DATA_PACK_TARGETS_H
+
+#include "data/pack/source.h"
+#include "model/form.h"
+
+enum {
+    TARGETS_MOST_CLASSES = 100000,
+    TARGETS_MOST_NAME_BYTES = 1000
+};
+
+/* Starts as zeros. The caller may decide the kind, or everything, before the survey. */
+struct targets {
+    bool kind_given;
+    enum target_kind kind;
+    int outputs;            /* classes, labels or values */
+    struct name_list names; /* of the outputs; if there are none, a class is its own number */
+    const char *origin;     /* the set that all of the above came from, or NULL */
+};
+
+/* The words for the kinds, in files and on the command line. */
+extern const char *const target_kind_names[4];
+bool target_kind_from_name(const char *name, enum target_kind *kind);
+
+void targets_clear(struct targets *targets);
+
+/* Reads the labels to their end, and decides what is not yet decided. Returns their count or -1. */
+int64_t targets_survey(struct targets *targets, struct source *labels, struct error *error);
+
+/* Of one stored target: an int64 for a class, else `outputs` floats. */
+size_t targets_bytes(const struct targets *targets);
+
+/* Stores the label that `labels` has just given. */
+int targets_encode(struct targets *targets, const struct source *labels, struct label label,
+                   void *stored, struct error *error);
+
+#endif

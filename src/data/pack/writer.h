@@ -1,0 +1,36 @@
+/* Writes a set of shards into a folder, so that no kill leaves anything that passes for a data set.
+ *
+ * Shards get their names only when all are on disk, and the first gets its name last. While it has
+ * not, the folder holds leftovers, which the next writer removes. Nothing else is ever removed: if
+ * the folder holds a finished set, the new shards are only compared with it. */
+#ifndef STINT_DATA_PACK_WRITER_H
+#define STINT_DATA_PACK_WRITER_H
+
+#include "data/pack/shard.h"
+
+struct writer_summary {
+    int64_t samples;
+    int64_t bytes;
+    struct shard_totals totals;
+    bool existed; /* the folder held these very shards already */
+};
+
+struct writer;
+
+int writer_shard_path(struct path *path, const char *folder, int64_t index, struct error *error);
+
+/* A shard holds at most `shard_bytes` of samples, or one sample. The other arguments outlive the
+ * writer. */
+struct writer *writer_create(const char *folder, size_t shard_bytes, const struct source *source,
+                             const struct targets *targets, struct error *error);
+
+/* Unless the writer has finished, this removes what it wrote. */
+void writer_destroy(struct writer *writer);
+
+int writer_add(struct writer *writer, const struct source_sample *sample, const void *target,
+               struct error *error);
+
+/* Needs at least one sample. */
+int writer_finish(struct writer *writer, struct writer_summary *summary, struct error *error);
+
+#endif
