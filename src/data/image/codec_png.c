@@ -1,0 +1,207 @@
+/* PNG, through libpng. */
+#include "data/image/codec.h"
+
+#include <png.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    DEFLATE_MOST_RATIO = 1032
+};
+
+struct reader {
+    png_structp png;
+    png_infop info;
+    struct image_file unread;
+    struct error *error;
+    bool out_of_memory;
+};
+
+static int out_of_memory(struct error *error)
+{
+    return error_failure(error, "out of memory for a PNG picture");
+}
+
+static void on_error(png_structp png, const char *reason)
+{
+    struct reader *reader = png_get_error_ptr(png);
+
+    if (reader->out_of_memory)
+        out_of_memory(reader->error);
+    else
+        codec_damaged(reader->error, "PNG", reason);
+    png_longjmp(png, 1);
+}
+
+/* Warnings are about chunks that hold no pixels. */
+static void on_warning(png_structp png, const char *reason)
+{
+    (void)png;
+    (void)reason;
+}
+
+/* Notes a failure, which libpng would report just as it does a fault in the file. */
+static void *on_allocate(png_structp png, png_alloc_size_t size)
+{
+    struct reader *reader = png_get_mem_ptr(png);
+    void *memory = malloc(size);
+
+    reader->out_of_memory |= !memory;
+    return memory;
+}
+
+static void on_read(png_structp png, png_bytep bytes, size_t size)
+{
+    struct reader *reader = png_get_io_ptr(png);
+
+    if (size > reader->unread.size) {
+        codec_cut_short(reader->error, "PNG");
+        png_longjmp(png, 1);
+    }
+    memcpy(bytes, reader->unread.bytes, size);
+    reader->unread.bytes += size;
+    reader->unread.size -= size;
+}
+
+static int reader_create(struct reader *reader, struct image_file file, struct error *error)
+{
+    *reader = (struct reader){.unread = file, .error = error};
+    reader->png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, reader, on_error, on_warning,
+                                           reader, on_allocate, NULL);
+    reader->info = png_create_info_struct(reader->png);
+    return reader->info ? 0 : out_of_memory(error);
+}
+
+static void reader_start(struct reader *reader)
+{
+    png_set_read_fn(reader->png, reader, on_read);
+    png_set_user_limits(reader->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+
+    /* Texts and colour profiles are passed over, not inflated. */
+    png_set_keep_unknown_chunks(reader->png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
+    png_set_keep_unknown_chunks(reader->png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf",
+                                1);
+    png_read_info(reader->png, reader->info);
+}
+
+static int read_header(struct reader *reader, struct codec_header *header)
+{
+    png_structp png = reader->png;
+    png_infop info = reader->info;
+    png_uint_32 exif_size;
+    png_bytep exif;
+
+    if (setjmp(png_jmpbuf(png)))
+        return -1;
+
+    reader_start(reader);
+    *header = (struct codec_header){
+        .height = (int)png_get_image_height(png, info),
+        .width = (int)png_get_image_width(png, info),
+        .channels = png_get_color_type(png, info) & PNG_COLOR_MASK_COLOR ? 3 : 1,
+    };
+    if (codec_check_size(header->height, header->width, reader->error) < 0)
+        return -1;
+
+    /* So that a header alone reserves no memory. */
+    if (reader->unread.size <
+        png_get_rowbytes(png, info) * (size_t)header->height / DEFLATE_MOST_RATIO)
+        return codec_cut_short(reader->error, "PNG");
+
+    if (!png_get_eXIf_1(png, info, &exif_size, &exif))
+        return 0;
+    return codec_read_orientation(exif, exif_size, &header->orientation, reader->error);
+}
+
+static int describe(struct image_file file, struct codec_header *header, struct error *error)
+{
+    struct reader reader;
+    const int result = reader_create(&reader, file, error) < 0 ? -1 : read_header(&reader, header);
+
+    png_destroy_read_struct(&reader.png, &reader.info, NULL);
+    return result;
+}
+
+/* An interlaced picture comes in several passes, each of which fills in more of every row. */
+static void read_rows(struct reader *reader, const struct codec_request *request, int passes,
+                      uint8_t *first, size_t stride)
+{
+    const int height = (int)png_get_image_height(reader->png, reader->info);
+    const int bottom = request->top + request->height;
+
+    for (int pass = 1; pass <= passes; pass++) {
+        const int end = pass < passes ? height : bottom;
+
+        for (int row = 0; row < end; row++) {
+            const bool wanted = row >= request->top && row < bottom;
+
+            png_read_row(reader->png, wanted ? first + (size_t)(row - request->top) * stride : NULL,
+                         NULL);
+        }
+    }
+    if (bottom == height)
+        png_read_end(reader->png, NULL);
+}
+
+static int read_box(struct reader *reader, const struct codec_request *request,
+                    struct byte_buffer *buffer, struct codec_pixels *pixels)
+{
+    png_structp png = reader->png;
+
+    if (setjmp(png_jmpbuf(png)))
+        return -1;
+
+    reader_start(reader);
+    png_set_expand(png);
+    png_set_strip_16(png);
+    png_set_strip_alpha(png);
+    if (request->colour)
+        png_set_gray_to_rgb(png);
+    const int passes = png_set_interlace_handling(png);
+    png_read_update_info(png, reader->info);
+
+    pixels->channels = png_get_channels(png, reader->info);
+    pixels->stride = png_get_rowbytes(png, reader->info);
+    if (byte_buffer_reserve(buffer, (size_t)request->height * pixels->stride, reader->error) < 0)
+        return -1;
+    pixels->first = buffer->bytes + request->left * pixels->channels;
+
+    read_rows(reader, request, passes, buffer->bytes, pixels->stride);
+    return 0;
+}
+
+static int decode(struct image_file file, const struct codec_request *request,
+                  struct byte_buffer *buffer, struct codec_pixels *pixels, struct error *error)
+{
+    struct reader reader;
+    const int result =
+        reader_create(&reader, file, error) < 0 ? -1 : read_box(&reader, request, buffer, pixels);
+
+    png_destroy_read_struct(&reader.png, &reader.info, NULL);
+    return result;
+}
+
+static int encode(const struct image *image, int quality, struct byte_buffer *buffer, size_t *size,
+                  struct error *error)
+{
+    png_image png = {.version = PNG_IMAGE_VERSION,
+                     .height = (png_uint_32)image->height,
+                     .width = (png_uint_32)image->width,
+                     .format = image->channels == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB};
+
+    (void)quality;
+    *size = PNG_IMAGE_PNG_SIZE_MAX(png);
+    if (byte_buffer_reserve(buffer, *size, error) < 0)
+        return -1;
+    if (!png_image_write_to_memory(&png, buffer->bytes, size, 0, image->pixels, 0, NULL))
+        return error_failure(error, "cannot encode a PNG picture: %s", png.message);
+    return 0;
+}
+
+const struct codec codec_png = {
+    .signature = "\x89PNG\r\n\x1a\n",
+    .most_reduction = 1,
+    .describe = describe,
+    .decode = decode,
+    .encode = encode,
+};

@@ -1,0 +1,21 @@
+/* A file of any format, with its header read and within the limits. */
+#ifndef STINT_DATA_IMAGE_PICTURE_H
+#define STINT_DATA_IMAGE_PICTURE_H
+
+#include "data/image/codec.h"
+
+/* It owns nothing. */
+struct picture {
+    struct image_file file;
+    const struct codec *codec;
+    struct codec_header stored;
+    struct image_facts facts;
+};
+
+int picture_open(struct picture *picture, struct image_file file, struct error *error);
+
+/* Decodes a box into `buffer`, with 3 channels if the request is for colour and otherwise 1. */
+int picture_decode(const struct picture *picture, const struct codec_request *request,
+                   struct byte_buffer *buffer, struct codec_pixels *pixels, struct error *error);
+
+#endif

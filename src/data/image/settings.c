@@ -1,0 +1,255 @@
+#include "data/image/settings.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    PHOTOGRAPH_SIZE = 224,
+    LARGEST_KEPT_SIZE = 256, /* encoded pictures of one size up to this keep it */
+    MOST_SIZE = 8192
+};
+
+const struct config_key augment_keys[] = {
+    {.name = "augment.size",
+     .type = CONFIG_INTEGERS,
+     .traits = CONFIG_AUTO,
+     .fallback = "auto",
+     .least = 1,
+     .most = MOST_SIZE,
+     .aliases = "image_size img_size input_size crop_size resolution",
+     .help = "The size that the model sees: one side, or [height, width]. auto keeps the stored "
+             "size, but is 224 for JPEG and PNG pictures that differ in size or are above 256."},
+    {.name = "augment.crop",
+     .type = CONFIG_CHOICE,
+     .fallback = "center",
+     .choices = CONFIG_CHOICES(crops),
+     .aliases = "random_crop random_resized_crop center_crop",
+     .help = "How a training picture gets that size. After a random crop, validation takes the "
+             "centre."},
+    {.name = "augment.resize",
+     .type = CONFIG_INTEGER,
+     .traits = CONFIG_AUTO,
+     .fallback = "auto",
+     .least = 1,
+     .most = MOST_SIZE,
+     .only_with = "augment.crop=center|random_resized|padded",
+     .aliases = "resize_size val_resize_size crop_pct",
+     .help = "The short side before a centre or padded crop. auto just covers the size; with "
+             "random_resized it covers 256/224 of the size, unless that is the stored size."},
+    {.name = "augment.interpolation",
+     .type = CONFIG_CHOICE,
+     .fallback = "bilinear",
+     .choices = CONFIG_CHOICES(interpolations),
+     .help = "The filter for resizing, which is always antialiased."},
+    {.name = "augment.scale",
+     .type = CONFIG_REALS,
+     .fallback = "[0.08, 1]",
+     .most = 1,
+     .only_with = "augment.crop=random_resized",
+     .help = "The least and the most of a picture's area that a random crop covers."},
+    {.name = "augment.ratio",
+     .type = CONFIG_REALS,
+     .fallback = "[0.75, 1.3333333333333333]",
+     .least = 0.001,
+     .most = 1000,
+     .only_with = "augment.crop=random_resized",
+     .help = "The least and the most of a random crop's width over its height."},
+    {.name = "augment.padding",
+     .type = CONFIG_INTEGER,
+     .fallback = "4",
+     .most = MOST_SIZE,
+     .only_with = "augment.crop=padded",
+     .aliases = "pad",
+     .help = "Pixels of zeros around the picture, before it is cropped at a random place."},
+    {.name = "augment.flip",
+     .type = CONFIG_FLAG,
+     .fallback = "false",
+     .aliases = "hflip horizontal_flip mirror fliplr",
+     .help = "Mirror half of the training pictures, left to right."},
+    {.name = "augment.vertical_flip",
+     .type = CONFIG_FLAG,
+     .fallback = "false",
+     .aliases = "vflip flipud",
+     .help = "Mirror half of the training pictures, top to bottom."},
+    {.name = "augment.brightness",
+     .type = CONFIG_REAL,
+     .fallback = "0",
+     .most = 10,
+     .aliases = "color_jitter colour_jitter jitter",
+     .help = "Scale brightness by a random factor within this distance of 1."},
+    {.name = "augment.contrast",
+     .type = CONFIG_REAL,
+     .fallback = "0",
+     .most = 10,
+     .help = "Scale contrast by a random factor within this distance of 1."},
+    {.name = "augment.saturation",
+     .type = CONFIG_REAL,
+     .fallback = "0",
+     .most = 10,
+     .help = "Scale saturation by a random factor within this distance of 1."},
+    {.name = "augment.hue",
+     .type = CONFIG_REAL,
+     .fallback = "0",
+     .most = 0.5,
+     .help = "Turn the hue either way by up to this share of the colour circle."},
+    {.name = "augment.erase",
+     .type = CONFIG_REAL,
+     .fallback = "0",
+     .most = 1,
+     .aliases = "random_erase random_erasing reprob cutout",
+     .help = "The probability that a random box is filled with the mean."},
+    {.name = "augment.erase_scale",
+     .type = CONFIG_REALS,
+     .fallback = "[0.02, 0.33]",
+     .most = 1,
+     .help = "The least and the most of the area that is erased."},
+    {.name = "augment.erase_ratio",
+     .type = CONFIG_REALS,
+     .fallback = "[0.3, 3.3]",
+     .least = 0.001,
+     .most = 1000,
+     .help = "The least and the most of the erased box's height over its width."},
+    {.name = "augment.mixup",
+     .type = CONFIG_REAL,
+     .fallback = "0",
+     .most = 1000,
+     .aliases = "mixup_alpha",
+     .help = "Mixup's alpha, or 0 for none."},
+    {.name = "augment.cutmix",
+     .type = CONFIG_REAL,
+     .fallback = "0",
+     .most = 1000,
+     .aliases = "cutmix_alpha",
+     .help = "CutMix's alpha, or 0 for none. With mixup too, each takes half of the batches."},
+    {.name = "augment.mix_probability",
+     .type = CONFIG_REAL,
+     .fallback = "1",
+     .most = 1,
+     .aliases = "mixup_prob",
+     .help = "The share of batches that mixup or CutMix applies to."},
+    {0},
+};
+
+static const char *const jitter_keys[JITTER_COUNT] = {
+    [JITTER_BRIGHTNESS] = "augment.brightness",
+    [JITTER_CONTRAST] = "augment.contrast",
+    [JITTER_SATURATION] = "augment.saturation",
+    [JITTER_HUE] = "augment.hue",
+};
+
+static int read_range(const struct config *config, const char *name, struct range *range,
+                      struct error *error)
+{
+    const double *items;
+
+    if (!config_has(config, name))
+        return 0;
+    if (config_list(config, name, &items) != 2 || items[0] > items[1])
+        return error_input(error, "%s is %s, but must be two numbers: [least, most]", name,
+                           config_text(config, name));
+
+    *range = (struct range){items[0], items[1]};
+    return 0;
+}
+
+static int read_size(struct augment *augment, const struct config *config, struct error *error)
+{
+    const struct sample_form *stored = &augment->stored;
+    struct sample_form *form = &augment->form;
+    const double *sides;
+    const size_t count = config_list(config, "augment.size", &sides);
+
+    if (config_has(config, "augment.size") && count != 1 && count != 2)
+        return error_input(error, "augment.size is %s, but must be one side or [height, width]",
+                           config_text(config, "augment.size"));
+
+    if (count > 0) {
+        form->height = (int)sides[0];
+        form->width = (int)sides[count - 1];
+    } else if (augment->encoded &&
+               (stored->height == 0 || MAX_OF(stored->height, stored->width) > LARGEST_KEPT_SIZE)) {
+        form->height = PHOTOGRAPH_SIZE;
+        form->width = PHOTOGRAPH_SIZE;
+    }
+
+    const bool is_kept = form->height == stored->height && form->width == stored->width;
+    const double margin = is_kept ? 1 : augment->crop->margin;
+    const int resize = (int)config_integer(config, "augment.resize");
+
+    augment->resized_height = resize > 0 ? resize : (int)lrint(form->height * margin);
+    augment->resized_width = resize > 0 ? resize : (int)lrint(form->width * margin);
+    return 0;
+}
+
+static int read_settings(struct augment *augment, const struct config *config, struct error *error)
+{
+    augment->crop = &crops[config_choice(config, "augment.crop")];
+    augment->interpolation = &interpolations[config_choice(config, "augment.interpolation")];
+    augment->padding = (int)config_integer(config, "augment.padding");
+    augment->flip = config_flag(config, "augment.flip");
+    augment->vertical_flip = config_flag(config, "augment.vertical_flip");
+
+    for (int kind = 0; kind < JITTER_COUNT; kind++)
+        augment->jitter[kind] = config_real(config, jitter_keys[kind]);
+    augment->erase = config_real(config, "augment.erase");
+
+    augment->mixup = config_real(config, "augment.mixup");
+    augment->cutmix = config_real(config, "augment.cutmix");
+    augment->mix_probability = config_real(config, "augment.mix_probability");
+    if (augment_mixes(augment) && augment->form.target == TARGET_CLASS)
+        augment->form.target = TARGET_SOFT;
+
+    if (read_range(config, "augment.scale", &augment->crop_box.scale, error) < 0 ||
+        read_range(config, "augment.ratio", &augment->crop_box.ratio, error) < 0 ||
+        read_range(config, "augment.erase_scale", &augment->erase_box.scale, error) < 0 ||
+        read_range(config, "augment.erase_ratio", &augment->erase_box.ratio, error) < 0)
+        return -1;
+    return read_size(augment, config, error);
+}
+
+/* Refuses what was asked for but could not take effect. */
+static int check_suits_data(const struct augment *augment, struct error *error)
+{
+    const struct sample_form *stored = &augment->stored;
+    const bool is_table = !augment->encoded && stored->height == 1 && stored->width == 1;
+
+    if (is_table && (augment_changes_samples(augment, true) || augment->cutmix > 0))
+        return error_input(error,
+                           "the samples are rows of a table, so of the keys under augment "
+                           "only mixup applies; if they are flattened pictures, give their shape");
+
+    for (int kind = JITTER_SATURATION; kind <= JITTER_HUE; kind++) {
+        if (augment->jitter[kind] > 0 && stored->channels != 3)
+            return error_input(error,
+                               "%s needs pictures of 3 channels, but these have %d; set it to 0",
+                               jitter_keys[kind], stored->channels);
+    }
+    return 0;
+}
+
+struct augment *augment_create(const struct config *config, uint64_t seed,
+                               const struct sample_form *stored, bool encoded, struct error *error)
+{
+    struct augment *augment = memory_allocate(1, sizeof *augment, error);
+
+    if (!augment)
+        return NULL;
+
+    *augment =
+        (struct augment){.seed = seed, .encoded = encoded, .stored = *stored, .form = *stored};
+    if (read_settings(augment, config, error) < 0 || check_suits_data(augment, error) < 0) {
+        augment_destroy(augment);
+        return NULL;
+    }
+    return augment;
+}
+
+void augment_destroy(struct augment *augment)
+{
+    free(augment);
+}
+
+const struct sample_form *augment_form(const struct augment *augment)
+{
+    return &augment->form;
+}
