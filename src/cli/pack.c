@@ -30,6 +30,7 @@ enum {
     OPTION_SHARD_SIZE,
     OPTION_DROP,
     OPTION_HEADER,
+    OPTION_LABELS_HEADER,
     OPTION_DECIMAL,
     OPTION_CHANNELS,
     OPTION_RESIZE,
@@ -46,6 +47,7 @@ static const struct option pack_options[] = {
     {"shard-size", required_argument, NULL, OPTION_SHARD_SIZE},
     {"drop", required_argument, NULL, OPTION_DROP},
     {"header", required_argument, NULL, OPTION_HEADER},
+    {"labels-header", required_argument, NULL, OPTION_LABELS_HEADER},
     {"decimal", required_argument, NULL, OPTION_DECIMAL},
     {"channels", required_argument, NULL, OPTION_CHANNELS},
     {"resize", required_argument, NULL, OPTION_RESIZE},
@@ -138,6 +140,8 @@ static int take_option(int option, struct pack_request *request, struct error *e
         return names_add(&options->dropped, optarg, error);
     case OPTION_HEADER:
         return parse_choice("--header", "yes", "no", &options->header, error);
+    case OPTION_LABELS_HEADER:
+        return parse_choice("--labels-header", "yes", "no", &request->labels_header, error);
     case OPTION_DECIMAL:
         return parse_choice("--decimal", "comma", "point", &options->decimal_comma, error);
     case OPTION_CHANNELS:
@@ -234,21 +238,22 @@ const struct command pack_command = {
     .details =
         "SOURCE is a folder with a folder of JPEG and PNG files for each class, or an IDX, .npy,\n"
         "CSV or TSV file, plain or gzipped.\n\n"
-        "  -o, --output DIR      a new or empty folder for the shards\n"
-        "  --labels FILE         a label for each sample, in an IDX, .npy or text file\n"
-        "  --target-kind KIND    class, real, multi_label or soft (default: as the labels look)\n"
-        "  --classes-from DIR    number the classes as this packed training set does\n"
-        "  --shard-size MB       the most that one shard holds (default: 64)\n\n"
-        "Tables. A COLUMN is a name or a number from 1; separate several with commas.\n"
-        "  --target COLUMN       the column of labels, in SOURCE or else in the file of labels\n"
-        "  --drop COLUMN         leave a column out\n"
-        "  --header yes|no       whether the first row names the columns\n"
-        "  --decimal comma|point what numbers such as 1,234 mean\n\n"
+        "  -o, --output DIR        a new or empty folder for the shards\n"
+        "  --labels FILE           a label for each sample, in an IDX, .npy or text file\n"
+        "  --target-kind KIND      class, real, multi_label or soft (default: as the labels look)\n"
+        "  --classes-from DIR      number the classes as this packed training set does\n"
+        "  --shard-size MB         the most that one shard holds (default: 64)\n\n"
+        "Tables. A COLUMN is a name, a number from 1 or a range; separate several with commas.\n"
+        "  --target COLUMN         the column of labels, in SOURCE or else in the file of labels\n"
+        "  --drop COLUMN           leave a column out\n"
+        "  --header yes|no         whether the first row names the columns\n"
+        "  --labels-header yes|no  the same for the file of labels\n"
+        "  --decimal comma|point   what numbers such as 1,234 mean\n\n"
         "Arrays of images:\n"
-        "  --channels first|last N,C,H,W or N,H,W,C, where the shape does not tell\n\n"
+        "  --channels first|last   N,C,H,W or N,H,W,C, where the shape does not tell\n\n"
         "Folders of images:\n"
-        "  --resize PIXELS       shrink larger pictures to this short side\n"
-        "  --quality N           of a JPEG that was shrunk, from 1 to 100 (default: 90)\n"
-        "  --threads N           that check and shrink pictures (default: every processor)\n",
+        "  --resize PIXELS         shrink larger pictures to this short side\n"
+        "  --quality N             of a JPEG that was shrunk, from 1 to 100 (default: 90)\n"
+        "  --threads N             that check and shrink pictures (default: every processor)\n",
     .run = run,
 };

@@ -69,33 +69,39 @@ static int find_labels(struct packing *packing, const struct source_type *type, 
     return 0;
 }
 
-/* With a file of labels, --target is about that file, and the other options about the source. */
+/* With a file of labels, --target is about that file, --decimal about whichever are tables, and the
+ * other options about the source. */
 static int share_options(struct packing *packing, const struct source_type *type,
                          struct source_options *inputs, struct error *error)
 {
-    const char *labels = packing->labels_path.text;
+    const struct pack_request *request = packing->request;
+    const char *path = packing->labels_path.text;
+    const struct source_type *labels_type = path[0] ? source_recognise(path, error) : type;
+    struct source_options *labels = &packing->labels_options;
 
-    *inputs = packing->request->options;
-    packing->labels_options = *inputs;
+    if (!labels_type)
+        return -1;
 
-    if (labels[0]) {
-        const struct source_type *labels_type = source_recognise(labels, error);
+    const bool labels_table = path[0] && labels_type->feature == FEATURE_COLUMNS;
+    if (request->labels_header != CHOICE_OPEN && !labels_table)
+        return error_input(error, "--labels-header needs a text file as --labels; leave it out");
 
-        packing->labels_options = (struct source_options){.targets = inputs->targets};
+    *inputs = request->options;
+    *labels = request->options;
+    if (path[0]) {
+        *labels =
+            (struct source_options){.targets = inputs->targets, .header = request->labels_header};
         inputs->targets = (struct name_list){0};
-        if (!labels_type ||
-            source_check_options(labels_type, labels, &packing->labels_options, error) < 0)
-            return -1;
-
-        /* These two serve whichever of the files are tables. */
-        packing->labels_options.decimal_comma = inputs->decimal_comma;
-        if (labels_type->feature == FEATURE_COLUMNS && type->feature != FEATURE_COLUMNS) {
-            packing->labels_options.header = inputs->header;
-            inputs->header = CHOICE_OPEN;
-            inputs->decimal_comma = CHOICE_OPEN;
-        }
     }
-    return source_check_options(type, packing->request->source, inputs, error);
+    if (labels_table) {
+        labels->decimal_comma = inputs->decimal_comma;
+        if (type->feature != FEATURE_COLUMNS)
+            inputs->decimal_comma = CHOICE_OPEN;
+    }
+
+    if (source_check_options(type, request->source, inputs, error) < 0)
+        return -1;
+    return source_check_options(labels_type, path, labels, error);
 }
 
 static int adopt_classes(struct packing *packing, struct error *error)
@@ -196,12 +202,16 @@ static int refuse_counts(const struct packing *packing, int64_t samples, bool mo
     if (result < 0)
         return -1;
 
-    return error_input(error,
-                       "%s has %s sample%s, but %s has %s label%s; they must match one to "
-                       "one",
-                       packing->request->source, text_count(samples).text, text_plural(samples),
-                       packing->labels_path.text, text_count(packing->total).text,
-                       text_plural(packing->total));
+    error_describe(error, STINT_BAD_INPUT,
+                   "%s has %s sample%s, but %s has %s label%s; they must match one to one",
+                   packing->request->source, text_count(samples).text, text_plural(samples),
+                   packing->labels_path.text, text_count(packing->total).text,
+                   text_plural(packing->total));
+    if (packing->labels->type->feature == FEATURE_COLUMNS && llabs(samples - packing->total) == 1)
+        error_append(error, ". If the labels' first row is %s, add --labels-header %s",
+                     samples < packing->total ? "a header" : "a label",
+                     samples < packing->total ? "yes" : "no");
+    return -1;
 }
 
 /* Returns 1 if there was another sample, 0 at the end, or -1. */

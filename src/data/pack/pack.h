@@ -10,6 +10,7 @@ struct pack_request {
     const char *labels;       /* NULL if the source has its own, or they lie beside it */
     const char *classes_from; /* a packed set whose classes these samples share, or NULL */
     const char *target_kind;  /* one of target_kind_names, or NULL to go by the labels */
+    enum source_choice labels_header;
     size_t shard_bytes;
     struct source_options options;
 

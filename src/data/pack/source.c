@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* In the order in which they are tried: a table has no signature. */
-static const struct source_type *const file_types[] = {&idx_source, &npy_source};
+static const struct source_type *const file_types[] = {&idx_source, &npy_source, &table_source};
 
 #define SIGNATURE(offset, bytes) offset, sizeof(bytes) - 1, bytes
 #define UNPACK_IT "; unpack it first"
@@ -66,7 +66,8 @@ const struct source_type *source_recognise(const char *path, struct error *error
     char start[512] = "";
     struct stream stream;
 
-    // FOLDER
+    if (file_is_folder(path))
+        return &folder_source;
     if (stream_open(&stream, path, error) < 0)
         return NULL;
 

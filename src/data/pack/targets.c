@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "data/pack/cell.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -34,6 +35,7 @@ struct survey {
     bool fractional;
     double least;
     double most;
+    bool trusting;             /* NA may be a class: North America, say */
     struct name_list distinct; /* single labels, until there are too many to be classes */
     bool not_one_hot;
     bool not_probabilities;
@@ -98,10 +100,12 @@ static void note_numbers(struct survey *survey, const double *values, int width)
     survey->not_probabilities |= !adds_up_to_one(values, width);
 }
 
-static int check_class_name(const char *name, struct error *error)
+static int check_class_name(const char *name, bool trusting, struct error *error)
 {
-    if (!name[0])
-        return error_input(error, "the label is missing; fill it in, or remove the sample");
+    if (!name[0] || (!trusting && cell_is_missing(name)))
+        return error_input(
+            error, "the label '%s' is a missing value; fill it in, or remove the sample%s", name,
+            name[0] ? ", or take it as a class name with --target-kind class" : "");
     if (strlen(name) > TARGETS_MOST_NAME_BYTES)
         return error_input(error, "the label '%.40s...' is over the limit of %d bytes", name,
                            TARGETS_MOST_NAME_BYTES);
@@ -129,7 +133,7 @@ static int note_label(struct survey *survey, const struct source *labels, struct
     const char *name = spell(label, &number);
     if (names_find(&survey->distinct, name) >= 0)
         return 0;
-    if (check_class_name(name, error) < 0)
+    if (check_class_name(name, survey->trusting, error) < 0)
         return source_locate(labels, labels->position, error);
     return names_add(&survey->distinct, name, error);
 }
@@ -252,7 +256,10 @@ static int decide(struct targets *targets, struct survey *survey, const struct s
 
 int64_t targets_survey(struct targets *targets, struct source *labels, struct error *error)
 {
-    struct survey survey = {.least = INFINITY, .most = -INFINITY};
+    struct survey survey = {.least = INFINITY,
+                            .most = -INFINITY,
+                            .trusting = !labels->type->unit ||
+                                        (targets->kind_given && targets->kind == TARGET_CLASS)};
     struct source_sample sample;
     int result;
 

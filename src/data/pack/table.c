@@ -1,0 +1,192 @@
+/* CSV and TSV files, and lists of labels, as a source: a sample in each row. */
+#include "data/pack/columns.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "data/pack/rows.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MOST_COLUMNS_BLAMED = 20
+};
+
+struct table {
+    struct layout layout;
+    struct rows *rows;
+    enum column_role *roles;
+    float *inputs;
+    double *labels;
+};
+
+static bool recognise(const char *start, size_t size)
+{
+    return size > 0 && strlen(start) == size;
+}
+
+static int skip_head(const struct source *source, struct error *error)
+{
+    const struct table *table = source->state;
+    const size_t titles = table->layout.title_rows;
+    struct row row;
+
+    for (size_t i = 0; i < titles + (table->layout.names.count > 0); i++) {
+        const int found = rows_next(table->rows, &row, error);
+
+        if (found <= 0)
+            return found;
+        if (i < titles && source->parts != SOURCE_LABELS)
+            log_note("%s: passing over line %lld, '%.40s', as a title", source->path.text,
+                     (long long)row.line, row.cells[0]);
+    }
+    return 0;
+}
+
+static int open_table(struct source *source, struct error *error)
+{
+    struct table *table = memory_allocate(1, sizeof *table, error);
+
+    source->state = table;
+    if (!table || layout_find(&table->layout, source->path.text, source->options, error) < 0)
+        return -1;
+
+    table->roles = memory_allocate(table->layout.columns, sizeof *table->roles, error);
+    if (!table->roles || columns_assign(source, &table->layout, table->roles, error) < 0)
+        return -1;
+
+    table->inputs = memory_allocate(source->extents[0], sizeof *table->inputs, error);
+    table->labels = memory_allocate(source->label_width, sizeof *table->labels, error);
+    if (!table->inputs || !table->labels)
+        return -1;
+
+    table->rows = rows_open(source->path.text, table->layout.delimiter, error);
+    return table->rows ? skip_head(source, error) : -1;
+}
+
+static void close_table(struct source *source)
+{
+    struct table *table = source->state;
+
+    names_clear(&table->layout.names);
+    rows_close(table->rows);
+    free(table->roles);
+    free(table->inputs);
+    free(table->labels);
+    free(table);
+}
+
+/* Names every column of text in the row, so that one more try is enough. */
+static void advise_dropping(const struct table *table, const struct row *row, struct error *error)
+{
+    size_t blamed = 0;
+    double value;
+
+    for (size_t column = 0; column < table->layout.columns; column++) {
+        if (table->roles[column] == COLUMN_INPUT && blamed < MOST_COLUMNS_BLAMED &&
+            cell_read(row->cells[column], table->layout.decimal, &value) == CELL_TEXT) {
+            error_append(error, blamed++ > 0 ? "," : "; write numbers there, or pack with --drop ");
+            columns_append_to_error(&table->layout, column, error);
+        }
+    }
+}
+
+static int refuse_cell(const struct source *source, const struct row *row, size_t column,
+                       enum cell_kind kind, struct error *error)
+{
+    const struct table *table = source->state;
+    const char *cell = row->cells[column];
+    double value;
+
+    error_describe(error, STINT_BAD_INPUT, "column ");
+    columns_append_to_error(&table->layout, column, error);
+
+    if (kind == CELL_MISSING)
+        error_append(error, " has a missing value, '%s'; fill it in, or remove the row%s", cell,
+                     table->roles[column] == COLUMN_INPUT ? ", or --drop the column" : "");
+    else if (kind == CELL_AMBIGUOUS)
+        error_append(error,
+                     " has '%.60s', whose mark may be decimal or group thousands; say which "
+                     "is decimal with --decimal point or --decimal comma",
+                     cell);
+    else if (kind == CELL_NUMBER)
+        error_append(error, " has '%.60s', which is too large for float32; scale the column", cell);
+    else if (cell_read(cell, DECIMAL_UNKNOWN, &value) == CELL_NUMBER)
+        error_append(error, " has '%.60s', but the table's decimal mark is a %s; use one mark",
+                     cell, table->layout.decimal == DECIMAL_COMMA ? "comma" : "point");
+    else {
+        error_append(error, " is not numeric: it has '%.60s'", cell);
+        advise_dropping(table, row, error);
+    }
+    return source_locate(source, row->line, error);
+}
+
+static int read_cells(const struct source *source, const struct row *row,
+                      struct source_sample *sample, struct error *error)
+{
+    const struct table *table = source->state;
+    size_t inputs = 0;
+    size_t labels = 0;
+
+    for (size_t column = 0; column < table->layout.columns; column++) {
+        const bool input = table->roles[column] == COLUMN_INPUT && source->parts & SOURCE_INPUTS;
+        const bool label = table->roles[column] == COLUMN_TARGET && source->parts & SOURCE_LABELS;
+        const char *cell = row->cells[column];
+        double value;
+
+        if (!input && !label)
+            continue;
+
+        const enum cell_kind kind = cell_read(cell, table->layout.decimal, &value);
+        if (label && source->label_width == 1 && cell[0] && kind != CELL_NUMBER &&
+            kind != CELL_AMBIGUOUS)
+            sample->label.text = cell;
+        else if ((kind != CELL_NUMBER && kind != CELL_TRUTH) || fabs(value) > FLT_MAX)
+            return refuse_cell(source, row, column, kind, error);
+        else if (label)
+            table->labels[labels++] = value;
+        else
+            table->inputs[inputs++] = (float)value;
+    }
+
+    sample->input = table->inputs;
+    sample->size = inputs * sizeof(float);
+    sample->label.values = labels > 0 ? table->labels : NULL;
+    return 0;
+}
+
+static int next_row(struct source *source, struct source_sample *sample, struct error *error)
+{
+    const struct table *table = source->state;
+    const size_t columns = table->layout.columns;
+    struct row row;
+    const int found = rows_next(table->rows, &row, error);
+
+    if (found <= 0)
+        return found;
+
+    source->position = row.line;
+    if (row.count < columns || row.filled > columns) {
+        const size_t cells = row.count < columns ? row.count : row.filled;
+
+        error_describe(error, STINT_BAD_INPUT,
+                       "the row that begins '%.40s' has %zu column%s, but the table has %zu; "
+                       "correct it, or remove it",
+                       row.cells[0], cells, text_plural((int64_t)cells), columns);
+        return source_locate(source, row.line, error);
+    }
+    return read_cells(source, &row, sample, error) < 0 ? -1 : 1;
+}
+
+const struct source_type table_source = {
+    .name = "a table",
+    .unit = "line",
+    .feature = FEATURE_COLUMNS,
+    .recognise = recognise,
+    .open = open_table,
+    .next = next_row,
+    .close = close_table,
+};
