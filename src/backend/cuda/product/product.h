@@ -1,6 +1,6 @@
 /* A program's products: its convolutions, through cuDNN, and its linear operations, through
- * cuBLASLt. Each library is loaded when a program first needs it. Everything here acts on the
- * calling thread's current device. */
+ * cuBLASLt. Both are loaded on demand. Everything here acts on the calling thread's current
+ * device. */
 #ifndef STINT_BACKEND_CUDA_PRODUCT_PRODUCT_H
 #define STINT_BACKEND_CUDA_PRODUCT_PRODUCT_H
 
@@ -19,7 +19,9 @@ struct product_options {
     const char *plans;     /* from products_plans(), to choose the same; or NULL */
 };
 
-/* Device memory, aligned to OP_ALIGNMENT, for the three tensors of a product. Whichever way it
+#define PRODUCT_ALIGNMENT 128
+
+/* Device memory, aligned to that many bytes, for the three tensors of a product. Whichever way it
  * runs, one of them is the result. All are of the activations' type, except DWEIGHT: fp32. */
 struct product_operands {
     void *x;      /* X or DX */

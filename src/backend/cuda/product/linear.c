@@ -1,0 +1,316 @@
+/* Linear operations, through cuBLASLt. A choice is {"algorithm": [...]}: cuBLASLt's own record of
+ * the algorithm as 32-bit words, which its header says may be stored for the same version. */
+#include "backend/cuda/library.h"
+#include "backend/cuda/product/provider.h"
+#include "base/memory.h"
+
+#include <cublasLt.h>
+#include <string.h>
+
+#define QUOTE(text) #text
+#define FILE_OF(major) "libcublasLt.so." QUOTE(major)
+
+/* clang-format off */
+#define FUNCTIONS(each)                                                                            \
+    each(cublasLtGetVersion) each(cublasLtGetStatusString)                                         \
+    each(cublasLtCreate) each(cublasLtDestroy)                                                     \
+    each(cublasLtMatmulDescCreate) each(cublasLtMatmulDescDestroy)                                 \
+    each(cublasLtMatmulDescSetAttribute)                                                           \
+    each(cublasLtMatrixLayoutCreate) each(cublasLtMatrixLayoutDestroy)                             \
+    each(cublasLtMatmulPreferenceCreate) each(cublasLtMatmulPreferenceDestroy)                     \
+    each(cublasLtMatmulPreferenceSetAttribute)                                                     \
+    each(cublasLtMatmulAlgoGetHeuristic) each(cublasLtMatmulAlgoCheck) each(cublasLtMatmul)
+/* clang-format on */
+
+enum {
+    MOST_ALGORITHMS = 16,
+    ALGORITHM_WORDS = sizeof(cublasLtMatmulAlgo_t) / sizeof(uint32_t)
+};
+
+static struct {
+    FUNCTIONS(LIBRARY_POINTER)
+} lt;
+
+/* cuBLASLt computes D = op(A) op(B) in column-major order, where each of our row-major matrices is
+ * its own transpose. These are by the tensor that is D. */
+static const struct direction {
+    enum tensor a;
+    enum tensor b;
+    int32_t a_operation;
+    int32_t b_operation;
+} directions[TENSOR_COUNT] = {
+    [TENSOR_Y] = {TENSOR_WEIGHT, TENSOR_X, CUBLAS_OP_T, CUBLAS_OP_N},
+    [TENSOR_X] = {TENSOR_WEIGHT, TENSOR_Y, CUBLAS_OP_N, CUBLAS_OP_N},
+    [TENSOR_WEIGHT] = {TENSOR_X, TENSOR_Y, CUBLAS_OP_N, CUBLAS_OP_T},
+};
+
+/* Each call names its stream and workspace, so the workers share one handle. */
+struct linears {
+    struct provider base;
+    cublasLtHandle_t handle;
+};
+
+struct matmul {
+    cublasLtMatmulDesc_t operation;
+    cublasLtMatrixLayout_t a;
+    cublasLtMatrixLayout_t b;
+    cublasLtMatrixLayout_t d; /* and C, which is never read */
+};
+
+struct linear {
+    struct plan base;
+    struct matmul matmul;
+    cublasLtMatmulAlgo_t algorithm;
+};
+
+/* `action` completes "cuBLASLt cannot ...". */
+static enum outcome check(cublasStatus_t status, const char *action, struct error *error)
+{
+    if (status == CUBLAS_STATUS_SUCCESS)
+        return OUTCOME_DONE;
+
+    error_describe(error, STINT_FAILED, "cuBLASLt cannot %s: %s", action,
+                   lt.cublasLtGetStatusString(status));
+    return status == CUBLAS_STATUS_ALLOC_FAILED ? OUTCOME_FAILED : OUTCOME_REFUSED;
+}
+
+static int load(int version[3], struct error *error)
+{
+    static const char *const names[] = {FUNCTIONS(LIBRARY_NAME) NULL};
+
+    if (library_load(FILE_OF(CUBLAS_VER_MAJOR), names, &lt, error) != 0)
+        return -1;
+
+    const int number = (int)lt.cublasLtGetVersion();
+
+    version[0] = number / 10000;
+    version[1] = number / 100 % 100;
+    version[2] = number % 100;
+    return 0;
+}
+
+static int open_provider(struct provider *provider, const char *described_device,
+                         struct error *error)
+{
+    cublasLtHandle_t handle;
+
+    if (described_device)
+        return error_failure(error, "cuBLASLt cannot plan for a device that is only described");
+    if (check(lt.cublasLtCreate(&handle), "start", error) != OUTCOME_DONE)
+        return -1;
+
+    ((struct linears *)provider)->handle = handle;
+    return 0;
+}
+
+static cublasLtHandle_t handle_of(const struct provider *provider)
+{
+    return ((const struct linears *)provider)->handle;
+}
+
+static void close_provider(struct provider *provider)
+{
+    if (handle_of(provider))
+        lt.cublasLtDestroy(handle_of(provider));
+}
+
+static cublasStatus_t make_layout(cublasLtMatrixLayout_t *layout, const struct op *op,
+                                  enum tensor tensor, enum precision precision)
+{
+    static const cudaDataType_t types[] = {
+        [ELEMENT_F32] = CUDA_R_32F, [ELEMENT_BF16] = CUDA_R_16BF, [ELEMENT_F16] = CUDA_R_16F};
+    const struct operand_form form = shape_tensor(op, tensor, precision);
+    const size_t rows = (size_t)(tensor == TENSOR_Y ? op->out.channels : op->in.channels);
+
+    return lt.cublasLtMatrixLayoutCreate(layout, types[form.element], rows, form.count / rows,
+                                         (int64_t)rows);
+}
+
+/* destroy_matmul() follows, even after a failure. */
+static cublasStatus_t make_matmul(struct matmul *matmul, const struct op *op,
+                                  enum precision precision)
+{
+    const struct direction *direction = &directions[shape_result(op)];
+    const cublasComputeType_t compute =
+        precision == PRECISION_TF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    cublasStatus_t status = lt.cublasLtMatmulDescCreate(&matmul->operation, compute, CUDA_R_32F);
+
+    if (status == CUBLAS_STATUS_SUCCESS)
+        status = lt.cublasLtMatmulDescSetAttribute(matmul->operation, CUBLASLT_MATMUL_DESC_TRANSA,
+                                                   &direction->a_operation, sizeof(int32_t));
+    if (status == CUBLAS_STATUS_SUCCESS)
+        status = lt.cublasLtMatmulDescSetAttribute(matmul->operation, CUBLASLT_MATMUL_DESC_TRANSB,
+                                                   &direction->b_operation, sizeof(int32_t));
+    if (status == CUBLAS_STATUS_SUCCESS)
+        status = make_layout(&matmul->a, op, direction->a, precision);
+    if (status == CUBLAS_STATUS_SUCCESS)
+        status = make_layout(&matmul->b, op, direction->b, precision);
+    if (status == CUBLAS_STATUS_SUCCESS)
+        status = make_layout(&matmul->d, op, shape_result(op), precision);
+    return status;
+}
+
+static void destroy_matmul(const struct matmul *matmul)
+{
+    cublasLtMatrixLayout_t layouts[] = {matmul->a, matmul->b, matmul->d};
+
+    for (size_t index = 0; index < COUNT_OF(layouts); index++)
+        if (layouts[index])
+            lt.cublasLtMatrixLayoutDestroy(layouts[index]);
+    if (matmul->operation)
+        lt.cublasLtMatmulDescDestroy(matmul->operation);
+}
+
+static cublasStatus_t set_preferences(cublasLtMatmulPreference_t preference)
+{
+    static const uint64_t workspace = SHAPE_LEAST_WORKSPACE;
+    static const uint32_t alignment = PRODUCT_ALIGNMENT;
+
+    /* A sum that is split is finished in fp32 and in a fixed order. No split is always allowed. */
+    static const uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+
+    static const struct {
+        cublasLtMatmulPreferenceAttributes_t name;
+        const void *value;
+        size_t size;
+    } settings[] = {
+        {CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &workspace, sizeof workspace},
+        {CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &reductions, sizeof reductions},
+        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, &alignment, sizeof alignment},
+        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, &alignment, sizeof alignment},
+        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, &alignment, sizeof alignment},
+        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, &alignment, sizeof alignment},
+    };
+    cublasStatus_t status = CUBLAS_STATUS_SUCCESS;
+
+    for (size_t index = 0; index < COUNT_OF(settings) && status == CUBLAS_STATUS_SUCCESS; index++)
+        status = lt.cublasLtMatmulPreferenceSetAttribute(
+            preference, settings[index].name, settings[index].value, settings[index].size);
+    return status;
+}
+
+static cublasStatus_t consult(const struct provider *provider, const struct op *op,
+                              cublasLtMatmulHeuristicResult_t *results, int *count)
+{
+    struct matmul matmul = {0};
+    cublasLtMatmulPreference_t preference;
+    cublasStatus_t status = lt.cublasLtMatmulPreferenceCreate(&preference);
+
+    if (status != CUBLAS_STATUS_SUCCESS)
+        return status;
+
+    status = set_preferences(preference);
+    if (status == CUBLAS_STATUS_SUCCESS)
+        status = make_matmul(&matmul, op, provider->precision);
+    if (status == CUBLAS_STATUS_SUCCESS)
+        status = lt.cublasLtMatmulAlgoGetHeuristic(handle_of(provider), matmul.operation, matmul.a,
+                                                   matmul.b, matmul.d, matmul.d, preference,
+                                                   MOST_ALGORITHMS, results, count);
+    destroy_matmul(&matmul);
+    lt.cublasLtMatmulPreferenceDestroy(preference);
+    return status;
+}
+
+/* NULL for lack of memory. */
+static json_t *write_choice(const cublasLtMatmulAlgo_t *algorithm)
+{
+    uint32_t words[ALGORITHM_WORDS];
+    json_t *array = json_array();
+
+    memcpy(words, algorithm, sizeof words);
+    for (size_t index = 0; index < ALGORITHM_WORDS; index++) {
+        if (json_array_append_new(array, json_integer(words[index])) != 0) {
+            json_decref(array);
+            return NULL;
+        }
+    }
+    return json_pack("{s:o}", "algorithm", array);
+}
+
+static bool read_choice(const json_t *choice, cublasLtMatmulAlgo_t *algorithm)
+{
+    const json_t *array = json_object_get(choice, "algorithm");
+    uint32_t words[ALGORITHM_WORDS];
+
+    for (size_t index = 0; index < ALGORITHM_WORDS; index++) {
+        const json_t *word = json_array_get(array, index);
+
+        if (!json_is_integer(word))
+            return false;
+        words[index] = (uint32_t)json_integer_value(word);
+    }
+    memcpy(algorithm, words, sizeof words);
+    return true;
+}
+
+static int offer(const struct provider *provider, const struct op *op, json_t *choices,
+                 struct error *error)
+{
+    cublasLtMatmulHeuristicResult_t results[MOST_ALGORITHMS] = {0};
+    int count = 0;
+
+    if (check(consult(provider, op, results, &count), "suggest algorithms", error) != OUTCOME_DONE)
+        return -1;
+
+    for (int index = 0; index < count; index++)
+        if (results[index].state == CUBLAS_STATUS_SUCCESS &&
+            json_array_append_new(choices, write_choice(&results[index].algo)) != 0)
+            return error_plan_memory(error);
+    return 0;
+}
+
+static enum outcome build(struct plan *plan, json_t *choice, struct error *error)
+{
+    struct linear *self = (struct linear *)plan;
+    struct matmul *matmul = &self->matmul;
+    cublasLtMatmulHeuristicResult_t result = {0};
+
+    if (!read_choice(choice, &self->algorithm))
+        return outcome_refused(error, "it is not an algorithm");
+
+    cublasStatus_t status = make_matmul(matmul, plan->op, plan->provider->precision);
+
+    if (status == CUBLAS_STATUS_SUCCESS)
+        status =
+            lt.cublasLtMatmulAlgoCheck(handle_of(plan->provider), matmul->operation, matmul->a,
+                                       matmul->b, matmul->d, matmul->d, &self->algorithm, &result);
+
+    /* The algorithm gets all the workspace that the heuristics were promised. */
+    plan->workspace_bytes = MAX_OF(result.workspaceSize, SHAPE_LEAST_WORKSPACE);
+    return check(status, "use the algorithm", error);
+}
+
+static void discard(struct plan *plan)
+{
+    destroy_matmul(&((struct linear *)plan)->matmul);
+}
+
+static enum outcome run(const struct plan *plan, const struct call *call, struct error *error)
+{
+    const struct linear *self = (const struct linear *)plan;
+    const struct matmul *matmul = &self->matmul;
+    const struct direction *direction = &directions[shape_result(plan->op)];
+    void *result = call->tensors[shape_result(plan->op)];
+    const float one = 1;
+    const float zero = 0;
+
+    return check(lt.cublasLtMatmul(handle_of(plan->provider), matmul->operation, &one,
+                                   call->tensors[direction->a], matmul->a,
+                                   call->tensors[direction->b], matmul->b, &zero, result, matmul->d,
+                                   result, matmul->d, &self->algorithm, call->workspace,
+                                   plan->workspace_bytes, call->stream),
+                 "run the matrix product", error);
+}
+
+const struct provider_type linear_provider = {
+    .name = "cuBLASLt",
+    .provider_size = sizeof(struct linears),
+    .plan_size = sizeof(struct linear),
+    .load = load,
+    .open = open_provider,
+    .close = close_provider,
+    .offer = offer,
+    .build = build,
+    .discard = discard,
+    .run = run,
+};

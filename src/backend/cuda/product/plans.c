@@ -1,0 +1,262 @@
+#include "backend/cuda/product/plans.h"
+
+#include "backend/cuda/product/choose.h"
+#include "base/log.h"
+#include "base/memory.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define FORMAT "stint-plans"
+#define VERSION 1
+
+enum {
+    PROVIDER_CONVOLUTION,
+    PROVIDER_LINEAR,
+    PROVIDER_COUNT
+};
+
+static const struct provider_type *const provider_types[PROVIDER_COUNT] = {
+    [PROVIDER_CONVOLUTION] = &convolution_provider,
+    [PROVIDER_LINEAR] = &linear_provider,
+};
+
+struct entry {
+    struct shape_key key;
+    struct chosen chosen;
+};
+
+struct plans {
+    struct provider *providers[PROVIDER_COUNT]; /* NULL until a product needs one */
+    struct entry *entries;                      /* one for each distinct shape */
+    size_t entry_count;
+    const struct plan **by_op;
+    char *text;
+};
+
+/* What is needed only while choosing. */
+struct planner {
+    const struct product_options *options;
+    const char *described_device;
+    char libraries[128];
+    struct trial *trial;
+    json_t *stored; /* choices by key; NULL if none hold here */
+};
+
+int products_libraries(char *text, size_t size, struct error *error)
+{
+    text[0] = '\0';
+    for (int index = 0; index < PROVIDER_COUNT; index++) {
+        const size_t used = strlen(text);
+        int version[3];
+
+        if (provider_types[index]->load(version, error) != 0)
+            return -1;
+        snprintf(text + used, size - used, "%s%s %d.%d.%d", index > 0 ? ", " : "",
+                 provider_types[index]->name, version[0], version[1], version[2]);
+    }
+    return 0;
+}
+
+static json_t *read_stored(const struct planner *planner)
+{
+    json_t *record = json_loads(planner->options->plans, 0, NULL);
+    json_t *choices = NULL;
+    const char *format;
+    const char *processor;
+    const char *libraries;
+    int version;
+
+    if (json_unpack(record, "{s:s, s:i, s:s, s:s, s:o}", "format", &format, "version", &version,
+                    "processor", &processor, "libraries", &libraries, "plans", &choices) != 0 ||
+        strcmp(format, FORMAT) != 0 || version != VERSION) {
+        log_note("the run's stored plans are damaged, or from a newer stint; choosing anew");
+        choices = NULL;
+    } else if (strcmp(processor, planner->options->processor) != 0 ||
+               strcmp(libraries, planner->libraries) != 0) {
+        log_note("the run's stored plans are for %s with %s; choosing anew for %s with %s",
+                 processor, libraries, planner->options->processor, planner->libraries);
+        choices = NULL;
+    }
+
+    json_incref(choices);
+    json_decref(record);
+    return choices;
+}
+
+static int write_text(struct plans *plans, const struct planner *planner, struct error *error)
+{
+    json_t *record =
+        json_pack("{s:s, s:i, s:s, s:s, s:{}}", "format", FORMAT, "version", VERSION, "processor",
+                  planner->options->processor, "libraries", planner->libraries, "plans");
+    json_t *choices = json_object_get(record, "plans");
+    int result = 0;
+
+    for (size_t index = 0; index < plans->entry_count && result == 0; index++)
+        result = json_object_set(choices, plans->entries[index].key.text,
+                                 plans->entries[index].chosen.choice);
+    if (result == 0)
+        plans->text = json_dumps(record, 0);
+
+    json_decref(record);
+    return plans->text ? 0 : error_plan_memory(error);
+}
+
+static const struct provider *provider_for(struct plans *plans, const struct planner *planner,
+                                           const struct op *op, struct error *error)
+{
+    const int index = shape_is_convolution(op) ? PROVIDER_CONVOLUTION : PROVIDER_LINEAR;
+    const struct provider_type *type = provider_types[index];
+
+    if (plans->providers[index])
+        return plans->providers[index];
+
+    struct provider *provider = memory_allocate(1, type->provider_size, error);
+
+    if (!provider)
+        return NULL;
+
+    *provider = (struct provider){.type = type,
+                                  .precision = planner->options->precision,
+                                  .exact = planner->options->exact,
+                                  .workers = planner->options->workers};
+    plans->providers[index] = provider;
+    return type->open(provider, planner->described_device, error) == 0 ? provider : NULL;
+}
+
+static int choose(struct entry *entry, const struct planner *planner,
+                  const struct provider *provider, const struct op *op, struct error *error)
+{
+    if (planner->stored) {
+        json_t *choice = json_object_get(planner->stored, entry->key.text);
+        const enum outcome outcome =
+            choice ? choose_given(&entry->chosen, provider, op, choice, planner->trial, error)
+                   : outcome_refused(error, "there is none");
+
+        if (outcome != OUTCOME_REFUSED)
+            return outcome;
+        log_note("cannot use a stored plan for '%s': %s; choosing anew", entry->key.text,
+                 error->message);
+    }
+    return choose_anew(&entry->chosen, provider, op, planner->options->autotune && planner->trial,
+                       planner->trial, error);
+}
+
+/* A handle may allocate on its first use for a plan, which must not happen during a capture.
+ * Choosing has used the first worker's. */
+static int warm_up(const struct planner *planner, const struct plan *plan, struct error *error)
+{
+    for (int worker = 1; planner->trial && worker < planner->options->workers; worker++)
+        if (trial_run(planner->trial, plan, worker, error) != OUTCOME_DONE)
+            return -1;
+    return 0;
+}
+
+static const struct plan *plan_for(struct plans *plans, const struct planner *planner,
+                                   const struct op *op, struct error *error)
+{
+    const struct shape_key key = shape_key(op, planner->options->precision);
+
+    for (size_t index = 0; index < plans->entry_count; index++)
+        if (strcmp(plans->entries[index].key.text, key.text) == 0)
+            return plans->entries[index].chosen.plan;
+
+    const struct provider *provider = provider_for(plans, planner, op, error);
+    struct entry *entry = &plans->entries[plans->entry_count++];
+
+    entry->key = key;
+    if (!provider || choose(entry, planner, provider, op, error) != 0 ||
+        warm_up(planner, entry->chosen.plan, error) != 0)
+        return NULL;
+    return entry->chosen.plan;
+}
+
+static int plan_all(struct plans *plans, struct planner *planner, struct error *error)
+{
+    const struct product_options *options = planner->options;
+
+    if (products_libraries(planner->libraries, sizeof planner->libraries, error) != 0)
+        return -1;
+    if (options->plans)
+        planner->stored = read_stored(planner);
+
+    if (!planner->described_device) {
+        planner->trial = trial_create(options, error);
+        if (!planner->trial)
+            return -1;
+    }
+
+    for (size_t index = 0; index < options->op_count; index++) {
+        const struct op *op = &options->ops[index];
+
+        if (!op_is_product(op))
+            continue;
+
+        plans->by_op[index] = plan_for(plans, planner, op, error);
+        if (!plans->by_op[index]) {
+            error_prepend(error, "%s: ", op->layer);
+            return -1;
+        }
+    }
+    return write_text(plans, planner, error);
+}
+
+struct plans *plans_create(const struct product_options *options, const char *described_device,
+                           struct error *error)
+{
+    struct planner planner = {.options = options, .described_device = described_device};
+    struct plans *plans = memory_allocate(1, sizeof *plans, error);
+    size_t products = 0;
+
+    if (!plans)
+        return NULL;
+
+    for (size_t index = 0; index < options->op_count; index++)
+        products += op_is_product(&options->ops[index]);
+
+    plans->entries = memory_allocate(products, sizeof *plans->entries, error);
+    plans->by_op = memory_allocate(options->op_count, sizeof(const struct plan *), error);
+
+    int result = plans->entries && plans->by_op ? 0 : -1;
+
+    if (result == 0 && products > 0)
+        result = plan_all(plans, &planner, error);
+
+    trial_destroy(planner.trial);
+    json_decref(planner.stored);
+    if (result == 0)
+        return plans;
+
+    plans_destroy(plans);
+    return NULL;
+}
+
+void plans_destroy(struct plans *plans)
+{
+    if (!plans)
+        return;
+
+    for (size_t index = 0; index < plans->entry_count; index++)
+        chosen_clear(&plans->entries[index].chosen);
+
+    for (int index = 0; index < PROVIDER_COUNT; index++) {
+        if (plans->providers[index])
+            provider_types[index]->close(plans->providers[index]);
+        free(plans->providers[index]);
+    }
+    free(plans->entries);
+    free(plans->by_op);
+    free(plans->text);
+    free(plans);
+}
+
+const struct plan *plans_get(const struct plans *plans, size_t op)
+{
+    return plans->by_op[op];
+}
+
+const char *plans_text(const struct plans *plans)
+{
+    return plans->text;
+}

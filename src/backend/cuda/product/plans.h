@@ -1,0 +1,24 @@
+/* A plan for each product of a program, and the text that records them:
+ *
+ *     {"format": "stint-plans", "version": 1, "processor": "...", "libraries": "...",
+ *      "plans": {"<shape's key>": <provider's choice>, ...}}
+ *
+ * A stored plan that is missing or does not hold here is chosen anew, with a note. */
+#ifndef STINT_BACKEND_CUDA_PRODUCT_PLANS_H
+#define STINT_BACKEND_CUDA_PRODUCT_PLANS_H
+
+#include "backend/cuda/product/provider.h"
+
+struct plans;
+
+/* `described_device` is NULL, for the current device. Otherwise it is cuDNN's JSON for a device
+ * that need not be present: convolutions can be planned for it, though neither timed nor run. */
+struct plans *plans_create(const struct product_options *options, const char *described_device,
+                           struct error *error);
+void plans_destroy(struct plans *plans); /* accepts NULL */
+
+/* The plans own both results. The first is NULL if ops[op] is no product, the second if none is. */
+const struct plan *plans_get(const struct plans *plans, size_t op);
+const char *plans_text(const struct plans *plans);
+
+#endif

@@ -1,0 +1,97 @@
+#include "backend/cuda/product/product.h"
+
+#include "backend/cuda/product/plans.h"
+#include "backend/cuda/product/runtime.h"
+#include "backend/cuda/product/trial.h"
+#include "base/memory.h"
+
+#include <stdlib.h>
+
+struct products {
+    const struct op *ops;
+    struct plans *plans;
+    char *workspaces;       /* the workers', end to end */
+    size_t workspace_bytes; /* of each */
+};
+
+/* The trial's memory is released before the workspaces are allocated. */
+size_t products_bytes(const struct product_options *options)
+{
+    size_t limit = 0;
+
+    for (const struct op *op = options->ops; op < options->ops + options->op_count; op++)
+        if (op_is_product(op))
+            limit = MAX_OF(limit, shape_workspace_limit(op, options->precision));
+    return MAX_OF(trial_bytes(options), (size_t)options->workers * limit);
+}
+
+static int allocate_workspaces(struct products *products, const struct product_options *options,
+                               struct error *error)
+{
+    size_t most = 0;
+
+    for (size_t op = 0; op < options->op_count; op++) {
+        const struct plan *plan = plans_get(products->plans, op);
+
+        if (plan)
+            most = MAX_OF(most, plan->workspace_bytes);
+    }
+    if (most == 0)
+        return 0;
+
+    products->workspace_bytes = ROUND_UP(most, OP_ALIGNMENT);
+    return runtime_check(cudaMalloc((void **)&products->workspaces,
+                                    (size_t)options->workers * products->workspace_bytes),
+                         "allocate the workspaces of cuDNN and cuBLASLt", error);
+}
+
+struct products *products_create(const struct product_options *options, struct error *error)
+{
+    struct products *products = memory_allocate(1, sizeof *products, error);
+
+    if (!products)
+        return NULL;
+
+    products->ops = options->ops;
+    products->plans = plans_create(options, NULL, error);
+    if (products->plans && allocate_workspaces(products, options, error) == 0)
+        return products;
+
+    products_destroy(products);
+    return NULL;
+}
+
+void products_destroy(struct products *products)
+{
+    if (!products)
+        return;
+
+    plans_destroy(products->plans);
+    cudaFree(products->workspaces);
+    free(products);
+}
+
+const char *products_plans(const struct products *products)
+{
+    return plans_text(products->plans);
+}
+
+int products_run(struct products *products, size_t op, int worker, cudaStream_t stream,
+                 const struct product_operands *operands, struct error *error)
+{
+    struct call call = {
+        .worker = worker,
+        .stream = stream,
+        .tensors = {[TENSOR_X] = operands->x,
+                    [TENSOR_WEIGHT] = operands->weight,
+                    [TENSOR_Y] = operands->y},
+    };
+
+    if (products->workspaces)
+        call.workspace = products->workspaces + (size_t)worker * products->workspace_bytes;
+    if (plan_run(plans_get(products->plans, op), &call, error) == OUTCOME_DONE)
+        return 0;
+
+    error_prepend(error, "%s: ", products->ops[op].layer);
+    return -1;
+}

@@ -1,0 +1,67 @@
+#include "backend/cuda/product/shape.h"
+
+#include "backend/backend.h"
+#include "base/memory.h"
+
+#include <stdio.h>
+
+enum tensor shape_result(const struct op *op)
+{
+    if (op->kind == OP_CONVOLUTION || op->kind == OP_LINEAR)
+        return TENSOR_Y;
+    return op->kind == OP_CONVOLUTION_DATA || op->kind == OP_LINEAR_DATA ? TENSOR_X : TENSOR_WEIGHT;
+}
+
+struct shape_key shape_key(const struct op *op, enum precision precision)
+{
+    static const char *const results[] = {
+        [TENSOR_X] = "dx", [TENSOR_WEIGHT] = "dweight", [TENSOR_Y] = "y"};
+    const char *result = results[shape_result(op)];
+    const struct window window = op->window;
+    struct shape_key key;
+
+    if (!shape_is_convolution(op)) {
+        snprintf(key.text, sizeof key.text, "linear %s %s %zux%d to %d", result,
+                 precision_name(precision), extent_pixels(op->in), op->in.channels,
+                 op->out.channels);
+        return key;
+    }
+
+    snprintf(key.text, sizeof key.text,
+             "convolution %s %s %dx%dx%dx%d to %d size %dx%d stride %dx%d padding %dx%d "
+             "dilation %dx%d groups %d",
+             result, precision_name(precision), op->in.samples, op->in.height, op->in.width,
+             op->in.channels, op->out.channels, window.size[0], window.size[1], window.stride[0],
+             window.stride[1], window.padding[0], window.padding[1], window.dilation[0],
+             window.dilation[1], op->groups);
+    return key;
+}
+
+struct operand_form shape_tensor(const struct op *op, enum tensor tensor, enum precision precision)
+{
+    static const enum op_role roles[] = {
+        [TENSOR_X] = ROLE_X, [TENSOR_WEIGHT] = ROLE_WEIGHT, [TENSOR_Y] = ROLE_Y};
+    struct operand_form form = op_operand_form(op, roles[tensor], precision);
+
+    if (tensor != shape_result(op))
+        form.element = precision_element(precision);
+    return form;
+}
+
+size_t shape_bytes(const struct op *op, enum tensor tensor, enum precision precision)
+{
+    const struct operand_form form = shape_tensor(op, tensor, precision);
+
+    return ROUND_UP(form.count * element_bytes(form.element), OP_ALIGNMENT);
+}
+
+size_t shape_workspace_limit(const struct op *op, enum precision precision)
+{
+    size_t limit = SHAPE_LEAST_WORKSPACE;
+
+    /* cuDNN's best engines may copy every tensor, to pad its channels or to transpose it. */
+    if (shape_is_convolution(op))
+        for (enum tensor tensor = 0; tensor < TENSOR_COUNT; tensor++)
+            limit += 2 * shape_bytes(op, tensor, precision);
+    return limit;
+}

@@ -1,0 +1,42 @@
+/* What follows from a product's shape alone, whichever library computes it. */
+#ifndef STINT_BACKEND_CUDA_PRODUCT_SHAPE_H
+#define STINT_BACKEND_CUDA_PRODUCT_SHAPE_H
+
+#include "backend/op.h"
+
+/* What cuBLAS's manual recommends from Hopper on. */
+#define SHAPE_LEAST_WORKSPACE ((size_t)32 << 20)
+
+/* As in struct product_operands. */
+enum tensor {
+    TENSOR_X,
+    TENSOR_WEIGHT,
+    TENSOR_Y,
+    TENSOR_COUNT
+};
+
+/* Products with equal keys share a plan. Runs store keys, so they do not change. */
+struct shape_key {
+    char text[256];
+};
+
+static inline bool shape_is_convolution(const struct op *op)
+{
+    return op->kind <= OP_CONVOLUTION_WEIGHTS;
+}
+
+struct shape_key shape_key(const struct op *op, enum precision precision);
+
+/* The tensor that the product writes. */
+enum tensor shape_result(const struct op *op);
+
+struct operand_form shape_tensor(const struct op *op, enum tensor tensor, enum precision precision);
+
+/* Rounded up to OP_ALIGNMENT. */
+size_t shape_bytes(const struct op *op, enum tensor tensor, enum precision precision);
+
+/* The most workspace that a plan may take. It bears on the choice of plan, and so on the bits:
+ * neither free memory nor the number of workers may enter into it. */
+size_t shape_workspace_limit(const struct op *op, enum precision precision);
+
+#endif
