@@ -1,0 +1,124 @@
+/* A stand-in for cuDNN's graph API on the emulated GPU, for single 2-D convolutions. It computes
+ * from the descriptors alone, and aborts on a breach of the manual's rules.
+ *
+ * STAND_IN_CUDNN_VERSION in the environment sets the version that it reports. */
+#ifndef STINT_TESTS_CUDNN_STAND_IN_H
+#define STINT_TESTS_CUDNN_STAND_IN_H
+
+#include "cuda/matrix.h"
+#include "cuda/workspace.h"
+
+#include <cudnn.h>
+
+#define expect(condition, ...)                                                                     \
+    do {                                                                                           \
+        if (!(condition))                                                                          \
+            emulator_refuse("cuDNN: " __VA_ARGS__);                                                \
+    } while (0)
+
+enum {
+    MOST_VALUES = 8,
+    MOST_SETTINGS = 8,
+    MOST_TURNS = 4
+};
+
+enum role {
+    X,
+    W,
+    Y,
+    ROLES
+};
+
+/* Indices into dimensions and strides. */
+enum {
+    N,
+    C,
+    HEIGHT,
+    WIDTH,
+    AXES
+};
+
+struct tensor {
+    int64_t id;
+    int64_t alignment;
+    enum element element;
+    int64_t dimensions[AXES];
+    int64_t strides[AXES];
+};
+
+struct window {
+    bool flipped;
+    int64_t before[2];
+    int64_t after[2];
+    int64_t stride[2];
+    int64_t dilation[2];
+};
+
+struct problem {
+    enum role result;
+    struct tensor tensors[ROLES];
+    struct window window;
+    float alpha;
+    float beta;
+};
+
+/* An engine has one knob, the turn of its sums, from 1 to MOST_TURNS. Higher is faster. */
+#define TURN_KNOB CUDNN_KNOB_TYPE_SPLIT_K_SLC
+
+struct engine {
+    cudnnBackendHeurMode_t mode; /* the heuristics that offer it */
+    cudnnBackendNumericalNote_t note;
+    int64_t workspace_bytes;
+    float milliseconds;
+    cudnnStatus_t finalizing; /* what becomes of a plan for it */
+    cudnnStatus_t executing;
+};
+
+extern const struct engine engines[];
+extern const int64_t engine_count;
+
+struct setting {
+    cudnnBackendAttributeName_t name;
+    int64_t count;
+    union {
+        int32_t enumerator;
+        float real;
+        int64_t integers[MOST_VALUES];
+        void *pointers[MOST_VALUES];
+    };
+};
+
+/* Finalizing works out, from the settings, those of the fields after them that its type has. */
+struct descriptor {
+    cudnnBackendDescriptorType_t type;
+    bool finalized;
+    int setting_count;
+    struct setting settings[MOST_SETTINGS];
+
+    struct tensor tensor;
+    struct problem problem;
+    int64_t engine;
+    int64_t turn;
+    bool has_run;
+};
+
+/* A required attribute of a descriptor that is being finalized, or has been. */
+const struct setting *setting_of(const struct descriptor *descriptor,
+                                 cudnnBackendAttributeName_t name);
+
+cudnnStatus_t descriptor_interpret(struct descriptor *descriptor);
+
+/* Returns the status, having kept the reason for cudnnGetLastErrorString(). */
+cudnnStatus_t decline(cudnnStatus_t status, const char *reason);
+
+struct job {
+    struct problem problem;
+    void *memory[ROLES];
+    struct workspace workspace;
+    const struct engine *engine;
+    int64_t turn;
+};
+
+emulator_task job_compute;
+
+#endif
