@@ -1,0 +1,43 @@
+#include "reference/reference.h"
+
+void reference_run(const struct reference_call *call)
+{
+    static reference *const references[OP_KINDS] = {
+        [OP_INPUT] = reference_input,
+        [OP_CONVOLUTION] = reference_convolution,
+        [OP_CONVOLUTION_DATA] = reference_convolution,
+        [OP_CONVOLUTION_WEIGHTS] = reference_convolution,
+        [OP_LINEAR] = reference_linear,
+        [OP_LINEAR_DATA] = reference_linear,
+        [OP_LINEAR_WEIGHTS] = reference_linear,
+        [OP_ACTIVATE] = reference_activate,
+        [OP_ACTIVATE_BACK] = reference_activate_back,
+        [OP_NORM] = reference_norm,
+        [OP_NORM_BACK] = reference_norm_back,
+        [OP_MAX_POOL] = reference_max_pool,
+        [OP_MAX_POOL_BACK] = reference_max_pool_back,
+        [OP_LOSS] = reference_loss,
+        [OP_OVERFLOW] = reference_overflow,
+        [OP_SGD] = reference_sgd,
+        [OP_BLEND] = reference_blend,
+        [OP_RESCALE] = reference_rescale,
+    };
+
+    references[call->op->kind](call);
+}
+
+ptrdiff_t reference_window(const struct op *op, const struct window *window, size_t pixel,
+                           int place)
+{
+    const int out_column = (int)(pixel % op->out.width);
+    const int out_row = (int)(pixel / op->out.width % op->out.height);
+    const ptrdiff_t sample = (ptrdiff_t)(pixel / op->out.width / op->out.height);
+    const int row = out_row * window->stride[0] - window->padding[0] +
+                    place / window->size[1] * window->dilation[0];
+    const int column = out_column * window->stride[1] - window->padding[1] +
+                       place % window->size[1] * window->dilation[1];
+
+    if (row < 0 || row >= op->in.height || column < 0 || column >= op->in.width)
+        return -1;
+    return ((sample * op->in.height + row) * op->in.width + column) * op->in.channels;
+}

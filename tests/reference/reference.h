@@ -1,0 +1,38 @@
+/* Each operation of op.h in plain loops and fp64, for the back ends to be held against. */
+#ifndef STINT_TESTS_REFERENCE_H
+#define STINT_TESTS_REFERENCE_H
+
+#include "backend/op.h"
+
+/* Every operand is an array of doubles, NULL if absent. The two structs are their fields in turn.
+ */
+struct reference_call {
+    const struct op *op;
+    double *at[ROLE_COUNT];
+    bool training;
+};
+
+enum {
+    CONTROLS_STEP,
+    CONTROLS_RATE
+};
+
+enum {
+    SCALER_SCALE,
+    SCALER_GOOD_STEPS,
+    SCALER_OVERFLOW
+};
+
+typedef void reference(const struct reference_call *call);
+
+reference reference_run; /* any operation, through one of those below */
+reference reference_input, reference_convolution, reference_linear, reference_activate,
+    reference_activate_back, reference_norm, reference_norm_back, reference_max_pool,
+    reference_max_pool_back, reference_loss, reference_overflow, reference_sgd, reference_blend,
+    reference_rescale;
+
+/* The index into X of a place in the window of Y's pixel, at channel 0; -1 in the padding. */
+ptrdiff_t reference_window(const struct op *op, const struct window *window, size_t pixel,
+                           int place);
+
+#endif

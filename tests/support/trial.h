@@ -1,0 +1,43 @@
+/* A trial runs operations on a back end and on the reference, from the same random operands, and
+ * fails the test unless they agree. STINT_TEST_DEVICE=cuda picks the GPU. */
+#ifndef STINT_TESTS_TRIAL_H
+#define STINT_TESTS_TRIAL_H
+
+#include "backend/backend.h"
+#include "reference/reference.h"
+
+/* A set of roles: OPERAND(X) | OPERAND(WEIGHT). */
+#define OPERAND(role) (UINT32_C(1) << ROLE_##role)
+
+/* One operation of a trial. An operand that it updates is among both its inputs and results. */
+struct pass {
+    enum op_kind kind;
+    uint32_t inputs;
+    uint32_t results;
+};
+
+struct trial {
+    struct op op; /* the shapes and settings of every pass */
+
+    /* The forward pass, then those for its gradients, which are also held against finite
+     * differences. A later pass reads what the reference made in an earlier one. */
+    struct pass passes[3];
+    uint32_t untouched; /* operands that are present, and must be neither needed nor changed */
+    bool evaluating;
+    bool in_place; /* Y is X, and DX is DY */
+
+    /* Changes inputs from their random values; may be NULL. */
+    void (*prepare)(const struct op *op, double *const *at);
+    double looseness; /* of the tolerance, for a badly conditioned case; 0 is 1 */
+};
+
+/* In every precision that the device has. */
+void trial_run(const struct trial *trial);
+
+/* A back end with two workers, or NULL if the device lacks the precision. */
+struct backend *trial_backend(enum precision precision);
+
+/* The extent that a window leaves. */
+struct extent trial_windowed(struct extent in, struct window window, int channels);
+
+#endif
