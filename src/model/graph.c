@@ -1,0 +1,105 @@
+#include "model/graph.h"
+
+#include "model/layer.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+struct window window_square(int size, int stride, int padding)
+{
+    return (struct window){{size, size}, {stride, stride}, {padding, padding}, {1, 1}};
+}
+
+struct phrase shape_text(struct shape shape)
+{
+    struct phrase phrase;
+
+    if (shape.height == 1 && shape.width == 1)
+        snprintf(phrase.text, sizeof phrase.text, "%d", shape.channels);
+    else
+        snprintf(phrase.text, sizeof phrase.text, "%dx%dx%d", shape.height, shape.width,
+                 shape.channels);
+    return phrase;
+}
+
+struct graph graph_begin(const struct sample_form *form, struct error *error)
+{
+    struct graph graph = {memory_allocate(1, sizeof *graph.model, error), error, false};
+    const struct layer input = {.kind = LAYER_INPUT,
+                                .shape = {form->height, form->width, form->channels, 1}};
+
+    graph.failed = !graph.model;
+    if (graph.model)
+        graph.model->form = *form;
+    graph_add(&graph, NONE, input, "input");
+    return graph;
+}
+
+int graph_add(struct graph *graph, int input, struct layer settings, const char *name_format, ...)
+{
+    struct model *model = graph->model;
+    va_list arguments;
+
+    if (graph->failed)
+        return NONE;
+
+    va_start(arguments, name_format);
+    vsnprintf(settings.name, sizeof settings.name, name_format, arguments);
+    va_end(arguments);
+    settings.inputs[0] = input;
+
+    if (layer_resolve(model, &settings, graph->error) < 0 ||
+        memory_reserve(&model->layers, &model->layer_capacity, (size_t)model->layer_count + 1,
+                       sizeof settings, graph->error) < 0) {
+        error_prepend(graph->error, "layer %s (%s): ", settings.name,
+                      layer_kind_name(settings.kind));
+        graph->failed = true;
+        return NONE;
+    }
+    model->layers[model->layer_count] = settings;
+    return model->layer_count++;
+}
+
+/* Takes `count` floats at the end of the state, and gives their offset. */
+static size_t reserve(struct model *model, size_t count)
+{
+    const size_t offset = model->state_count;
+
+    model->state_count += ROUND_UP(count, OP_ALIGNMENT / sizeof(float));
+    return offset;
+}
+
+static size_t place_tensors(struct model *model, enum tensor_kind kind)
+{
+    for (int i = 0; i < model->tensor_count; i++) {
+        if (model->tensors[i].kind == kind)
+            model->tensors[i].offset = reserve(model, model->tensors[i].count);
+    }
+    return model->state_count;
+}
+
+struct model *graph_end(struct graph *graph)
+{
+    struct model *model = graph->model;
+
+    if (graph->failed) {
+        model_destroy(model);
+        return NULL;
+    }
+
+    model->trained_end = place_tensors(model, TENSOR_TRAINED);
+    model->running_end = place_tensors(model, TENSOR_RUNNING);
+    model->input_mean = reserve(model, (size_t)model->form.channels);
+    model->input_deviation = reserve(model, (size_t)model->form.channels);
+    return model;
+}
+
+void model_destroy(struct model *model)
+{
+    if (!model)
+        return;
+    free(model->layers);
+    free(model->tensors);
+    free(model);
+}

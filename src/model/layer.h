@@ -1,0 +1,11 @@
+/* What each kind of layer does to a shape, and the tensors that it owns. Private to src/model/. */
+#ifndef STINT_MODEL_LAYER_H
+#define STINT_MODEL_LAYER_H
+
+#include "model/model.h"
+
+/* Fills in the layer's shape, tensors and FLOPs, and adds the tensors to the model. The error does
+ * not name the layer. */
+int layer_resolve(struct model *model, struct layer *layer, struct error *error);
+
+#endif

@@ -1,0 +1,123 @@
+/* A model: a static graph of layers, and the tensors that they own. It does no arithmetic.
+ *
+ * All tensors lie in one vector of floats, the state: first the trained ones, then the running
+ * statistics, then the constants. A slot's result has a gradient or a batch statistic at the same
+ * offset as each of the first two kinds, and then the loss. */
+#ifndef STINT_MODEL_MODEL_H
+#define STINT_MODEL_MODEL_H
+
+#include "backend/op.h"
+#include "config/config.h"
+#include "model/form.h"
+
+enum {
+    NAME_BYTES = 128,
+    NONE = -1 /* for the index of a layer, tensor or buffer */
+};
+
+enum layer_kind {
+    LAYER_INPUT,
+    LAYER_CONVOLUTION,
+    LAYER_LINEAR,
+    LAYER_BATCH_NORM,
+    LAYER_RELU,
+    LAYER_MAX_POOL,
+    LAYER_FLATTEN,
+    LAYER_ADD,
+    LAYER_KINDS
+};
+
+/* Of one sample. */
+struct shape {
+    int height;
+    int width;
+    int channels;
+
+    /* How many pixels were flattened into the channels, or 1. Flattening leaves them in H,W,C
+     * order, where PyTorch has C,H,W, so the tensors of later layers are permuted to match. */
+    int folded;
+};
+
+enum layer_tensor {
+    LAYER_WEIGHT,
+    LAYER_BIAS,
+    LAYER_MEAN,
+    LAYER_VARIANCE,
+    LAYER_TENSORS
+};
+
+struct layer {
+    enum layer_kind kind;
+    char name[NAME_BYTES]; /* PyTorch's for the module */
+    int inputs[2];         /* earlier layers */
+    int outputs;           /* channels of a convolution or a linear layer */
+    struct window window;
+    int groups;
+    bool bias;
+
+    /* Filled in when the layer is added. */
+    struct shape shape;
+    int tensors[LAYER_TENSORS];
+    double flops; /* of one sample's forward pass; a multiply-add is two */
+};
+
+enum tensor_kind {
+    TENSOR_TRAINED,
+    TENSOR_RUNNING
+};
+
+enum tensor_start {
+    START_CONSTANT,
+    START_UNIFORM /* within the spread on either side of 0 */
+};
+
+struct tensor {
+    char name[NAME_BYTES + 16]; /* PyTorch's, as are the extents */
+    int rank;
+    int extents[4];
+    enum tensor_kind kind;
+    enum tensor_start start;
+    double spread; /* or the constant */
+
+    /* Where PyTorch has [rest][channels][places], the state has [rest][places][channels]. */
+    int channels;
+    int places;
+    size_t count;
+    size_t offset; /* in floats */
+};
+
+struct model {
+    struct sample_form form;
+    struct layer *layers; /* the input first, the output last */
+    int layer_count;
+    struct tensor *tensors;
+    int tensor_count;
+
+    /* Offsets in floats. */
+    size_t trained_end;
+    size_t running_end; /* where a result has the loss */
+    size_t input_mean;
+    size_t input_deviation;
+    size_t state_count;
+
+    size_t layer_capacity;
+    size_t tensor_capacity;
+};
+
+extern const struct config_key model_keys[];
+
+/* The model that the config describes, for this data. */
+struct model *model_create(const struct config *config, const struct sample_form *form,
+                           struct error *error);
+void model_destroy(struct model *model);
+
+int64_t model_parameters(const struct model *model);
+
+/* Fills the tensors of a state in host memory with their first values. */
+void model_initialise(const struct model *model, uint64_t seed, float *state);
+
+/* Copy one tensor between PyTorch's order and a vector in host memory laid out like the state. */
+void tensor_export(const struct tensor *tensor, const float *vector, float *values);
+void tensor_import(const struct tensor *tensor, const float *values, float *vector);
+
+#endif

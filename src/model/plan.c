@@ -1,0 +1,48 @@
+#include "model/plan.h"
+
+#include "model/arena.h"
+#include "model/lower.h"
+
+#include <stdlib.h>
+
+struct plan *plan_create(const struct model *model, const struct plan_options *options,
+                         struct error *error)
+{
+    struct unit *units = fusion_find(model, error);
+    struct lowering lowering = {
+        .model = model,
+        .options = options,
+        .plan = memory_allocate(1, sizeof(struct plan), error),
+        .values = memory_allocate((size_t)model->layer_count, sizeof(struct value), error),
+        .error = error,
+    };
+
+    lowering.failed = !units || !lowering.plan || !lowering.values;
+    if (!lowering.failed) {
+        for (int i = 0; i < model->layer_count; i++) {
+            if (units[i].layer)
+                lower_forward(&lowering, &units[i]);
+        }
+        lower_loss(&lowering);
+        for (int i = model->layer_count - 1; i >= 0; i--) {
+            if (units[i].layer)
+                lower_backward(&lowering, &units[i]);
+        }
+    }
+
+    free(lowering.values);
+    free(units);
+    if (lowering.failed ||
+        arena_place(lowering.plan, lowering.buffer_count, options->precision, error) < 0) {
+        plan_destroy(lowering.plan);
+        return NULL;
+    }
+    return lowering.plan;
+}
+
+void plan_destroy(struct plan *plan)
+{
+    if (plan)
+        free(plan->ops);
+    free(plan);
+}

@@ -1,0 +1,34 @@
+/* A plan: the operations that compute one slot of a model, fused and with their memory laid out. */
+#ifndef STINT_MODEL_PLAN_H
+#define STINT_MODEL_PLAN_H
+
+#include "model/model.h"
+
+struct plan_options {
+    int micro_batch;
+    int batch; /* a slot's loss and gradients are its share of the batch's mean */
+    enum precision precision;
+    enum op_loss loss;
+};
+
+/* Evaluation runs the forward operations alone. They leave the model's outputs at the start of
+ * output space, and after them each sample's loss. */
+struct plan {
+    struct op *ops; /* these point to the model's names, so the model outlives the plan */
+    size_t op_count;
+    size_t forward_count;
+    size_t scratch_bytes;
+    size_t output_bytes;
+};
+
+struct plan *plan_create(const struct model *model, const struct plan_options *options,
+                         struct error *error);
+void plan_destroy(struct plan *plan);
+
+/* Whether a run in this precision scales its loss. */
+static inline bool precision_is_scaled(enum precision precision)
+{
+    return precision == PRECISION_FP16;
+}
+
+#endif

@@ -1,0 +1,62 @@
+/* A model's tensors in host memory: their first values, and PyTorch's order. */
+#include "model/model.h"
+
+#include "base/random.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+int64_t model_parameters(const struct model *model)
+{
+    int64_t count = 0;
+
+    for (int i = 0; i < model->tensor_count; i++)
+        count += model->tensors[i].kind == TENSOR_TRAINED ? (int64_t)model->tensors[i].count : 0;
+    return count;
+}
+
+/* Keyed by name, so that a tensor starts the same whatever other layers the model has. */
+static void initialise(const struct tensor *tensor, uint64_t seed, float *values)
+{
+    struct random_stream random =
+        random_stream(seed, RANDOM_WEIGHTS, XXH64(tensor->name, strlen(tensor->name), 0), 0);
+
+    for (size_t i = 0; i < tensor->count; i++) {
+        const double unit = tensor->start == START_UNIFORM ? 2 * random_uniform(&random) - 1 : 1;
+
+        values[i] = (float)(unit * tensor->spread);
+    }
+}
+
+void model_initialise(const struct model *model, uint64_t seed, float *state)
+{
+    for (int i = 0; i < model->tensor_count; i++)
+        initialise(&model->tensors[i], seed, state + model->tensors[i].offset);
+}
+
+static void transpose_each(const float *from, float *to, size_t count, size_t rows, size_t columns)
+{
+    if (rows == 1 || columns == 1) {
+        memcpy(to, from, count * sizeof *to);
+        return;
+    }
+
+    for (size_t start = 0; start < count; start += rows * columns) {
+        for (size_t row = 0; row < rows; row++) {
+            for (size_t column = 0; column < columns; column++)
+                to[start + column * rows + row] = from[start + row * columns + column];
+        }
+    }
+}
+
+void tensor_export(const struct tensor *tensor, const float *vector, float *values)
+{
+    transpose_each(vector + tensor->offset, values, tensor->count, (size_t)tensor->places,
+                   (size_t)tensor->channels);
+}
+
+void tensor_import(const struct tensor *tensor, const float *values, float *vector)
+{
+    transpose_each(values, vector + tensor->offset, tensor->count, (size_t)tensor->channels,
+                   (size_t)tensor->places);
+}

@@ -1,0 +1,274 @@
+#include "store/folder.h"
+
+#include "base/log.h"
+#include "base/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define CHECKPOINTS "checkpoints"
+#define LOCK ".lock"
+
+/* Left after the folder's path, for the longest name in it. */
+#define NAME_ROOM 128
+
+const struct config_key folder_keys[] = {
+    {.name = "checkpoint.every_steps",
+     .type = CONFIG_INTEGER,
+     .traits = CONFIG_FREE,
+     .fallback = "0",
+     .most = 1e15,
+     .aliases = "every_n_steps every_n_train_steps save_steps",
+     .help = "Write a checkpoint at each multiple of this step; 0 for never."},
+    {.name = "checkpoint.every_seconds",
+     .type = CONFIG_REAL,
+     .traits = CONFIG_FREE,
+     .fallback = "600",
+     .most = 1e9,
+     .help = "Write a checkpoint this long after the last; 0 for never."},
+    {.name = "checkpoint.keep",
+     .type = CONFIG_INTEGER,
+     .traits = CONFIG_FREE,
+     .fallback = "2",
+     .most = 1e15,
+     .aliases = "save_top_k n_saved keep_last",
+     .help = "How many of the newest checkpoints stay; 0 for all."},
+    {0},
+};
+
+int folder_locate(struct folder *folder, const char *path, struct error *error)
+{
+    folder->lock = -1;
+    if (strlen(path) >= PATH_MAX - NAME_ROOM)
+        return error_input(error, "%.60s...: the run's path is too long; use a shorter one", path);
+    return path_format(&folder->path, error, "%s", path);
+}
+
+struct path folder_file(const struct folder *folder, const char *name)
+{
+    struct path path;
+
+    snprintf(path.text, sizeof path.text, "%.*s/%.*s", PATH_MAX - NAME_ROOM, folder->path.text,
+             NAME_ROOM - 2, name);
+    return path;
+}
+
+struct path folder_checkpoint(const struct folder *folder, int64_t step)
+{
+    char name[64];
+
+    snprintf(name, sizeof name, CHECKPOINTS "/step-%09" PRId64 ".h5", step);
+    return folder_file(folder, name);
+}
+
+/* The step in a checkpoint's name, which ends with `suffix`; else -1. */
+static int64_t step_in(const char *name, const char *suffix)
+{
+    char *end;
+
+    if (!text_starts_with(name, "step-"))
+        return -1;
+
+    const int64_t step = strtoll(name + strlen("step-"), &end, 10);
+    return end - name >= 14 && strcmp(end, suffix) == 0 ? step : -1;
+}
+
+static int newest_first(const void *left, const void *right)
+{
+    const int64_t first = *(const int64_t *)left;
+    const int64_t second = *(const int64_t *)right;
+
+    return (first < second) - (first > second);
+}
+
+/* The steps of the folder's checkpoints, newest first, or -1. The owner of the folder also clears
+ * away what a killed write left. The caller frees `*steps`. */
+static int64_t list_checkpoints(const struct folder *folder, int64_t **steps, struct error *error)
+{
+    const struct path path = folder_file(folder, CHECKPOINTS);
+    DIR *listing = opendir(path.text);
+    size_t capacity = 0;
+    int64_t count = 0;
+
+    *steps = NULL;
+    if (!listing)
+        return errno == ENOENT ? 0 : error_failure(error, "cannot list %s: %m", path.text);
+
+    for (struct dirent *entry; count >= 0 && (entry = readdir(listing));) {
+        const int64_t step = step_in(entry->d_name, ".h5");
+
+        if (folder->lock >= 0 && step_in(entry->d_name, ".h5" FILE_PARTIAL_SUFFIX) >= 0)
+            unlinkat(dirfd(listing), entry->d_name, 0);
+        if (step < 0)
+            continue;
+        if (memory_reserve(steps, &capacity, (size_t)count + 1, sizeof step, error) < 0)
+            count = -1;
+        else
+            (*steps)[count++] = step;
+    }
+    closedir(listing);
+
+    if (count > 1)
+        qsort(*steps, (size_t)count, sizeof **steps, newest_first);
+    return count;
+}
+
+bool folder_holds_run(const struct folder *folder)
+{
+    bool newer;
+
+    return file_exists(folder_file(folder, FOLDER_STINTS).text) ||
+           checkpoint_is_one(folder_file(folder, FOLDER_LAST).text, &newer) ||
+           file_exists(folder_file(folder, LOCK).text);
+}
+
+static int refuse_foreign(const struct folder *folder, struct error *error)
+{
+    static const char *const names[] = {FOLDER_CONFIG, FOLDER_PLANS, FOLDER_METRICS, FOLDER_LAST,
+                                        FOLDER_BEST};
+
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (file_exists(folder_file(folder, names[i]).text))
+            return error_input(error,
+                               "%s is not a run's folder, and a run would overwrite its %s; give "
+                               "run.dir a folder of its own",
+                               folder->path.text, names[i]);
+    }
+    return 0;
+}
+
+int folder_claim(struct folder *folder, struct error *error)
+{
+    const struct flock whole = {.l_type = F_WRLCK};
+
+    if (!folder_holds_run(folder) && refuse_foreign(folder, error) < 0)
+        return -1;
+
+    if (file_make_folder(folder_file(folder, CHECKPOINTS).text, error) == 0) {
+        folder->lock = open(folder_file(folder, LOCK).text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+        if (folder->lock < 0)
+            error_describe(error, STINT_FAILED, "cannot write in %s: %m", folder->path.text);
+    }
+    if (folder->lock < 0) {
+        error->status = STINT_BAD_INPUT;
+        error_append(error, "; check run.dir");
+        return -1;
+    }
+
+    /* Any other failure means a file system without locks, where training must still work. */
+    if (fcntl(folder->lock, F_OFD_SETLK, &whole) != 0 && (errno == EAGAIN || errno == EACCES)) {
+        folder_release(folder);
+        return error_input(error, "%s is in use by another stint", folder->path.text);
+    }
+    return 0;
+}
+
+void folder_release(struct folder *folder)
+{
+    if (folder->lock >= 0)
+        close(folder->lock);
+    folder->lock = -1;
+}
+
+bool folder_is_claimed(const struct folder *folder)
+{
+    const int descriptor = open(folder_file(folder, LOCK).text, O_RDONLY | O_CLOEXEC);
+    struct flock probe = {.l_type = F_RDLCK};
+
+    if (descriptor < 0)
+        return false;
+
+    const bool claimed = fcntl(descriptor, F_OFD_GETLK, &probe) == 0 && probe.l_type != F_UNLCK;
+    close(descriptor);
+    return claimed;
+}
+
+/* Under a name that pruning does not know, so that it neither counts nor is deleted. */
+static int set_aside(const struct folder *folder, int64_t step, struct error *error)
+{
+    const struct path path = folder_checkpoint(folder, step);
+    struct path aside;
+
+    if (path_format(&aside, error, "%s.damaged", path.text) < 0)
+        return -1;
+    return file_rename(path.text, aside.text, error);
+}
+
+/* last.h5 comes after the numbered ones: it stands in when they were deleted to save room. */
+static int find_among(const struct folder *folder, const int64_t *steps, int64_t count,
+                      struct path *path, struct checkpoint_summary *summary, struct error *error)
+{
+    struct error first_failure;
+    int64_t tried = 0;
+
+    for (; tried <= count; tried++) {
+        bool newer;
+
+        *path = tried < count ? folder_checkpoint(folder, steps[tried])
+                              : folder_file(folder, FOLDER_LAST);
+        if (tried == count && !file_exists(path->text))
+            break;
+
+        if (checkpoint_describe(path->text, summary, error) == 0) {
+            if (tried > 0)
+                log_warning("%s; going back to step %" PRId64, first_failure.message,
+                            summary->header.step);
+            for (int64_t i = 0; i < tried && folder->lock >= 0; i++) {
+                if (set_aside(folder, steps[i], error) < 0)
+                    return -1;
+            }
+            return 1;
+        }
+
+        /* None of these is damage, and an older checkpoint would lose good steps. */
+        if (error->status != STINT_BAD_INPUT || access(path->text, R_OK) != 0 ||
+            (checkpoint_is_one(path->text, &newer) && newer))
+            return -1;
+        if (tried == 0)
+            first_failure = *error;
+    }
+
+    if (tried == 0)
+        return 0;
+    return error_input(error,
+                       "%.2000s, and the run has no checkpoint that is whole; restore one, or "
+                       "start over with another run.dir",
+                       first_failure.message);
+}
+
+int folder_find_checkpoint(const struct folder *folder, struct path *path,
+                           struct checkpoint_summary *summary, struct error *error)
+{
+    int64_t *steps;
+    const int64_t count = list_checkpoints(folder, &steps, error);
+    const int result = count < 0 ? -1 : find_among(folder, steps, count, path, summary, error);
+
+    free(steps);
+    return result;
+}
+
+int folder_adopt_checkpoint(const struct folder *folder, int64_t step, int64_t keep,
+                            struct error *error)
+{
+    int64_t *steps;
+
+    if (file_link(folder_checkpoint(folder, step).text, folder_file(folder, FOLDER_LAST).text,
+                  error) < 0)
+        return -1;
+
+    const int64_t count = list_checkpoints(folder, &steps, error);
+    for (int64_t i = keep; keep > 0 && i < count; i++) {
+        const struct path old = folder_checkpoint(folder, steps[i]);
+
+        if (unlink(old.text) != 0)
+            log_warning("cannot remove the old checkpoint %s: %m", old.text);
+    }
+    free(steps);
+    return count < 0 ? -1 : 0;
+}

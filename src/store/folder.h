@@ -1,0 +1,48 @@
+/* A run's folder: where its files lie, who may write them, and which checkpoints stay. */
+#ifndef STINT_STORE_FOLDER_H
+#define STINT_STORE_FOLDER_H
+
+#include "base/file.h"
+#include "store/checkpoint.h"
+
+#define FOLDER_CONFIG "config.yaml"
+#define FOLDER_STINTS "stints.json"
+#define FOLDER_PLANS "plans.json"
+#define FOLDER_METRICS "metrics.h5"
+#define FOLDER_LAST "last.h5"
+#define FOLDER_BEST "best.h5"
+
+struct folder {
+    struct path path;
+    int lock; /* a descriptor, or -1 while the folder is only being read */
+};
+
+extern const struct config_key folder_keys[];
+
+/* Touches nothing. */
+int folder_locate(struct folder *folder, const char *path, struct error *error);
+
+struct path folder_file(const struct folder *folder, const char *name);
+struct path folder_checkpoint(const struct folder *folder, int64_t step);
+
+bool folder_holds_run(const struct folder *folder);
+
+/* Makes the folder if need be, and locks it until folder_release() or the end of the process.
+ * Refuses one that another process has locked, or that has someone else's files under our names. */
+int folder_claim(struct folder *folder, struct error *error);
+void folder_release(struct folder *folder);
+
+/* Whether some other process holds the lock, as far as this host can see. */
+bool folder_is_claimed(const struct folder *folder);
+
+/* Finds the newest checkpoint that is whole. Returns 1 if there is one, 0 if the run has none, and
+ * -1 if all that it has are damaged. In a claimed folder, those that it passed over are set aside.
+ */
+int folder_find_checkpoint(const struct folder *folder, struct path *path,
+                           struct checkpoint_summary *summary, struct error *error);
+
+/* Makes that step's checkpoint last.h5, and then removes all but the newest `keep`; 0 keeps all. */
+int folder_adopt_checkpoint(const struct folder *folder, int64_t step, int64_t keep,
+                            struct error *error);
+
+#endif

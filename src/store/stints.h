@@ -1,0 +1,39 @@
+/* The record of a run's stints, RUN/stints.json, and the state that it and the folder imply. */
+#ifndef STINT_STORE_STINTS_H
+#define STINT_STORE_STINTS_H
+
+#include "base/json.h"
+#include "store/folder.h"
+
+/* A running stint brings its record up to date this often. */
+#define STINTS_HEARTBEAT_SECONDS 10
+
+struct stint_start {
+    const char *job; /* "" outside Slurm */
+    const struct cluster *cluster;
+    int threads;
+    const char *device;
+    const char *processor;
+    int64_t step; /* that the run stands at */
+    int64_t steps;
+};
+
+/* Reads the record of a claimed folder, adds a stint, and writes it. The caller releases it with
+ * json_decref(). */
+json_t *stints_begin(const struct folder *folder, const struct stint_start *start,
+                     struct error *error);
+
+struct stint_progress {
+    int64_t step;
+    double data_wait; /* seconds, over the stint */
+};
+
+/* Brings the last stint up to date, and writes the record. `ended` is NULL while it runs; after
+ * that it says why, and `status` is its exit status. */
+int stints_update(const struct folder *folder, json_t *record, struct stint_progress progress,
+                  const char *ended, enum stint_status status, struct error *error);
+
+/* What `stint status --json` prints. The caller releases it. */
+json_t *stints_status(const struct folder *folder, struct error *error);
+
+#endif
