@@ -58,7 +58,9 @@ def coordinates(height, width):
 
 def boxes_drawn(height, width, epochs, **keys):
     """Top, left, height and width. Enlarging keeps a box's corner pixels, which tell where it is."""
-    crops = augmented(coordinates(height, width), epochs, crop="random_resized", size=[height, width], **keys)
+    crops = augmented(
+        coordinates(height, width), epochs, crop="random_resized", size=[height, width], **keys
+    )
     first, last = crops[:, 0, 0].round(), crops[:, -1, -1].round()
     return np.hstack([first, last - first + 1]).astype(int).tolist()
 
@@ -71,7 +73,9 @@ def box_of(mask):
 
 
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
-@pytest.mark.parametrize("resize, size", [(32, 28), (33, 30), (7, 7), (60, 45), (131, 100), (20, 25)])
+@pytest.mark.parametrize(
+    "resize, size", [(32, 28), (33, 30), (7, 7), (60, 45), (131, 100), (20, 25)]
+)
 def test_resize_and_centre_crop(v2, apply, interpolation, resize, size):
     mode = v2.InterpolationMode(interpolation)
     theirs = v2.Compose([v2.Resize(resize, mode), v2.CenterCrop(size)])
@@ -136,7 +140,10 @@ def test_pad_crop_and_flips_give_torchvisions_pictures_evenly(v2, apply, keys):
     crop = v2.RandomCrop(keys.get("size", 6), keys["padding"])
     transform = v2.Compose([crop, v2.RandomHorizontalFlip(), v2.RandomVerticalFlip()])
     theirs = [apply(transform, pixels).tobytes() for _ in range(DRAWS)]
-    ours = [x.tobytes() for x in augmented(pixels, DRAWS, crop="padded", flip=True, vertical_flip=True, **keys)]
+    ours = [
+        x.tobytes()
+        for x in augmented(pixels, DRAWS, crop="padded", flip=True, vertical_flip=True, **keys)
+    ]
 
     kinds = sorted(set(theirs))
     assert sorted(set(ours)) == kinds
@@ -153,7 +160,9 @@ def amounts_drawn(name, epochs, strength):
     return np.sign(blue - green) * (2 - green - blue + red) / 6
 
 
-@pytest.mark.parametrize("name, strength", [("brightness", 0.4), ("contrast", 1.5), ("saturation", 0.4), ("hue", 0.5)])
+@pytest.mark.parametrize(
+    "name, strength", [("brightness", 0.4), ("contrast", 1.5), ("saturation", 0.4), ("hue", 0.5)]
+)
 def test_each_jitter(v2, torch, apply, name, strength):
     amounts = amounts_drawn(name, DRAWS, strength)
     transform = v2.ColorJitter(**{name: strength})
@@ -178,11 +187,16 @@ def test_jitters_come_in_every_order(v2, apply):
     def jittered(order, epoch):
         result = pixels
         for name in order:
-            result = apply(getattr(v2.functional, f"adjust_{name}"), result, float(amounts[name][epoch]))
+            result = apply(
+                getattr(v2.functional, f"adjust_{name}"), result, float(amounts[name][epoch])
+            )
         return result
 
     for epoch, ours in enumerate(augmented(pixels, 200, **strengths)):
-        error, order = min((distance(ours, jittered(order, epoch)).mean(), order) for order in itertools.permutations(strengths))
+        error, order = min(
+            (distance(ours, jittered(order, epoch)).mean(), order)
+            for order in itertools.permutations(strengths)
+        )
         assert error < 0.05
         orders.add(order)
     assert len(orders) == 24

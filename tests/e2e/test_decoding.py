@@ -9,7 +9,16 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
-from pictures import augment_refusal, augmented, distance, encode, photograph, plain_png, png_chunk, png_of
+from pictures import (
+    augment_refusal,
+    augmented,
+    distance,
+    encode,
+    photograph,
+    plain_png,
+    png_chunk,
+    png_of,
+)
 
 PIXELS = photograph(45, 70)
 PICTURE = Image.fromarray(PIXELS)

@@ -12,7 +12,15 @@ from PIL import Image
 
 from harness import BUILD
 
-ADAM7 = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)]
+ADAM7 = [
+    (0, 0, 8, 8),
+    (0, 4, 8, 8),
+    (4, 0, 8, 4),
+    (0, 2, 4, 4),
+    (2, 0, 4, 2),
+    (0, 1, 2, 2),
+    (1, 0, 2, 1),
+]
 
 
 def photograph(height, width, seed=0):
@@ -69,7 +77,9 @@ def run_augment(sample, epochs=0, channels=3, shape=(0, 0), before=None, **keys)
     Path("sample").write_bytes(sample)
     config = json.dumps({"augment": keys} if keys else {})
     command = [BUILD / "tests/augment_samples", config, *form, epochs, "sample"]
-    return subprocess.run(list(map(str, command)), capture_output=True, timeout=120, preexec_fn=before)
+    return subprocess.run(
+        list(map(str, command)), capture_output=True, timeout=120, preexec_fn=before
+    )
 
 
 def augmented(sample, epochs=0, **options):

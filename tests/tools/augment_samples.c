@@ -65,7 +65,8 @@ int main(int count, char **arguments)
 
     printf("%d %d %d\n", form->height, form->width, form->channels);
     for (request.sample = 0; request.sample < count - FIRST_FILE; request.sample++) {
-        char *bytes = file_read(arguments[FIRST_FILE + request.sample], IMAGE_MOST_BYTES, &request.bytes, &error);
+        char *bytes = file_read(arguments[FIRST_FILE + request.sample], IMAGE_MOST_BYTES,
+                                &request.bytes, &error);
 
         require(bytes);
         request.stored = bytes;

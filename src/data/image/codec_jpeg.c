@@ -15,9 +15,9 @@
 enum {
     EXIF_MARKER = JPEG_APP0 + 1,
     ROWS_AT_ONCE = 16,
-    /* libjpeg interpolates colour as if the picture ended at a crop's sides. This many more columns
-     * keep that out of the box. */
-    CROP_MARGIN = 3,
+    /* libjpeg interpolates colour as if the picture ended at a crop's sides, and not at all in a
+     * crop of up to 4 columns. This many more on each side keep both from showing. */
+    CROP_MARGIN = 4,
     FIRST_OUTPUT_BYTES = 1 << 16
 };
 

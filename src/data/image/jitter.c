@@ -2,6 +2,8 @@
  * Floats have no known range, so they are never clamped. */
 #include "data/image/settings.h"
 
+#include "base/vectorised.h"
+
 #include <math.h>
 
 enum {
@@ -21,19 +23,21 @@ static float luma(float red, float green, float blue)
     return 0.2989F * red + 0.587F * green + 0.114F * blue;
 }
 
-static void settle(const struct planes *planes, float *values, size_t count)
+VECTORISED static void settle(const struct planes *planes, float *values, size_t count)
 {
     if (!planes->are_bytes)
         return;
     for (size_t index = 0; index < count; index++) {
         const int whole = (int)values[index];
+        const int positive = MAX_OF(whole, 0);
+        const int byte = MIN_OF(positive, UINT8_MAX);
 
-        values[index] = (float)MIN_OF(MAX_OF(whole, 0), UINT8_MAX);
+        values[index] = (float)byte;
     }
 }
 
 /* Uses the spare plane after the last channel. */
-static const float *grey_plane(const struct planes *planes)
+VECTORISED static const float *grey_plane(const struct planes *planes)
 {
     const size_t pixels = planes->pixels;
     const float *red = planes->values;
@@ -45,7 +49,7 @@ static const float *grey_plane(const struct planes *planes)
     return grey;
 }
 
-static float mean_of(const float *values, size_t count)
+VECTORISED static float mean_of(const float *values, size_t count)
 {
     double sums[LANES] = {0};
     double total = 0;
@@ -67,7 +71,7 @@ static size_t value_count(const struct planes *planes)
     return planes->pixels * (size_t)planes->channels;
 }
 
-static void scale_about(const struct planes *planes, float factor, float pivot)
+VECTORISED static void scale_about(const struct planes *planes, float factor, float pivot)
 {
     const size_t count = value_count(planes);
     const float offset = (1 - factor) * pivot;
@@ -89,7 +93,7 @@ static void adjust_contrast(const struct planes *planes, float factor)
     scale_about(planes, factor, mean);
 }
 
-static void adjust_saturation(const struct planes *planes, float factor)
+VECTORISED static void adjust_saturation(const struct planes *planes, float factor)
 {
     const float *grey = grey_plane(planes);
 
@@ -113,7 +117,7 @@ static inline float hue_drop(float away, float chroma)
     return MAX_OF(capped, 0);
 }
 
-static void adjust_hue(const struct planes *planes, float turn)
+VECTORISED static void adjust_hue(const struct planes *planes, float turn)
 {
     float *restrict reds = planes->values;
     float *restrict greens = reds + planes->pixels;
@@ -152,36 +156,51 @@ static const struct {
     [JITTER_HUE] = {adjust_hue, 0, -0.5},
 };
 
-static void split_channels(const struct planes *planes, const void *input)
+static inline void split_bytes(float *restrict values, const uint8_t *input, size_t pixels,
+                               size_t channels)
 {
-    const size_t channels = (size_t)planes->channels;
-
-    for (size_t channel = 0; channel < channels; channel++) {
-        float *plane = planes->values + channel * planes->pixels;
-
-        for (size_t pixel = 0; pixel < planes->pixels; pixel++) {
-            const size_t index = pixel * channels + channel;
-
-            plane[pixel] = planes->are_bytes ? (float)((const uint8_t *)input)[index]
-                                             : ((const float *)input)[index];
-        }
+    for (size_t pixel = 0; pixel < pixels; pixel++) {
+        for (size_t channel = 0; channel < channels; channel++)
+            values[channel * pixels + pixel] = input[pixel * channels + channel];
     }
 }
 
-static void join_channels(struct planes planes, void *input)
+static inline void join_bytes(uint8_t *restrict input, const float *values, size_t pixels,
+                              size_t channels)
 {
-    const size_t channels = (size_t)planes.channels;
-
-    for (size_t channel = 0; channel < channels; channel++) {
-        const float *plane = planes.values + channel * planes.pixels;
-
-        for (size_t pixel = 0; pixel < planes.pixels; pixel++) {
-            if (planes.are_bytes)
-                ((uint8_t *)input)[pixel * channels + channel] = (uint8_t)plane[pixel];
-            else
-                ((float *)input)[pixel * channels + channel] = plane[pixel];
-        }
+    for (size_t pixel = 0; pixel < pixels; pixel++) {
+        for (size_t channel = 0; channel < channels; channel++)
+            input[pixel * channels + channel] = (uint8_t)values[channel * pixels + pixel];
     }
+}
+
+static void transpose(float *to, const float *from, size_t rows, size_t columns)
+{
+    for (size_t row = 0; row < rows; row++) {
+        for (size_t column = 0; column < columns; column++)
+            to[column * rows + row] = from[row * columns + column];
+    }
+}
+
+/* RGB has calls of its own, because only a constant number of channels is vectorised. */
+VECTORISED static void split_channels(const struct planes *planes, const void *input)
+{
+    if (!planes->are_bytes)
+        transpose(planes->values, input, planes->pixels, (size_t)planes->channels);
+    else if (planes->channels == 3)
+        split_bytes(planes->values, input, planes->pixels, 3);
+    else
+        split_bytes(planes->values, input, planes->pixels, (size_t)planes->channels);
+}
+
+VECTORISED static void join_channels(const struct planes *planes, void *input)
+{
+    if (!planes->are_bytes)
+        transpose(input, planes->values, (size_t)planes->channels, planes->pixels);
+    else if (planes->channels == 3)
+        join_bytes(input, planes->values, planes->pixels, 3);
+    else
+        join_bytes(input, planes->values, planes->pixels, (size_t)planes->channels);
 }
 
 bool jitter_is_on(const struct augment *augment)
@@ -226,6 +245,6 @@ int jitter_apply(const struct augment *augment, struct random_stream *stream,
             settle(&planes, planes.values, value_count(&planes));
         }
     }
-    join_channels(planes, input);
+    join_channels(&planes, input);
     return 0;
 }

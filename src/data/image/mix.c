@@ -1,6 +1,8 @@
 /* Mixup and CutMix, as in torchvision: one draw for each batch, whose samples are rolled by one. */
 #include "data/image/settings.h"
 
+#include "base/vectorised.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -72,13 +74,13 @@ struct augment_mix augment_plan_mix(const struct augment *augment, int64_t batch
                                 .weight = (float)draw_beta(&stream, augment->mixup)};
 }
 
-static void blend_floats(float *own, const float *partner, size_t count, float weight)
+VECTORISED static void blend_floats(float *own, const float *partner, size_t count, float weight)
 {
     for (size_t index = 0; index < count; index++)
         own[index] = weight * own[index] + (1 - weight) * partner[index];
 }
 
-static void blend_bytes(uint8_t *own, const uint8_t *partner, size_t count, float weight)
+VECTORISED static void blend_bytes(uint8_t *own, const uint8_t *partner, size_t count, float weight)
 {
     for (size_t index = 0; index < count; index++)
         own[index] =

@@ -2,6 +2,7 @@
 #include "data/image/passes.h"
 
 #include "base/memory.h"
+#include "base/vectorised.h"
 
 enum {
     HALF = 1 << (FILTER_BITS - 1),
@@ -59,8 +60,8 @@ static void bytes_across(const struct filter *filter, int channels, struct strip
     }
 }
 
-static void floats_down(const struct filter *filter, int output, const uint8_t *source,
-                        size_t stride, size_t values, void *row)
+VECTORISED static void floats_down(const struct filter *filter, int output, const uint8_t *source,
+                                   size_t stride, size_t values, void *row)
 {
     const struct reach reach = filter->reaches[output];
     const float *weights = filter->weights + output * filter->taps;

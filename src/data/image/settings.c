@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     PHOTOGRAPH_SIZE = 224,
@@ -207,7 +208,38 @@ static int read_settings(struct augment *augment, const struct config *config, s
     return read_size(augment, config, error);
 }
 
-/* Refuses what was asked for but could not take effect. */
+static bool differs_from_default(const struct config *config, const char *name)
+{
+    const struct config_key *key = augment_keys;
+
+    while (strcmp(key->name, name) != 0)
+        key++;
+    return config_has(config, name) && strcmp(config_text(config, name), key->fallback) != 0;
+}
+
+/* The schema's `only_with` cannot ask for a number above 0. */
+static int check_details(const struct augment *augment, const struct config *config,
+                         struct error *error)
+{
+    const struct {
+        const char *name;
+        bool is_used;
+        const char *needs;
+    } details[] = {
+        {"augment.erase_scale", augment->erase > 0, "augment.erase"},
+        {"augment.erase_ratio", augment->erase > 0, "augment.erase"},
+        {"augment.mix_probability", augment_mixes(augment), "augment.mixup or augment.cutmix"},
+    };
+
+    for (size_t row = 0; row < COUNT_OF(details); row++) {
+        if (!details[row].is_used && differs_from_default(config, details[row].name))
+            return error_input(error,
+                               "%s has an effect only with %s above 0; remove it, or pass %s=null",
+                               details[row].name, details[row].needs, details[row].name);
+    }
+    return 0;
+}
+
 static int check_suits_data(const struct augment *augment, struct error *error)
 {
     const struct sample_form *stored = &augment->stored;
@@ -237,7 +269,8 @@ struct augment *augment_create(const struct config *config, uint64_t seed,
 
     *augment =
         (struct augment){.seed = seed, .encoded = encoded, .stored = *stored, .form = *stored};
-    if (read_settings(augment, config, error) < 0 || check_suits_data(augment, error) < 0) {
+    if (read_settings(augment, config, error) < 0 || check_details(augment, config, error) < 0 ||
+        check_suits_data(augment, error) < 0) {
         augment_destroy(augment);
         return NULL;
     }
