@@ -9,6 +9,7 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
+    &requeue_command,
     &pack_command,
     NULL,
 };

@@ -28,4 +28,20 @@ void job_note_checkpoint(const struct job *job, int64_t step);
 /* Comes for every end that stint sees, even one before job_note_start(). */
 void job_note_end(const struct job *job, enum stint_status status);
 
+/* What all the records of a job say together. Stints are numbered by their `restarts`. */
+struct job_history {
+    int fruitful_stint; /* the last that moved a run's checkpoint forward; -1 if none has */
+    bool recorded;      /* the present stint left a record; the rest is about its newest */
+    struct path run;    /* "" if none was opened */
+    int status;         /* as given to job_note_end(); -1 if that never came */
+    int64_t term_date;  /* see signals_term_date() */
+};
+
+/* `start_date` is when the present stint began. In a job's first stint, older records are those of
+ * another job that had its id, and are removed. */
+struct job_history job_read_history(const struct job *job, int64_t start_date);
+
+/* Removes the records of the commands that the present stint has run. */
+void job_forget(const struct job *job);
+
 #endif

@@ -1,11 +1,12 @@
 #include "cluster/launch.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
-/* Reads the leading number, so that Slurm's "2(x3),1" gives 2. */
 static int number_from(const char *variable, int fallback)
 {
     const char *text = getenv(variable);
@@ -22,20 +23,46 @@ static bool in_slurm_step(void)
            (!getenv("SLURM_STEP_ID") || number_from("SLURM_STEP_ID", -1) >= 0);
 }
 
+/* This node's entry in a list such as "2(x3),1", which stands for 2, 2, 2, 1. */
+static int tasks_on_this_node(void)
+{
+    const char *text = getenv("SLURM_STEP_TASKS_PER_NODE");
+    long node = number_from("SLURM_NODEID", 0);
+
+    while (text) {
+        char *end;
+        const long tasks = strtol(text, &end, 10);
+
+        node -= text_starts_with(end, "(x") ? MAX_OF(1, strtol(end + 2, NULL, 10)) : 1;
+        if (node < 0)
+            return (int)MIN_OF(tasks, INT_MAX);
+
+        text = strchr(end, ',');
+        if (text)
+            text++;
+    }
+    return 1;
+}
+
 static int granted_cpus(const struct launch *launch)
 {
     int sharers = 1;
 
     if (launch->launcher == LAUNCHER_SRUN)
-        sharers = number_from("SLURM_STEP_TASKS_PER_NODE", 1);
+        sharers = tasks_on_this_node();
     else if (launch->launcher == LAUNCHER_MPIRUN)
         sharers = number_from("OMPI_COMM_WORLD_LOCAL_SIZE", 1);
 
     const int on_node = number_from("SLURM_CPUS_ON_NODE", 0);
     int cpus = on_node > 0 ? MAX_OF(1, on_node / MAX_OF(sharers, 1)) : 0;
 
-    if (launch->launcher == LAUNCHER_SRUN)
-        cpus = number_from("SLURM_CPUS_PER_TASK", cpus);
+    /* A step inherits the variable from its job, even if it starts more tasks than the job named.
+     */
+    if (launch->launcher == LAUNCHER_SRUN) {
+        const int per_task = number_from("SLURM_CPUS_PER_TASK", cpus);
+
+        cpus = cpus > 0 ? MIN_OF(cpus, per_task) : per_task;
+    }
     return number_from("OMP_NUM_THREADS", cpus);
 }
 
@@ -59,7 +86,8 @@ struct launch launch_detect(void)
 
     if (getenv("SLURM_JOB_ID")) {
         const int nodes = number_from("SLURM_JOB_NUM_NODES", 1);
-        const int tasks = number_from("SLURM_NTASKS", number_from("SLURM_NTASKS_PER_NODE", 1));
+        const int tasks =
+            number_from("SLURM_NTASKS", nodes * number_from("SLURM_NTASKS_PER_NODE", 1));
 
         launch.job_tasks = MAX_OF(nodes, tasks);
     }

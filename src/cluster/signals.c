@@ -4,6 +4,7 @@
 
 #include <signal.h>
 #include <stdatomic.h>
+#include <time.h>
 
 /* The weightiest first. */
 static const struct {
@@ -18,9 +19,13 @@ static const struct {
 };
 
 static atomic_uint received;
+static atomic_llong term_date;
 
 static void note_signal(int number)
 {
+    if (number == SIGTERM && atomic_load(&term_date) == 0)
+        atomic_store(&term_date, time(NULL));
+
     for (size_t i = 0; i < COUNT_OF(caught); i++) {
         if (caught[i].number == number)
             atomic_fetch_or(&received, caught[i].flag);
@@ -41,6 +46,11 @@ void signals_catch(void)
 unsigned signals_received(void)
 {
     return atomic_load(&received);
+}
+
+int64_t signals_term_date(void)
+{
+    return atomic_load(&term_date);
 }
 
 const char *signals_name(unsigned flags)

@@ -2,6 +2,8 @@
 #ifndef STINT_CLUSTER_SIGNALS_H
 #define STINT_CLUSTER_SIGNALS_H
 
+#include <stdint.h>
+
 enum signal_flag {
     SIGNAL_USR1 = 1,
     SIGNAL_USR2 = 2,
@@ -15,6 +17,9 @@ void signals_catch(void);
 
 /* The flags of the signals that have come so far. */
 unsigned signals_received(void);
+
+/* When the first TERM came, in seconds since 1970; 0 if none has. */
+int64_t signals_term_date(void);
 
 /* "SIGTERM" and so on, for the weightiest of the flags. */
 const char *signals_name(unsigned flags);

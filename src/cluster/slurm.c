@@ -1,0 +1,139 @@
+#include "cluster/slurm.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "cluster/slurm_control.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* In all of these the job still holds its nodes, and nobody has ended it. */
+static const char *const running_states[] = {"RUNNING", "SIGNALING", "RESIZING",
+                                             "STOPPED", "SUSPENDED", "CONFIGURING"};
+
+/* The job's own number, unless that also names a whole array, as it does for one task of each. The
+ * array's variables alone prove nothing: a job inherits those of the job that submitted it. */
+static struct phrase own_id(void)
+{
+    const char *id = getenv("SLURM_JOB_ID");
+    const char *array = getenv("SLURM_ARRAY_JOB_ID");
+    const char *task = getenv("SLURM_ARRAY_TASK_ID");
+    const bool names_array = id && array && task && strcmp(id, array) == 0;
+    struct phrase phrase;
+
+    snprintf(phrase.text, sizeof phrase.text, "%s%s%s", id ? id : "", names_array ? "_" : "",
+             names_array ? task : "");
+    return phrase;
+}
+
+/* Lines of scontrol's output. */
+struct span {
+    const char *start;
+    const char *end;
+};
+
+struct word {
+    char text[128];
+};
+
+/* The value of the first " Key=" in the span, or "". */
+static struct word word_of(struct span span, const char *key)
+{
+    const char *found = memmem(span.start, (size_t)(span.end - span.start), key, strlen(key));
+    struct word word = {""};
+
+    if (found) {
+        found += strlen(key);
+        snprintf(word.text, sizeof word.text, "%.*s", (int)strcspn(found, " \n"), found);
+    }
+    return word;
+}
+
+static int64_t number_of(struct span span, const char *key, int64_t fallback)
+{
+    int64_t number;
+
+    return text_to_integer(word_of(span, key).text, &number) ? number : fallback;
+}
+
+/* Finds the lines from the job's state to its partition, which hold no text of the user's. The
+ * job's name comes before them, and its comment and paths after; all may hold any characters. */
+static bool find_slurms_lines(struct span *span, const char *text, const char *name)
+{
+    static const char name_key[] = " JobName=";
+    const char *at = strstr(text, name_key);
+
+    if (!at)
+        return false;
+
+    at += strlen(name_key);
+    if (name && text_starts_with(at, name))
+        at += strlen(name);
+
+    span->start = strstr(at, "\n   JobState=");
+    span->end = span->start ? strstr(span->start, "\n   Partition=") : NULL;
+    if (span->end)
+        span->end = strchrnul(span->end + 1, '\n');
+    return span->end != NULL;
+}
+
+int slurm_parse_job(struct slurm_job *job, const char *text, const char *name, struct error *error)
+{
+    struct span span;
+
+    if (!find_slurms_lines(&span, text, name) || number_of(span, " Restarts=", -1) < 0)
+        return error_failure(error, "cannot understand what 'scontrol show job' printed");
+
+    *job = (struct slurm_job){
+        .timed_out = strcmp(word_of(span, " Reason=").text, "TimeLimit") == 0,
+        .requeueable = number_of(span, " Requeue=", 0) > 0 && number_of(span, " BatchFlag=", 0) > 0,
+        .restarts = (int)number_of(span, " Restarts=", 0),
+        .start_date = number_of(span, " StartTime=", 0),
+        .end_date = number_of(span, " EndTime=", 0),
+        .preempt_date = number_of(span, " PreemptTime=", 0),
+    };
+    snprintf(job->partition, sizeof job->partition, "%s", word_of(span, " Partition=").text);
+
+    const struct word state = word_of(span, " JobState=");
+    for (size_t i = 0; i < COUNT_OF(running_states); i++)
+        job->running |= strcmp(state.text, running_states[i]) == 0;
+    return 0;
+}
+
+static int find_grace(struct slurm_job *job, double deadline, struct error *error)
+{
+    const char *const arguments[] = {"scontrol", "show", "partition", job->partition, NULL};
+    struct slurm_answer answer;
+
+    if (slurm_control(arguments, deadline, &answer, error) < 0)
+        return -1;
+
+    const struct span span = {answer.text, strchr(answer.text, '\0')};
+    job->grace_seconds = number_of(span, " GraceTime=", -1);
+    if (job->grace_seconds < 0)
+        return error_failure(error, "cannot understand what 'scontrol show partition' printed");
+    return 0;
+}
+
+int slurm_describe(struct slurm_job *job, double deadline, struct error *error)
+{
+    const struct phrase id = own_id();
+    const char *const arguments[] = {"scontrol", "show", "job", id.text, NULL};
+    struct slurm_answer answer;
+
+    if (slurm_control(arguments, deadline, &answer, error) < 0 ||
+        slurm_parse_job(job, answer.text, getenv("SLURM_JOB_NAME"), error) < 0)
+        return -1;
+    return job->preempt_date && !job->running ? find_grace(job, deadline, error) : 0;
+}
+
+int slurm_requeue(bool only_if_running, double deadline, struct error *error)
+{
+    const struct phrase id = own_id();
+    const char *const guarded[] = {"scontrol", "requeue", "Incomplete", id.text, NULL};
+    const char *const plain[] = {"scontrol", "requeue", id.text, NULL};
+    struct slurm_answer answer;
+
+    return slurm_control(only_if_running ? guarded : plain, deadline, &answer, error);
+}

@@ -1,0 +1,17 @@
+/* Runs scontrol, which may be missing, failing or hanging. */
+#ifndef STINT_CLUSTER_SLURM_CONTROL_H
+#define STINT_CLUSTER_SLURM_CONTROL_H
+
+#include "base/error.h"
+
+/* The beginning of what it printed, on either stream. */
+struct slurm_answer {
+    char text[16384];
+};
+
+/* `arguments` starts with "scontrol" and ends with NULL. Gives up at `deadline`, on
+ * clock_seconds(). Sets this process's environment so that dates come as numbers. */
+int slurm_control(const char *const *arguments, double deadline, struct slurm_answer *answer,
+                  struct error *error);
+
+#endif
