@@ -57,7 +57,7 @@ def coordinates(height, width):
 
 
 def boxes_drawn(height, width, epochs, **keys):
-    """Top, left, height and width. Enlarging keeps a box's corner pixels, which tell where it is."""
+    """Top, left, height and width. Enlarging keeps a box's corner pixels, which locate it."""
     crops = augmented(
         coordinates(height, width), epochs, crop="random_resized", size=[height, width], **keys
     )

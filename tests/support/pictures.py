@@ -1,4 +1,4 @@
-"""Makes pictures for tests and benchmarks, and augments them through tests/tools/augment_samples."""
+"""Makes pictures for tests and benchmarks, and augments them with the tool augment_samples."""
 
 import io
 import json

@@ -46,12 +46,16 @@ static void assert_box_is_part_of_whole(const struct picture *picture, int reduc
 
 TEST(a_box_of_a_jpeg_has_the_pixels_of_the_whole)
 {
-    for (uint64_t trial = 0; trial < 400; trial++) {
+    static const int samplings[][2] = {{1, 1}, {2, 1}, {1, 2}, {2, 2},
+                                       {4, 1}, {4, 2}, {2, 4}, {3, 2}};
+
+    for (uint64_t trial = 0; trial < 1000; trial++) {
         struct random_stream stream = random_stream(1, RANDOM_TESTS, 0, trial);
         const int height = 1 + below(&stream, 90);
         const int width = 1 + below(&stream, 90);
         const struct image image = noise_image(&stream, height, width, trial % 7 ? 3 : 1);
-        const struct jpeg_layout layout = {1 + trial % 4, 1 + trial / 4 % 2, trial % 5 == 0};
+        const int *sampling = samplings[trial % COUNT_OF(samplings)];
+        const struct jpeg_layout layout = {sampling[0], sampling[1], trial % 5 == 0};
         const struct image_file file = jpeg_of(&image, layout);
         struct picture picture;
 

@@ -153,6 +153,10 @@ static size_t crop_columns(j_decompress_ptr jpeg, const struct codec_request *re
     JDIMENSION left = (JDIMENSION)MAX_OF(request->left - CROP_MARGIN, 0);
     JDIMENSION width = (JDIMENSION)end - left;
 
+    /* With these rare layouts, libjpeg-turbo 2.1.5 leaves part of a scaled crop's colour unset. */
+    if (jpeg->max_h_samp_factor > 2 || jpeg->max_v_samp_factor > 2)
+        return (size_t)request->left;
+
     jpeg_crop_scanline(jpeg, &left, &width);
     return (size_t)request->left - left;
 }
