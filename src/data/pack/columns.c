@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 struct assignment {
     const struct source *source;
@@ -80,10 +81,28 @@ static int assign_named(const struct assignment *assignment, size_t column, stru
     return assign_column(assignment, column, error);
 }
 
+/* A name in other capitals will do, if only one column has it. */
+static int64_t find_column(struct name_list *names, const char *name)
+{
+    int64_t found = names_find(names, name);
+
+    if (found >= 0)
+        return found;
+
+    for (size_t column = 0; column < names->count; column++) {
+        if (strcasecmp(names->items[column], name) != 0)
+            continue;
+        if (found >= 0)
+            return -1;
+        found = (int64_t)column;
+    }
+    return found;
+}
+
 static int assign_word(const struct assignment *assignment, const char *word, struct error *error)
 {
     struct layout *layout = assignment->layout;
-    const int64_t named = names_find(&layout->names, word);
+    const int64_t named = find_column(&layout->names, word);
     size_t first;
     size_t last;
 
@@ -105,7 +124,7 @@ static int assign_word(const struct assignment *assignment, const char *word, st
 /* A name may have a comma in it, so the whole is tried first. */
 static int assign_list(const struct assignment *assignment, const char *list, struct error *error)
 {
-    if (names_find(&assignment->layout->names, list) >= 0)
+    if (find_column(&assignment->layout->names, list) >= 0)
         return assign_word(assignment, list, error);
 
     char *words = text_format(error, "%s", list);

@@ -102,7 +102,7 @@ static bool has_named_target(const struct search *search, const struct row *row)
 
     for (size_t i = 0; i < targets->count; i++) {
         for (size_t column = 0; column < row->filled; column++) {
-            if (strcmp(row->cells[column], targets->items[i]) == 0 &&
+            if (strcasecmp(row->cells[column], targets->items[i]) == 0 &&
                 kind_of(row, column) == CELL_TEXT)
                 return true;
         }

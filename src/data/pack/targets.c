@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "data/pack/cell.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -190,6 +191,32 @@ static int guess_kind(struct targets *targets, const struct survey *survey,
     return 0;
 }
 
+/* Typed labels drift: cat, Cat, cat. But single letters may well be classes in both cases. */
+static int warn_of_twins(const struct name_list *names, const char *path, struct error *error)
+{
+    struct name_list plain_names = {0};
+    char plain[TARGETS_MOST_NAME_BYTES + 1];
+    int result = 0;
+
+    for (size_t i = 0; i < names->count && result == 0; i++) {
+        size_t length = 0;
+
+        for (const char *next = names->items[i]; *next; next++)
+            plain[length++] = (char)tolower((unsigned char)*next);
+        while (length > 0 && strchr(". ", plain[length - 1]))
+            length--;
+        plain[length] = '\0';
+
+        const int64_t twin = names_find(&plain_names, plain);
+        if (twin >= 0 && length > 1)
+            log_warning("%s: '%s' and '%s' are two classes; if they are one, spell them alike",
+                        path, names->items[twin], names->items[i]);
+        result = names_add(&plain_names, plain, error);
+    }
+    names_clear(&plain_names);
+    return result;
+}
+
 /* Whole numbers from 0 are their own classes, so that sets packed apart agree. */
 static int name_classes(struct targets *targets, struct survey *survey, const struct source *labels,
                         struct error *error)
@@ -212,6 +239,9 @@ static int name_classes(struct targets *targets, struct survey *survey, const st
         names_sort_as_numbers(&survey->distinct);
     else
         names_sort(&survey->distinct);
+    if (warn_of_twins(&survey->distinct, labels->path.text, error) < 0)
+        return -1;
+
     targets->outputs = (int)survey->distinct.count;
     return names_add_all(&targets->names, &survey->distinct, error);
 }
