@@ -1,0 +1,10 @@
+/* NumPy files. */
+#include "support.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    const struct source_options options = {0};
+
+    fuzz_source(&npy_source, &options, bytes, size);
+    return 0;
+}

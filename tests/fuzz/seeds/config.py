@@ -1,0 +1,26 @@
+"""Configs, some with overrides."""
+
+from pathlib import Path
+
+least = "data: {train: {path: a}}\nmodel: {name: cnn}\n"
+whole = """\
+run: {dir: "runs/a b", seed: 1, device: auto, threads: auto}
+data:
+  train: &set {path: data/train, input: /x, shape: [16, 16]}
+  val: {<<: *set, path: 'data/test'}
+model: {name: mlp}
+augment: {size: 32, crop: random_resized, scale: [0.5, 1], flip: 0.5}
+train: {epochs: 3, batch: 128, micro_batch: 16, exact: true}
+optimizer: {name: sgd, lr: 0.05, momentum: 0.9, nesterov: yes, weight_decay: 5e-4}
+schedule: {name: cosine, warmup_steps: 100}
+checkpoint: {every_steps: 1_000, every_seconds: 600, keep: 2}
+"""
+seeds = [
+    least,
+    whole,
+    "defaults:\n  - optimizer: sgd\n  - _self_\n" + least,
+    least + "\0optimizer.lr=1e-3\0+run.seed=2\0data.cache=1GB\0run.dir=null",
+    least + "\0optimizer={lr: 0.1}\0run.dir='a: b'\0data.train.shape=[4,4]\0optimizer=sgd",
+]
+for index, seed in enumerate(seeds):
+    Path(str(index)).write_text(seed)
