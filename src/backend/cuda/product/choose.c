@@ -19,7 +19,7 @@ void chosen_clear(struct chosen *chosen)
 }
 
 enum outcome choose_given(struct chosen *chosen, const struct provider *provider,
-                          const struct op *op, json_t *choice, struct trial *trial,
+                          const struct op *op, json_t *choice, struct rehearsal *rehearsal,
                           struct error *error)
 {
     const size_t limit = shape_workspace_limit(op, provider->precision);
@@ -37,8 +37,8 @@ enum outcome choose_given(struct chosen *chosen, const struct provider *provider
         outcome = outcome_refused(error, "it takes %s of workspace, and may have %s",
                                   text_bytes((double)plan->workspace_bytes).text,
                                   text_bytes((double)limit).text);
-    if (outcome == OUTCOME_DONE && trial)
-        outcome = trial_run(trial, plan, 0, error);
+    if (outcome == OUTCOME_DONE && rehearsal)
+        outcome = rehearsal_run(rehearsal, plan, 0, error);
     if (outcome != OUTCOME_DONE)
         chosen_clear(chosen);
     return outcome;
@@ -55,7 +55,7 @@ static bool is_repeated(const json_t *choices, size_t index)
 /* The outcome is that of the last choice tried, whether or not an earlier one was kept. */
 static enum outcome keep_best(struct chosen *best, const struct provider *provider,
                               const struct op *op, const json_t *choices, bool timed,
-                              struct trial *trial, struct error *error)
+                              struct rehearsal *rehearsal, struct error *error)
 {
     enum outcome outcome = outcome_refused(error, "it offers none");
     int wanted = timed ? MOST_TIMED : 1;
@@ -68,10 +68,10 @@ static enum outcome keep_best(struct chosen *best, const struct provider *provid
         if (is_repeated(choices, index))
             continue;
 
-        outcome =
-            choose_given(&candidate, provider, op, json_array_get(choices, index), trial, error);
+        outcome = choose_given(&candidate, provider, op, json_array_get(choices, index), rehearsal,
+                               error);
         if (outcome == OUTCOME_DONE && timed)
-            outcome = trial_time(trial, candidate.plan, &milliseconds, error);
+            outcome = rehearsal_time(rehearsal, candidate.plan, &milliseconds, error);
 
         if (outcome == OUTCOME_DONE && (!best->plan || milliseconds < least)) {
             chosen_clear(best);
@@ -89,14 +89,14 @@ static enum outcome keep_best(struct chosen *best, const struct provider *provid
 }
 
 int choose_anew(struct chosen *chosen, const struct provider *provider, const struct op *op,
-                bool timed, struct trial *trial, struct error *error)
+                bool timed, struct rehearsal *rehearsal, struct error *error)
 {
     json_t *choices = json_array();
     enum outcome outcome =
         choices ? provider->type->offer(provider, op, choices, error) : error_plan_memory(error);
 
     if (outcome == OUTCOME_DONE)
-        outcome = keep_best(chosen, provider, op, choices, timed, trial, error);
+        outcome = keep_best(chosen, provider, op, choices, timed, rehearsal, error);
     json_decref(choices);
 
     if (outcome == OUTCOME_FAILED) {

@@ -1,8 +1,8 @@
-/* Finds a plan for one product. Without a trial, plans are built but never run. */
+/* Finds a plan for one product. Without a rehearsal, plans are built but never run. */
 #ifndef STINT_BACKEND_CUDA_PRODUCT_CHOOSE_H
 #define STINT_BACKEND_CUDA_PRODUCT_CHOOSE_H
 
-#include "backend/cuda/product/trial.h"
+#include "backend/cuda/product/rehearsal.h"
 
 /* A plan, with the choice that it was built from. Owns both; empty if all zero. */
 struct chosen {
@@ -12,12 +12,12 @@ struct chosen {
 
 /* Each fills an empty `chosen`, or leaves it empty. */
 enum outcome choose_given(struct chosen *chosen, const struct provider *provider,
-                          const struct op *op, json_t *choice, struct trial *trial,
+                          const struct op *op, json_t *choice, struct rehearsal *rehearsal,
                           struct error *error);
 
 /* The first of the provider's choices that works or, if `timed`, the fastest of the first few. */
 int choose_anew(struct chosen *chosen, const struct provider *provider, const struct op *op,
-                bool timed, struct trial *trial, struct error *error);
+                bool timed, struct rehearsal *rehearsal, struct error *error);
 
 void chosen_clear(struct chosen *chosen);
 

@@ -40,7 +40,7 @@ struct planner {
     const struct product_options *options;
     const char *described_device;
     char libraries[128];
-    struct trial *trial;
+    struct rehearsal *rehearsal;
     json_t *stored; /* choices by key; NULL if none hold here */
 };
 
@@ -131,7 +131,7 @@ static int choose(struct entry *entry, const struct planner *planner,
     if (planner->stored) {
         json_t *choice = json_object_get(planner->stored, entry->key.text);
         const enum outcome outcome =
-            choice ? choose_given(&entry->chosen, provider, op, choice, planner->trial, error)
+            choice ? choose_given(&entry->chosen, provider, op, choice, planner->rehearsal, error)
                    : outcome_refused(error, "there is none");
 
         if (outcome != OUTCOME_REFUSED)
@@ -139,16 +139,16 @@ static int choose(struct entry *entry, const struct planner *planner,
         log_note("cannot use a stored plan for '%s': %s; choosing anew", entry->key.text,
                  error->message);
     }
-    return choose_anew(&entry->chosen, provider, op, planner->options->autotune && planner->trial,
-                       planner->trial, error);
+    return choose_anew(&entry->chosen, provider, op,
+                       planner->options->autotune && planner->rehearsal, planner->rehearsal, error);
 }
 
 /* A handle may allocate on its first use for a plan, which must not happen during a capture.
  * Choosing has used the first worker's. */
 static int warm_up(const struct planner *planner, const struct plan *plan, struct error *error)
 {
-    for (int worker = 1; planner->trial && worker < planner->options->workers; worker++)
-        if (trial_run(planner->trial, plan, worker, error) != OUTCOME_DONE)
+    for (int worker = 1; planner->rehearsal && worker < planner->options->workers; worker++)
+        if (rehearsal_run(planner->rehearsal, plan, worker, error) != OUTCOME_DONE)
             return -1;
     return 0;
 }
@@ -182,8 +182,8 @@ static int plan_all(struct plans *plans, struct planner *planner, struct error *
         planner->stored = read_stored(planner);
 
     if (!planner->described_device) {
-        planner->trial = trial_create(options, error);
-        if (!planner->trial)
+        planner->rehearsal = rehearsal_create(options, error);
+        if (!planner->rehearsal)
             return -1;
     }
 
@@ -223,7 +223,7 @@ struct plans *plans_create(const struct product_options *options, const char *de
     if (result == 0 && products > 0)
         result = plan_all(plans, &planner, error);
 
-    trial_destroy(planner.trial);
+    rehearsal_destroy(planner.rehearsal);
     json_decref(planner.stored);
     if (result == 0)
         return plans;

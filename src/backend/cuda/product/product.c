@@ -1,8 +1,8 @@
 #include "backend/cuda/product/product.h"
 
 #include "backend/cuda/product/plans.h"
+#include "backend/cuda/product/rehearsal.h"
 #include "backend/cuda/product/runtime.h"
-#include "backend/cuda/product/trial.h"
 #include "base/memory.h"
 
 #include <stdlib.h>
@@ -14,7 +14,7 @@ struct products {
     size_t workspace_bytes; /* of each */
 };
 
-/* The trial's memory is released before the workspaces are allocated. */
+/* The rehearsal's memory is released before the workspaces are allocated. */
 size_t products_bytes(const struct product_options *options)
 {
     size_t limit = 0;
@@ -22,7 +22,7 @@ size_t products_bytes(const struct product_options *options)
     for (const struct op *op = options->ops; op < options->ops + options->op_count; op++)
         if (op_is_product(op))
             limit = MAX_OF(limit, shape_workspace_limit(op, options->precision));
-    return MAX_OF(trial_bytes(options), (size_t)options->workers * limit);
+    return MAX_OF(rehearsal_bytes(options), (size_t)options->workers * limit);
 }
 
 static int allocate_workspaces(struct products *products, const struct product_options *options,

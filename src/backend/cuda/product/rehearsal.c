@@ -1,0 +1,190 @@
+#include "backend/cuda/product/rehearsal.h"
+
+#include "backend/cuda/product/runtime.h"
+#include "base/memory.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* Queueing a product costs the host tens of microseconds, which a recorded step does not pay. One
+ * that takes less than this is therefore timed again, several times over in a graph. */
+#define SHORT_MILLISECONDS 2.0f
+
+enum {
+    RUNS_IN_GRAPH = 4,
+    GRAPH_LAUNCHES = 4
+};
+
+struct rehearsal {
+    char *memory; /* a product's tensors, then its workspace */
+    cudaStream_t stream;
+    cudaEvent_t start;
+    cudaEvent_t end;
+};
+
+static size_t tensors_bytes(const struct op *op, enum precision precision)
+{
+    size_t bytes = 0;
+
+    for (enum tensor tensor = 0; tensor < TENSOR_COUNT; tensor++)
+        bytes += shape_bytes(op, tensor, precision);
+    return bytes;
+}
+
+size_t rehearsal_bytes(const struct product_options *options)
+{
+    size_t most = 0;
+
+    for (const struct op *op = options->ops; op < options->ops + options->op_count; op++)
+        if (op_is_product(op))
+            most = MAX_OF(most, tensors_bytes(op, options->precision) +
+                                    shape_workspace_limit(op, options->precision));
+    return most;
+}
+
+struct rehearsal *rehearsal_create(const struct product_options *options, struct error *error)
+{
+    struct rehearsal *rehearsal = memory_allocate(1, sizeof *rehearsal, error);
+
+    if (!rehearsal)
+        return NULL;
+
+    cudaError_t status = cudaMalloc((void **)&rehearsal->memory, rehearsal_bytes(options));
+
+    if (status == cudaSuccess)
+        status = cudaStreamCreateWithFlags(&rehearsal->stream, cudaStreamNonBlocking);
+    if (status == cudaSuccess)
+        status = cudaEventCreate(&rehearsal->start);
+    if (status == cudaSuccess)
+        status = cudaEventCreate(&rehearsal->end);
+    if (runtime_check(status, "prepare to try plans", error) == 0)
+        return rehearsal;
+
+    rehearsal_destroy(rehearsal);
+    return NULL;
+}
+
+void rehearsal_destroy(struct rehearsal *rehearsal)
+{
+    if (!rehearsal)
+        return;
+
+    if (rehearsal->end)
+        cudaEventDestroy(rehearsal->end);
+    if (rehearsal->start)
+        cudaEventDestroy(rehearsal->start);
+    if (rehearsal->stream)
+        cudaStreamDestroy(rehearsal->stream);
+    cudaFree(rehearsal->memory);
+    free(rehearsal);
+}
+
+static enum outcome queue(const struct rehearsal *rehearsal, const struct plan *plan, int worker,
+                          struct error *error)
+{
+    struct call call = {.worker = worker, .stream = rehearsal->stream};
+    char *next = rehearsal->memory;
+
+    for (enum tensor tensor = 0; tensor < TENSOR_COUNT; tensor++) {
+        call.tensors[tensor] = next;
+        next += shape_bytes(plan->op, tensor, plan->provider->precision);
+    }
+    call.workspace = next;
+    return plan_run(plan, &call, error);
+}
+
+enum outcome rehearsal_run(struct rehearsal *rehearsal, const struct plan *plan, int worker,
+                           struct error *error)
+{
+    const size_t bytes = tensors_bytes(plan->op, plan->provider->precision);
+    enum outcome outcome = runtime_check(
+        cudaMemsetAsync(rehearsal->memory, 0, bytes, rehearsal->stream), "clear memory", error);
+
+    if (outcome == OUTCOME_DONE)
+        outcome = queue(rehearsal, plan, worker, error);
+    if (runtime_check(cudaStreamSynchronize(rehearsal->stream), "finish a plan's rehearsal",
+                      error) != 0)
+        return OUTCOME_FAILED;
+    return outcome;
+}
+
+static int start_clock(const struct rehearsal *rehearsal, struct error *error)
+{
+    return runtime_check(cudaEventRecord(rehearsal->start, rehearsal->stream), "time a plan",
+                         error);
+}
+
+static int stop_clock(const struct rehearsal *rehearsal, float *milliseconds, struct error *error)
+{
+    cudaError_t status = cudaEventRecord(rehearsal->end, rehearsal->stream);
+
+    if (status == cudaSuccess)
+        status = cudaEventSynchronize(rehearsal->end);
+    if (status == cudaSuccess)
+        status = cudaEventElapsedTime(milliseconds, rehearsal->start, rehearsal->end);
+    return runtime_check(status, "time a plan", error);
+}
+
+static enum outcome record(const struct rehearsal *rehearsal, const struct plan *plan,
+                           cudaGraphExec_t *runs, struct error *error)
+{
+    cudaGraph_t graph = NULL;
+    cudaError_t status =
+        cudaStreamBeginCapture(rehearsal->stream, cudaStreamCaptureModeThreadLocal);
+    enum outcome outcome = OUTCOME_DONE;
+
+    if (status == cudaSuccess) {
+        for (int run = 0; run < RUNS_IN_GRAPH && outcome == OUTCOME_DONE; run++)
+            outcome = queue(rehearsal, plan, 0, error);
+        status = cudaStreamEndCapture(rehearsal->stream, &graph);
+    }
+    if (outcome == OUTCOME_DONE && status == cudaSuccess)
+        status = cudaGraphInstantiate(runs, graph, 0);
+    if (graph)
+        cudaGraphDestroy(graph);
+
+    if (outcome == OUTCOME_DONE)
+        return runtime_check(status, "record a plan", error);
+
+    /* A refusal may have broken the capture; the next kernel launch must not be blamed for it. */
+    cudaGetLastError();
+    return outcome;
+}
+
+static int time_graph(const struct rehearsal *rehearsal, cudaGraphExec_t runs, float *milliseconds,
+                      struct error *error)
+{
+    *milliseconds = INFINITY;
+    for (int launch = 0; launch < GRAPH_LAUNCHES; launch++) {
+        float elapsed = 0;
+
+        if (start_clock(rehearsal, error) != 0 ||
+            runtime_check(cudaGraphLaunch(runs, rehearsal->stream), "time a plan", error) != 0 ||
+            stop_clock(rehearsal, &elapsed, error) != 0)
+            return -1;
+        *milliseconds = fminf(*milliseconds, elapsed / RUNS_IN_GRAPH);
+    }
+    return 0;
+}
+
+enum outcome rehearsal_time(struct rehearsal *rehearsal, const struct plan *plan,
+                            float *milliseconds, struct error *error)
+{
+    cudaGraphExec_t runs = NULL;
+    enum outcome outcome = start_clock(rehearsal, error);
+
+    if (outcome == OUTCOME_DONE)
+        outcome = queue(rehearsal, plan, 0, error);
+    if (outcome == OUTCOME_DONE)
+        outcome = stop_clock(rehearsal, milliseconds, error);
+    if (outcome != OUTCOME_DONE || *milliseconds >= SHORT_MILLISECONDS)
+        return outcome;
+
+    outcome = record(rehearsal, plan, &runs, error);
+    if (outcome != OUTCOME_DONE)
+        return outcome;
+
+    outcome = time_graph(rehearsal, runs, milliseconds, error);
+    cudaGraphExecDestroy(runs);
+    return outcome;
+}

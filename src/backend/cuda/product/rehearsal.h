@@ -1,0 +1,23 @@
+/* Runs plans on zeros, before training: to see that they work, and how long they take. */
+#ifndef STINT_BACKEND_CUDA_PRODUCT_REHEARSAL_H
+#define STINT_BACKEND_CUDA_PRODUCT_REHEARSAL_H
+
+#include "backend/cuda/product/provider.h"
+
+struct rehearsal;
+
+/* The device memory that a rehearsal takes, which suits any plan for any product of the program. */
+size_t rehearsal_bytes(const struct product_options *options);
+
+struct rehearsal *rehearsal_create(const struct product_options *options, struct error *error);
+void rehearsal_destroy(struct rehearsal *rehearsal); /* accepts NULL */
+
+/* Runs the plan once, with that worker's handle, and waits. */
+enum outcome rehearsal_run(struct rehearsal *rehearsal, const struct plan *plan, int worker,
+                           struct error *error);
+
+/* What one run takes within a recorded step. The plan has had a run already. */
+enum outcome rehearsal_time(struct rehearsal *rehearsal, const struct plan *plan,
+                            float *milliseconds, struct error *error);
+
+#endif
