@@ -1,0 +1,52 @@
+"""`stint requeue` where no scheduler answers."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import refusal, stint
+from private_slurm import wait_for, write_script
+
+# PATH holds only the test's own scontrol, so no real one is reached.
+IN_A_JOB = {"SLURM_JOB_ID": "12", "PATH": "bin"}
+
+
+@pytest.mark.parametrize("arguments", [[], ["x"], ["-1"], ["256"], ["75", "75"], [""]])
+def test_it_needs_one_status(arguments):
+    assert "exit status" in refusal("requeue", *arguments)
+
+
+@pytest.mark.parametrize("status", [0, 2, 3, 4, 130])
+def test_a_final_status_passes_through_without_a_question(status):
+    write_script("bin/scontrol", ": >asked")
+    assert not stint("requeue", status, status=status, env=IN_A_JOB).stderr
+    assert not Path("asked").exists()
+
+
+def test_outside_slurm_it_says_so():
+    assert "outside a Slurm job" in stint("requeue", 75, status=75).stderr
+
+
+@pytest.mark.parametrize(
+    ("scontrol", "message"),
+    [
+        (None, "scontrol is not on PATH"),
+        ("echo Unable to contact slurm controller >&2; exit 1", "Unable to contact"),
+        ("echo JobState=RUNNING", "cannot understand"),
+    ],
+)
+@pytest.mark.slow
+def test_a_broken_scontrol_gets_one_message(scontrol, message):
+    if scontrol:
+        write_script("bin/scontrol", scontrol)
+    (line,) = stint("requeue", 75, status=75, env=IN_A_JOB).stderr.splitlines()
+    assert "cannot requeue job 12" in line and message in line
+
+
+@pytest.mark.slow
+def test_a_hanging_scontrol_is_given_up_on_and_ended():
+    write_script("bin/scontrol", "/bin/sleep 1000 &", "echo $! >child", "wait")
+    assert "did not answer" in stint("requeue", 137, status=137, env=IN_A_JOB).stderr
+
+    look = ["grep", "-qs", "sleep", f"/proc/{Path('child').read_text().strip()}/cmdline"]
+    wait_for(lambda: subprocess.run(look).returncode != 0)

@@ -1,0 +1,137 @@
+"""Drives a private Slurm cluster as a user at its login node would."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness import BUILD, ROOT, environment
+
+SCRIPT = ROOT / "jobs/private-slurm.sh"
+TRAIN = ROOT / "jobs/train.sbatch"
+ENDED = {"COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "PREEMPTED", "NODE_FAIL"}
+
+
+def wait_for(condition, pause=0.1, patience=240):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + patience
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(pause)
+    return value
+
+
+def write_script(path, *lines):
+    path = Path(path).absolute()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\n".join(["#!/bin/bash", *lines, ""]))
+    path.chmod(0o755)
+    return path
+
+
+def processes():
+    """The id and the environment of each living process that may be looked at."""
+    for folder in Path("/proc").glob("[0-9]*"):
+        try:
+            entries = (folder / "environ").read_text(errors="replace").split("\0")
+        except OSError:
+            continue
+        yield int(folder.name), dict(entry.partition("=")[::2] for entry in entries)
+
+
+class Cluster:
+    def __init__(self, folder, inherited):
+        self.folder = Path(folder).resolve()
+        dump = ["bash", "-c", 'source "$0/env" && env -0', self.folder]
+        entries = subprocess.check_output(dump, env=inherited, text=True).split("\0")
+        self.env = dict(entry.split("=", 1) for entry in entries if entry)
+        assert self.env["SLURM_CONF"] == str(self.folder / "slurm.conf")
+        self.env["PATH"] = f"{BUILD}:{self.env['PATH']}"
+
+    def run(self, *words, env=None):
+        done = subprocess.run(
+            list(map(str, words)),
+            env={**self.env, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=240,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def submit(self, *words, env=None):
+        return Job(self, self.run("sbatch", "--parsable", *words, env=env).strip())
+
+    def preempt(self):
+        """Returns once the job of higher priority has run."""
+        self.run(SCRIPT, "preempt", self.folder, 0)
+
+    def start_preempting(self):
+        flags = ["--partition=high", "--nodes=2", "--exclusive", "--output=/dev/null"]
+        return self.submit(*flags, "--wrap=true")
+
+    def clear(self):
+        self.run("scancel", f"--user={os.getuid()}")
+        wait_for(lambda: not self.run("squeue", "--noheader"))
+
+
+class Job:
+    def __init__(self, cluster, job_id):
+        self.cluster, self.id = cluster, job_id
+
+    def task(self, index):
+        return Job(self.cluster, f"{self.id}_{index}")
+
+    def __getitem__(self, key):
+        """A field of 'scontrol show job'; the last, since the job's name comes first."""
+        shown = self.cluster.run("scontrol", "show", "job", self.id)
+        return re.findall(rf"\b{key}=(\S*)", shown)[-1]
+
+    @property
+    def log(self):
+        path = Path(f"slurm-{self.id}.out")
+        return path.read_text(errors="replace") if path.exists() else ""
+
+    def wait_until(self, condition):
+        """Fails at once if the job ends first."""
+
+        def holds():
+            ended = self["JobState"] in ENDED
+            value = condition()
+            assert value or not ended, f"the job has ended:\n{self.log}"
+            return value
+
+        return wait_for(holds, pause=0.05)
+
+    def assert_ends(self, state, restarts, status=None):
+        wait_for(lambda: self["JobState"] in ENDED)
+        assert (self["JobState"], int(self["Restarts"])) == (state, restarts), self.log
+        assert status is None or self["ExitCode"] == f"{status}:0", self.log
+
+    def rank_pids(self):
+        wanted = {"SLURM_CONF": self.cluster.env["SLURM_CONF"], "SLURM_JOB_ID": self["JobId"]}
+        return {
+            int(env["PMIX_RANK"]): pid
+            for pid, env in processes()
+            if "PMIX_RANK" in env and wanted.items() <= env.items()
+        }
+
+    def launches(self):
+        """What tests/tools/show_launch.c printed in this job, by rank."""
+        self.assert_ends("COMPLETED", restarts=0)
+        shown = [json.loads(line) for line in self.log.splitlines() if line.startswith("{")]
+        return sorted(shown, key=lambda launch: launch["rank"])
+
+
+@contextmanager
+def private_cluster(folder, *flags, **variables):
+    inherited = environment(**variables)
+    subprocess.run([SCRIPT, "start", folder, *flags], env=inherited, check=True)
+    try:
+        yield Cluster(folder, inherited)
+    finally:
+        subprocess.run([SCRIPT, "stop", folder], env=inherited, check=True)
