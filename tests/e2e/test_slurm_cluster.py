@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+
 from harness import environment
 from private_slurm import SCRIPT, private_cluster, processes, wait_for, write_script
 
@@ -92,8 +93,9 @@ def test_a_failed_start_cleans_up():
 @pytest.mark.slow
 def test_an_ordinary_user_can_run_it():
     user = {"user": 65534, "group": 65534, "extra_groups": []} if os.getuid() == 0 else {}
-    session = """set -e; ./private-slurm.sh start cluster; trap './private-slurm.sh stop cluster' EXIT
-        source cluster/env; srun --nodes=2 --mpi=pmix id -u"""
+    session = """./private-slurm.sh start cluster || exit
+        source cluster/env && srun --nodes=2 --mpi=pmix id -u
+        ./private-slurm.sh stop cluster"""
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         os.chown(folder, user.get("user", -1), -1)
         shutil.copy(SCRIPT, folder)

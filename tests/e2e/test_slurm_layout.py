@@ -4,6 +4,7 @@ that prints what stint makes of its environment stands in for the training."""
 from pathlib import Path
 
 import pytest
+
 from harness import BUILD
 from private_slurm import TRAIN, private_cluster, write_script
 

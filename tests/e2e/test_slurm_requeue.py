@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from harness import refusal, stint
 from private_slurm import wait_for, write_script
 
