@@ -155,6 +155,9 @@ const char *precision_name(enum precision precision);
 struct backend *backend_create(const struct backend_options *options, struct error *error);
 void backend_destroy(struct backend *backend);
 
+/* How many GPUs this process sees. */
+int backend_gpu_count(void);
+
 /* Waits for everything on the main lane. */
 int backend_finish(struct backend *backend, struct error *error);
 

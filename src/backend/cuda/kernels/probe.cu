@@ -1,11 +1,11 @@
-/* Tells whether this build has code that the current GPU can run. */
-#include <cuda_runtime.h>
+/* A kernel to ask about: the driver has code for it exactly if it has for all the others. */
+#include "backend/cuda/kernels/launch.cuh"
 
-static __global__ void nothing()
+KERNEL nothing()
 {
 }
 
-extern "C" cudaError_t kernel_probe(void)
+cudaError_t kernel_probe(void)
 {
     cudaFuncAttributes attributes;
 

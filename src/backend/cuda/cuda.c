@@ -1,0 +1,166 @@
+/* Makes and destroys the GPU back end. */
+#include "backend/cuda/cuda.h"
+
+#include "backend/cuda/exchange.h"
+#include "backend/cuda/kernels/kernels.h"
+#include "backend/cuda/product/product.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+
+#define DEFAULT_PATIENCE 600 /* seconds */
+
+/* Enough to fill the network, and few enough for ResNet-50 to exchange four fifths of its gradients
+ * behind the backward pass. */
+#define BUCKET_BYTES ((size_t)24 << 20)
+
+/* For what is allocated behind stint's back: libraries' code, graphs, and NCCL's connections. */
+#define MOST_RESERVE ((size_t)2 << 30)
+
+static void gpu_sum(struct backend *backend, int lane, const struct sum *sum)
+{
+    struct gpu *gpu = gpu_of(backend);
+
+    GPU_CALL(gpu, kernel_sum, gpu->lanes[lane], sum);
+}
+
+static void gpu_transfer(struct backend *backend, const struct transfer *transfers, size_t count)
+{
+    struct gpu *gpu = gpu_of(backend);
+
+    if (gpu->exchange)
+        gpu->exchange->type->transfer(gpu, transfers, count);
+}
+
+static void gpu_gather(struct backend *backend, float *parts, size_t count)
+{
+    struct gpu *gpu = gpu_of(backend);
+
+    if (gpu->exchange && count > 0)
+        gpu->exchange->type->gather(gpu, parts, count);
+}
+
+static void gpu_all_reduce(struct backend *backend, float *values, size_t count)
+{
+    struct gpu *gpu = gpu_of(backend);
+
+    if (gpu->exchange && count > 0)
+        gpu->exchange->type->all_reduce(gpu, values, count);
+}
+
+static void gpu_destroy(struct backend *backend)
+{
+    struct gpu *gpu = gpu_of(backend);
+
+    if (gpu->handover)
+        gpu_drain(gpu);
+    gpu_forget_recordings(gpu);
+    if (gpu->exchange)
+        gpu->exchange->type->destroy(gpu);
+    gpu_close_lanes(gpu);
+    free(gpu);
+}
+
+static const struct backend_type gpu_type = {
+    .name = "cuda",
+    .destroy = gpu_destroy,
+    .allocate = gpu_allocate,
+    .release = gpu_release,
+    .allocate_host = gpu_allocate_host,
+    .release_host = gpu_release_host,
+    .copy_in = gpu_copy_in,
+    .copy_out = gpu_copy_out,
+    .program_bytes = gpu_program_bytes,
+    .compile = gpu_compile,
+    .discard = gpu_discard,
+    .plans = gpu_plans,
+    .refresh = gpu_refresh,
+    .run = gpu_run,
+    .sum = gpu_sum,
+    .each_worker = gpu_each_worker,
+    .set_mark = gpu_set_mark,
+    .await = gpu_await,
+    .wait = gpu_wait,
+    .replay = gpu_replay,
+    .transfer = gpu_transfer,
+    .gather = gpu_gather,
+    .all_reduce = gpu_all_reduce,
+};
+
+static struct gpu *create_empty(const struct backend_options *options, struct error *error)
+{
+    const char *timeout = getenv("STINT_GPU_TIMEOUT");
+    int64_t patience = DEFAULT_PATIENCE;
+
+    if (timeout && (!text_to_integer(timeout, &patience) || patience < 1)) {
+        error_describe(error, STINT_BAD_INPUT,
+                       "STINT_GPU_TIMEOUT is '%s'; set it to a whole number of seconds, such as %d",
+                       timeout, DEFAULT_PATIENCE);
+        return NULL;
+    }
+
+    struct gpu *gpu = memory_allocate(1, sizeof *gpu, error);
+    if (!gpu)
+        return NULL;
+
+    gpu->patience = (double)patience;
+    gpu->backend = (struct backend){
+        .type = &gpu_type,
+        .options = *options,
+        .most_workers = GPU_MOST_WORKERS,
+        .lag = 1,
+        .bucket_bytes = BUCKET_BYTES,
+    };
+    return gpu;
+}
+
+static int open_device(struct gpu *gpu, struct error *error)
+{
+    gpu_open_lanes(gpu);
+    if (gpu_report(gpu, error) < 0)
+        return -1;
+    return products_libraries(gpu->backend.libraries, sizeof gpu->backend.libraries, error);
+}
+
+static int measure_memory(struct gpu *gpu, int sharers, struct error *error)
+{
+    size_t available = 0;
+    size_t total = 0;
+
+    GPU_CALL(gpu, cudaMemGetInfo, &available, &total);
+    available /= (size_t)sharers;
+    gpu->backend.free_bytes = available - MIN_OF(available / 8, MOST_RESERVE);
+    return gpu_report(gpu, error);
+}
+
+/* Collective. */
+static int start(struct gpu *gpu, struct error *error)
+{
+    const struct cluster *cluster = gpu->backend.options.cluster;
+    struct placement placement = {.sharers = 1};
+
+    if (gpu_place(gpu, &placement, error) < 0 ||
+        cluster_agree(cluster, open_device(gpu, error), error) < 0)
+        return -1;
+    if (cluster->size > 1 && (placement.whole ? nccl_start : staged_start)(gpu, error) < 0)
+        return -1;
+    return cluster_agree(cluster, measure_memory(gpu, placement.sharers, error), error);
+}
+
+struct backend *cuda_create(const struct backend_options *options, struct error *error)
+{
+    struct gpu *gpu = create_empty(options, error);
+
+    if (cluster_agree(options->cluster, gpu ? 0 : -1, error) < 0 || !gpu) {
+        free(gpu);
+        return NULL;
+    }
+    if (start(gpu, error) < 0) {
+        /* Another rank's failure is this one's too: it must abort NCCL, and not wait for peers. */
+        gpu_keep(gpu, error);
+        gpu_destroy(&gpu->backend);
+        return NULL;
+    }
+    return &gpu->backend;
+}

@@ -1,0 +1,93 @@
+/* What the files of the GPU back end share. Functions that take a `struct backend` are the rows of
+ * its backend_type, and are described there. All are called from the thread that made it. */
+#ifndef STINT_BACKEND_CUDA_GPU_H
+#define STINT_BACKEND_CUDA_GPU_H
+
+#include "backend/backend.h"
+
+#include <cuda_runtime_api.h>
+
+enum {
+    GPU_MOST_WORKERS = 8, /* as many streams as the driver runs side by side by default */
+    GPU_LANES = LANE_WORKERS + GPU_MOST_WORKERS
+};
+
+struct gpu {
+    struct backend backend;
+    bool failed;
+    struct error failure; /* the first; after it nothing more is queued */
+    double patience;      /* seconds that any one wait may take */
+
+    cudaStream_t lanes[GPU_LANES];
+    cudaEvent_t handover; /* for a moment at a time: to start workers, or to wait for a lane */
+    cudaEvent_t *marks;   /* NULL until first set */
+    size_t mark_count;
+
+    struct recording *recordings;
+    struct exchange *exchange; /* NULL for a rank that is alone */
+};
+
+static inline struct gpu *gpu_of(struct backend *backend)
+{
+    return (struct gpu *)backend;
+}
+
+/* failure.c. The first failure is kept, and later ones are dropped. */
+void gpu_fail(struct gpu *gpu, const char *format, ...) PRINTF_LIKE(2, 3);
+void gpu_keep(struct gpu *gpu, const struct error *error);
+bool gpu_check(struct gpu *gpu, const char *call, cudaError_t status);
+int gpu_report(const struct gpu *gpu, struct error *error);
+
+/* Calls a function of CUDA's unless something has failed, and is true if nothing has. */
+#define GPU_CALL(gpu, function, ...)                                                               \
+    gpu_check(gpu, #function, (gpu)->failed ? cudaSuccess : function(__VA_ARGS__))
+
+/* Lets time pass in a loop that began at `start` and waits for `what`. False, with a failure, once
+ * the patience has run out. */
+bool gpu_pause(struct gpu *gpu, double start, const char *what);
+
+/* placement.c. Collective. Makes this rank's GPU the current one, and describes it in `processor`
+ * and `reason`. */
+struct placement {
+    int sharers; /* ranks on this rank's GPU, itself included */
+    bool whole;  /* every rank has a whole GPU to itself, as NCCL requires */
+};
+
+int gpu_place(struct gpu *gpu, struct placement *placement, struct error *error);
+
+/* lanes.c */
+void gpu_open_lanes(struct gpu *gpu);
+void gpu_close_lanes(struct gpu *gpu);
+void gpu_each_worker(struct backend *backend, int workers, backend_task *task, void *context);
+void gpu_set_mark(struct backend *backend, int lane, int mark);
+void gpu_await(struct backend *backend, int lane, int mark);
+int gpu_wait(struct backend *backend, int mark, struct error *error);
+
+/* These wait for one lane, or for all. CUDA's own waits have no deadline, so one of these comes
+ * before any call that waits. After a failure, they release work that is stuck on other ranks. */
+void gpu_drain_lane(struct gpu *gpu, int lane);
+void gpu_drain(struct gpu *gpu);
+
+/* memory.c */
+void *gpu_allocate(struct backend *backend, size_t bytes, struct error *error);
+void gpu_release(struct backend *backend, void *memory);
+void *gpu_allocate_host(struct backend *backend, size_t bytes, struct error *error);
+void gpu_release_host(struct backend *backend, void *memory);
+void gpu_copy_in(struct backend *backend, int lane, void *device, const void *host, size_t bytes);
+void gpu_copy_out(struct backend *backend, int lane, void *host, const void *device, size_t bytes);
+
+/* program.c */
+size_t gpu_program_bytes(struct backend *backend, const struct program_options *options);
+struct program *gpu_compile(struct backend *backend, const struct program_options *options,
+                            struct error *error);
+void gpu_discard(struct program *program);
+const char *gpu_plans(const struct program *program);
+void gpu_refresh(struct program *program, const void *state);
+void gpu_run(struct program *program, int lane, size_t first_op, size_t end_op,
+             const struct bindings *bindings);
+
+/* replay.c. Recordings hold addresses, so they are forgotten whenever memory is released. */
+void gpu_replay(struct backend *backend, backend_task *task, void *context, int index);
+void gpu_forget_recordings(struct gpu *gpu);
+
+#endif

@@ -1,0 +1,75 @@
+#include "backend/cuda/kernels/columns.cuh"
+
+/* About two waves on an A100 or an H100. It is a constant, and not the count of SMs, because the
+ * order of the sums follows from it. */
+constexpr size_t MOST_BLOCKS = 1024;
+
+constexpr size_t LEAST_ROWS = 8; /* for a thread, to repay what a block does before and after */
+constexpr int GROUP = 64;        /* partial sums that one thread adds */
+constexpr int FEW_PARTS = MOST_BLOCKS / GROUP;
+
+tiling columns_tiling(extent shape, int pack_width)
+{
+    const size_t rows = extent_pixels(shape);
+    const int across = MIN_OF(shape.channels, TILE) / pack_width;
+    const int down = THREADS / across;
+    const size_t tiles = DIVIDE_UP(size_t(shape.channels), TILE);
+    const size_t parts = MIN_OF(DIVIDE_UP(rows, down * LEAST_ROWS), MOST_BLOCKS / tiles);
+
+    return {unsigned(rows), shape.channels, across, down,
+            dim3(unsigned(tiles), unsigned(MAX_OF(parts, 1)))};
+}
+
+size_t columns_workspace(const op *op, element type)
+{
+    const size_t parts = with_pack(type, op->in.channels, [&](auto, auto wide) {
+        return columns_tiling(op->in, wide.value).blocks.y;
+    });
+
+    return (parts + DIVIDE_UP(parts, GROUP)) * 2 * op->in.channels;
+}
+
+KERNEL add_groups(partials parts, int length, float *totals)
+{
+    const int column = int(blockIdx.x * THREADS + threadIdx.x);
+    const int first = int(blockIdx.y) * GROUP;
+    const partials group = {parts.sums + size_t(first) * length,
+                            MIN_OF(GROUP, parts.count - first)};
+
+    if (column < length)
+        totals[size_t(blockIdx.y) * length + column] = column_total(group, length, column);
+}
+
+/* Replaces `parts` by the sums of its groups, at `totals`. */
+static cudaError_t condense(cudaStream_t stream, int length, partials *parts, float *totals)
+{
+    const partials before = *parts;
+
+    *parts = {totals, DIVIDE_UP(before.count, GROUP)};
+    return launch(add_groups, dim3(DIVIDE_UP(length, THREADS), parts->count), stream, before,
+                  length, totals);
+}
+
+static float *end_of(partials parts, int length)
+{
+    return parts.sums + size_t(parts.count) * length;
+}
+
+cudaError_t columns_condense(cudaStream_t stream, const tiling &tiles, int length, partials *parts)
+{
+    /* In a small grid, every block reading every part costs less than one more launch. */
+    const size_t reads = size_t(parts->count) * tiles.blocks.x * tiles.blocks.y;
+
+    if (parts->count <= FEW_PARTS || (parts->count <= GROUP && reads <= FEW_PARTS * MOST_BLOCKS))
+        return cudaSuccess;
+    return condense(stream, length, parts, end_of(*parts, length));
+}
+
+cudaError_t columns_finish(cudaStream_t stream, int length, partials parts, float *totals)
+{
+    cudaError_t status = cudaSuccess;
+
+    if (parts.count > GROUP)
+        status = condense(stream, length, &parts, end_of(parts, length));
+    return status == cudaSuccess ? condense(stream, length, &parts, totals) : status;
+}

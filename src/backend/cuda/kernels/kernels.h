@@ -1,0 +1,56 @@
+/* stint's own kernels, as the host side in C launches them. Each function only queues work on a
+ * stream, which may be capturing. No kernel uses atomics, and the order of every sum follows from
+ * the shapes alone, so a result has the same bits on any stream and any GPU.
+ *
+ * A new operation is a .cu file here, a line below, and a row in program.c's table. */
+#ifndef STINT_BACKEND_CUDA_KERNELS_KERNELS_H
+#define STINT_BACKEND_CUDA_KERNELS_KERNELS_H
+
+#include <cuda_runtime_api.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#include "backend/backend.h"
+
+/* Kernels count pixels in 32 bits, and elements in 64. */
+#define KERNEL_MOST_PIXELS ((size_t)INT32_MAX)
+
+struct kernel_call {
+    const struct op *op;
+    const struct bindings *bindings;
+    enum element element; /* of the activations */
+    float *workspace;     /* the stream's own, of the size that the operation asked for */
+    cudaStream_t stream;
+};
+
+typedef cudaError_t kernel_launcher(const struct kernel_call *call);
+
+kernel_launcher kernel_input;
+kernel_launcher kernel_activate, kernel_activate_back;
+kernel_launcher kernel_norm, kernel_norm_back;
+kernel_launcher kernel_max_pool, kernel_max_pool_back;
+kernel_launcher kernel_loss;
+kernel_launcher kernel_overflow, kernel_sgd, kernel_blend, kernel_rescale;
+
+/* How many floats of workspace an operation needs. */
+typedef size_t kernel_workspace(const struct op *op, enum element element);
+
+kernel_workspace columns_workspace; /* for up to two sums by channel */
+kernel_workspace loss_workspace;
+
+cudaError_t kernel_sum(cudaStream_t stream, const struct sum *sum);
+
+/* Between fp32 and bf16 or fp16, either way. Both pointers are aligned to 16 bytes. */
+cudaError_t kernel_convert(cudaStream_t stream, void *to, enum element to_element, const void *from,
+                           enum element from_element, size_t count);
+
+/* Fails if this build has no code that the current GPU can run. */
+cudaError_t kernel_probe(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
