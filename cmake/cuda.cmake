@@ -65,7 +65,7 @@ file(GLOB cuda_sources CONFIGURE_DEPENDS src/backend/cuda/*.c src/backend/cuda/p
 target_sources(stint_core PRIVATE ${cuda_sources})
 target_compile_definitions(stint_core PUBLIC STINT_CUDA)
 
-# A program of the tests may set the property STINT_DEVICE, to link an emulator in its place.
-set(device $<TARGET_PROPERTY:STINT_DEVICE>)
+# A program of the tests that has the property STINT_EMULATED brings an emulator instead.
+set(emulated $<BOOL:$<TARGET_PROPERTY:STINT_EMULATED>>)
 target_link_libraries(stint_core PUBLIC stint_cuda_headers
-                      INTERFACE $<IF:$<BOOL:${device}>,${device},stint_device>)
+                      INTERFACE $<$<NOT:${emulated}>:stint_device>)

@@ -19,3 +19,7 @@ foreach(source ${programs})
     set_tests_properties(${name} PROPERTIES LABELS unit TIMEOUT 600)
   endif()
 endforeach()
+
+if(STINT_CUDA)
+  add_subdirectory(cuda)
+endif()

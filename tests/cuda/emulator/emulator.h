@@ -1,7 +1,13 @@
 /* What stand-ins for NVIDIA's libraries need of the emulated GPU, beside cuda_runtime_api.h.
  *
  * The emulator has one thread, the caller's. Queued work runs only while the host waits for it,
- * and only then can device memory be read or written. */
+ * and only then can device memory be read or written. The environment describes the machine:
+ *
+ *     STINT_EMULATED_GPUS     how many it has (1); CUDA_VISIBLE_DEVICES chooses among them
+ *     STINT_EMULATED_MEMORY   the bytes of each (8e9)
+ *     STINT_EMULATED_BUCKET   the back end's bucket_bytes, so that a small model has several
+ *     STINT_EMULATED_FAULT    NAME:N, to fail the Nth of what is counted under that name
+ *     STINT_EMULATED_REPORT   a file, to which each process adds a line of its counts in JSON */
 #ifndef STINT_TESTS_EMULATOR_H
 #define STINT_TESTS_EMULATOR_H
 
@@ -31,6 +37,18 @@ bool emulator_is_device(const void *memory, size_t bytes);
 
 /* True while any stream is being captured, when allocating and waiting are illegal. */
 bool emulator_is_capturing(void);
+
+/* From within queued work: adds to the clock that events read, which nothing else advances. */
+void emulator_spend(double milliseconds);
+
+/* True while a graph exists that captured work which waits for other ranks. */
+bool emulator_holds_attempts(void);
+
+/* Lets the GPU get on with what other ranks wait for, as a real one would while the host waits. */
+void emulator_serve_peers(void);
+
+/* Counts an occurrence of `name`, for the report. True if a fault is wanted at this one. */
+bool emulator_count(const char *name);
 
 /* Reports a breach of a documented rule, and aborts. */
 __attribute__((noreturn, format(printf, 1, 2))) void emulator_refuse(const char *format, ...);

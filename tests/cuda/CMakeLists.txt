@@ -1,0 +1,81 @@
+# The GPU back end without a GPU: the same host code and the same kernels, on an emulator of CUDA's
+# runtime, with stand-ins for NVIDIA's libraries in emulated/. Each test_*.c here is a cmocka
+# program on the emulator; the end-to-end tests call stint-emulated.
+
+enable_language(CXX)
+set(stand_ins ${PROJECT_BINARY_DIR}/emulated)
+
+# A file that includes each .cu file, because one source cannot have two languages.
+foreach(source ${kernel_sources})
+  get_filename_component(name ${source} NAME_WE)
+  file(CONFIGURE OUTPUT kernels/${name}.cpp CONTENT "#include \"${source}\"\n")
+  list(APPEND host_kernels ${CMAKE_CURRENT_BINARY_DIR}/kernels/${name}.cpp)
+endforeach()
+
+# A pack that is not aligned faults on a GPU, so it traps here.
+set_source_files_properties(
+  ${host_kernels} PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_SOURCE_DIR}/emulator/device
+  COMPILE_OPTIONS "-fsanitize=alignment;-fsanitize-undefined-trap-on-error;-Wno-unknown-pragmas")
+
+file(GLOB emulator_sources CONFIGURE_DEPENDS emulator/*.cpp emulator/*.c)
+add_library(stint_emulator OBJECT ${emulator_sources} ${host_kernels})
+target_include_directories(stint_emulator PUBLIC ..)
+target_compile_features(stint_emulator PRIVATE cxx_std_17)
+target_compile_options(stint_emulator PRIVATE -O2 -ffp-contract=off -fno-strict-aliasing -Wall
+                       -Wextra -fcf-protection=none $<$<BOOL:${STINT_WERROR}>:-Werror>)
+target_link_libraries(stint_emulator PUBLIC stint_core)
+
+# An RPATH, unlike a RUNPATH, comes before LD_LIBRARY_PATH, which may lead to the real libraries.
+target_link_options(stint_emulator INTERFACE LINKER:--disable-new-dtags,-rpath,${stand_ins})
+foreach(call backend_create MPI_Allreduce MPI_Allgather MPI_Bcast MPI_Barrier MPI_Waitall)
+  target_link_options(stint_emulator INTERFACE LINKER:--wrap=${call})
+endforeach()
+
+# A stand-in takes the emulator's functions from the program that loads it.
+add_custom_target(stint_stand_ins)
+function(stint_stand_in folder file)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
+  if(NOT sources)
+    return()
+  endif()
+  add_library(stand_in_${folder} MODULE ${sources})
+  set_target_properties(stand_in_${folder} PROPERTIES PREFIX "" SUFFIX "" OUTPUT_NAME ${file}
+                                                      LIBRARY_OUTPUT_DIRECTORY ${stand_ins})
+  target_include_directories(stand_in_${folder} PRIVATE .. ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(stand_in_${folder} PRIVATE _GNU_SOURCE)
+  target_link_libraries(stand_in_${folder} PRIVATE stint_cuda_headers m ${ARGN})
+  add_dependencies(stint_stand_ins stand_in_${folder})
+endfunction()
+
+stint_stand_in(cudnn libcudnn.so.9)
+stint_stand_in(cublaslt libcublasLt.so.${CUDAToolkit_VERSION_MAJOR})
+if(STINT_MPI)
+  stint_stand_in(nccl libnccl.so.2 MPI::MPI_C)
+endif()
+
+function(stint_emulated name)
+  add_executable(${name} ${ARGN})
+  set_target_properties(${name} PROPERTIES STINT_EMULATED ON ENABLE_EXPORTS ON)
+  target_link_libraries(${name} PRIVATE stint_emulator)
+  add_dependencies(${name} stint_stand_ins)
+endfunction()
+
+function(stint_emulated_test name)
+  stint_emulated(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE stint_test_support)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES LABELS unit TIMEOUT 600
+                                          ENVIRONMENT STINT_TEST_DEVICE=cuda)
+endfunction()
+
+stint_emulated(stint-emulated ${cli_sources})
+set_target_properties(stint-emulated PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+file(GLOB tests CONFIGURE_DEPENDS test_*.c)
+foreach(source ${tests})
+  get_filename_component(name ${source} NAME_WE)
+  stint_emulated_test(${name} ${source})
+endforeach()
+
+stint_emulated_test(test_ops_emulated ../unit/test_ops.c)
