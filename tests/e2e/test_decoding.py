@@ -130,6 +130,7 @@ FAULTS = {
     "webp": (encode(PICTURE, "WEBP"), "is a WebP picture"),
     "lfs": (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
     "half a jpeg": (JPEG[: len(JPEG) * 3 // 4], "JPEG file is truncated"),
+    "half of exif": (encode(PICTURE, "JPEG", exif=exif(6))[:30], "JPEG file is truncated"),
     "a jpeg's header": (JPEG[:100], "JPEG file is truncated"),
     "whole scans missing": (PROGRESSIVE[: PROGRESSIVE.rindex(b"\xff\xda")], "is truncated"),
     "a jpeg's middle missing": (JPEG[:700] + JPEG[-20:], "JPEG file is damaged"),
@@ -168,3 +169,10 @@ def test_a_pngs_text_is_not_inflated():
     file = plain_png(PIXELS, extra=text * 50)
 
     assert distance(augmented(file, size=[45, 70], before=cap_memory), PIXELS).max() == 0
+
+
+def test_exif_is_found_after_a_million_other_markers():
+    file = encode(PICTURE, "JPEG", exif=exif(6))
+    padded = file[:2] + b"\xff\xe1\0\x03x" * 1_000_000 + file[2:]
+
+    assert distance(augmented(padded, size=[70, 45], before=cap_memory), pillow(file)).max() == 0

@@ -3,21 +3,12 @@
 #include "data/image/augment.h"
 #include "data/image/image.h"
 #include "data/image/picture.h"
-
-#include <stdlib.h>
+#include "support.h"
 
 enum {
     SIDE = 24,
     MOST_PIXELS = 1 << 20 /* larger ones are only slower */
 };
-
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
-
-static void insist(bool holds)
-{
-    if (!holds)
-        abort();
-}
 
 static void crop(struct image_file file, int channels, bool is_sound)
 {
@@ -43,7 +34,7 @@ static void crop(struct image_file file, int channels, bool is_sound)
                                                 .training = epoch > 0,
                                                 .epoch = epoch};
 
-        insist(augment_sample(augment, workspace, &request, input, &error) == 0 || !is_sound);
+        fuzz_require(augment_sample(augment, workspace, &request, input, &error) == 0 || !is_sound);
     }
     augment_workspace_destroy(workspace);
     augment_destroy(augment);
@@ -66,7 +57,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     const bool is_sound = image_check(workspace, file, &facts, &error) == 0;
 
     crop(file, size % 3 ? 3 : 1, is_sound);
-    insist((image_shrink(workspace, file, 8, 90, &shrunk, &facts, &error) == 0) == is_sound);
+    fuzz_require((image_shrink(workspace, file, 8, 90, &shrunk, &facts, &error) == 0) == is_sound);
     image_workspace_destroy(workspace);
     return 0;
 }

@@ -14,6 +14,7 @@
 
 enum {
     EXIF_MARKER = JPEG_APP0 + 1,
+    LENGTH_BYTES = 2, /* that open a marker's data, and count themselves */
     ROWS_AT_ONCE = 16,
     /* libjpeg interpolates colour as if the picture ended at a crop's sides, and not at all in a
      * crop of up to 4 columns. This many more on each side keep both from showing. */
@@ -32,6 +33,7 @@ struct reader {
     struct jpeg_decompress_struct jpeg;
     struct escape escape;
     struct jpeg_progress_mgr progress;
+    struct image_file exif;
 };
 
 struct writer {
@@ -96,17 +98,23 @@ static void reader_start(struct reader *reader, struct image_file file)
     reader->jpeg.progress = &reader->progress;
 }
 
-static int find_orientation(j_decompress_ptr jpeg, struct orientation *orientation,
-                            struct error *error)
+/* Notes where the first EXIF data lies. jpeg_save_markers() would copy each marker, in a time that
+ * grows with the square of their number. */
+static boolean on_exif_marker(j_decompress_ptr jpeg)
 {
-    const size_t prefix = sizeof CODEC_EXIF_PREFIX;
+    struct reader *reader = (struct reader *)jpeg;
+    const uint8_t *marker = jpeg->src->next_input_byte;
+    const size_t unread = jpeg->src->bytes_in_buffer;
+    const size_t start = LENGTH_BYTES + sizeof CODEC_EXIF_PREFIX;
+    const size_t length = unread < LENGTH_BYTES ? SIZE_MAX : (size_t)(marker[0] << 8 | marker[1]);
 
-    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next) {
-        if (marker->data_length > prefix && memcmp(marker->data, CODEC_EXIF_PREFIX, prefix) == 0)
-            return codec_read_orientation(marker->data + prefix, marker->data_length - prefix,
-                                          orientation, error);
-    }
-    return 0;
+    if (length > unread)
+        ERREXIT(jpeg, JWRN_JPEG_EOF);
+    else if (!reader->exif.bytes && length > start &&
+             memcmp(marker + LENGTH_BYTES, CODEC_EXIF_PREFIX, sizeof CODEC_EXIF_PREFIX) == 0)
+        reader->exif = (struct image_file){marker + start, length - start};
+    jpeg->src->skip_input_data(jpeg, (long)MAX_OF(length, LENGTH_BYTES));
+    return TRUE;
 }
 
 static int read_header(struct reader *reader, struct image_file file, struct codec_header *header,
@@ -118,7 +126,7 @@ static int read_header(struct reader *reader, struct image_file file, struct cod
         return -1;
 
     reader_start(reader, file);
-    jpeg_save_markers(jpeg, EXIF_MARKER, UINT16_MAX);
+    jpeg_set_marker_processor(jpeg, EXIF_MARKER, on_exif_marker);
     jpeg_read_header(jpeg, TRUE);
     if (codec_check_size(jpeg->image_height, jpeg->image_width, error) < 0)
         return -1;
@@ -132,7 +140,10 @@ static int read_header(struct reader *reader, struct image_file file, struct cod
     *header = (struct codec_header){.height = (int)jpeg->image_height,
                                     .width = (int)jpeg->image_width,
                                     .channels = jpeg->num_components == 1 ? 1 : 3};
-    return find_orientation(jpeg, &header->orientation, error);
+    if (!reader->exif.bytes)
+        return 0;
+    return codec_read_orientation(reader->exif.bytes, reader->exif.size, &header->orientation,
+                                  error);
 }
 
 static int describe(struct image_file file, struct codec_header *header, struct error *error)
