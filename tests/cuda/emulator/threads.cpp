@@ -41,12 +41,13 @@ jump_buffer scheduler;
 const std::function<void()> *body;
 bool backwards;
 
-[[gnu::noinline, noreturn]] void jump(jump_buffer to)
+/* noipa: the compiler must not conclude from these functions that memory stays as it was. */
+[[gnu::noipa, noreturn]] void jump(jump_buffer to)
 {
     __builtin_longjmp(to, 1);
 }
 
-[[gnu::noinline]] void stop(state why)
+[[gnu::noipa]] void stop(state why)
 {
     fiber &self = fibers[threadIdx.x];
 
@@ -64,7 +65,7 @@ void serve()
     }
 }
 
-[[gnu::noinline]] void start(fiber &self)
+[[gnu::noipa]] void start(fiber &self)
 {
     ucontext_t context;
 
@@ -76,7 +77,7 @@ void serve()
     setcontext(&context);
 }
 
-[[gnu::noinline]] state resume(unsigned thread)
+[[gnu::noipa]] state resume(unsigned thread)
 {
     threadIdx = {thread, 0, 0};
     if (__builtin_setjmp(scheduler) == 0) {
