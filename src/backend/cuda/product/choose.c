@@ -23,12 +23,12 @@ enum outcome choose_given(struct chosen *chosen, const struct provider *provider
                           struct error *error)
 {
     const size_t limit = shape_workspace_limit(op, provider->precision);
-    struct plan *plan = memory_allocate(1, provider->type->plan_size, error);
+    struct product_plan *plan = memory_allocate(1, provider->type->plan_size, error);
 
     if (!plan)
         return OUTCOME_FAILED;
 
-    *plan = (struct plan){.provider = provider, .op = op};
+    *plan = (struct product_plan){.provider = provider, .op = op};
     *chosen = (struct chosen){plan, json_incref(choice)};
 
     enum outcome outcome = provider->type->build(plan, choice, error);

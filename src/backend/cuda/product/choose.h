@@ -6,7 +6,7 @@
 
 /* A plan, with the choice that it was built from. Owns both; empty if all zero. */
 struct chosen {
-    struct plan *plan;
+    struct product_plan *plan;
     json_t *choice;
 };
 

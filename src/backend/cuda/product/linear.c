@@ -34,8 +34,8 @@ static struct {
 /* cuBLASLt computes D = op(A) op(B) in column-major order, where each of our row-major matrices is
  * its own transpose. These are by the tensor that is D. */
 static const struct direction {
-    enum tensor a;
-    enum tensor b;
+    enum product_tensor a;
+    enum product_tensor b;
     int32_t a_operation;
     int32_t b_operation;
 } directions[TENSOR_COUNT] = {
@@ -58,7 +58,7 @@ struct matmul {
 };
 
 struct linear {
-    struct plan base;
+    struct product_plan base;
     struct matmul matmul;
     cublasLtMatmulAlgo_t algorithm;
 };
@@ -115,7 +115,7 @@ static void close_provider(struct provider *provider)
 }
 
 static cublasStatus_t make_layout(cublasLtMatrixLayout_t *layout, const struct op *op,
-                                  enum tensor tensor, enum precision precision)
+                                  enum product_tensor tensor, enum precision precision)
 {
     static const cudaDataType_t types[] = {
         [ELEMENT_F32] = CUDA_R_32F, [ELEMENT_BF16] = CUDA_R_16BF, [ELEMENT_F16] = CUDA_R_16F};
@@ -259,7 +259,7 @@ static int offer(const struct provider *provider, const struct op *op, json_t *c
     return 0;
 }
 
-static enum outcome build(struct plan *plan, json_t *choice, struct error *error)
+static enum outcome build(struct product_plan *plan, json_t *choice, struct error *error)
 {
     struct linear *self = (struct linear *)plan;
     struct matmul *matmul = &self->matmul;
@@ -280,12 +280,13 @@ static enum outcome build(struct plan *plan, json_t *choice, struct error *error
     return check(status, "use the algorithm", error);
 }
 
-static void discard(struct plan *plan)
+static void discard(struct product_plan *plan)
 {
     destroy_matmul(&((struct linear *)plan)->matmul);
 }
 
-static enum outcome run(const struct plan *plan, const struct call *call, struct error *error)
+static enum outcome run(const struct product_plan *plan, const struct call *call,
+                        struct error *error)
 {
     const struct linear *self = (const struct linear *)plan;
     const struct matmul *matmul = &self->matmul;

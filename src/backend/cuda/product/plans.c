@@ -31,7 +31,7 @@ struct plans {
     struct provider *providers[PROVIDER_COUNT]; /* NULL until a product needs one */
     struct entry *entries;                      /* one for each distinct shape */
     size_t entry_count;
-    const struct plan **by_op;
+    const struct product_plan **by_op;
     char *text;
 };
 
@@ -145,7 +145,8 @@ static int choose(struct entry *entry, const struct planner *planner,
 
 /* A handle may allocate on its first use for a plan, which must not happen during a capture.
  * Choosing has used the first worker's. */
-static int warm_up(const struct planner *planner, const struct plan *plan, struct error *error)
+static int warm_up(const struct planner *planner, const struct product_plan *plan,
+                   struct error *error)
 {
     for (int worker = 1; planner->rehearsal && worker < planner->options->workers; worker++)
         if (rehearsal_run(planner->rehearsal, plan, worker, error) != OUTCOME_DONE)
@@ -153,8 +154,8 @@ static int warm_up(const struct planner *planner, const struct plan *plan, struc
     return 0;
 }
 
-static const struct plan *plan_for(struct plans *plans, const struct planner *planner,
-                                   const struct op *op, struct error *error)
+static const struct product_plan *plan_for(struct plans *plans, const struct planner *planner,
+                                           const struct op *op, struct error *error)
 {
     const struct shape_key key = shape_key(op, planner->options->precision);
 
@@ -216,7 +217,7 @@ struct plans *plans_create(const struct product_options *options, const char *de
         products += op_is_product(&options->ops[index]);
 
     plans->entries = memory_allocate(products, sizeof *plans->entries, error);
-    plans->by_op = memory_allocate(options->op_count, sizeof(const struct plan *), error);
+    plans->by_op = memory_allocate(options->op_count, sizeof(const struct product_plan *), error);
 
     int result = plans->entries && plans->by_op ? 0 : -1;
 
@@ -251,7 +252,7 @@ void plans_destroy(struct plans *plans)
     free(plans);
 }
 
-const struct plan *plans_get(const struct plans *plans, size_t op)
+const struct product_plan *plans_get(const struct plans *plans, size_t op)
 {
     return plans->by_op[op];
 }

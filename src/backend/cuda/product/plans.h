@@ -18,7 +18,7 @@ struct plans *plans_create(const struct product_options *options, const char *de
 void plans_destroy(struct plans *plans); /* accepts NULL */
 
 /* The plans own both results. The first is NULL if ops[op] is no product, the second if none is. */
-const struct plan *plans_get(const struct plans *plans, size_t op);
+const struct product_plan *plans_get(const struct plans *plans, size_t op);
 const char *plans_text(const struct plans *plans);
 
 #endif

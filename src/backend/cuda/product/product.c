@@ -31,7 +31,7 @@ static int allocate_workspaces(struct products *products, const struct product_o
     size_t most = 0;
 
     for (size_t op = 0; op < options->op_count; op++) {
-        const struct plan *plan = plans_get(products->plans, op);
+        const struct product_plan *plan = plans_get(products->plans, op);
 
         if (plan)
             most = MAX_OF(most, plan->workspace_bytes);

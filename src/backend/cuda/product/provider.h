@@ -25,7 +25,7 @@ struct provider {
 };
 
 /* Each provider extends it. */
-struct plan {
+struct product_plan {
     const struct provider *provider;
     const struct op *op; /* the first of its shape */
     size_t workspace_bytes;
@@ -56,16 +56,17 @@ struct provider_type {
 
     /* Refuses a choice that is malformed, or unfit for the precision or for exact mode. discard()
      * follows, whatever the outcome. */
-    enum outcome (*build)(struct plan *plan, json_t *choice, struct error *error);
-    void (*discard)(struct plan *plan);
+    enum outcome (*build)(struct product_plan *plan, json_t *choice, struct error *error);
+    void (*discard)(struct product_plan *plan);
 
-    enum outcome (*run)(const struct plan *plan, const struct call *call, struct error *error);
+    enum outcome (*run)(const struct product_plan *plan, const struct call *call,
+                        struct error *error);
 };
 
 extern const struct provider_type convolution_provider;
 extern const struct provider_type linear_provider;
 
-static inline enum outcome plan_run(const struct plan *plan, const struct call *call,
+static inline enum outcome plan_run(const struct product_plan *plan, const struct call *call,
                                     struct error *error)
 {
     return plan->provider->type->run(plan, call, error);

@@ -26,7 +26,7 @@ static size_t tensors_bytes(const struct op *op, enum precision precision)
 {
     size_t bytes = 0;
 
-    for (enum tensor tensor = 0; tensor < TENSOR_COUNT; tensor++)
+    for (enum product_tensor tensor = 0; tensor < TENSOR_COUNT; tensor++)
         bytes += shape_bytes(op, tensor, precision);
     return bytes;
 }
@@ -79,13 +79,13 @@ void rehearsal_destroy(struct rehearsal *rehearsal)
     free(rehearsal);
 }
 
-static enum outcome queue(const struct rehearsal *rehearsal, const struct plan *plan, int worker,
-                          struct error *error)
+static enum outcome queue(const struct rehearsal *rehearsal, const struct product_plan *plan,
+                          int worker, struct error *error)
 {
     struct call call = {.worker = worker, .stream = rehearsal->stream};
     char *next = rehearsal->memory;
 
-    for (enum tensor tensor = 0; tensor < TENSOR_COUNT; tensor++) {
+    for (enum product_tensor tensor = 0; tensor < TENSOR_COUNT; tensor++) {
         call.tensors[tensor] = next;
         next += shape_bytes(plan->op, tensor, plan->provider->precision);
     }
@@ -93,7 +93,7 @@ static enum outcome queue(const struct rehearsal *rehearsal, const struct plan *
     return plan_run(plan, &call, error);
 }
 
-enum outcome rehearsal_run(struct rehearsal *rehearsal, const struct plan *plan, int worker,
+enum outcome rehearsal_run(struct rehearsal *rehearsal, const struct product_plan *plan, int worker,
                            struct error *error)
 {
     const size_t bytes = tensors_bytes(plan->op, plan->provider->precision);
@@ -125,7 +125,7 @@ static int stop_clock(const struct rehearsal *rehearsal, float *milliseconds, st
     return runtime_check(status, "time a plan", error);
 }
 
-static enum outcome record(const struct rehearsal *rehearsal, const struct plan *plan,
+static enum outcome record(const struct rehearsal *rehearsal, const struct product_plan *plan,
                            cudaGraphExec_t *runs, struct error *error)
 {
     cudaGraph_t graph = NULL;
@@ -167,7 +167,7 @@ static int time_graph(const struct rehearsal *rehearsal, cudaGraphExec_t runs, f
     return 0;
 }
 
-enum outcome rehearsal_time(struct rehearsal *rehearsal, const struct plan *plan,
+enum outcome rehearsal_time(struct rehearsal *rehearsal, const struct product_plan *plan,
                             float *milliseconds, struct error *error)
 {
     cudaGraphExec_t runs = NULL;

@@ -13,11 +13,11 @@ struct rehearsal *rehearsal_create(const struct product_options *options, struct
 void rehearsal_destroy(struct rehearsal *rehearsal); /* accepts NULL */
 
 /* Runs the plan once, with that worker's handle, and waits. */
-enum outcome rehearsal_run(struct rehearsal *rehearsal, const struct plan *plan, int worker,
+enum outcome rehearsal_run(struct rehearsal *rehearsal, const struct product_plan *plan, int worker,
                            struct error *error);
 
 /* What one run takes within a recorded step. The plan has had a run already. */
-enum outcome rehearsal_time(struct rehearsal *rehearsal, const struct plan *plan,
+enum outcome rehearsal_time(struct rehearsal *rehearsal, const struct product_plan *plan,
                             float *milliseconds, struct error *error);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-enum tensor shape_result(const struct op *op)
+enum product_tensor shape_result(const struct op *op)
 {
     if (op->kind == OP_CONVOLUTION || op->kind == OP_LINEAR)
         return TENSOR_Y;
@@ -37,7 +37,8 @@ struct shape_key shape_key(const struct op *op, enum precision precision)
     return key;
 }
 
-struct operand_form shape_tensor(const struct op *op, enum tensor tensor, enum precision precision)
+struct operand_form shape_tensor(const struct op *op, enum product_tensor tensor,
+                                 enum precision precision)
 {
     static const enum op_role roles[] = {
         [TENSOR_X] = ROLE_X, [TENSOR_WEIGHT] = ROLE_WEIGHT, [TENSOR_Y] = ROLE_Y};
@@ -48,7 +49,7 @@ struct operand_form shape_tensor(const struct op *op, enum tensor tensor, enum p
     return form;
 }
 
-size_t shape_bytes(const struct op *op, enum tensor tensor, enum precision precision)
+size_t shape_bytes(const struct op *op, enum product_tensor tensor, enum precision precision)
 {
     const struct operand_form form = shape_tensor(op, tensor, precision);
 
@@ -61,7 +62,7 @@ size_t shape_workspace_limit(const struct op *op, enum precision precision)
 
     /* cuDNN's best engines may copy every tensor, to pad its channels or to transpose it. */
     if (shape_is_convolution(op))
-        for (enum tensor tensor = 0; tensor < TENSOR_COUNT; tensor++)
+        for (enum product_tensor tensor = 0; tensor < TENSOR_COUNT; tensor++)
             limit += 2 * shape_bytes(op, tensor, precision);
     return limit;
 }

@@ -8,7 +8,7 @@
 #define SHAPE_LEAST_WORKSPACE ((size_t)32 << 20)
 
 /* As in struct product_operands. */
-enum tensor {
+enum product_tensor {
     TENSOR_X,
     TENSOR_WEIGHT,
     TENSOR_Y,
@@ -28,12 +28,13 @@ static inline bool shape_is_convolution(const struct op *op)
 struct shape_key shape_key(const struct op *op, enum precision precision);
 
 /* The tensor that the product writes. */
-enum tensor shape_result(const struct op *op);
+enum product_tensor shape_result(const struct op *op);
 
-struct operand_form shape_tensor(const struct op *op, enum tensor tensor, enum precision precision);
+struct operand_form shape_tensor(const struct op *op, enum product_tensor tensor,
+                                 enum precision precision);
 
 /* Rounded up to OP_ALIGNMENT. */
-size_t shape_bytes(const struct op *op, enum tensor tensor, enum precision precision);
+size_t shape_bytes(const struct op *op, enum product_tensor tensor, enum precision precision);
 
 /* The most workspace that a plan may take. It bears on the choice of plan, and so on the bits:
  * neither free memory nor the number of workers may enter into it. */

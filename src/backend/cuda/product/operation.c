@@ -1,4 +1,4 @@
-#include "backend/cuda/product/graph.h"
+#include "backend/cuda/product/operation.h"
 
 static const int64_t tensor_ids[TENSOR_COUNT] = {
     [TENSOR_X] = 'x', [TENSOR_WEIGHT] = 'w', [TENSOR_Y] = 'y'};
@@ -46,7 +46,7 @@ static const struct direction {
 };
 
 /* cuDNN lists dimensions as N,C,H,W whatever their order in memory, which the strides give. */
-static cudnnBackendDescriptor_t make_tensor(struct pool *pool, enum tensor tensor,
+static cudnnBackendDescriptor_t make_tensor(struct pool *pool, enum product_tensor tensor,
                                             struct extent extent, enum element element)
 {
     static const cudnnDataType_t types[] = {[ELEMENT_F32] = CUDNN_DATA_FLOAT,
@@ -118,8 +118,8 @@ static cudnnBackendDescriptor_t make_operation(struct pool *pool, const struct o
                      "describe the convolution");
 }
 
-cudnnBackendDescriptor_t graph_make(struct pool *pool, const struct op *op, enum element element,
-                                    cudnnHandle_t handle)
+cudnnBackendDescriptor_t operation_graph(struct pool *pool, const struct op *op,
+                                         enum element element, cudnnHandle_t handle)
 {
     cudnnBackendDescriptor_t operation = make_operation(pool, op, element);
     const struct attribute attributes[] = {
@@ -131,7 +131,7 @@ cudnnBackendDescriptor_t graph_make(struct pool *pool, const struct op *op, enum
                      COUNT_OF(attributes), "make the convolution's graph");
 }
 
-cudnnBackendDescriptor_t graph_bind(struct pool *pool, const struct call *call)
+cudnnBackendDescriptor_t operation_bind(struct pool *pool, const struct call *call)
 {
     const struct attribute attributes[] = {
         {CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1, &call->workspace},
