@@ -1,12 +1,10 @@
 /* Convolutions, through cuDNN's graph API. */
+#include "backend/cuda/kernels/kernels.h"
 #include "backend/cuda/product/engine.h"
 #include "backend/cuda/product/operation.h"
 #include "backend/cuda/product/runtime.h"
 
 #include <stdlib.h>
-
-cudaError_t kernel_convert(cudaStream_t stream, void *to, enum element to_element, const void *from,
-                           enum element from_element, size_t count);
 
 struct convolutions {
     struct provider base;
