@@ -124,6 +124,32 @@ TEST(batch_norms_agree)
     }
 }
 
+/* Finite differences would take too long at these sizes. */
+static void leave_as_drawn(const struct op *op, double *const *at)
+{
+    (void)op;
+    (void)at;
+}
+
+/* A GPU sums these in more than one stage, and has more tiles of the last than it likes blocks. */
+TEST(sums_by_channel_agree_for_large_tensors)
+{
+    static const struct extent large[] = {{1, 48, 48, 63}, {2, 92, 92, 64}, {3, 2, 1, 65608}};
+
+    for (size_t i = 0; i < COUNT_OF(large); i++) {
+        struct trial trial = norm_trial(large[i], false, true, false, false);
+
+        trial.prepare = leave_as_drawn;
+        trial.looseness = 4;
+        trial_run(&trial);
+        trial_run(&(struct trial){
+            .op = {.in = large[i], .out = large[i]},
+            .passes = {{OP_ACTIVATE_BACK, OPERAND(DY), OPERAND(DX) | OPERAND(DBIAS)}},
+            .prepare = leave_as_drawn,
+        });
+    }
+}
+
 static void shift_far_from_zero(const struct op *op, double *const *at)
 {
     for (size_t i = 0; i < extent_count(op->in); i++)
@@ -344,6 +370,7 @@ int main(void)
         cmocka_unit_test(linear_layers_agree),
         cmocka_unit_test(activations_agree),
         cmocka_unit_test(batch_norms_agree),
+        cmocka_unit_test(sums_by_channel_agree_for_large_tensors),
         cmocka_unit_test(batch_norm_keeps_a_variance_that_is_small_beside_the_mean),
         cmocka_unit_test(max_pools_agree_and_choose_the_first_of_equals),
         cmocka_unit_test(losses_agree),
