@@ -50,6 +50,9 @@ void emulator_serve_peers(void);
 /* Counts an occurrence of `name`, for the report. True if a fault is wanted at this one. */
 bool emulator_count(const char *name);
 
+/* Asks for a fault at the next occurrence of `name`. */
+void emulator_fail_next(const char *name);
+
 /* Reports a breach of a documented rule, and aborts. */
 __attribute__((noreturn, format(printf, 1, 2))) void emulator_refuse(const char *format, ...);
 

@@ -34,6 +34,11 @@ bool exists(int device)
     return device >= 0 && static_cast<size_t>(device) < visible().size();
 }
 
+std::string fault_at(const char *name, long count)
+{
+    return std::string(name) + ":" + std::to_string(count);
+}
+
 struct report {
     std::map<std::string, long> counts;
 
@@ -66,7 +71,12 @@ bool emulator_count(const char *name)
     const long count = ++report.counts[name];
     const char *fault = getenv("STINT_EMULATED_FAULT");
 
-    return fault && fault == std::string(name) + ":" + std::to_string(count);
+    return fault && fault == fault_at(name, count);
+}
+
+void emulator_fail_next(const char *name)
+{
+    setenv("STINT_EMULATED_FAULT", fault_at(name, report.counts[name] + 1).c_str(), 1);
 }
 
 void emulator_refuse(const char *format, ...)
