@@ -2,6 +2,7 @@
 #include "backend/cuda/product/product.h"
 #include "backend/cuda/product/shape.h"
 #include "base/random.h"
+#include "cuda/emulator/emulator.h"
 #include "cuda/product_ops.h"
 #include "support/values.h"
 
@@ -321,8 +322,8 @@ TEST(damaged_plans_are_chosen_anew_with_a_note)
         "",
         "[]",
         "{\"format\": \"stint-plans\", \"vers",
-        "{\"format\": \"stint-plans\", \"version\": 2, \"processor\": \"one GPU\", "
-        "\"libraries\": \"\", \"plans\": {}}",
+        ("{\"format\": \"stint-plans\", \"version\": 2, \"processor\": \"one GPU\", "
+         "\"libraries\": \"\", \"plans\": {}}"),
     };
 
     for (size_t index = 0; index < COUNT_OF(texts); index++) {
@@ -393,6 +394,27 @@ TEST(a_shape_without_a_plan_is_named)
     assert_contains(error.message, "70000x1x1x1");
     assert_contains(error.message, "too many samples");
     assert_contains(error.message, "train.micro_batch");
+}
+
+TEST(a_failed_launch_is_an_error_and_never_leads_to_another_plan)
+{
+    static const char *const cases[][2] = {
+        {"convolutions", "layer1.0: cuDNN cannot run the convolution"},
+        {"matrix products", "layer1.0: cuBLASLt cannot run the matrix product"},
+    };
+    struct product_options options = options_for(PRECISION_TF32);
+    char *stored = plans_for(&options);
+
+    for (size_t index = 0; index < 2 * COUNT_OF(cases); index++) {
+        struct error error;
+
+        options.plans = index % 2 ? stored : NULL;
+        emulator_fail_next(cases[index / 2][0]);
+        assert_null(products_create(&options, &error));
+        assert_int_equal(error.status, STINT_FAILED);
+        assert_contains(error.message, cases[index / 2][1]);
+    }
+    free(stored);
 }
 
 TEST(an_old_cudnn_is_refused)
@@ -468,6 +490,7 @@ int main(void)
         cmocka_unit_test(damaged_plans_are_chosen_anew_with_a_note),
         cmocka_unit_test(one_unfit_plan_is_chosen_anew_with_the_reason),
         cmocka_unit_test(a_shape_without_a_plan_is_named),
+        cmocka_unit_test(a_failed_launch_is_an_error_and_never_leads_to_another_plan),
         cmocka_unit_test(an_old_cudnn_is_refused),
         cmocka_unit_test(a_program_without_products_takes_nothing),
         cmocka_unit_test(the_promised_memory_is_enough_and_too_little_changes_no_plan),

@@ -247,12 +247,10 @@ TEST(a_plan_from_a_choice_is_the_plan_that_the_heuristics_meant)
             pool_make(&pool, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, query, COUNT_OF(query), "ask"),
             CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, 1, &config);
 
-        const struct attribute parts[] = {
-            attribute_link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, &config),
-            attribute_link(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, &device),
-        };
-        char *meant = account_of(&pool, pool_make(&pool, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR,
-                                                  parts, COUNT_OF(parts), "build"));
+        const struct attribute link =
+            attribute_link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, &config);
+        char *meant = account_of(
+            &pool, pool_make(&pool, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, &link, 1, "build"));
         const struct engine_request request = {&ops[index], PRECISION_BF16, false, NULL, device};
         json_t *choices = json_array();
 

@@ -358,7 +358,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
     bind_matrix(&job, B, b);
     bind_matrix(&job, C, c);
     bind_matrix(&job, D, d);
-    if (workspace_claim(&job.workspace, stream) != cudaSuccess ||
+    if (emulator_count("matrix products") ||
+        workspace_claim(&job.workspace, stream) != cudaSuccess ||
         emulator_enqueue(stream, "cublasLtMatmul", compute, &job, sizeof job) != cudaSuccess)
         return CUBLAS_STATUS_EXECUTION_FAILED;
     return CUBLAS_STATUS_SUCCESS;

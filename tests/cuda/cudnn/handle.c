@@ -113,7 +113,8 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     handle->has_run = true;
     plan->has_run = true;
 
-    if (workspace_claim(&job.workspace, handle->stream) != cudaSuccess ||
+    if (emulator_count("convolutions") ||
+        workspace_claim(&job.workspace, handle->stream) != cudaSuccess ||
         emulator_enqueue(handle->stream, "cudnnBackendExecute", job_compute, &job, sizeof job) !=
             cudaSuccess)
         return decline(CUDNN_STATUS_EXECUTION_FAILED_CUDART, "the launch failed");

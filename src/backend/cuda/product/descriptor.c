@@ -45,8 +45,11 @@ enum outcome cudnn_check(cudnnStatus_t status, const char *action, struct error 
     if (detail[0])
         error_append(error, " (%s)", detail);
 
+    /* These come of the machine's state, and say nothing about the engine. */
     if (status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
-        status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED)
+        status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ||
+        status == CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED ||
+        CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_EXECUTION_FAILED)
         return OUTCOME_FAILED;
     return OUTCOME_REFUSED;
 }

@@ -179,11 +179,7 @@ cudnnBackendDescriptor_t engine_plan(struct pool *pool, const struct engine_requ
     }
 
     cudnnBackendDescriptor_t config = make_config(pool, make_engine(pool, request, index), knobs);
-    const struct attribute attributes[] = {
-        attribute_link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, &config),
-        attribute_link(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, &request->device),
-    };
+    const struct attribute link = attribute_link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, &config);
 
-    return pool_make(pool, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, attributes,
-                     COUNT_OF(attributes), "build the plan");
+    return pool_make(pool, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, &link, 1, "build the plan");
 }

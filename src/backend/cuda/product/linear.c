@@ -71,7 +71,9 @@ static enum outcome check(cublasStatus_t status, const char *action, struct erro
 
     error_describe(error, STINT_FAILED, "cuBLASLt cannot %s: %s", action,
                    lt.cublasLtGetStatusString(status));
-    return status == CUBLAS_STATUS_ALLOC_FAILED ? OUTCOME_FAILED : OUTCOME_REFUSED;
+    if (status == CUBLAS_STATUS_ALLOC_FAILED || status == CUBLAS_STATUS_EXECUTION_FAILED)
+        return OUTCOME_FAILED;
+    return OUTCOME_REFUSED;
 }
 
 static int load(int version[3], struct error *error)
