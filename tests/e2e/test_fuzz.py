@@ -4,6 +4,7 @@ import re
 import sys
 
 import pytest
+
 from harness import BUILD, ROOT, stint
 
 NAMES = sorted(path.stem.removeprefix("fuzz_") for path in ROOT.glob("tests/fuzz/fuzz_*.c"))

@@ -39,7 +39,8 @@ for name in "${names[@]}"; do
     corpus=$work/corpus/$name
     log=$work/$name.log
     mkdir -p "$corpus"
-    (cd "$corpus" && "$python" "$here/seeds/$name.py")
+    # Run by its path, a script would import its neighbour csv.py in place of Python's own.
+    (cd "$corpus" && "$python" - <"$here/seeds/$name.py")
 
     if "$work/fuzz_$name" "$corpus" -max_total_time="$seconds" -timeout=120 -max_len=8192 \
         -print_final_stats=1 -artifact_prefix="$work/$name-" >"$log" 2>&1; then

@@ -1,7 +1,7 @@
 #include "support.h"
 
 #include "base/memory.h"
-#include "data/pack/targets.h"
+#include "data/pack/labelling.h"
 
 #include <math.h>
 #include <sys/mman.h>
@@ -53,16 +53,16 @@ static int read_inputs(const char *path, const struct source_options *options, s
     return result;
 }
 
-static int encode_labels(struct targets *targets, struct source *source, int64_t count,
+static int encode_labels(struct labelling *targets, struct source *source, int64_t count,
                          struct error *error)
 {
-    void *stored = memory_allocate(1, targets_bytes(targets), error);
+    void *stored = memory_allocate(1, labelling_bytes(targets), error);
     struct source_sample sample;
     int result = 0;
 
     for (int64_t i = 0; i < count && result == 0; i++) {
         fuzz_require(source_next(source, &sample, error) == 1);
-        result = targets_encode(targets, source, sample.label, stored, error);
+        result = labelling_encode(targets, source, sample.label, stored, error);
 
         /* The survey has seen every class. */
         if (targets->kind == TARGET_CLASS)
@@ -75,15 +75,15 @@ static int encode_labels(struct targets *targets, struct source *source, int64_t
 static int read_labels(const char *path, const struct source_options *options, struct error *error)
 {
     struct source *source = source_open(path, SOURCE_LABELS, options, error);
-    struct targets targets = {0};
-    const int64_t count = source ? targets_survey(&targets, source, error) : -1;
+    struct labelling targets = {0};
+    const int64_t count = source ? labelling_survey(&targets, source, error) : -1;
 
     source_close(source);
     source = count < 0 ? NULL : source_open(path, SOURCE_LABELS, options, error);
 
     const int result = source ? encode_labels(&targets, source, count, error) : -1;
     source_close(source);
-    targets_clear(&targets);
+    labelling_clear(&targets);
     return result;
 }
 

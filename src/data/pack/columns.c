@@ -10,28 +10,28 @@
 
 struct assignment {
     const struct source *source;
-    struct layout *layout;
+    struct outline *outline;
     enum column_role *roles;
     enum column_role role; /* that is being given out */
     const char *option;    /* that asked for it */
 };
 
-void columns_append_to_error(const struct layout *layout, size_t column, struct error *error)
+void columns_append_to_error(const struct outline *outline, size_t column, struct error *error)
 {
-    if (layout->names.count > 0 && layout->names.items[column][0])
-        error_append(error, "'%.60s'", layout->names.items[column]);
+    if (outline->names.count > 0 && outline->names.items[column][0])
+        error_append(error, "'%.60s'", outline->names.items[column]);
     else
         error_append(error, "%zu", column + 1);
 }
 
-static int list_columns(const struct layout *layout, struct error *error)
+static int list_columns(const struct outline *outline, struct error *error)
 {
-    if (layout->names.count > 0) {
+    if (outline->names.count > 0) {
         error_append(error, "; its columns are ");
-        names_append_to_error(&layout->names, error);
+        names_append_to_error(&outline->names, error);
     } else {
         error_append(error, "; it has no header, and its columns are numbered 1 to %zu",
-                     layout->columns);
+                     outline->columns);
     }
     return -1;
 }
@@ -53,7 +53,7 @@ static int assign_column(const struct assignment *assignment, size_t column, str
 {
     if (assignment->roles[column] == COLUMN_TARGET && assignment->role == COLUMN_DROPPED) {
         error_describe(error, STINT_BAD_INPUT, "--target and --drop both name the column ");
-        columns_append_to_error(assignment->layout, column, error);
+        columns_append_to_error(assignment->outline, column, error);
         return -1;
     }
     assignment->roles[column] = assignment->role;
@@ -62,7 +62,7 @@ static int assign_column(const struct assignment *assignment, size_t column, str
 
 static int assign_named(const struct assignment *assignment, size_t column, struct error *error)
 {
-    const struct name_list *names = &assignment->layout->names;
+    const struct name_list *names = &assignment->outline->names;
     const char *name = names->items[column];
     size_t first;
     size_t last;
@@ -101,18 +101,18 @@ static int64_t find_column(struct name_list *names, const char *name)
 
 static int assign_word(const struct assignment *assignment, const char *word, struct error *error)
 {
-    struct layout *layout = assignment->layout;
-    const int64_t named = find_column(&layout->names, word);
+    struct outline *outline = assignment->outline;
+    const int64_t named = find_column(&outline->names, word);
     size_t first;
     size_t last;
 
     if (named >= 0)
         return assign_named(assignment, (size_t)named, error);
 
-    if (!read_range(word, layout->columns, &first, &last)) {
+    if (!read_range(word, outline->columns, &first, &last)) {
         error_describe(error, STINT_BAD_INPUT, "%s has no column '%s' for %s",
                        assignment->source->path.text, word, assignment->option);
-        return list_columns(layout, error);
+        return list_columns(outline, error);
     }
     for (size_t number = first; number <= last; number++) {
         if (assign_column(assignment, number - 1, error) < 0)
@@ -124,7 +124,7 @@ static int assign_word(const struct assignment *assignment, const char *word, st
 /* A name may have a comma in it, so the whole is tried first. */
 static int assign_list(const struct assignment *assignment, const char *list, struct error *error)
 {
-    if (find_column(&assignment->layout->names, list) >= 0)
+    if (find_column(&assignment->outline->names, list) >= 0)
         return assign_word(assignment, list, error);
 
     char *words = text_format(error, "%s", list);
@@ -151,11 +151,11 @@ static int assign_option(struct assignment assignment, const struct name_list *l
 
 /* pandas and R write row numbers in a first column without a name. As an input it would give away
  * the classes of a sorted table. */
-static void drop_index(const struct source *source, const struct layout *layout,
+static void drop_index(const struct source *source, const struct outline *outline,
                        enum column_role *roles)
 {
-    for (size_t column = 0; column < layout->names.count; column++) {
-        const char *name = layout->names.items[column];
+    for (size_t column = 0; column < outline->names.count; column++) {
+        const char *name = outline->names.items[column];
 
         if ((column > 0 || name[0]) && !text_starts_with(name, "Unnamed: 0"))
             return;
@@ -170,12 +170,12 @@ static void drop_index(const struct source *source, const struct layout *layout,
 }
 
 /* A file of labels with one column needs no --target. */
-static int choose_only_column(const struct source *source, const struct layout *layout,
+static int choose_only_column(const struct source *source, const struct outline *outline,
                               enum column_role *roles, struct error *error)
 {
     size_t count = 0;
 
-    for (size_t column = 0; column < layout->columns; column++) {
+    for (size_t column = 0; column < outline->columns; column++) {
         if (roles[column] == COLUMN_INPUT) {
             roles[column] = COLUMN_TARGET;
             count++;
@@ -187,48 +187,48 @@ static int choose_only_column(const struct source *source, const struct layout *
     error_describe(error, STINT_BAD_INPUT, "%s: name the column of labels with --target%s",
                    source->path.text,
                    source->parts == SOURCE_LABELS ? "" : ", or their file with --labels");
-    return list_columns(layout, error);
+    return list_columns(outline, error);
 }
 
-static int describe(struct source *source, const struct layout *layout,
+static int describe(struct source *source, const struct outline *outline,
                     const enum column_role *roles, struct error *error)
 {
     source->encoding = INPUT_FLOATS;
     source->rank = 1;
 
-    for (size_t column = 0; column < layout->columns; column++) {
+    for (size_t column = 0; column < outline->columns; column++) {
         struct name_list *names =
             roles[column] == COLUMN_INPUT ? &source->columns : &source->label_names;
 
         source->extents[0] += roles[column] == COLUMN_INPUT;
         source->label_width += roles[column] == COLUMN_TARGET;
-        if (roles[column] != COLUMN_DROPPED && layout->names.count > 0 &&
-            names_add(names, layout->names.items[column], error) < 0)
+        if (roles[column] != COLUMN_DROPPED && outline->names.count > 0 &&
+            names_add(names, outline->names.items[column], error) < 0)
             return -1;
     }
 
     if (source->extents[0] == 0 && source->parts != SOURCE_LABELS) {
         error_describe(error, STINT_BAD_INPUT, "%s has no column left for the inputs",
                        source->path.text);
-        return list_columns(layout, error);
+        return list_columns(outline, error);
     }
     return 0;
 }
 
-int columns_assign(struct source *source, struct layout *layout, enum column_role *roles,
+int columns_assign(struct source *source, struct outline *outline, enum column_role *roles,
                    struct error *error)
 {
     const struct source_options *options = source->options;
-    const struct assignment targets = {source, layout, roles, COLUMN_TARGET, "--target"};
-    const struct assignment dropped = {source, layout, roles, COLUMN_DROPPED, "--drop"};
+    const struct assignment targets = {source, outline, roles, COLUMN_TARGET, "--target"};
+    const struct assignment dropped = {source, outline, roles, COLUMN_DROPPED, "--drop"};
 
     if (assign_option(targets, &options->targets, error) < 0 ||
         assign_option(dropped, &options->dropped, error) < 0)
         return -1;
 
-    drop_index(source, layout, roles);
+    drop_index(source, outline, roles);
     if (source->parts != SOURCE_INPUTS && options->targets.count == 0 &&
-        choose_only_column(source, layout, roles, error) < 0)
+        choose_only_column(source, outline, roles, error) < 0)
         return -1;
-    return describe(source, layout, roles, error);
+    return describe(source, outline, roles, error);
 }

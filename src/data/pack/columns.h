@@ -2,7 +2,7 @@
 #ifndef STINT_DATA_PACK_COLUMNS_H
 #define STINT_DATA_PACK_COLUMNS_H
 
-#include "data/pack/layout.h"
+#include "data/pack/outline.h"
 
 enum column_role {
     COLUMN_INPUT,
@@ -11,10 +11,10 @@ enum column_role {
 };
 
 /* Fills `roles`, which has a zero for each column, and the source's extents and names. */
-int columns_assign(struct source *source, struct layout *layout, enum column_role *roles,
+int columns_assign(struct source *source, struct outline *outline, enum column_role *roles,
                    struct error *error);
 
 /* Appends a column's name in quotes to a message, or its number if it has none. */
-void columns_append_to_error(const struct layout *layout, size_t column, struct error *error);
+void columns_append_to_error(const struct outline *outline, size_t column, struct error *error);
 
 #endif

@@ -4,8 +4,8 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "data/pack/listing.h"
 #include "data/pack/pictures.h"
+#include "data/pack/tree.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -46,7 +46,7 @@ static int add_class(struct source *source, const char *name, struct error *erro
 {
     struct folder *folder = source->state;
     struct name_list files = {0};
-    int result = listing_walk(source->path.text, name, &files, error);
+    int result = tree_walk(source->path.text, name, &files, error);
     bool has_picture = false;
 
     for (size_t i = 0; i < files.count && !has_picture; i++)
@@ -70,7 +70,7 @@ static int list_classes(struct source *source, struct error *error)
     const struct folder *folder = source->state;
     struct name_list files = {0};
     struct name_list folders = {0};
-    int result = listing_read(source->path.text, &files, &folders, error);
+    int result = tree_list(source->path.text, &files, &folders, error);
 
     if (result == 0 && names_find(&files, "shard-00000.h5") >= 0)
         result = error_input(error, "%s is packed already; give it as data.train.path",
@@ -107,9 +107,8 @@ static int open_folder(struct source *source, struct error *error)
     for (size_t length = strlen(root); length > 1 && root[length - 1] == '/'; length--)
         root[length - 1] = '\0';
 
-    const int listed = source->parts & SOURCE_LABELS
-                           ? list_classes(source, error)
-                           : listing_walk(root, "", &folder->files, error);
+    const int listed = source->parts & SOURCE_LABELS ? list_classes(source, error)
+                                                     : tree_walk(root, "", &folder->files, error);
     if (listed < 0 || source->parts == SOURCE_LABELS)
         return listed;
 

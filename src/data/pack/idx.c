@@ -1,5 +1,5 @@
 /* The IDX format of MNIST and its kin: two zeros, a type, a rank, and big-endian extents. */
-#include "data/pack/array.h"
+#include "data/pack/dense.h"
 
 #include "base/memory.h"
 
@@ -28,11 +28,11 @@ static bool recognise(const char *start, size_t size)
     return size >= 3 && find_type(start);
 }
 
-static int read_header(struct stream *stream, struct array_header *header, struct error *error)
+static int read_header(struct stream *stream, struct dense_header *header, struct error *error)
 {
     char magic[4];
 
-    if (array_read(stream, magic, sizeof magic, error) < 0)
+    if (dense_read(stream, magic, sizeof magic, error) < 0)
         return -1;
 
     const struct idx_type *type = find_type(magic);
@@ -45,10 +45,10 @@ static int read_header(struct stream *stream, struct array_header *header, struc
     header->rank = (uint8_t)magic[3];
     header->start = 4 + 4 * header->rank;
 
-    for (int axis = 0; axis < MIN_OF(header->rank, ARRAY_MOST_AXES); axis++) {
+    for (int axis = 0; axis < MIN_OF(header->rank, DENSE_MOST_AXES); axis++) {
         uint32_t extent;
 
-        if (array_read(stream, &extent, sizeof extent, error) < 0)
+        if (dense_read(stream, &extent, sizeof extent, error) < 0)
             return -1;
         header->extents[axis] = be32toh(extent);
     }
@@ -57,7 +57,7 @@ static int read_header(struct stream *stream, struct array_header *header, struc
 
 static int open_idx(struct source *source, struct error *error)
 {
-    return array_open(source, read_header, error);
+    return dense_open(source, read_header, error);
 }
 
 const struct source_type idx_source = {
@@ -66,6 +66,6 @@ const struct source_type idx_source = {
     .feature = FEATURE_CHANNELS,
     .recognise = recognise,
     .open = open_idx,
-    .next = array_next,
-    .close = array_close,
+    .next = dense_next,
+    .close = dense_close,
 };

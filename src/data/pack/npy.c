@@ -1,6 +1,6 @@
 /* NumPy's .npy format, versions 1 to 3, whose header is a Python dictionary such as
  * {'descr': '<f4', 'fortran_order': False, 'shape': (60000, 28, 28), } */
-#include "data/pack/array.h"
+#include "data/pack/dense.h"
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -48,7 +48,7 @@ static int damaged(struct error *error)
     return error_input(error, "has a damaged header; write it again with numpy.save()");
 }
 
-static int parse_type(const char *value, struct array_header *header, struct error *error)
+static int parse_type(const char *value, struct dense_header *header, struct error *error)
 {
     char code[16] = "";
     int64_t characters;
@@ -84,7 +84,7 @@ static int parse_type(const char *value, struct array_header *header, struct err
                        code);
 }
 
-static int parse_shape(const char *value, struct array_header *header, struct error *error)
+static int parse_shape(const char *value, struct dense_header *header, struct error *error)
 {
     if (*value++ != '(')
         return damaged(error);
@@ -93,7 +93,7 @@ static int parse_shape(const char *value, struct array_header *header, struct er
         char *end;
         const int64_t extent = strtoll(value, &end, 10);
 
-        if (header->rank < ARRAY_MOST_AXES)
+        if (header->rank < DENSE_MOST_AXES)
             header->extents[header->rank] = extent;
         /* Python 2 ended a long integer with L. */
         value = end + strspn(end, "L, ");
@@ -101,7 +101,7 @@ static int parse_shape(const char *value, struct array_header *header, struct er
     return *value == ')' ? 0 : damaged(error);
 }
 
-static int parse_dictionary(const char *text, struct array_header *header, struct error *error)
+static int parse_dictionary(const char *text, struct dense_header *header, struct error *error)
 {
     const char *order = find_value(text, "fortran_order");
 
@@ -114,19 +114,19 @@ static int parse_dictionary(const char *text, struct array_header *header, struc
     return parse_shape(find_value(text, "shape"), header, error);
 }
 
-static int read_header(struct stream *stream, struct array_header *header, struct error *error)
+static int read_header(struct stream *stream, struct dense_header *header, struct error *error)
 {
     uint8_t start[8];
     uint32_t length = 0;
 
-    if (array_read(stream, start, sizeof start, error) < 0)
+    if (dense_read(stream, start, sizeof start, error) < 0)
         return -1;
     if (start[6] < 1 || start[6] > 3)
         return error_input(error, "%s has version %d of the .npy format, and stint reads 1 to 3",
                            stream->path, start[6]);
 
     const size_t length_bytes = start[6] == 1 ? 2 : 4;
-    if (array_read(stream, &length, length_bytes, error) < 0)
+    if (dense_read(stream, &length, length_bytes, error) < 0)
         return -1;
     length = le32toh(length);
     if (length > MOST_HEADER_BYTES)
@@ -135,7 +135,7 @@ static int read_header(struct stream *stream, struct array_header *header, struc
     header->start = (int64_t)(sizeof start + length_bytes + length);
 
     char *text = memory_allocate(length + 1, 1, error);
-    int result = text ? array_read(stream, text, length, error) : -1;
+    int result = text ? dense_read(stream, text, length, error) : -1;
     if (result == 0 && parse_dictionary(text, header, error) < 0) {
         error_prepend(error, "%s ", stream->path);
         result = -1;
@@ -146,7 +146,7 @@ static int read_header(struct stream *stream, struct array_header *header, struc
 
 static int open_npy(struct source *source, struct error *error)
 {
-    return array_open(source, read_header, error);
+    return dense_open(source, read_header, error);
 }
 
 const struct source_type npy_source = {
@@ -155,6 +155,6 @@ const struct source_type npy_source = {
     .feature = FEATURE_CHANNELS,
     .recognise = recognise,
     .open = open_npy,
-    .next = array_next,
-    .close = array_close,
+    .next = dense_next,
+    .close = dense_close,
 };

@@ -11,7 +11,7 @@ struct packing {
     const struct pack_request *request;
     struct path labels_path; /* empty if the source has its own labels */
     struct source_options labels_options;
-    struct targets targets;
+    struct labelling targets;
     struct name_list columns; /* of the set that the classes come from */
     int64_t total;
 
@@ -124,7 +124,7 @@ static int adopt_classes(struct packing *packing, struct error *error)
 static int take_given_targets(struct packing *packing, struct error *error)
 {
     const struct pack_request *request = packing->request;
-    struct targets *targets = &packing->targets;
+    struct labelling *targets = &packing->targets;
     enum target_kind kind;
 
     if (request->classes_from && adopt_classes(packing, error) < 0)
@@ -180,13 +180,13 @@ static int survey(struct packing *packing, struct error *error)
 {
     struct source *labels = open_labels(packing, error);
 
-    packing->total = labels ? targets_survey(&packing->targets, labels, error) : -1;
+    packing->total = labels ? labelling_survey(&packing->targets, labels, error) : -1;
     source_close(labels);
     if (packing->total < 0)
         return -1;
 
     packing->labels = packing->labels_path.text[0] ? open_labels(packing, error) : packing->inputs;
-    packing->target = memory_allocate(1, targets_bytes(&packing->targets), error);
+    packing->target = memory_allocate(1, labelling_bytes(&packing->targets), error);
     return packing->labels && packing->target ? 0 : -1;
 }
 
@@ -232,8 +232,8 @@ static int copy_sample(struct packing *packing, int64_t copied, struct error *er
     if (found <= 0)
         return found;
 
-    if (targets_encode(&packing->targets, packing->labels, labelled.label, packing->target, error) <
-            0 ||
+    if (labelling_encode(&packing->targets, packing->labels, labelled.label, packing->target,
+                         error) < 0 ||
         writer_add(packing->writer, &sample, packing->target, error) < 0)
         return -1;
     return 1;
@@ -301,6 +301,6 @@ done:
     source_close(packing.inputs);
     free(packing.target);
     names_clear(&packing.columns);
-    targets_clear(&packing.targets);
+    labelling_clear(&packing.targets);
     return result;
 }

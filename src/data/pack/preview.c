@@ -52,7 +52,7 @@ static size_t rows_with(const struct preview *preview, size_t cells)
 /* On failure, the rows before the fault remain. */
 static int read_rows(struct preview *preview, const char *path, char delimiter, struct error *error)
 {
-    struct rows *rows = rows_open(path, delimiter, error);
+    struct row_reader *rows = rows_open(path, delimiter, error);
     int result = rows ? 1 : -1;
     int64_t bytes = 0;
     struct row row;

@@ -15,32 +15,32 @@ enum {
     BLOCK_BYTES = 1 << 16
 };
 
-struct rows {
+struct row_reader {
     struct stream stream;
     struct csv_parser parser;
-    char block[BLOCK_BYTES + 1];
     size_t block_size;
     size_t block_used;
+    int64_t line;
     bool begun;
     bool ended;
-    int64_t line;
     bool after_return;
+    char block[BLOCK_BYTES + 1];
 
     /* The row being read: its cells end to end, each with a NUL. */
     char *text;
     size_t text_size;
     size_t text_capacity;
     size_t bytes;
-    bool complete;
     struct row row;
     size_t cell_capacity;
     struct error *error; /* for libcsv's callbacks */
+    bool complete;
     bool failed;
 };
 
-struct rows *rows_open(const char *path, char delimiter, struct error *error)
+struct row_reader *rows_open(const char *path, char delimiter, struct error *error)
 {
-    struct rows *rows = memory_allocate(1, sizeof *rows, error);
+    struct row_reader *rows = memory_allocate(1, sizeof *rows, error);
 
     if (!rows)
         return NULL;
@@ -58,7 +58,7 @@ struct rows *rows_open(const char *path, char delimiter, struct error *error)
     return rows;
 }
 
-void rows_close(struct rows *rows)
+void rows_close(struct row_reader *rows)
 {
     if (!rows)
         return;
@@ -70,7 +70,7 @@ void rows_close(struct rows *rows)
     free(rows);
 }
 
-static int refuse(const struct rows *rows, const char *problem, struct error *error)
+static int refuse(const struct row_reader *rows, const char *problem, struct error *error)
 {
     return error_input(error, "%s, line %" PRId64 ": %s", rows->stream.path, rows->row.line,
                        problem);
@@ -78,7 +78,7 @@ static int refuse(const struct rows *rows, const char *problem, struct error *er
 
 static void take_cell(void *text, size_t size, void *context)
 {
-    struct rows *rows = context;
+    struct row_reader *rows = context;
 
     if (rows->failed || (size == 0 && csv_get_delim(&rows->parser) == ' '))
         return;
@@ -99,13 +99,13 @@ static void take_cell(void *text, size_t size, void *context)
 
 static void end_row(int terminator, void *context)
 {
-    struct rows *rows = context;
+    struct row_reader *rows = context;
 
     (void)terminator;
     rows->complete = true;
 }
 
-static int read_block(struct rows *rows, struct error *error)
+static int read_block(struct row_reader *rows, struct error *error)
 {
     const int64_t size = stream_read(&rows->stream, rows->block, BLOCK_BYTES, error);
 
@@ -122,7 +122,7 @@ static int read_block(struct rows *rows, struct error *error)
     return 0;
 }
 
-static int check_limits(const struct rows *rows, struct error *error)
+static int check_limits(const struct row_reader *rows, struct error *error)
 {
     if (rows->bytes > ROWS_MOST_BYTES) {
         refuse(rows, "the row is longer than the limit of ", error);
@@ -139,7 +139,7 @@ static int check_limits(const struct rows *rows, struct error *error)
 }
 
 /* Gives libcsv no more than a line, so that it ends one row at most. */
-static int parse_piece(struct rows *rows, struct error *error)
+static int parse_piece(struct row_reader *rows, struct error *error)
 {
     const char *piece = rows->block + rows->block_used;
     const size_t left = rows->block_size - rows->block_used;
@@ -162,7 +162,7 @@ static int parse_piece(struct rows *rows, struct error *error)
                   error);
 }
 
-static int parse_row(struct rows *rows, struct error *error)
+static int parse_row(struct row_reader *rows, struct error *error)
 {
     rows->row = (struct row){.cells = rows->row.cells};
     rows->text_size = 0;
@@ -189,7 +189,7 @@ static int parse_row(struct rows *rows, struct error *error)
     return 0;
 }
 
-int rows_next(struct rows *rows, struct row *row, struct error *error)
+int rows_next(struct row_reader *rows, struct row *row, struct error *error)
 {
     do {
         if (rows->ended)

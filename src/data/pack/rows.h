@@ -20,13 +20,13 @@ struct row {
     int64_t line;  /* on which it begins, from 1 */
 };
 
-struct rows;
+struct row_reader;
 
 /* If the delimiter is a space, so is any run of spaces. The path outlives the rows. */
-struct rows *rows_open(const char *path, char delimiter, struct error *error);
-void rows_close(struct rows *rows);
+struct row_reader *rows_open(const char *path, char delimiter, struct error *error);
+void rows_close(struct row_reader *rows);
 
 /* Returns 1 with a row, 0 at the end, or -1. */
-int rows_next(struct rows *rows, struct row *row, struct error *error);
+int rows_next(struct row_reader *rows, struct row *row, struct error *error);
 
 #endif

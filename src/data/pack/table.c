@@ -16,8 +16,8 @@ enum {
 };
 
 struct table {
-    struct layout layout;
-    struct rows *rows;
+    struct outline outline;
+    struct row_reader *rows;
     enum column_role *roles;
     float *inputs;
     double *labels;
@@ -31,10 +31,10 @@ static bool recognise(const char *start, size_t size)
 static int skip_head(const struct source *source, struct error *error)
 {
     const struct table *table = source->state;
-    const size_t titles = table->layout.title_rows;
+    const size_t titles = table->outline.title_rows;
     struct row row;
 
-    for (size_t i = 0; i < titles + (table->layout.names.count > 0); i++) {
+    for (size_t i = 0; i < titles + (table->outline.names.count > 0); i++) {
         const int found = rows_next(table->rows, &row, error);
 
         if (found <= 0)
@@ -51,11 +51,11 @@ static int open_table(struct source *source, struct error *error)
     struct table *table = memory_allocate(1, sizeof *table, error);
 
     source->state = table;
-    if (!table || layout_find(&table->layout, source->path.text, source->options, error) < 0)
+    if (!table || outline_find(&table->outline, source->path.text, source->options, error) < 0)
         return -1;
 
-    table->roles = memory_allocate(table->layout.columns, sizeof *table->roles, error);
-    if (!table->roles || columns_assign(source, &table->layout, table->roles, error) < 0)
+    table->roles = memory_allocate(table->outline.columns, sizeof *table->roles, error);
+    if (!table->roles || columns_assign(source, &table->outline, table->roles, error) < 0)
         return -1;
 
     table->inputs = memory_allocate(source->extents[0], sizeof *table->inputs, error);
@@ -63,7 +63,7 @@ static int open_table(struct source *source, struct error *error)
     if (!table->inputs || !table->labels)
         return -1;
 
-    table->rows = rows_open(source->path.text, table->layout.delimiter, error);
+    table->rows = rows_open(source->path.text, table->outline.delimiter, error);
     return table->rows ? skip_head(source, error) : -1;
 }
 
@@ -71,7 +71,7 @@ static void close_table(struct source *source)
 {
     struct table *table = source->state;
 
-    names_clear(&table->layout.names);
+    names_clear(&table->outline.names);
     rows_close(table->rows);
     free(table->roles);
     free(table->inputs);
@@ -85,11 +85,11 @@ static void advise_dropping(const struct table *table, const struct row *row, st
     size_t blamed = 0;
     double value;
 
-    for (size_t column = 0; column < table->layout.columns; column++) {
+    for (size_t column = 0; column < table->outline.columns; column++) {
         if (table->roles[column] == COLUMN_INPUT && blamed < MOST_COLUMNS_BLAMED &&
-            cell_read(row->cells[column], table->layout.decimal, &value) == CELL_TEXT) {
+            cell_read(row->cells[column], table->outline.decimal, &value) == CELL_TEXT) {
             error_append(error, blamed++ > 0 ? "," : "; write numbers there, or pack with --drop ");
-            columns_append_to_error(&table->layout, column, error);
+            columns_append_to_error(&table->outline, column, error);
         }
     }
 }
@@ -102,7 +102,7 @@ static int refuse_cell(const struct source *source, const struct row *row, size_
     double value;
 
     error_describe(error, STINT_BAD_INPUT, "column ");
-    columns_append_to_error(&table->layout, column, error);
+    columns_append_to_error(&table->outline, column, error);
 
     if (kind == CELL_MISSING)
         error_append(error, " has a missing value, '%s'; fill it in, or remove the row%s", cell,
@@ -116,7 +116,7 @@ static int refuse_cell(const struct source *source, const struct row *row, size_
         error_append(error, " has '%.60s', which is too large for float32; scale the column", cell);
     else if (cell_read(cell, DECIMAL_UNKNOWN, &value) == CELL_NUMBER)
         error_append(error, " has '%.60s', but the table's decimal mark is a %s; use one mark",
-                     cell, table->layout.decimal == DECIMAL_COMMA ? "comma" : "point");
+                     cell, table->outline.decimal == DECIMAL_COMMA ? "comma" : "point");
     else {
         error_append(error, " is not numeric: it has '%.60s'", cell);
         advise_dropping(table, row, error);
@@ -131,7 +131,7 @@ static int read_cells(const struct source *source, const struct row *row,
     size_t inputs = 0;
     size_t labels = 0;
 
-    for (size_t column = 0; column < table->layout.columns; column++) {
+    for (size_t column = 0; column < table->outline.columns; column++) {
         const bool input = table->roles[column] == COLUMN_INPUT && source->parts & SOURCE_INPUTS;
         const bool label = table->roles[column] == COLUMN_TARGET && source->parts & SOURCE_LABELS;
         const char *cell = row->cells[column];
@@ -140,7 +140,7 @@ static int read_cells(const struct source *source, const struct row *row,
         if (!input && !label)
             continue;
 
-        const enum cell_kind kind = cell_read(cell, table->layout.decimal, &value);
+        const enum cell_kind kind = cell_read(cell, table->outline.decimal, &value);
         if (label && source->label_width == 1 && cell[0] && kind != CELL_NUMBER &&
             kind != CELL_AMBIGUOUS)
             sample->label.text = cell;
@@ -161,7 +161,7 @@ static int read_cells(const struct source *source, const struct row *row,
 static int next_row(struct source *source, struct source_sample *sample, struct error *error)
 {
     const struct table *table = source->state;
-    const size_t columns = table->layout.columns;
+    const size_t columns = table->outline.columns;
     struct row row;
     const int found = rows_next(table->rows, &row, error);
 

@@ -24,7 +24,7 @@ struct writer {
     bool made_folder;
     bool owns_shards; /* those in the folder are unfinished, and nobody else's */
     size_t shard_bytes;
-    struct shard shard;
+    struct draft draft;
     struct shard_totals existing; /* zeros unless the folder holds a set */
     struct writer_summary summary;
 };
@@ -146,7 +146,7 @@ static int claim_folder(struct writer *writer, struct error *error)
 }
 
 struct writer *writer_create(const char *folder, size_t shard_bytes, const struct source *source,
-                             const struct targets *targets, struct error *error)
+                             const struct labelling *targets, struct error *error)
 {
     struct writer *writer = memory_allocate(1, sizeof *writer, error);
 
@@ -155,8 +155,8 @@ struct writer *writer_create(const char *folder, size_t shard_bytes, const struc
 
     writer->folder = folder;
     writer->shard_bytes = shard_bytes;
-    writer->shard.source = source;
-    writer->shard.targets = targets;
+    writer->draft.source = source;
+    writer->draft.targets = targets;
     if (claim_folder(writer, error) < 0) {
         writer_destroy(writer);
         return NULL;
@@ -175,7 +175,7 @@ void writer_destroy(struct writer *writer)
         rmdir(writer->folder);
     if (writer->entries)
         closedir(writer->entries);
-    shard_clear(&writer->shard);
+    draft_clear(&writer->draft);
     free(writer);
 }
 
@@ -211,7 +211,7 @@ static int close_shard(struct writer *writer, struct error *error)
 {
     const int64_t index = writer->summary.totals.shards++;
     size_t size;
-    void *image = shard_build(&writer->shard, index, writer->existing, &size, error);
+    void *image = draft_build(&writer->draft, index, writer->existing, &size, error);
 
     if (!image)
         return -1;
@@ -226,17 +226,17 @@ static int close_shard(struct writer *writer, struct error *error)
 int writer_add(struct writer *writer, const struct source_sample *sample, const void *target,
                struct error *error)
 {
-    const struct shard *shard = &writer->shard;
+    const struct draft *draft = &writer->draft;
     struct writer_summary *summary = &writer->summary;
     const size_t grown =
-        shard->inputs.size + sample->size + shard->outputs.size + targets_bytes(shard->targets);
+        draft->inputs.size + sample->size + draft->outputs.size + labelling_bytes(draft->targets);
 
-    if (shard->samples > 0 && grown > writer->shard_bytes && close_shard(writer, error) < 0)
+    if (draft->samples > 0 && grown > writer->shard_bytes && close_shard(writer, error) < 0)
         return -1;
 
     summary->samples++;
     summary->totals.channels = MAX_OF(summary->totals.channels, sample->extents[2]);
-    return shard_add(&writer->shard, sample, target, error);
+    return draft_add(&writer->draft, sample, target, error);
 }
 
 static int publish(struct writer *writer, struct error *error)

@@ -6,7 +6,7 @@
 #ifndef STINT_DATA_PACK_WRITER_H
 #define STINT_DATA_PACK_WRITER_H
 
-#include "data/pack/shard.h"
+#include "data/pack/draft.h"
 
 struct writer_summary {
     int64_t samples;
@@ -22,7 +22,7 @@ int writer_shard_path(struct path *path, const char *folder, int64_t index, stru
 /* A shard holds at most `shard_bytes` of samples, or one sample. The other arguments outlive the
  * writer. */
 struct writer *writer_create(const char *folder, size_t shard_bytes, const struct source *source,
-                             const struct targets *targets, struct error *error);
+                             const struct labelling *targets, struct error *error);
 
 /* Unless the writer has finished, this removes what it wrote. */
 void writer_destroy(struct writer *writer);

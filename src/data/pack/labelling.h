@@ -1,17 +1,17 @@
 /* What a source's labels mean, which takes a look at all of them, and how each is stored. */
-#ifndef STINT_DATA_PACK_TARGETS_H
-#define STINT_DATA_PACK_TARGETS_H
+#ifndef STINT_DATA_PACK_LABELLING_H
+#define STINT_DATA_PACK_LABELLING_H
 
 #include "data/pack/source.h"
 #include "model/form.h"
 
 enum {
-    TARGETS_MOST_CLASSES = 100000,
-    TARGETS_MOST_NAME_BYTES = 1000
+    LABELLING_MOST_CLASSES = 100000,
+    LABELLING_MOST_NAME_BYTES = 1000
 };
 
 /* Starts as zeros. The caller may decide the kind, or everything, before the survey. */
-struct targets {
+struct labelling {
     bool kind_given;
     enum target_kind kind;
     int outputs;            /* classes, labels or values */
@@ -23,16 +23,16 @@ struct targets {
 extern const char *const target_kind_names[4];
 bool target_kind_from_name(const char *name, enum target_kind *kind);
 
-void targets_clear(struct targets *targets);
+void labelling_clear(struct labelling *targets);
 
 /* Reads the labels to their end, and decides what is not yet decided. Returns their count or -1. */
-int64_t targets_survey(struct targets *targets, struct source *labels, struct error *error);
+int64_t labelling_survey(struct labelling *targets, struct source *labels, struct error *error);
 
 /* Of one stored target: an int64 for a class, else `outputs` floats. */
-size_t targets_bytes(const struct targets *targets);
+size_t labelling_bytes(const struct labelling *targets);
 
 /* Stores the label that `labels` has just given. */
-int targets_encode(struct targets *targets, const struct source *labels, struct label label,
-                   void *stored, struct error *error);
+int labelling_encode(struct labelling *targets, const struct source *labels, struct label label,
+                     void *stored, struct error *error);
 
 #endif

@@ -1,4 +1,4 @@
-#include "data/pack/listing.h"
+#include "data/pack/tree.h"
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -37,8 +37,8 @@ static bool is_folder(DIR *folder, const struct dirent *entry)
     return fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 && S_ISDIR(status.st_mode);
 }
 
-int listing_read(const char *folder, struct name_list *files, struct name_list *folders,
-                 struct error *error)
+int tree_list(const char *folder, struct name_list *files, struct name_list *folders,
+              struct error *error)
 {
     DIR *entries = opendir(folder);
     int result = 0;
@@ -88,7 +88,7 @@ static int walk(const char *root, const char *branch, const struct ancestor *par
     int result = -1;
 
     if (path_format(&path, error, "%s%s%s", root, slash, branch) < 0 ||
-        enter(&self, path.text, error) < 0 || listing_read(path.text, &files, &folders, error) < 0)
+        enter(&self, path.text, error) < 0 || tree_list(path.text, &files, &folders, error) < 0)
         goto done;
 
     for (size_t i = 0; i < files.count; i++) {
@@ -109,7 +109,7 @@ done:
     return result;
 }
 
-int listing_walk(const char *root, const char *branch, struct name_list *files, struct error *error)
+int tree_walk(const char *root, const char *branch, struct name_list *files, struct error *error)
 {
     return walk(root, branch, NULL, files, error);
 }

@@ -1,4 +1,4 @@
-#include "data/pack/targets.h"
+#include "data/pack/labelling.h"
 
 #include "base/log.h"
 #include "base/memory.h"
@@ -28,7 +28,7 @@ const char *const target_kind_names[4] = {
     [TARGET_REAL] = "real",
 };
 
-struct survey {
+struct census {
     int64_t count;
     int64_t texts;
     int64_t first_text_position;
@@ -53,7 +53,7 @@ bool target_kind_from_name(const char *name, enum target_kind *kind)
     return false;
 }
 
-void targets_clear(struct targets *targets)
+void labelling_clear(struct labelling *targets)
 {
     names_clear(&targets->names);
 }
@@ -90,15 +90,15 @@ static bool adds_up_to_one(const double *values, int width)
     return fabs(sum - 1) <= SUM_TOLERANCE;
 }
 
-static void note_numbers(struct survey *survey, const double *values, int width)
+static void note_numbers(struct census *census, const double *values, int width)
 {
     for (int i = 0; i < width; i++) {
-        survey->fractional |= values[i] != floor(values[i]);
-        survey->least = fmin(survey->least, values[i]);
-        survey->most = fmax(survey->most, values[i]);
+        census->fractional |= values[i] != floor(values[i]);
+        census->least = fmin(census->least, values[i]);
+        census->most = fmax(census->most, values[i]);
     }
-    survey->not_one_hot |= find_hot(values, width) < 0;
-    survey->not_probabilities |= !adds_up_to_one(values, width);
+    census->not_one_hot |= find_hot(values, width) < 0;
+    census->not_probabilities |= !adds_up_to_one(values, width);
 }
 
 static int check_class_name(const char *name, bool trusting, struct error *error)
@@ -107,87 +107,87 @@ static int check_class_name(const char *name, bool trusting, struct error *error
         return error_input(
             error, "the label '%s' is a missing value; fill it in, or remove the sample%s", name,
             name[0] ? ", or take it as a class name with --target-kind class" : "");
-    if (strlen(name) > TARGETS_MOST_NAME_BYTES)
+    if (strlen(name) > LABELLING_MOST_NAME_BYTES)
         return error_input(error, "the label '%.40s...' is over the limit of %d bytes", name,
-                           TARGETS_MOST_NAME_BYTES);
+                           LABELLING_MOST_NAME_BYTES);
     if (!name_is_utf8(name))
         return error_input(error, "the class name '%s' is not UTF-8; save it as that", name);
     return 0;
 }
 
-static int note_label(struct survey *survey, const struct source *labels, struct label label,
+static int note_label(struct census *census, const struct source *labels, struct label label,
                       struct error *error)
 {
     struct phrase number;
 
-    survey->count++;
+    census->count++;
     if (!label.text) {
-        note_numbers(survey, label.values, labels->label_width);
-    } else if (survey->texts++ == 0) {
-        survey->first_text_position = labels->position;
-        snprintf(survey->first_text, sizeof survey->first_text, "%s", label.text);
+        note_numbers(census, label.values, labels->label_width);
+    } else if (census->texts++ == 0) {
+        census->first_text_position = labels->position;
+        snprintf(census->first_text, sizeof census->first_text, "%s", label.text);
     }
 
-    if (labels->label_width > 1 || survey->distinct.count > TARGETS_MOST_CLASSES)
+    if (labels->label_width > 1 || census->distinct.count > LABELLING_MOST_CLASSES)
         return 0;
 
     const char *name = spell(label, &number);
-    if (names_find(&survey->distinct, name) >= 0)
+    if (names_find(&census->distinct, name) >= 0)
         return 0;
-    if (check_class_name(name, survey->trusting, error) < 0)
+    if (check_class_name(name, census->trusting, error) < 0)
         return source_locate(labels, labels->position, error);
-    return names_add(&survey->distinct, name, error);
+    return names_add(&census->distinct, name, error);
 }
 
 /* Prices and ages are whole numbers too. */
-static int check_whole_numbers(const struct survey *survey, const struct source *labels,
+static int check_whole_numbers(const struct census *census, const struct source *labels,
                                struct error *error)
 {
-    const double span = survey->most - fmin(survey->least, 0) + 1;
-    const bool thin = (double)survey->count < PLAUSIBLE_SAMPLES * span;
+    const double span = census->most - fmin(census->least, 0) + 1;
+    const bool thin = (double)census->count < PLAUSIBLE_SAMPLES * span;
 
-    if ((span > PLAUSIBLE_CLASSES && thin) || (survey->least < 0 && span > FEW_CLASSES))
+    if ((span > PLAUSIBLE_CLASSES && thin) || (census->least < 0 && span > FEW_CLASSES))
         return error_input(error,
                            "%s: the labels are whole numbers from %.0f to %.0f, which may be "
                            "classes or quantities; say which with --target-kind class or "
                            "--target-kind real",
-                           labels->path.text, survey->least, survey->most);
-    if (span > FEW_CLASSES && (thin || (double)survey->distinct.count < span))
+                           labels->path.text, census->least, census->most);
+    if (span > FEW_CLASSES && (thin || (double)census->distinct.count < span))
         log_warning("%s: taking the whole numbers from %.0f to %.0f as classes; if they are "
                     "quantities, pack with --target-kind real",
-                    labels->path.text, survey->least, survey->most);
+                    labels->path.text, census->least, census->most);
     return 0;
 }
 
-static int refuse_text(const struct survey *survey, const struct source *labels, const char *advice,
+static int refuse_text(const struct census *census, const struct source *labels, const char *advice,
                        struct error *error)
 {
-    error_describe(error, STINT_BAD_INPUT, "the label '%s' is not a number%s", survey->first_text,
+    error_describe(error, STINT_BAD_INPUT, "the label '%s' is not a number%s", census->first_text,
                    advice);
-    return source_locate(labels, survey->first_text_position, error);
+    return source_locate(labels, census->first_text_position, error);
 }
 
-static int guess_kind(struct targets *targets, const struct survey *survey,
+static int guess_kind(struct labelling *targets, const struct census *census,
                       const struct source *labels, struct error *error)
 {
-    const bool within_one = survey->least >= 0 && survey->most <= 1;
+    const bool within_one = census->least >= 0 && census->most <= 1;
 
     if (labels->label_width > 1) {
-        targets->kind = !survey->not_one_hot                       ? TARGET_CLASS
-                        : within_one && !survey->fractional        ? TARGET_MULTI_LABEL
-                        : within_one && !survey->not_probabilities ? TARGET_SOFT
+        targets->kind = !census->not_one_hot                       ? TARGET_CLASS
+                        : within_one && !census->fractional        ? TARGET_MULTI_LABEL
+                        : within_one && !census->not_probabilities ? TARGET_SOFT
                                                                    : TARGET_REAL;
         return 0;
     }
 
-    targets->kind = survey->fractional ? TARGET_REAL : TARGET_CLASS;
-    if (survey->texts > 0 && survey->texts < survey->count)
-        return refuse_text(survey, labels,
+    targets->kind = census->fractional ? TARGET_REAL : TARGET_CLASS;
+    if (census->texts > 0 && census->texts < census->count)
+        return refuse_text(census, labels,
                            ", though others are; correct it, or take them all as class names with "
                            "--target-kind class",
                            error);
-    if (survey->texts == 0 && !survey->fractional)
-        return check_whole_numbers(survey, labels, error);
+    if (census->texts == 0 && !census->fractional)
+        return check_whole_numbers(census, labels, error);
     return 0;
 }
 
@@ -195,7 +195,7 @@ static int guess_kind(struct targets *targets, const struct survey *survey,
 static int warn_of_twins(const struct name_list *names, const char *path, struct error *error)
 {
     struct name_list plain_names = {0};
-    char plain[TARGETS_MOST_NAME_BYTES + 1];
+    char plain[LABELLING_MOST_NAME_BYTES + 1];
     int result = 0;
 
     for (size_t i = 0; i < names->count && result == 0; i++) {
@@ -218,36 +218,36 @@ static int warn_of_twins(const struct name_list *names, const char *path, struct
 }
 
 /* Whole numbers from 0 are their own classes, so that sets packed apart agree. */
-static int name_classes(struct targets *targets, struct survey *survey, const struct source *labels,
-                        struct error *error)
+static int name_classes(struct labelling *targets, struct census *census,
+                        const struct source *labels, struct error *error)
 {
-    const bool numbers = survey->texts == 0;
+    const bool numbers = census->texts == 0;
 
-    if (survey->distinct.count > TARGETS_MOST_CLASSES)
+    if (census->distinct.count > LABELLING_MOST_CLASSES)
         return error_input(error,
                            "%s has over %s different labels, the limit on classes; are "
                            "these the right labels?",
-                           labels->path.text, text_count(TARGETS_MOST_CLASSES).text);
+                           labels->path.text, text_count(LABELLING_MOST_CLASSES).text);
 
-    if (numbers && !survey->fractional && survey->least >= 0 &&
-        survey->most < TARGETS_MOST_CLASSES) {
-        targets->outputs = (int)survey->most + 1;
+    if (numbers && !census->fractional && census->least >= 0 &&
+        census->most < LABELLING_MOST_CLASSES) {
+        targets->outputs = (int)census->most + 1;
         return 0;
     }
 
     if (numbers)
-        names_sort_as_numbers(&survey->distinct);
+        names_sort_as_numbers(&census->distinct);
     else
-        names_sort(&survey->distinct);
-    if (warn_of_twins(&survey->distinct, labels->path.text, error) < 0)
+        names_sort(&census->distinct);
+    if (warn_of_twins(&census->distinct, labels->path.text, error) < 0)
         return -1;
 
-    targets->outputs = (int)survey->distinct.count;
-    return names_add_all(&targets->names, &survey->distinct, error);
+    targets->outputs = (int)census->distinct.count;
+    return names_add_all(&targets->names, &census->distinct, error);
 }
 
 /* Columns of labels are matched by place, so the two sets must have them in one order. */
-static int check_origin(const struct targets *targets, const struct source *labels,
+static int check_origin(const struct labelling *targets, const struct source *labels,
                         struct error *error)
 {
     const struct name_list *names = &labels->label_names;
@@ -265,18 +265,18 @@ static int check_origin(const struct targets *targets, const struct source *labe
     return 0;
 }
 
-static int decide(struct targets *targets, struct survey *survey, const struct source *labels,
+static int decide(struct labelling *targets, struct census *census, const struct source *labels,
                   struct error *error)
 {
-    if (survey->count == 0)
+    if (census->count == 0)
         return error_input(error, "%s holds no samples", labels->path.text);
-    if (!targets->kind_given && guess_kind(targets, survey, labels, error) < 0)
+    if (!targets->kind_given && guess_kind(targets, census, labels, error) < 0)
         return -1;
 
     if (targets->kind == TARGET_CLASS && labels->label_width == 1)
-        return targets->origin ? 0 : name_classes(targets, survey, labels, error);
-    if (survey->texts > 0)
-        return refuse_text(survey, labels, ", so the targets can only be classes", error);
+        return targets->origin ? 0 : name_classes(targets, census, labels, error);
+    if (census->texts > 0)
+        return refuse_text(census, labels, ", so the targets can only be classes", error);
     if (targets->origin)
         return check_origin(targets, labels, error);
 
@@ -284,9 +284,9 @@ static int decide(struct targets *targets, struct survey *survey, const struct s
     return names_add_all(&targets->names, &labels->label_names, error);
 }
 
-int64_t targets_survey(struct targets *targets, struct source *labels, struct error *error)
+int64_t labelling_survey(struct labelling *targets, struct source *labels, struct error *error)
 {
-    struct survey survey = {.least = INFINITY,
+    struct census census = {.least = INFINITY,
                             .most = -INFINITY,
                             .trusting = !labels->type->unit ||
                                         (targets->kind_given && targets->kind == TARGET_CLASS)};
@@ -295,22 +295,22 @@ int64_t targets_survey(struct targets *targets, struct source *labels, struct er
 
     do {
         result = source_next(labels, &sample, error);
-        if (result > 0 && note_label(&survey, labels, sample.label, error) < 0)
+        if (result > 0 && note_label(&census, labels, sample.label, error) < 0)
             result = -1;
     } while (result > 0);
 
     if (result == 0)
-        result = decide(targets, &survey, labels, error);
-    names_clear(&survey.distinct);
-    return result < 0 ? -1 : survey.count;
+        result = decide(targets, &census, labels, error);
+    names_clear(&census.distinct);
+    return result < 0 ? -1 : census.count;
 }
 
-size_t targets_bytes(const struct targets *targets)
+size_t labelling_bytes(const struct labelling *targets)
 {
     return targets->kind == TARGET_CLASS ? sizeof(int64_t) : targets->outputs * sizeof(float);
 }
 
-static int64_t find_class(struct targets *targets, struct label label, struct error *error)
+static int64_t find_class(struct labelling *targets, struct label label, struct error *error)
 {
     struct phrase number;
     const char *name = spell(label, &number);
@@ -336,7 +336,7 @@ static int64_t find_class(struct targets *targets, struct label label, struct er
     return -1;
 }
 
-static int encode_class(struct targets *targets, int width, struct label label, int64_t *stored,
+static int encode_class(struct labelling *targets, int width, struct label label, int64_t *stored,
                         struct error *error)
 {
     *stored = width == 1 ? find_class(targets, label, error) : find_hot(label.values, width);
@@ -346,7 +346,7 @@ static int encode_class(struct targets *targets, int width, struct label label, 
     return *stored < 0 ? -1 : 0;
 }
 
-static int encode_values(const struct targets *targets, int width, const double *values,
+static int encode_values(const struct labelling *targets, int width, const double *values,
                          float *stored, struct error *error)
 {
     if (!values || width != targets->outputs)
@@ -363,8 +363,8 @@ static int encode_values(const struct targets *targets, int width, const double 
     return 0;
 }
 
-int targets_encode(struct targets *targets, const struct source *labels, struct label label,
-                   void *stored, struct error *error)
+int labelling_encode(struct labelling *targets, const struct source *labels, struct label label,
+                     void *stored, struct error *error)
 {
     const int width = labels->label_width;
     const int result = targets->kind == TARGET_CLASS

@@ -1,4 +1,4 @@
-#include "data/pack/layout.h"
+#include "data/pack/outline.h"
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -208,12 +208,12 @@ static int64_t find_header(const struct search *search, size_t titles)
     return search->options->header == CHOICE_YES ? (int64_t)titles : -1;
 }
 
-static int take_names(struct layout *layout, const struct row *row, const char *path,
+static int take_names(struct outline *outline, const struct row *row, const char *path,
                       struct error *error)
 {
-    const size_t unnamed = row->count + 1 == layout->columns;
+    const size_t unnamed = row->count + 1 == outline->columns;
 
-    for (size_t column = 0; column < layout->columns; column++) {
+    for (size_t column = 0; column < outline->columns; column++) {
         const bool named = column >= unnamed && column - unnamed < row->count;
         const char *name = named ? row->cells[column - unnamed] : "";
 
@@ -225,13 +225,13 @@ static int take_names(struct layout *layout, const struct row *row, const char *
                                "%s, line %" PRId64 ": the name of column %zu is not UTF-8; "
                                "save the table as CSV UTF-8",
                                path, row->line, column + 1);
-        if (names_add(&layout->names, name, error) < 0)
+        if (names_add(&outline->names, name, error) < 0)
             return -1;
     }
     return 0;
 }
 
-static int place_header(struct layout *layout, const struct search *search, const char *path,
+static int place_header(struct outline *outline, const struct search *search, const char *path,
                         struct error *error)
 {
     const struct preview *preview = &search->preview;
@@ -242,9 +242,9 @@ static int place_header(struct layout *layout, const struct search *search, cons
         titles++;
 
     const int64_t header = given == CHOICE_NO ? -1 : find_header(search, titles);
-    layout->title_rows = header < 0 ? titles : (size_t)header;
+    outline->title_rows = header < 0 ? titles : (size_t)header;
     if (header >= 0)
-        return take_names(layout, &preview->rows[header], path, error);
+        return take_names(outline, &preview->rows[header], path, error);
 
     const struct row *first = &preview->rows[titles];
     if (given == CHOICE_OPEN && (tally_row(search, first).texts > 0 || count_numbered(first) >= 3))
@@ -256,18 +256,18 @@ static int place_header(struct layout *layout, const struct search *search, cons
     return 0;
 }
 
-int layout_find(struct layout *layout, const char *path, const struct source_options *options,
-                struct error *error)
+int outline_find(struct outline *outline, const char *path, const struct source_options *options,
+                 struct error *error)
 {
     struct search search = {.options = options};
     int result = -1;
 
     if (preview_read(&search.preview, path, options->decimal_comma, error) == 0 &&
         find_columns(&search, error) == 0) {
-        layout->delimiter = search.preview.delimiter;
-        layout->decimal = search.preview.decimal;
-        layout->columns = search.columns;
-        result = place_header(layout, &search, path, error);
+        outline->delimiter = search.preview.delimiter;
+        outline->decimal = search.preview.decimal;
+        outline->columns = search.columns;
+        result = place_header(outline, &search, path, error);
     }
     preview_clear(&search.preview);
     free(search.numeric);

@@ -1,4 +1,4 @@
-#include "data/pack/array.h"
+#include "data/pack/dense.h"
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -17,9 +17,9 @@ enum {
     MOST_CHANNELS_GUESSED = 4
 };
 
-struct array {
+struct dense {
     struct stream stream;
-    struct array_header header;
+    struct dense_header header;
     size_t values;     /* in one sample */
     size_t extents[3]; /* of one sample, as it is delivered */
     size_t strides[3]; /* in the block, in elements */
@@ -33,7 +33,7 @@ struct array {
     void *delivered;
 };
 
-int array_read(struct stream *stream, void *bytes, size_t size, struct error *error)
+int dense_read(struct stream *stream, void *bytes, size_t size, struct error *error)
 {
     const int64_t read = stream_read(stream, bytes, size, error);
 
@@ -45,23 +45,23 @@ int array_read(struct stream *stream, void *bytes, size_t size, struct error *er
     return read < 0 ? -1 : 0;
 }
 
-static int refuse_shape(const struct array *array, const char *problem, struct error *error)
+static int refuse_shape(const struct dense *array, const char *problem, struct error *error)
 {
-    const struct array_header *header = &array->header;
+    const struct dense_header *header = &array->header;
 
     error_describe(error, STINT_BAD_INPUT, "%s has the shape (", array->stream.path);
-    for (int axis = 0; axis < MIN_OF(header->rank, ARRAY_MOST_AXES); axis++)
+    for (int axis = 0; axis < MIN_OF(header->rank, DENSE_MOST_AXES); axis++)
         error_append(error, "%s%" PRId64, axis > 0 ? ", " : "", header->extents[axis]);
-    error_append(error, "%s), %s", header->rank > ARRAY_MOST_AXES ? ", ..." : "", problem);
+    error_append(error, "%s), %s", header->rank > DENSE_MOST_AXES ? ", ..." : "", problem);
     return -1;
 }
 
-static int check_shape(struct array *array, enum source_parts parts, struct error *error)
+static int check_shape(struct dense *array, enum source_parts parts, struct error *error)
 {
-    const struct array_header *header = &array->header;
+    const struct dense_header *header = &array->header;
     double values = 1;
 
-    if (header->rank < 1 || header->rank > ARRAY_MOST_AXES)
+    if (header->rank < 1 || header->rank > DENSE_MOST_AXES)
         return refuse_shape(array,
                             "but samples come as (N), (N, F), (N, H, W), (N, H, W, C) or "
                             "(N, C, H, W)",
@@ -100,10 +100,10 @@ static int likeness_to_channels(int64_t extent)
 }
 
 /* Returns 1 for N,C,H,W, and 0 for any other shape. */
-static int has_channels_first(const struct array *array, enum source_choice given,
+static int has_channels_first(const struct dense *array, enum source_choice given,
                               struct error *error)
 {
-    const struct array_header *header = &array->header;
+    const struct dense_header *header = &array->header;
 
     if (header->rank < 4)
         return given == CHOICE_OPEN ? 0
@@ -125,9 +125,9 @@ static int has_channels_first(const struct array *array, enum source_choice give
 }
 
 /* A block keeps the file's order, as an array of `block_room` samples would have it. */
-static void plan_block(struct array *array, bool channels_first)
+static void plan_block(struct dense *array, bool channels_first)
 {
-    const struct array_header *header = &array->header;
+    const struct dense_header *header = &array->header;
     const size_t budget = header->fortran ? FORTRAN_BLOCK_BYTES : BLOCK_BYTES;
     const size_t fitting = MAX_OF(budget / (array->values * header->bytes), 1);
 
@@ -144,9 +144,9 @@ static void plan_block(struct array *array, bool channels_first)
     }
 }
 
-int array_open(struct source *source, array_header_reader *read_header, struct error *error)
+int dense_open(struct source *source, dense_header_reader *read_header, struct error *error)
 {
-    struct array *array = memory_allocate(1, sizeof *array, error);
+    struct dense *array = memory_allocate(1, sizeof *array, error);
     const bool labels = source->parts == SOURCE_LABELS;
 
     source->state = array;
@@ -155,7 +155,7 @@ int array_open(struct source *source, array_header_reader *read_header, struct e
         check_shape(array, source->parts, error) < 0)
         return -1;
 
-    const struct array_header *header = &array->header;
+    const struct dense_header *header = &array->header;
     const int channels_first =
         labels ? 0 : has_channels_first(array, source->options->channels_first, error);
     if (channels_first < 0)
@@ -177,9 +177,9 @@ int array_open(struct source *source, array_header_reader *read_header, struct e
     return array->block && array->delivered ? 0 : -1;
 }
 
-void array_close(struct source *source)
+void dense_close(struct source *source)
 {
-    struct array *array = source->state;
+    struct dense *array = source->state;
 
     stream_close(&array->stream);
     free(array->block);
@@ -187,16 +187,16 @@ void array_close(struct source *source)
     free(array);
 }
 
-static int read_block(struct array *array, struct error *error)
+static int read_block(struct dense *array, struct error *error)
 {
-    const struct array_header *header = &array->header;
+    const struct dense_header *header = &array->header;
     const int64_t total = header->extents[0];
     const size_t samples = MIN_OF(array->block_room, (size_t)(total - array->next));
 
     array->block_first = array->next;
     array->block_end = array->next + (int64_t)samples;
     if (!header->fortran)
-        return array_read(&array->stream, array->block, samples * array->values * header->bytes,
+        return dense_read(&array->stream, array->block, samples * array->values * header->bytes,
                           error);
 
     for (size_t value = 0; value < array->values; value++) {
@@ -204,14 +204,14 @@ static int read_block(struct array *array, struct error *error)
         uint8_t *place = array->block + value * array->block_room * header->bytes;
 
         if (stream_seek(&array->stream, header->start + element * header->bytes, error) < 0 ||
-            array_read(&array->stream, place, samples * header->bytes, error) < 0)
+            dense_read(&array->stream, place, samples * header->bytes, error) < 0)
             return -1;
     }
     return 0;
 }
 
 /* Reading past the last element also makes zlib compare its checksum. */
-static int check_end(struct array *array, struct error *error)
+static int check_end(struct dense *array, struct error *error)
 {
     char byte;
     const int64_t read = stream_read(&array->stream, &byte, 1, error);
@@ -233,7 +233,7 @@ static uint64_t load_bits(const uint8_t *element, int bytes, bool big_endian)
     return bits;
 }
 
-static double load_number(const struct array_header *header, const uint8_t *element)
+static double load_number(const struct dense_header *header, const uint8_t *element)
 {
     const uint64_t bits = load_bits(element, header->bytes, header->big_endian);
     const int unused = 64 - 8 * header->bytes;
@@ -282,7 +282,7 @@ static int check_floats(const struct source *source, const float *values, size_t
 
 static int convert(const struct source *source, const uint8_t *first, struct error *error)
 {
-    const struct array *array = source->state;
+    const struct dense *array = source->state;
     size_t done = 0;
 
     for (size_t row = 0; row < array->extents[0]; row++) {
@@ -309,7 +309,7 @@ static int convert(const struct source *source, const uint8_t *first, struct err
 
 /* UTF-8 never takes more room than UTF-32. What is no character gives bytes that are refused as a
  * class name. */
-static void convert_text(const struct array *array, const uint8_t *element)
+static void convert_text(const struct dense *array, const uint8_t *element)
 {
     static const uint8_t leads[] = {0x00, 0xc0, 0xe0, 0xf0};
     uint8_t *text = array->delivered;
@@ -325,10 +325,10 @@ static void convert_text(const struct array *array, const uint8_t *element)
     *text = '\0';
 }
 
-int array_next(struct source *source, struct source_sample *sample, struct error *error)
+int dense_next(struct source *source, struct source_sample *sample, struct error *error)
 {
-    struct array *array = source->state;
-    const struct array_header *header = &array->header;
+    struct dense *array = source->state;
+    const struct dense_header *header = &array->header;
 
     if (array->next == header->extents[0])
         return check_end(array, error);

@@ -1,9 +1,9 @@
 /* One shard on its way to a file: the samples gathered for it, and the HDF5 that they become. */
-#ifndef STINT_DATA_PACK_SHARD_H
-#define STINT_DATA_PACK_SHARD_H
+#ifndef STINT_DATA_PACK_DRAFT_H
+#define STINT_DATA_PACK_DRAFT_H
 
+#include "data/pack/labelling.h"
 #include "data/pack/source.h"
-#include "data/pack/targets.h"
 
 #define SHARD_FORMAT "stint-shard"
 
@@ -17,34 +17,34 @@ struct shard_totals {
     int64_t channels; /* of encoded pictures: the most that any has */
 };
 
-struct shard_buffer {
+struct draft_buffer {
     uint8_t *bytes;
     size_t size;
     size_t capacity;
 };
 
 /* Starts as zeros but for the first two fields, which outlive it. */
-struct shard {
+struct draft {
     const struct source *source;
-    const struct targets *targets;
+    const struct labelling *targets;
     int64_t samples;
-    struct shard_buffer inputs;
-    struct shard_buffer outputs;
-    struct shard_buffer offsets;
+    struct draft_buffer inputs;
+    struct draft_buffer outputs;
+    struct draft_buffer offsets;
     struct name_list names;
     int height; /* of every picture, or 0 */
     int width;
 };
 
 /* Frees what it holds, and leaves it ready for the next shard's samples. */
-void shard_clear(struct shard *shard);
+void draft_clear(struct draft *draft);
 
-/* `target` is as targets_encode() stores it. */
-int shard_add(struct shard *shard, const struct source_sample *sample, const void *target,
+/* `target` is as labelling_encode() stores it. */
+int draft_add(struct draft *draft, const struct source_sample *sample, const void *target,
               struct error *error);
 
 /* Returns the bytes of the file, which the caller frees, and clears the shard. */
-void *shard_build(struct shard *shard, int64_t index, struct shard_totals totals, size_t *size,
+void *draft_build(struct draft *draft, int64_t index, struct shard_totals totals, size_t *size,
                   struct error *error);
 
 /* Changes a file in place, durably, so it is only for one that is not yet part of a set. */
@@ -52,7 +52,7 @@ int shard_write_totals(const char *path, struct shard_totals totals, struct erro
 int shard_read_totals(const char *path, struct shard_totals *totals, struct error *error);
 
 /* Decides all of `targets`, and fills `columns` if the shard names any. */
-int shard_read_meaning(const char *path, struct targets *targets, struct name_list *columns,
+int shard_read_meaning(const char *path, struct labelling *targets, struct name_list *columns,
                        struct error *error);
 
 #endif

@@ -1,4 +1,4 @@
-#include "data/pack/shard.h"
+#include "data/pack/draft.h"
 
 #include "base/h5.h"
 #include "base/memory.h"
@@ -9,16 +9,16 @@
 #include <string.h>
 #include <unistd.h>
 
-void shard_clear(struct shard *shard)
+void draft_clear(struct draft *draft)
 {
-    free(shard->inputs.bytes);
-    free(shard->outputs.bytes);
-    free(shard->offsets.bytes);
-    names_clear(&shard->names);
-    *shard = (struct shard){.source = shard->source, .targets = shard->targets};
+    free(draft->inputs.bytes);
+    free(draft->outputs.bytes);
+    free(draft->offsets.bytes);
+    names_clear(&draft->names);
+    *draft = (struct draft){.source = draft->source, .targets = draft->targets};
 }
 
-static int append(struct shard_buffer *buffer, const void *bytes, size_t size, struct error *error)
+static int append(struct draft_buffer *buffer, const void *bytes, size_t size, struct error *error)
 {
     if (memory_reserve(&buffer->bytes, &buffer->capacity, buffer->size + size, 1, error) < 0)
         return -1;
@@ -28,33 +28,33 @@ static int append(struct shard_buffer *buffer, const void *bytes, size_t size, s
     return 0;
 }
 
-static int append_offset(struct shard *shard, struct error *error)
+static int append_offset(struct draft *draft, struct error *error)
 {
-    const int64_t offset = (int64_t)shard->inputs.size;
+    const int64_t offset = (int64_t)draft->inputs.size;
 
-    return append(&shard->offsets, &offset, sizeof offset, error);
+    return append(&draft->offsets, &offset, sizeof offset, error);
 }
 
-static int add_picture(struct shard *shard, const struct source_sample *sample, struct error *error)
+static int add_picture(struct draft *draft, const struct source_sample *sample, struct error *error)
 {
-    const bool alike = shard->samples == 0 ||
-                       (sample->extents[0] == shard->height && sample->extents[1] == shard->width);
+    const bool alike = draft->samples == 0 ||
+                       (sample->extents[0] == draft->height && sample->extents[1] == draft->width);
 
-    shard->height = alike ? sample->extents[0] : 0;
-    shard->width = alike ? sample->extents[1] : 0;
-    return append_offset(shard, error) < 0 ? -1 : names_add(&shard->names, sample->name, error);
+    draft->height = alike ? sample->extents[0] : 0;
+    draft->width = alike ? sample->extents[1] : 0;
+    return append_offset(draft, error) < 0 ? -1 : names_add(&draft->names, sample->name, error);
 }
 
-int shard_add(struct shard *shard, const struct source_sample *sample, const void *target,
+int draft_add(struct draft *draft, const struct source_sample *sample, const void *target,
               struct error *error)
 {
-    if (shard->source->encoding == INPUT_ENCODED && add_picture(shard, sample, error) < 0)
+    if (draft->source->encoding == INPUT_ENCODED && add_picture(draft, sample, error) < 0)
         return -1;
-    if (append(&shard->inputs, sample->input, sample->size, error) < 0 ||
-        append(&shard->outputs, target, targets_bytes(shard->targets), error) < 0)
+    if (append(&draft->inputs, sample->input, sample->size, error) < 0 ||
+        append(&draft->outputs, target, labelling_bytes(draft->targets), error) < 0)
         return -1;
 
-    shard->samples++;
+    draft->samples++;
     return 0;
 }
 
@@ -86,71 +86,71 @@ static int write_names(hid_t file, const char *name, const struct name_list *nam
     return result;
 }
 
-static int write_pictures(hid_t file, struct shard *shard, int64_t channels, struct error *error)
+static int write_pictures(hid_t file, struct draft *draft, int64_t channels, struct error *error)
 {
-    const hsize_t bytes = shard->inputs.size;
-    const hsize_t offsets = shard->samples + 1;
+    const hsize_t bytes = draft->inputs.size;
+    const hsize_t offsets = draft->samples + 1;
 
-    if (shard->height > 0 && (h5_set_integer(file, "height", shard->height, error) < 0 ||
-                              h5_set_integer(file, "width", shard->width, error) < 0))
+    if (draft->height > 0 && (h5_set_integer(file, "height", draft->height, error) < 0 ||
+                              h5_set_integer(file, "width", draft->width, error) < 0))
         return -1;
 
-    if (append_offset(shard, error) < 0 || h5_set_integer(file, "channels", channels, error) < 0 ||
-        write_dataset(file, "encoded", H5T_NATIVE_UINT8, 1, &bytes, shard->inputs.bytes, error) < 0)
+    if (append_offset(draft, error) < 0 || h5_set_integer(file, "channels", channels, error) < 0 ||
+        write_dataset(file, "encoded", H5T_NATIVE_UINT8, 1, &bytes, draft->inputs.bytes, error) < 0)
         return -1;
-    return write_dataset(file, "offsets", H5T_NATIVE_INT64, 1, &offsets, shard->offsets.bytes,
+    return write_dataset(file, "offsets", H5T_NATIVE_INT64, 1, &offsets, draft->offsets.bytes,
                          error);
 }
 
-static int write_inputs(hid_t file, const struct shard *shard, struct error *error)
+static int write_inputs(hid_t file, const struct draft *draft, struct error *error)
 {
-    const struct source *source = shard->source;
+    const struct source *source = draft->source;
     const hid_t type = source->encoding == INPUT_BYTES ? H5T_NATIVE_UINT8 : H5T_NATIVE_FLOAT;
-    const hsize_t extents[] = {shard->samples, source->extents[0], source->extents[1],
+    const hsize_t extents[] = {draft->samples, source->extents[0], source->extents[1],
                                source->extents[2]};
 
-    return write_dataset(file, "x", type, source->rank + 1, extents, shard->inputs.bytes, error);
+    return write_dataset(file, "x", type, source->rank + 1, extents, draft->inputs.bytes, error);
 }
 
-static int write_targets(hid_t file, const struct shard *shard, struct error *error)
+static int write_targets(hid_t file, const struct draft *draft, struct error *error)
 {
-    const struct targets *targets = shard->targets;
-    const hsize_t extents[] = {shard->samples, targets->outputs};
+    const struct labelling *targets = draft->targets;
+    const hsize_t extents[] = {draft->samples, targets->outputs};
 
     if (h5_set_text(file, "target", target_kind_names[targets->kind], error) < 0 ||
         write_names(file, "class_names", &targets->names, error) < 0)
         return -1;
     if (targets->kind != TARGET_CLASS)
-        return write_dataset(file, "y", H5T_NATIVE_FLOAT, 2, extents, shard->outputs.bytes, error);
+        return write_dataset(file, "y", H5T_NATIVE_FLOAT, 2, extents, draft->outputs.bytes, error);
     if (h5_set_integer(file, "classes", targets->outputs, error) < 0)
         return -1;
-    return write_dataset(file, "y", H5T_NATIVE_INT64, 1, extents, shard->outputs.bytes, error);
+    return write_dataset(file, "y", H5T_NATIVE_INT64, 1, extents, draft->outputs.bytes, error);
 }
 
-static int fill(hid_t file, struct shard *shard, int64_t index, struct shard_totals totals,
+static int fill(hid_t file, struct draft *draft, int64_t index, struct shard_totals totals,
                 struct error *error)
 {
     if (h5_set_integer(file, "shard", index, error) < 0 ||
         h5_set_integer(file, "shards", totals.shards, error) < 0 ||
-        write_targets(file, shard, error) < 0 ||
-        write_names(file, "columns", &shard->source->columns, error) < 0 ||
-        write_names(file, "names", &shard->names, error) < 0)
+        write_targets(file, draft, error) < 0 ||
+        write_names(file, "columns", &draft->source->columns, error) < 0 ||
+        write_names(file, "names", &draft->names, error) < 0)
         return -1;
 
-    if (shard->source->encoding == INPUT_ENCODED)
-        return write_pictures(file, shard, totals.channels, error);
-    return write_inputs(file, shard, error);
+    if (draft->source->encoding == INPUT_ENCODED)
+        return write_pictures(file, draft, totals.channels, error);
+    return write_inputs(file, draft, error);
 }
 
-void *shard_build(struct shard *shard, int64_t index, struct shard_totals totals, size_t *size,
+void *draft_build(struct draft *draft, int64_t index, struct shard_totals totals, size_t *size,
                   struct error *error)
 {
     h5_lock();
     const hid_t file = h5_create(SHARD_FORMAT, SHARD_VERSION, error);
-    const bool filled = file >= 0 && fill(file, shard, index, totals, error) == 0;
+    const bool filled = file >= 0 && fill(file, draft, index, totals, error) == 0;
 
     /* Before the image is made, so that the samples are in memory twice at most. */
-    shard_clear(shard);
+    draft_clear(draft);
     void *image = filled ? h5_image(file, size, error) : NULL;
 
     h5_close(file);
@@ -235,7 +235,8 @@ static int read_names(hid_t file, const char *name, struct name_list *names, str
     return result;
 }
 
-static int read_targets(hid_t file, const char *path, struct targets *targets, struct error *error)
+static int read_targets(hid_t file, const char *path, struct labelling *targets,
+                        struct error *error)
 {
     char *kind = h5_get_text(file, "target", error);
     const hid_t dataset = H5Dopen2(file, "y", H5P_DEFAULT);
@@ -259,7 +260,7 @@ static int read_targets(hid_t file, const char *path, struct targets *targets, s
     return read_names(file, "class_names", &targets->names, error);
 }
 
-int shard_read_meaning(const char *path, struct targets *targets, struct name_list *columns,
+int shard_read_meaning(const char *path, struct labelling *targets, struct name_list *columns,
                        struct error *error)
 {
     h5_lock();

@@ -1,13 +1,13 @@
 /* What IDX and NumPy files share: after a header, one array of numbers, whose first axis counts the
  * samples. Unsigned bytes stay bytes, other numbers become float32, and images become H,W,C. */
-#ifndef STINT_DATA_PACK_ARRAY_H
-#define STINT_DATA_PACK_ARRAY_H
+#ifndef STINT_DATA_PACK_DENSE_H
+#define STINT_DATA_PACK_DENSE_H
 
 #include "data/pack/source.h"
 #include "data/pack/stream.h"
 
 enum {
-    ARRAY_MOST_AXES = 4
+    DENSE_MOST_AXES = 4
 };
 
 enum number_kind {
@@ -17,25 +17,25 @@ enum number_kind {
     NUMBER_TEXT /* UTF-32, padded with zeros: labels only */
 };
 
-struct array_header {
+struct dense_header {
     enum number_kind kind;
     int bytes; /* of one element: 1, 2, 4 or 8, or for text a multiple of 4 */
     bool big_endian;
     bool fortran; /* the first axis varies fastest */
-    int rank;     /* may be over ARRAY_MOST_AXES, and is then refused */
-    int64_t extents[ARRAY_MOST_AXES];
+    int rank;     /* may be over DENSE_MOST_AXES, and is then refused */
+    int64_t extents[DENSE_MOST_AXES];
     int64_t start; /* where in the file the elements begin */
 };
 
 /* Fills a header that starts as zeros, and leaves the stream at its end. */
-typedef int array_header_reader(struct stream *stream, struct array_header *header,
+typedef int dense_header_reader(struct stream *stream, struct dense_header *header,
                                 struct error *error);
 
 /* For a header: reads exactly `size` bytes. */
-int array_read(struct stream *stream, void *bytes, size_t size, struct error *error);
+int dense_read(struct stream *stream, void *bytes, size_t size, struct error *error);
 
-int array_open(struct source *source, array_header_reader *read_header, struct error *error);
-int array_next(struct source *source, struct source_sample *sample, struct error *error);
-void array_close(struct source *source);
+int dense_open(struct source *source, dense_header_reader *read_header, struct error *error);
+int dense_next(struct source *source, struct source_sample *sample, struct error *error);
+void dense_close(struct source *source);
 
 #endif

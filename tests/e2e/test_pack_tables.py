@@ -1,0 +1,208 @@
+"""Packing CSV and TSV files as people save them."""
+
+import gzip
+
+import numpy as np
+import pytest
+
+from packing import data_limit, packed, refused, saved
+
+CLEAN = "size,weight,kind\n1.5,1200,dog\n-0.25,7,cat\n3,1234.5,dog\n4,0.125,emu\n"
+INPUTS = [[1.5, 1200], [-0.25, 7], [3, 1234.5], [4, 0.125]]
+SEMICOLONS = CLEAN.replace(",", ";")
+HEADER, *ROWS = CLEAN.splitlines()
+BODY = CLEAN.partition("\n")[2]
+
+
+def each_line(change, text=CLEAN):
+    return "".join(change(line) + "\n" for line in text.splitlines())
+
+
+def quoted(line, delimiter=","):
+    return ",".join(f'"{cell}"' for cell in line.split(delimiter))
+
+
+def numbered(header):
+    return header + "\n" + "".join(f"{index},{row}\n" for index, row in enumerate(ROWS))
+
+
+SAME = {
+    "clean": CLEAN,
+    "gzipped": gzip.compress(CLEAN.encode()),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "aligned with spaces": CLEAN.replace(",", "   "),
+    "semicolons": SEMICOLONS,
+    "decimal commas": SEMICOLONS.replace(".", ","),
+    "quoted decimal commas": each_line(
+        lambda line: quoted(line, ";"), SEMICOLONS.replace(".", ",")
+    ),
+    "grouped with points": SEMICOLONS.replace(".", ",").replace(";12", ";1.2"),
+    "grouped with commas": CLEAN.replace("1200", '"1,200"').replace("1234.5", '"1,234.5"'),
+    "exponents": CLEAN.replace("1200", "+1.2E+03"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "mark before a quote": "\ufeff" + each_line(quoted),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no final newline": CLEAN.rstrip(),
+    "empty rows": "\n\n" + CLEAN.replace("\n", "\n\n,,\n \n"),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "trailing delimiters": each_line(lambda line: line + ",,"),
+    "trailing but in the header": HEADER + "\n" + each_line(lambda line: line + ",", BODY),
+    "title": "Animals, by size\nMeasured in 2024\n\n" + CLEAN,
+    "padded title": "Animals;;\nYear;2024;\n;;\n" + SEMICOLONS,
+    "comments": "# 4 animals, weighed\n" + CLEAN,
+    "Excel's hint": "sep=;\n" + SEMICOLONS,
+    "numpy's header": "# " + CLEAN,
+    "pandas' index": numbered("," + HEADER),
+    "pandas' index read back": numbered("Unnamed: 0," + HEADER),
+    "R's row names": numbered(HEADER),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+@pytest.mark.parametrize("target", ["Kind", "last"])
+def test_a_table_gives_the_clean_result_however_it_was_saved(form, target):
+    last = 4 if "index" in form or "row names" in form else 3
+    found = packed(saved("t.csv", SAME[form]), "--target", last if target == "last" else target)
+    assert found.x.dtype == np.float32 and found.x.tolist() == INPUTS
+    assert found.y.tolist() == [1, 0, 1, 2]
+    assert (found.columns, found.class_names) == (["size", "weight"], ["cat", "dog", "emu"])
+
+
+@pytest.mark.parametrize(
+    "text", [BODY, "Animals\n" + BODY, BODY.replace(",", ";").replace(".", ",")]
+)
+def test_without_a_header_no_row_is_lost(text):
+    found = packed(saved("t.csv", text), "--target", 3)
+    assert (found.x.tolist(), found.columns) == (INPUTS, None)
+
+
+def test_numbers_as_column_names():
+    assert packed(saved("a.csv", "0,1,2\n" + BODY), "--target", 2).x.tolist() == INPUTS
+    found = packed(saved("b.csv", "400,410,kind\n" + BODY), "--target", "kind", into="b")
+    assert (found.x.tolist(), found.columns) == (INPUTS, ["400", "410"])
+
+
+def test_a_doubtful_first_row_is_asked_about():
+    saved("t.csv", "0,1,2\n5,6,1\n7,8,0\n")
+    assert "line 1: cannot tell" in refused("t.csv", "--target", 3)
+    assert packed("t.csv", "--target", 3, "--header", "no").y.tolist() == [2, 1, 0]
+    assert packed("t.csv", "--target", 3, "--header", "yes", into="b").y.tolist() == [1, 0]
+
+
+def test_a_doubtful_decimal_mark_is_asked_about():
+    saved("t.csv", "a;b\n1.234;0\n5;1\n")
+    assert "line 2: column 'a' has '1.234'" in refused("t.csv", "--target", "b")
+    assert packed("t.csv", "--target", "b", "--decimal", "comma").x[0] == 1234
+    found = packed("t.csv", "--target", "b", "--decimal", "point", into="b")
+    assert found.x[0] == np.float32(1.234)
+
+
+def test_columns_of_text_are_named_and_can_be_left_out():
+    saved("t.csv", 'day,a,"note, free",y\n7/4/13,1,"two\nlines",0\n7/5/13,True,,1\n')
+    message = refused("t.csv", "--target", "y")
+    assert "line 2: column 'day' is not numeric" in message
+    assert "--drop 'day','note, free'" in message
+    for into, options in enumerate([["--drop", "1,3"], ["--drop", "day", "--drop", "note, free"]]):
+        found = packed("t.csv", "--target", "y", *options, into=str(into))
+        assert (found.x.tolist(), found.columns) == ([[1], [1]], ["a"])
+
+
+LONG = "a,b,kind\r\n" + "1.5,2,3\r\n" * 20000
+FAULTS = {
+    "line 3: column 'weight' has a missing value, ''": CLEAN.replace(",7,", ",,"),
+    "line 2: column 'size' has a missing value, 'NA'": CLEAN.replace("1.5", "NA"),
+    "line 3: column 'kind' has a missing value": CLEAN.replace("cat", ""),
+    "line 3: the label 'NaN' is a missing value": CLEAN.replace("cat", "NaN"),
+    "line 20002: column 'b' is not numeric: it has '0x10'": LONG + "1,0x10,3",
+    "line 20002: the label '3x' is not a number": LONG + "1,2,3x",
+    "line 20002: column 'a' has '1,5', but": LONG + '"1,5",2,3',
+    "line 3: column 'weight' has '1e39', which is too large": CLEAN.replace(",7,", ",1e39,"),
+    "line 3: the row that begins '-0.25' has 2 columns": CLEAN.replace(",7,", ","),
+    "line 3: the row that begins '-0.25' has 4 columns": CLEAN.replace(",7,", ",7,5,"),
+    "line 3: a quote is opened and never closed": CLEAN.replace("cat", '"cat'),
+    "line 3: a stray quote": CLEAN.replace("cat", 'c"at'),
+    "line 20002: a NUL byte": LONG + "\0\0\0",
+    "UTF-16; save it as UTF-8": CLEAN.encode("utf-16"),
+    "line 3: the class name 'c\ufffdt' is not UTF-8": CLEAN.replace("cat", "cät").encode("cp1252"),
+    "column 1 is not UTF-8": CLEAN.replace("size", "größe").encode("cp1252"),
+    "holds no samples": HEADER,
+    "no column 'kind' for --target; its columns are 'size', 'weight', 'sort'": CLEAN.replace(
+        "kind", "sort"
+    ),
+    "columns 1 and 3 are both named 'kind'": CLEAN.replace("size", "kind"),
+    "no column left for the inputs": "kind\ncat\n",
+}
+
+
+@pytest.mark.parametrize("cause", FAULTS)
+def test_a_fault_is_named_by_line_and_column(cause):
+    assert cause in refused(saved("t.csv", FAULTS[cause]), "--target", "kind")
+
+
+def test_a_broken_first_sample_is_not_taken_for_a_title():
+    assert "line 1" in refused(saved("t.csv", "1.5,dog\n" + BODY), "--target", 3)
+    assert "line 1" in refused(saved("t.csv", "1.5x,2,dog\n" + BODY), "--target", 3)
+
+
+@pytest.mark.parametrize(
+    "start, filler, cause",
+    [
+        ("", "1", "limit of 16.0 MB"),
+        ('a,b\n1,"', "2\n" + "3" * 998, "line 2: the row is longer than the limit of 16.0 MB"),
+        ("", "1,", "limit of 1,000,000"),
+    ],
+    ids=["line", "quote", "columns"],
+)
+def test_an_endless_row_is_refused_in_little_memory(start, filler, cause):
+    megabyte = gzip.compress((filler * (10**6 // len(filler))).encode())
+    saved("t.csv.gz", gzip.compress(start.encode()) + megabyte * 2000)
+    assert cause in refused("t.csv.gz", "--target", 1, **data_limit(120))
+
+
+@pytest.mark.parametrize(
+    "text, options, names",
+    [
+        ("1\n0\n1\n2", [], None),
+        ("\ufeffsort\r\n1\r\n0\r\n1\r\n2\r\n", [], None),
+        ("1.000e+00\n0.000e+00\n1.000e+00\n2.000e+00\n", [], None),
+        (",0\n0,1\n1,0\n2,1\n3,2\n", [], None),
+        ("id,y\na,1\nb,0\nc,1\nd,2\n", ["--target", "y"], None),
+        ("0\n1\n0\n1\n2\n", ["--labels-header", "yes"], None),
+        ("red fox\nold cat\nred fox\nsea cow\n", [], ["old cat", "red fox", "sea cow"]),
+        ("Label\nNA\nEU\nNA\nSA\n", ["--target-kind", "class"], ["EU", "NA", "SA"]),
+    ],
+)
+def test_labels_in_a_text_file_of_their_own(text, options, names):
+    saved("x.csv", each_line(lambda line: line.rpartition(",")[0], BODY))
+    found = packed("x.csv", "--labels", saved("y.csv", text), *options)
+    assert (found.x.tolist(), found.y.tolist()) == (INPUTS, [1, 0, 1, 2])
+    assert found.class_names == names
+
+
+def test_a_file_of_labels_that_is_unclear():
+    saved("x.npy", np.zeros((2, 3)))
+    assert "--labels-header yes" in refused("x.npy", "--labels", saved("y", "animal\ncat\ndog\n"))
+    assert "--target" in refused("x.npy", "--labels", saved("y", "1,5\n2,25\n"))
+    assert packed("x.npy", "--labels", "y", "--decimal", "comma").y.tolist() == [[1.5], [2.25]]
+
+
+def test_several_columns_of_labels():
+    saved("t.csv", "a,red,round\n0.5,1,1\n1.5,0,1\n")
+    for into, target in enumerate(["red,round", "2-3"]):
+        found = packed("t.csv", "--target", target, into=str(into))
+        assert (found.target, found.class_names) == ("multi_label", ["red", "round"])
+        assert found.y.tolist() == [[1, 1], [0, 1]]
+
+
+def test_classes_that_differ_only_in_spelling_are_pointed_out():
+    found = packed(saved("t.csv", CLEAN.replace("emu", "Dog.")), "--target", "kind")
+    assert "'Dog.' and 'dog' are two classes" in found.stderr
+
+
+def test_a_validation_table_must_have_the_training_sets_columns():
+    packed(saved("train.csv", CLEAN), "--target", "kind")
+    saved("val.csv", "weight,size,kind\n1,2,cat\n")
+    message = refused("val.csv", "--target", "kind", "--classes-from", "set")
+    assert "input 1 is 'weight' in val.csv, but 'size' in set" in message
