@@ -113,7 +113,9 @@ static void assert_shrinks(struct image_file file, enum image_format format, int
 {
     struct image_file shrunk;
     struct image_facts facts;
-    struct image image;
+    struct picture picture;
+    struct byte_buffer buffer = {0};
+    struct codec_pixels grey;
 
     assert_succeeds(image_shrink(workspace, file, 400, 95, &shrunk, &facts, &error) == 0, error);
     assert_ptr_equal(shrunk.bytes, file.bytes);
@@ -124,9 +126,14 @@ static void assert_shrinks(struct image_file file, enum image_format format, int
     assert_succeeds(image_check(workspace, shrunk, &facts, &error) == 0, error);
     assert_memory_equal(&facts, &expected, sizeof facts);
 
-    assert_succeeds(image_decode(workspace, shrunk, 1, &image, &error) == 0, error);
-    for (int pixel = 0; pixel < 100 * 150; pixel++)
-        assert_in_range(abs(image.pixels[pixel] - pixel % 150), 0, 2);
+    const struct codec_request all = {.reduction = 1, .height = 100, .width = 150};
+    assert_succeeds(picture_open(&picture, shrunk, &error) == 0, error);
+    assert_succeeds(picture_decode(&picture, &all, &buffer, &grey, &error) == 0, error);
+    for (int row = 0; row < all.height; row++) {
+        for (int column = 0; column < all.width; column++)
+            assert_in_range(abs(grey.first[row * grey.stride + column] - column), 0, 2);
+    }
+    free(buffer.bytes);
     free((void *)file.bytes);
 }
 

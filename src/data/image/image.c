@@ -54,9 +54,10 @@ int image_check(struct image_workspace *workspace, struct image_file file,
 }
 
 /* All of the picture, so that this finds any fault too. */
-static int render(struct image_workspace *workspace, const struct picture *picture, int channels,
-                  int short_side, struct image *image, struct error *error)
+static int render(struct image_workspace *workspace, const struct picture *picture, int short_side,
+                  struct image *image, struct error *error)
 {
+    const int channels = picture->facts.channels;
     const struct view view =
         view_covering(picture->facts.height, picture->facts.width, short_side, short_side);
     const size_t bytes = (size_t)view.rows.size * (size_t)view.columns.size * (size_t)channels;
@@ -67,21 +68,6 @@ static int render(struct image_workspace *workspace, const struct picture *pictu
     *image = (struct image){workspace->upright.bytes, view.rows.size, view.columns.size, channels};
     return view_picture(&view, picture, channels, &workspace->buffers, workspace->upright.bytes,
                         error);
-}
-
-static int short_side_of(const struct picture *picture)
-{
-    return MIN_OF(picture->facts.height, picture->facts.width);
-}
-
-int image_decode(struct image_workspace *workspace, struct image_file file, int channels,
-                 struct image *image, struct error *error)
-{
-    struct picture picture;
-
-    if (picture_open(&picture, file, error) < 0)
-        return -1;
-    return render(workspace, &picture, channels, short_side_of(&picture), image, error);
 }
 
 int image_shrink(struct image_workspace *workspace, struct image_file file, int short_side,
@@ -96,10 +82,10 @@ int image_shrink(struct image_workspace *workspace, struct image_file file, int 
 
     *facts = picture.facts;
     *shrunk = file;
-    if (short_side_of(&picture) <= short_side)
+    if (MIN_OF(facts->height, facts->width) <= short_side)
         return check_picture(workspace, &picture, error);
 
-    if (render(workspace, &picture, facts->channels, short_side, &image, error) < 0 ||
+    if (render(workspace, &picture, short_side, &image, error) < 0 ||
         picture.codec->encode(&image, quality, &workspace->encoded, &shrunk->size, error) < 0)
         return -1;
 

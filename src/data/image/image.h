@@ -1,4 +1,4 @@
-/* JPEG and PNG files in memory: recognising, checking, decoding and shrinking them.
+/* JPEG and PNG files in memory: recognising, checking and shrinking them.
  *
  * Sizes and pixels are always upright, as the file's EXIF orientation asks. A fault in a file is
  * bad input, and its message gives the cause alone: the caller prepends the file's name. */
@@ -59,10 +59,6 @@ enum image_format image_recognise(struct image_file file);
  * format, cut short, damaged or past a limit does not pass. */
 int image_check(struct image_workspace *workspace, struct image_file file,
                 struct image_facts *facts, struct error *error);
-
-/* Converts to `channels`, 1 or 3. Alpha is dropped, and 16 bits become 8. */
-int image_decode(struct image_workspace *workspace, struct image_file file, int channels,
-                 struct image *image, struct error *error);
 
 /* Checks the file as image_check() does. If its short side is above `short_side`, resizes it to
  * that and encodes it anew, upright and in the same format; otherwise `shrunk` is `file` itself.
