@@ -9,6 +9,9 @@
 #include "cuda/product_ops.h"
 #include "model/plan.h"
 
+#include <dlfcn.h>
+#include <sanitizer/lsan_interface.h>
+
 /* An H100 SXM by its data sheet, in the keys that cuDNN exports. */
 static const char h100[] =
     "{\"deviceName\": \"NVIDIA H100 80GB HBM3\", \"deviceVer\": 900, \"driverVer\": 13000,"
@@ -329,10 +332,21 @@ TEST(a_stored_plan_that_cudnn_rejects_is_chosen_anew)
     plans_destroy(first);
 }
 
+/* NVIDIA's libraries leak where there is no driver. test_products checks that stint does not. */
+int __lsan_is_turned_off(void) /* NOLINT(bugprone-reserved-identifier) */
+{
+    return 1;
+}
+
 static int load_cudnn(void **state __attribute__((unused)))
 {
     struct error error;
     int version[3];
+    char compiler[32];
+
+    /* Without a driver, cuDNN would load and unload this for every graph. */
+    snprintf(compiler, sizeof compiler, "libnvrtc.so.%d", CUDART_VERSION / 1000);
+    dlopen(compiler, RTLD_NOW);
 
     assert_succeeds(cudnn_load(version, &error) == 0, error);
     return 0;
