@@ -24,4 +24,8 @@ void transport_broadcast(int root, void *bytes, size_t size);
 void transport_gather(void *parts, size_t size);
 void transport_transfer(const struct transfer *transfers, size_t count);
 
+/* Sends without waiting, so the bytes must last; and takes what any rank has sent so, if it has. */
+void transport_post(int peer, const void *bytes, size_t size);
+bool transport_collect(void *bytes, size_t size);
+
 #endif

@@ -26,7 +26,7 @@ target_compile_options(stint_emulator PRIVATE -O2 -ffp-contract=off -fno-strict-
 target_link_libraries(stint_emulator PUBLIC stint_core)
 
 # An RPATH, unlike a RUNPATH, comes before LD_LIBRARY_PATH, which may lead to the real libraries.
-target_link_options(stint_emulator INTERFACE LINKER:--disable-new-dtags,-rpath,${stand_ins})
+target_link_options(stint_emulator INTERFACE LINKER:--disable-new-dtags)
 foreach(call backend_create MPI_Allreduce MPI_Allgather MPI_Bcast MPI_Barrier MPI_Waitall)
   target_link_options(stint_emulator INTERFACE LINKER:--wrap=${call})
 endforeach()
@@ -55,7 +55,8 @@ endif()
 
 function(stint_emulated name)
   add_executable(${name} ${ARGN})
-  set_target_properties(${name} PROPERTIES STINT_EMULATED ON ENABLE_EXPORTS ON)
+  set_target_properties(${name} PROPERTIES STINT_EMULATED ON ENABLE_EXPORTS ON
+                                           BUILD_RPATH "$ORIGIN/emulated;${stand_ins}")
   target_link_libraries(${name} PRIVATE stint_emulator)
   add_dependencies(${name} stint_stand_ins)
 endfunction()

@@ -6,6 +6,7 @@
 #include "backend/cuda/library.h"
 #include "base/clock.h"
 #include "base/memory.h"
+#include "cluster/alarm.h"
 
 #include <nccl.h>
 #include <stdio.h>
@@ -26,6 +27,7 @@ struct nccl {
         FUNCTIONS(LIBRARY_POINTER)
     } library;
     ncclComm_t communicator; /* NULL once aborted */
+    bool alarmed;            /* some rank has told everyone of a failure */
 };
 
 static struct nccl *nccl_of(const struct gpu *gpu)
@@ -45,6 +47,16 @@ static void check(struct gpu *gpu, const char *call, ncclResult_t result)
              *detail ? "; " : "", detail);
 }
 
+/* Within a node NCCL does not notice that a peer has given up, so the peer says so itself. Its
+ * failure is the cause of whatever this rank has seen since. */
+static void listen_for_alarm(struct gpu *gpu)
+{
+    struct nccl *nccl = nccl_of(gpu);
+
+    if (!nccl->alarmed && alarm_hear(gpu->backend.options.cluster, &gpu->failure))
+        nccl->alarmed = gpu->failed = true;
+}
+
 static bool is_in_progress(struct gpu *gpu, const char *call)
 {
     const struct nccl *nccl = nccl_of(gpu);
@@ -52,6 +64,7 @@ static bool is_in_progress(struct gpu *gpu, const char *call)
 
     check(gpu, call, nccl->library.ncclCommGetAsyncError(nccl->communicator, &state));
     check(gpu, call, state);
+    listen_for_alarm(gpu);
     return state == ncclInProgress;
 }
 
@@ -124,6 +137,10 @@ static void nccl_abort(struct gpu *gpu)
 {
     struct nccl *nccl = nccl_of(gpu);
 
+    if (!nccl->alarmed)
+        alarm_raise(gpu->backend.options.cluster, &gpu->failure);
+    nccl->alarmed = true;
+
     gpu_forget_recordings(gpu);
     if (nccl->communicator)
         nccl->library.ncclCommAbort(nccl->communicator);
@@ -193,7 +210,7 @@ int nccl_start(struct gpu *gpu, struct error *error)
     NCCL_CALL(gpu, ncclCommInitRankConfig, &nccl_of(gpu)->communicator, cluster->size, id,
               cluster->rank, &config);
 
-    /* At once, since that is what tells ranks that are still connecting. */
+    /* At once, to tell the ranks that are still connecting. */
     if (gpu->failed)
         nccl_abort(gpu);
     return cluster_agree(cluster, gpu_report(gpu, error), error);

@@ -104,3 +104,25 @@ void transport_transfer(const struct transfer *transfers, size_t count)
     }
     MPI_Waitall((int)started, requests, MPI_STATUSES_IGNORE);
 }
+
+/* Transfers have the tag 0. */
+#define POSTED_TAG 1
+
+void transport_post(int peer, const void *bytes, size_t size)
+{
+    MPI_Request request;
+
+    MPI_Isend(bytes, (int)size, MPI_BYTE, peer, POSTED_TAG, MPI_COMM_WORLD, &request);
+    MPI_Request_free(&request); /* NOLINT(clang-analyzer-optin.mpi.MPI-Checker): no one waits */
+}
+
+bool transport_collect(void *bytes, size_t size)
+{
+    MPI_Message message;
+    int arrived;
+
+    MPI_Improbe(MPI_ANY_SOURCE, POSTED_TAG, MPI_COMM_WORLD, &arrived, &message, MPI_STATUS_IGNORE);
+    if (arrived)
+        MPI_Mrecv(bytes, (int)size, MPI_BYTE, &message, MPI_STATUS_IGNORE);
+    return arrived;
+}

@@ -37,3 +37,13 @@ void transport_transfer(const struct transfer *transfers, size_t count)
 {
     abort();
 }
+
+void transport_post(int peer, const void *bytes, size_t size)
+{
+    abort();
+}
+
+bool transport_collect(void *bytes, size_t size)
+{
+    abort();
+}

@@ -18,8 +18,6 @@ ncclResult_t ncclGetVersion(int *version)
 
 const char *ncclGetErrorString(ncclResult_t result)
 {
-    if (result == ncclRemoteError)
-        return "remote process exited or there was a network error";
     return result == ncclSystemError ? "unhandled system error" : "invalid usage";
 }
 
@@ -81,10 +79,11 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
 
     only.rank = rank;
     only.size = nranks;
-    greet(&only, commId);
     if (emulator_count("nccl starts")) {
         only.error = ncclSystemError;
         last_error = "no usable network interface";
+    } else {
+        greet(&only, commId);
     }
     *comm = &only;
     return enter(&only, PHASE_STARTING);
@@ -133,12 +132,7 @@ static void require_present(ncclComm_t comm, const char *call)
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *asyncError)
 {
-    int peer_aborted;
-
     require_present(comm, "ncclCommGetAsyncError");
-    MPI_Iprobe(MPI_ANY_SOURCE, TAG_ABORT, MPI_COMM_WORLD, &peer_aborted, MPI_STATUS_IGNORE);
-    if (peer_aborted && comm->error == ncclSuccess)
-        comm->error = ncclRemoteError;
 
     /* Nothing is ever finished at the first asking. */
     if (comm->error == ncclSuccess && comm->polls++ > 0)
@@ -191,17 +185,12 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm)
     return ncclSuccess;
 }
 
-/* Peers learn of it as they would from a closed connection. */
+/* Peers are not told, as they would not be over NVLink. */
 ncclResult_t ncclCommAbort(ncclComm_t comm)
 {
     require_present(comm, "ncclCommAbort");
     require_no_graphs("ncclCommAbort");
     emulator_count("nccl aborted");
     comm->phase = PHASE_GONE;
-
-    for (int peer = 0; peer < comm->size; peer++) {
-        if (peer != comm->rank)
-            MPI_Send(NULL, 0, MPI_BYTE, peer, TAG_ABORT, MPI_COMM_WORLD);
-    }
     return ncclSuccess;
 }

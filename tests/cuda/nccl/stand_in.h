@@ -16,10 +16,9 @@ enum {
     MOST_MESSAGES = 128
 };
 
-/* stint's own messages have the tag 0. */
+/* Apart from those of stint's own messages. */
 enum tag {
-    TAG_HELLO = 1,
-    TAG_ABORT,
+    TAG_HELLO = 100,
     TAG_DATA
 };
 
