@@ -20,7 +20,7 @@ set_source_files_properties(
 file(GLOB emulator_sources CONFIGURE_DEPENDS emulator/*.cpp emulator/*.c)
 add_library(stint_emulator OBJECT ${emulator_sources} ${host_kernels})
 target_include_directories(stint_emulator PUBLIC ..)
-target_compile_features(stint_emulator PRIVATE cxx_std_17)
+set_target_properties(stint_emulator PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
 target_compile_options(stint_emulator PRIVATE -O2 -ffp-contract=off -fno-strict-aliasing -Wall
                        -Wextra -fcf-protection=none $<$<BOOL:${STINT_WERROR}>:-Werror>)
 target_link_libraries(stint_emulator PUBLIC stint_core)

@@ -76,7 +76,7 @@ void gpu_release_host(struct backend *backend, void *memory)
  * matters where the lane may be waiting for other ranks. */
 static void prepare_copy(struct gpu *gpu, int lane, const void *host)
 {
-    struct cudaPointerAttributes attributes;
+    struct cudaPointerAttributes attributes = {0};
 
     if (gpu->exchange && GPU_CALL(gpu, cudaPointerGetAttributes, &attributes, host) &&
         attributes.type == cudaMemoryTypeUnregistered)

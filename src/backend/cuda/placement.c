@@ -47,7 +47,7 @@ static int gather_cards(struct gpu *gpu, int device, struct card *cards, struct 
 {
     const struct cluster *cluster = gpu->backend.options.cluster;
     struct card *mine = &cards[cluster->rank];
-    struct cudaDeviceProp properties;
+    struct cudaDeviceProp properties = {0};
 
     if (GPU_CALL(gpu, cudaGetDeviceProperties, &properties, device)) {
         mine->uuid = properties.uuid;

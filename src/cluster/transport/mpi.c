@@ -113,8 +113,8 @@ void transport_post(int peer, const void *bytes, size_t size)
     MPI_Request request;
 
     MPI_Isend(bytes, (int)size, MPI_BYTE, peer, POSTED_TAG, MPI_COMM_WORLD, &request);
-    MPI_Request_free(&request); /* NOLINT(clang-analyzer-optin.mpi.MPI-Checker): no one waits */
-}
+    MPI_Request_free(&request);
+} /* NOLINT(clang-analyzer-optin.mpi.MPI-Checker): it does not know MPI_Request_free() */
 
 bool transport_collect(void *bytes, size_t size)
 {

@@ -7,6 +7,13 @@
 #include <cstdint>
 #include <ucontext.h>
 
+/* GCC would otherwise conclude from a function's body that it leaves memory and registers alone. */
+#if __has_attribute(noipa)
+#define OPAQUE __attribute__((noipa))
+#else
+#define OPAQUE __attribute__((noinline))
+#endif
+
 uint3 threadIdx;
 uint3 blockIdx;
 dim3 gridDim;
@@ -41,13 +48,12 @@ jump_buffer scheduler;
 const std::function<void()> *body;
 bool backwards;
 
-/* noipa: the compiler must not conclude from these functions that memory stays as it was. */
-[[gnu::noipa, noreturn]] void jump(jump_buffer to)
+[[noreturn]] OPAQUE void jump(jump_buffer to)
 {
     __builtin_longjmp(to, 1);
 }
 
-[[gnu::noipa]] void stop(state why)
+OPAQUE void stop(state why)
 {
     fiber &self = fibers[threadIdx.x];
 
@@ -65,7 +71,7 @@ void serve()
     }
 }
 
-[[gnu::noipa]] void start(fiber &self)
+OPAQUE void start(fiber &self)
 {
     ucontext_t context;
 
@@ -77,7 +83,7 @@ void serve()
     setcontext(&context);
 }
 
-[[gnu::noipa]] state resume(unsigned thread)
+OPAQUE state resume(unsigned thread)
 {
     threadIdx = {thread, 0, 0};
     if (__builtin_setjmp(scheduler) == 0) {

@@ -132,6 +132,7 @@ static void begin(struct exchange *exchange)
     }
 }
 
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it does not know MPI_Test() */
 bool exchange_attempt(void *arguments)
 {
     struct exchange *exchange = arguments;
@@ -147,6 +148,7 @@ bool exchange_attempt(void *arguments)
     exchange->comm->running = NULL;
     return true;
 }
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 static void require_floats(const void *memory, size_t count, ncclDataType_t type)
 {
