@@ -2,6 +2,7 @@
 
 #include "backend/backend.h"
 #include "data/data.h"
+#include "data/image/augment.h"
 #include "model/loss.h"
 
 static const struct config_key run_keys[] = {
@@ -21,5 +22,5 @@ static const struct config_key run_keys[] = {
 };
 
 config_schema run_schema = {
-    run_keys, data_keys, loss_keys, backend_keys, NULL,
+    run_keys, data_keys, augment_keys, loss_keys, backend_keys, NULL,
 };

@@ -1,0 +1,51 @@
+#include "data/fingerprint.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "data/survey.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define XXH_STATIC_LINKING_ONLY
+#include <xxhash.h>
+
+enum {
+    MOST_WHOLE_BYTES = 256000000,
+    SURVEY_BYTES = 32000000,
+    LEAST_SURVEY_SAMPLES = 64
+};
+
+static int hash_input(void *context, const void *input, size_t bytes, struct error *error)
+{
+    (void)error;
+    XXH3_64bits_update(context, input, bytes);
+    return 0;
+}
+
+int fingerprint_take(struct fingerprint *fingerprint, struct set *set, struct error *error)
+{
+    const struct set_facts *facts = set_facts(set);
+    const struct sample_form *form = &facts->form;
+    const int64_t sample_bytes = MAX_OF(facts->input_bytes / facts->samples, 1);
+    const int64_t wanted = facts->input_bytes <= MOST_WHOLE_BYTES
+                               ? facts->samples
+                               : MAX_OF(SURVEY_BYTES / sample_bytes, LEAST_SURVEY_SAMPLES);
+    const struct survey survey = survey_make(facts->samples, wanted);
+    const int64_t outline[] = {facts->input_bytes, form->height,  form->width,
+                               form->channels,     form->outputs, facts->encoded};
+    XXH3_state_t hash;
+
+    XXH3_64bits_reset(&hash);
+    XXH3_64bits_update(&hash, outline, sizeof outline);
+    for (int64_t i = 0; i < survey.count; i++) {
+        if (set_read_input(set, survey_sample(&survey, i), hash_input, &hash, error) < 0)
+            return -1;
+    }
+
+    snprintf(fingerprint->text, sizeof fingerprint->text,
+             "%s samples, inputs %016" PRIx64 ", targets %016" PRIx64,
+             text_count(facts->samples).text, (uint64_t)XXH3_64bits_digest(&hash),
+             set_target_hash(set));
+    return 0;
+}

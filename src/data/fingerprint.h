@@ -1,0 +1,14 @@
+/* Fingerprints of sets. Runs store them, so what goes into one never changes. */
+#ifndef STINT_DATA_FINGERPRINT_H
+#define STINT_DATA_FINGERPRINT_H
+
+#include "data/set.h"
+
+struct fingerprint {
+    char text[128]; /* "60,000 samples, inputs 0123..., targets 4567..." */
+};
+
+/* Covers all targets, and all inputs or, in a large set, a survey of them. */
+int fingerprint_take(struct fingerprint *fingerprint, struct set *set, struct error *error);
+
+#endif

@@ -1,0 +1,294 @@
+#include "data/read/array.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    /* HDF5 finds a chunk's address by walking through all the chunks before it. */
+    MOST_LOCATED_CHUNKS = 2048,
+    /* Rows that lie across a contiguous dataset take a read for each of their values. */
+    ACROSS_GRAIN = 4096
+};
+
+#define MOST_VALUES 0x1p56
+
+static int describe_extents(struct array *array, hid_t dataset, struct error *error)
+{
+    const hid_t space = H5Dget_space(dataset);
+    hsize_t extents[H5S_MAX_RANK];
+    double values = 1;
+
+    array->rank = H5Sget_simple_extent_dims(space, extents, NULL);
+    h5_close(space);
+    if (array->rank < 1)
+        return error_input(error, "is a single value, not one for each sample");
+    if (array->rank > ARRAY_MOST_RANK)
+        return error_input(error, "has %d axes, and the limit is %d", array->rank, ARRAY_MOST_RANK);
+
+    for (int axis = 0; axis < array->rank; axis++) {
+        array->extents[axis] = (int64_t)extents[axis];
+        values *= (double)MAX_OF(extents[axis], 1);
+    }
+    return values > MOST_VALUES ? error_input(error, "is too large to be real") : 0;
+}
+
+static bool is_half(hid_t type)
+{
+    size_t sign;
+    size_t exponent;
+    size_t exponent_bits;
+    size_t fraction;
+    size_t fraction_bits;
+
+    return H5Tget_class(type) == H5T_FLOAT && H5Tget_size(type) == 2 &&
+           H5Tget_fields(type, &sign, &exponent, &exponent_bits, &fraction, &fraction_bits) >= 0 &&
+           exponent_bits == 5 && fraction_bits == 10 && H5Tget_ebias(type) == 15;
+}
+
+/* False for a type that is none of the usual ones in either byte order. */
+static bool describe_number(struct number_format *format, hid_t stored)
+{
+    const hid_t natives[] = {
+        [NUMBER_U8] = H5T_NATIVE_UINT8,   [NUMBER_U16] = H5T_NATIVE_UINT16,
+        [NUMBER_U32] = H5T_NATIVE_UINT32, [NUMBER_U64] = H5T_NATIVE_UINT64,
+        [NUMBER_I8] = H5T_NATIVE_INT8,    [NUMBER_I16] = H5T_NATIVE_INT16,
+        [NUMBER_I32] = H5T_NATIVE_INT32,  [NUMBER_I64] = H5T_NATIVE_INT64,
+        [NUMBER_F32] = H5T_NATIVE_FLOAT,  [NUMBER_F64] = H5T_NATIVE_DOUBLE,
+    };
+    const H5T_order_t order = H5Tget_order(H5T_NATIVE_INT);
+    const hid_t type = H5Tcopy(stored);
+    bool found = false;
+
+    format->swapped = H5Tget_size(type) > 1 && H5Tget_order(type) != order;
+    H5Tset_order(type, order);
+    for (size_t i = 0; i < COUNT_OF(natives) && !found; i++) {
+        format->type = (enum number_type)i;
+        found = i == NUMBER_F16 ? is_half(type) : H5Tequal(type, natives[i]) > 0;
+    }
+    h5_close(type);
+    return found;
+}
+
+static int describe_type(struct array *array, hid_t dataset, struct error *error)
+{
+    const hid_t stored = H5Dget_type(dataset);
+    const hid_t type = H5Tget_class(stored) == H5T_ENUM ? H5Tget_super(stored) : H5Tcopy(stored);
+    const H5T_class_t kind = H5Tget_class(type);
+    int result = 0;
+
+    if (kind == H5T_STRING) {
+        array->text = true;
+    } else if (kind == H5T_BITFIELD && H5Tget_size(type) == 1) {
+        array->format.type = NUMBER_U8; /* PyTables' booleans */
+    } else if (kind != H5T_INTEGER && kind != H5T_FLOAT) {
+        result = error_input(error, "holds records, references or lists of varying length; "
+                                    "store it as a plain array of numbers");
+    } else if (!describe_number(&array->format, type)) {
+        array->format = (struct number_format){.type = NUMBER_F64};
+        array->widened = true;
+    }
+
+    array->filters.value_bytes = H5Tget_size(type);
+    h5_close(type);
+    h5_close(stored);
+    return result;
+}
+
+static double attribute_or(hid_t dataset, const char *name, double fallback)
+{
+    struct error ignored;
+    double value;
+
+    if (H5Aexists(dataset, name) <= 0 || h5_get_real(dataset, name, &value, &ignored) < 0)
+        return fallback;
+    return value;
+}
+
+static void describe_packing(struct number_format *format, hid_t dataset)
+{
+    format->scale = attribute_or(dataset, "scale_factor", 1);
+    format->offset = attribute_or(dataset, "add_offset", 0);
+    format->missing[0] = attribute_or(dataset, "_FillValue", NAN);
+    format->missing[1] = attribute_or(dataset, "missing_value", NAN);
+
+    /* Among pixels, every byte is a real value. */
+    const bool has_gaps =
+        format->type != NUMBER_U8 && !(isnan(format->missing[0]) && isnan(format->missing[1]));
+    format->packed = format->scale != 1 || format->offset != 0 || has_gaps;
+}
+
+static int describe_chunks(struct array *array, hid_t creation, bool has_user_block,
+                           struct error *error)
+{
+    hsize_t chunk[ARRAY_MOST_RANK];
+    unsigned options = 0;
+    int64_t chunks = 1;
+
+    if (H5Pget_chunk(creation, array->rank, chunk) != array->rank)
+        return error_input(error, "is damaged");
+    for (int axis = 0; axis < array->rank; axis++) {
+        array->chunk[axis] = (int64_t)MAX_OF(chunk[axis], 1);
+        chunks *= DIVIDE_UP(array->extents[axis], array->chunk[axis]);
+    }
+
+    const int filter_count = H5Pget_nfilters(creation);
+    H5Pget_chunk_opts(creation, &options);
+    bool known = filter_count <= FILTER_MOST && options == 0;
+
+    for (int i = 0; i < filter_count; i++) {
+        char name[32] = "";
+        const int id = H5Pget_filter2(creation, i, NULL, NULL, NULL, sizeof name, name, NULL);
+
+        if (!filter_is_known(id) && H5Zfilter_avail(id) <= 0)
+            return error_input(error,
+                               "is compressed with filter %d (%.*s), which stint lacks; save it "
+                               "with gzip, LZF or no compression",
+                               id, (int)strcspn(name, ";"), name[0] ? name : "unnamed");
+        known = known && filter_is_known(id);
+        if (i < FILTER_MOST)
+            array->filters.ids[array->filters.count++] = id;
+    }
+
+    /* Versions of HDF5 disagree on whether a chunk's address counts the user block. */
+    if (known && chunks <= MOST_LOCATED_CHUNKS && !has_user_block)
+        array->route = ROUTE_LOCATED;
+    else if (known && filter_count > 0)
+        array->route = ROUTE_RAW_CHUNKS;
+    return 0;
+}
+
+/* Where HDF5 looks for a virtual dataset's source: as named, beside the file, or from here. */
+static hid_t open_source(const char *name, const char *path, struct error *error)
+{
+    struct path beside;
+
+    if (strcmp(name, ".") == 0)
+        return h5_open(path, error);
+    if (path_format(&beside, error, "%s/%s", path_folder(path).text,
+                    name[0] == '/' ? path_name(name) : name) < 0)
+        return -1;
+
+    const bool as_named = name[0] == '/' ? file_exists(name) : !file_exists(beside.text);
+    return h5_open(as_named || !file_exists(beside.text) ? name : beside.text, error);
+}
+
+/* HDF5 would quietly read zeros in place of a source that is gone. */
+static int check_sources(hid_t dataset, hid_t creation, struct error *error)
+{
+    struct path path = {""};
+    size_t count = 0;
+
+    H5Fget_name(dataset, path.text, sizeof path.text);
+    H5Pget_virtual_count(creation, &count);
+
+    for (size_t i = 0; i < count; i++) {
+        struct path file = {""};
+        struct path name = {""};
+
+        H5Pget_virtual_filename(creation, i, file.text, sizeof file.text);
+        H5Pget_virtual_dsetname(creation, i, name.text, sizeof name.text);
+        /* A pattern stands for as many sources as there are, and a prefix moves them all. */
+        if (strchr(file.text, '%') || strchr(name.text, '%') || getenv("HDF5_VDS_PREFIX"))
+            continue;
+
+        const hid_t source = open_source(file.text, path.text, error);
+        const bool found = source >= 0 && h5_exists(source, name.text);
+
+        h5_close(source);
+        if (!found)
+            return error_input(error,
+                               "is virtual, and its source %s in %s cannot be read; put that "
+                               "file back",
+                               name.text, file.text);
+    }
+    return 0;
+}
+
+static bool has_user_block(hid_t file)
+{
+    const hid_t creation = H5Fget_create_plist(file);
+    hsize_t bytes = 0;
+
+    H5Pget_userblock(creation, &bytes);
+    h5_close(creation);
+    return bytes > 0;
+}
+
+static int describe_storage(struct array *array, hid_t file, hid_t dataset, struct error *error)
+{
+    const hid_t creation = H5Dget_create_plist(dataset);
+    const H5D_layout_t layout = H5Pget_layout(creation);
+    const haddr_t address = layout == H5D_CONTIGUOUS ? H5Dget_offset(dataset) : HADDR_UNDEF;
+    struct path home = {""};
+    struct path holder = {""};
+    int result = 0;
+
+    H5Fget_name(file, home.text, sizeof home.text);
+    H5Fget_name(dataset, holder.text, sizeof holder.text);
+    array->elsewhere = layout == H5D_VIRTUAL || H5Pget_external_count(creation) > 0 ||
+                       strcmp(home.text, holder.text) != 0;
+    array->route = ROUTE_THROUGH_HDF5;
+
+    if (layout == H5D_CHUNKED) {
+        result = describe_chunks(array, creation, has_user_block(file), error);
+    } else if (layout == H5D_VIRTUAL) {
+        result = check_sources(dataset, creation, error);
+    } else if (address != HADDR_UNDEF && H5Dget_storage_size(dataset) > 0) {
+        array->route = ROUTE_CONTIGUOUS;
+        array->address = (int64_t)address;
+    }
+
+    if (array->elsewhere && array->route == ROUTE_LOCATED && array->filters.count > 0)
+        array->route = ROUTE_RAW_CHUNKS;
+    if (array->text || array->widened || (array->elsewhere && array->route != ROUTE_RAW_CHUNKS))
+        array->route = ROUTE_THROUGH_HDF5;
+    h5_close(creation);
+    return result;
+}
+
+int array_describe(struct array *array, hid_t file, const char *path, const char *name,
+                   struct error *error)
+{
+    const hid_t dataset = H5Dopen2(file, name, H5P_DEFAULT);
+    int result = 0;
+
+    *array = (struct array){0};
+    if (dataset < 0)
+        return error_input(error, "%s: %s is missing, or not a dataset", path, name);
+
+    if (describe_extents(array, dataset, error) < 0 || describe_type(array, dataset, error) < 0 ||
+        describe_storage(array, file, dataset, error) < 0) {
+        error_prepend(error, "%s: %s ", path, name);
+        result = -1;
+    } else {
+        describe_packing(&array->format, dataset);
+    }
+    h5_close(dataset);
+    return result;
+}
+
+int64_t array_row_values(const struct array *array)
+{
+    int64_t values = 1;
+
+    for (int axis = 0; axis < array->rank; axis++)
+        values *= axis == array->row_axis ? 1 : array->extents[axis];
+    return values;
+}
+
+int64_t array_grain(const struct array *array)
+{
+    const int64_t chunk_rows = array->chunk[array->row_axis];
+    bool rows_are_whole = array->row_axis == 0 && array->filters.count == 0;
+
+    if (chunk_rows == 0)
+        return array->row_axis == 0 || array_row_values(array) == 1 ? 1 : ACROSS_GRAIN;
+
+    for (int axis = 1; axis < array->rank; axis++)
+        rows_are_whole = rows_are_whole && array->chunk[axis] >= array->extents[axis];
+    return rows_are_whole ? 1 : chunk_rows;
+}

@@ -1,0 +1,68 @@
+/* An array: what there is to know about one HDF5 dataset to read rows of it, mostly without HDF5.
+ * A row is all that belongs to one sample. The struct is plain data, to be sent between ranks. */
+#ifndef STINT_DATA_READ_ARRAY_H
+#define STINT_DATA_READ_ARRAY_H
+
+#include "data/read/files.h"
+#include "data/read/filter.h"
+#include "data/read/number.h"
+
+#include <jansson.h>
+
+enum {
+    ARRAY_MOST_RANK = 6
+};
+
+/* How the bytes are got at. Only the last keeps other threads waiting while it unpacks. */
+enum array_route {
+    ROUTE_CONTIGUOUS,  /* read from `address` */
+    ROUTE_LOCATED,     /* HDF5 says where a chunk is */
+    ROUTE_RAW_CHUNKS,  /* HDF5 reads a chunk, and stint unpacks it */
+    ROUTE_THROUGH_HDF5 /* HDF5 does it all */
+};
+
+struct array {
+    int rank;
+    int row_axis; /* the first, unless the caller makes it the last */
+    int64_t extents[ARRAY_MOST_RANK];
+    int64_t chunk[ARRAY_MOST_RANK]; /* zeros unless it is chunked */
+    bool text;
+    bool widened; /* of a rare type, which HDF5 turns into doubles */
+    struct number_format format;
+    struct filters filters;
+    enum array_route route;
+    int64_t address;
+    bool elsewhere; /* some of it lies in other files */
+};
+
+/* A dataset in an open file. */
+struct array_source {
+    const struct array *array;
+    const char *name;
+    struct open_file *file;
+    int which; /* for file_dataset() */
+};
+
+/* Refuses what is neither numbers nor text, or cannot be read. Hold HDF5's lock. */
+int array_describe(struct array *array, hid_t file, const char *path, const char *name,
+                   struct error *error);
+
+static inline int64_t array_rows(const struct array *array)
+{
+    return array->extents[array->row_axis];
+}
+
+int64_t array_row_values(const struct array *array);
+
+/* How many rows cost little more to read than one of them does. */
+int64_t array_grain(const struct array *array);
+
+/* Reads rows as `type`, which is as for number_convert(). The axes keep their stored order. */
+int array_read(const struct array_source *source, int64_t first, int64_t rows,
+               enum number_type type, void *values, struct error *error);
+
+/* Reads rows of text as a JSON array, which the caller releases. Hold HDF5's lock. */
+json_t *array_read_text(const struct array *array, hid_t dataset, int64_t first, int64_t rows,
+                        struct error *error);
+
+#endif

@@ -1,0 +1,388 @@
+/* Reads rows of an array, by each of its routes. */
+#include "data/read/array.h"
+
+#include "base/memory.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    BOUNCE_BYTES = 1 << 20
+};
+
+/* A block of an array. In memory its values lie with the last axis running fastest. */
+struct box {
+    hsize_t start[ARRAY_MOST_RANK];
+    hsize_t count[ARRAY_MOST_RANK];
+};
+
+struct reading {
+    const struct array_source *source;
+    const struct array *array;
+    struct box wanted;
+    enum number_type type;
+    char *values;
+    struct filter_buffers buffers;
+    struct box held; /* what the buffers hold */
+};
+
+static struct box box_of_rows(const struct array *array, int64_t first, int64_t rows)
+{
+    struct box box = {0};
+
+    for (int axis = 0; axis < array->rank; axis++)
+        box.count[axis] = (hsize_t)array->extents[axis];
+    box.start[array->row_axis] = (hsize_t)first;
+    box.count[array->row_axis] = (hsize_t)rows;
+    return box;
+}
+
+static size_t box_values(const struct box *box, int rank)
+{
+    size_t values = 1;
+
+    for (int axis = 0; axis < rank; axis++)
+        values *= box->count[axis];
+    return values;
+}
+
+static size_t box_place(const struct box *box, const hsize_t *point, int rank)
+{
+    size_t place = 0;
+
+    for (int axis = 0; axis < rank; axis++)
+        place = place * box->count[axis] + point[axis] - box->start[axis];
+    return place;
+}
+
+static struct box box_overlap(const struct box *first, const struct box *second, int rank)
+{
+    struct box both = {0};
+
+    for (int axis = 0; axis < rank; axis++) {
+        const hsize_t first_end = first->start[axis] + first->count[axis];
+        const hsize_t second_end = second->start[axis] + second->count[axis];
+
+        both.start[axis] = MAX_OF(first->start[axis], second->start[axis]);
+        both.count[axis] = MIN_OF(first_end, second_end) - both.start[axis];
+    }
+    return both;
+}
+
+/* Moves a point through the box's first `axes` axes, by `steps` or by ones. False past the end. */
+static bool box_advance(const struct box *box, const hsize_t *steps, hsize_t *point, int axes)
+{
+    for (int axis = axes - 1; axis >= 0; axis--) {
+        point[axis] += steps ? steps[axis] : 1;
+        if (point[axis] < box->start[axis] + box->count[axis])
+            return true;
+        point[axis] = box->start[axis];
+    }
+    return false;
+}
+
+static int read_box(hid_t dataset, const struct box *box, int rank, hid_t type, void *values)
+{
+    const hid_t in_file = H5Dget_space(dataset);
+    const hid_t in_memory = H5Screate_simple(rank, box->count, NULL);
+    const bool read =
+        H5Sselect_hyperslab(in_file, H5S_SELECT_SET, box->start, NULL, box->count, NULL) >= 0 &&
+        H5Dread(dataset, type, in_memory, in_file, H5P_DEFAULT, values) >= 0;
+
+    h5_close(in_memory);
+    h5_close(in_file);
+    return read ? 0 : -1;
+}
+
+static int damaged(const struct reading *reading, struct error *error)
+{
+    const int axis = reading->array->row_axis;
+    const int64_t first = (int64_t)reading->held.start[axis];
+    const int64_t end = first + (int64_t)reading->held.count[axis];
+
+    return error_input(
+        error, "%s: %s is damaged in samples %" PRId64 " to %" PRId64 "; copy the file again",
+        reading->source->file->path, reading->source->name, first,
+        MIN_OF(end, array_rows(reading->array)) - 1);
+}
+
+static int reserve(struct filter_buffers *buffers, size_t bytes, struct error *error)
+{
+    size_t spare_capacity = buffers->capacity;
+
+    if (memory_reserve(&buffers->spare, &spare_capacity, bytes, 1, error) < 0)
+        return -1;
+    return memory_reserve(&buffers->bytes, &buffers->capacity, bytes, 1, error);
+}
+
+static size_t held_bytes(const struct reading *reading)
+{
+    return box_values(&reading->held, reading->array->rank) *
+           number_bytes(reading->array->format.type);
+}
+
+static hid_t dataset_of(const struct array_source *source, struct error *error)
+{
+    return file_dataset(source->file, source->which, source->name, error);
+}
+
+static int fetch_through_hdf5(struct reading *reading, const struct box *piece, struct error *error)
+{
+    reading->held = *piece;
+    if (reserve(&reading->buffers, held_bytes(reading), error) < 0)
+        return -1;
+
+    h5_lock();
+    const hid_t dataset = dataset_of(reading->source, error);
+    int result = dataset < 0 ? -1 : 0;
+
+    if (result == 0) {
+        const struct array *array = reading->array;
+        const hid_t type = array->widened ? H5Tcopy(H5T_NATIVE_DOUBLE) : H5Dget_type(dataset);
+
+        if (read_box(dataset, piece, array->rank, type, reading->buffers.bytes) < 0)
+            result = damaged(reading, error);
+        h5_close(type);
+    }
+    h5_unlock();
+    return result;
+}
+
+struct stored_chunk {
+    haddr_t address;
+    hsize_t size; /* 0 if it is not stored, or cannot be had as it is */
+    unsigned skipped;
+};
+
+/* On the route of raw chunks this also reads the chunk. */
+static int find_chunk(struct reading *reading, struct stored_chunk *chunk, struct error *error)
+{
+    const hsize_t *start = reading->held.start;
+    const size_t room = reading->buffers.capacity;
+    bool found = false;
+
+    h5_lock();
+    const hid_t dataset = dataset_of(reading->source, error);
+
+    if (dataset >= 0 && reading->array->route == ROUTE_LOCATED)
+        found = H5Dget_chunk_info_by_coord(dataset, start, &chunk->skipped, &chunk->address,
+                                           &chunk->size) >= 0 &&
+                chunk->address != HADDR_UNDEF;
+    else if (dataset >= 0)
+        found = H5Dget_chunk_storage_size(dataset, start, &chunk->size) >= 0 && chunk->size > 0 &&
+                chunk->size <= room &&
+                H5Dread_chunk(dataset, H5P_DEFAULT, start, &chunk->skipped,
+                              reading->buffers.bytes) >= 0;
+    h5_unlock();
+
+    if (!found || (reading->array->filters.count > 0 && chunk->size > room))
+        chunk->size = 0;
+    return dataset < 0 ? -1 : 0;
+}
+
+/* Without filters, only the part of the chunk's first axis that the piece covers is read. */
+static int read_plain_chunk(struct reading *reading, const struct box *piece, haddr_t address,
+                            struct error *error)
+{
+    const size_t layer_bytes = held_bytes(reading) / reading->held.count[0];
+    const size_t skipped = (piece->start[0] - reading->held.start[0]) * layer_bytes;
+
+    reading->held.start[0] = piece->start[0];
+    reading->held.count[0] = piece->count[0];
+    if (reserve(&reading->buffers, held_bytes(reading), error) < 0)
+        return -1;
+    return file_read_at(reading->source->file, (int64_t)(address + skipped), held_bytes(reading),
+                        reading->buffers.bytes, error);
+}
+
+static int fetch_chunk(struct reading *reading, const struct box *cell, const struct box *piece,
+                       struct error *error)
+{
+    const struct array *array = reading->array;
+    struct filter_buffers *buffers = &reading->buffers;
+    struct stored_chunk chunk = {0};
+
+    reading->held = *cell;
+    const size_t bytes = held_bytes(reading);
+
+    if (array->filters.count > 0 && reserve(buffers, bytes + bytes / 8 + FILTER_SLACK, error) < 0)
+        return -1;
+    if (find_chunk(reading, &chunk, error) < 0)
+        return -1;
+    /* HDF5 knows what a chunk that was never written holds. */
+    if (chunk.size == 0)
+        return fetch_through_hdf5(reading, piece, error);
+    if (array->filters.count == 0)
+        return read_plain_chunk(reading, piece, chunk.address, error);
+
+    buffers->size = chunk.size;
+    if (array->route == ROUTE_LOCATED && file_read_at(reading->source->file, (int64_t)chunk.address,
+                                                      chunk.size, buffers->bytes, error) < 0)
+        return -1;
+    if (!filter_undo(&array->filters, chunk.skipped, buffers) || buffers->size != bytes)
+        return damaged(reading, error);
+    return 0;
+}
+
+/* Converts a piece of what is held into its place, in runs that are as long as can be. */
+static void deliver(const struct reading *reading, const struct box *piece)
+{
+    const struct number_format *format = &reading->array->format;
+    const int rank = reading->array->rank;
+    struct box point = *piece;
+    int outer = rank - 1;
+    size_t run = piece->count[outer];
+
+    while (outer > 0 && piece->count[outer] == reading->held.count[outer] &&
+           piece->count[outer] == reading->wanted.count[outer])
+        run *= piece->count[--outer];
+
+    const size_t from_bytes = number_bytes(format->type);
+    const size_t to_bytes = number_bytes(reading->type);
+    do {
+        const size_t from = box_place(&reading->held, point.start, rank);
+        const size_t to = box_place(&reading->wanted, point.start, rank);
+
+        number_convert(format, reading->buffers.bytes + from * from_bytes, run, reading->type,
+                       reading->values + to * to_bytes);
+    } while (box_advance(piece, NULL, point.start, outer));
+}
+
+/* What is not chunked counts as one cell. */
+static int read_cells(struct reading *reading, struct error *error)
+{
+    const struct array *array = reading->array;
+    struct box cell = reading->wanted;
+    struct box cells = reading->wanted;
+
+    for (int axis = 0; axis < array->rank && array->chunk[axis] > 0; axis++) {
+        const hsize_t before = cell.start[axis] % (hsize_t)array->chunk[axis];
+
+        cell.start[axis] -= before;
+        cell.count[axis] = (hsize_t)array->chunk[axis];
+        cells.start[axis] -= before;
+        cells.count[axis] += before;
+    }
+
+    do {
+        const struct box piece = box_overlap(&cell, &reading->wanted, array->rank);
+        const int result = array->route == ROUTE_THROUGH_HDF5
+                               ? fetch_through_hdf5(reading, &piece, error)
+                               : fetch_chunk(reading, &cell, &piece, error);
+
+        if (result < 0)
+            return -1;
+        deliver(reading, &piece);
+    } while (box_advance(&cells, cell.count, cell.start, array->rank));
+    return 0;
+}
+
+/* Reads `count` values that lie together, from place `from` of the array to place `to`. */
+static int read_run(struct reading *reading, size_t from, size_t to, size_t count,
+                    struct error *error)
+{
+    const struct number_format *format = &reading->array->format;
+    const struct open_file *file = reading->source->file;
+    const size_t bytes = number_bytes(format->type);
+    const int64_t address = reading->array->address + (int64_t)(from * bytes);
+    char *values = reading->values + to * number_bytes(reading->type);
+
+    if (number_is_plain(format, reading->type))
+        return file_read_at(file, address, count * bytes, values, error);
+
+    for (size_t done = 0; done < count; done += BOUNCE_BYTES / bytes) {
+        const size_t part = MIN_OF(count - done, BOUNCE_BYTES / bytes);
+
+        if (reserve(&reading->buffers, part * bytes, error) < 0 ||
+            file_read_at(file, address + (int64_t)(done * bytes), part * bytes,
+                         reading->buffers.bytes, error) < 0)
+            return -1;
+        number_convert(format, reading->buffers.bytes, part, reading->type,
+                       values + done * number_bytes(reading->type));
+    }
+    return 0;
+}
+
+static int read_contiguous(struct reading *reading, size_t first, size_t rows, struct error *error)
+{
+    const struct array *array = reading->array;
+    const size_t row_values = (size_t)array_row_values(array);
+
+    if (array->row_axis == 0)
+        return read_run(reading, first * row_values, 0, rows * row_values, error);
+
+    for (size_t i = 0; i < row_values; i++) {
+        if (read_run(reading, i * (size_t)array_rows(array) + first, i * rows, rows, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int array_read(const struct array_source *source, int64_t first, int64_t rows,
+               enum number_type type, void *values, struct error *error)
+{
+    struct reading reading = {.source = source,
+                              .array = source->array,
+                              .wanted = box_of_rows(source->array, first, rows),
+                              .type = type,
+                              .values = values};
+
+    if (rows == 0)
+        return 0;
+
+    const int result = source->array->route == ROUTE_CONTIGUOUS
+                           ? read_contiguous(&reading, (size_t)first, (size_t)rows, error)
+                           : read_cells(&reading, error);
+
+    free(reading.buffers.bytes);
+    free(reading.buffers.spare);
+    return result;
+}
+
+/* Text of a fixed length is padded with zeros or spaces. */
+static json_t *text_at(const char *stored, size_t size, bool varies)
+{
+    const char *text = stored;
+
+    if (varies)
+        memcpy(&text, stored, sizeof text);
+    if (!text)
+        return json_string("");
+
+    size_t length = varies ? strlen(text) : strnlen(text, size);
+    while (!varies && length > 0 && text[length - 1] == ' ')
+        length--;
+    return json_stringn(text, length);
+}
+
+json_t *array_read_text(const struct array *array, hid_t dataset, int64_t first, int64_t rows,
+                        struct error *error)
+{
+    const struct box box = box_of_rows(array, first, rows);
+    const size_t count = box_values(&box, array->rank);
+    const hid_t type = H5Dget_type(dataset);
+    const bool varies = H5Tis_variable_str(type) > 0;
+    const size_t size = varies ? sizeof(char *) : H5Tget_size(type);
+    char *stored = memory_allocate(count, size, error);
+    json_t *texts = json_array();
+    int result = stored ? 0 : -1;
+
+    if (stored && count > 0 && read_box(dataset, &box, array->rank, type, stored) < 0)
+        result = error_input(error, "is damaged; copy the file again");
+
+    for (size_t i = 0; i < count && result == 0; i++) {
+        if (json_array_append_new(texts, text_at(stored + i * size, size, varies)) != 0)
+            result =
+                error_input(error, "has text that is not UTF-8 at %" PRId64 "; save it as that",
+                            first + (int64_t)i);
+    }
+
+    for (size_t i = 0; stored && varies && i < count; i++)
+        H5free_memory(((char **)stored)[i]);
+    free(stored);
+    h5_close(type);
+    if (result < 0)
+        json_decref(texts);
+    return result < 0 ? NULL : texts;
+}

@@ -1,0 +1,450 @@
+/* Makes a catalog from a set's files, and checks that they belong together. */
+#include "data/read/catalog.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "data/read/choose.h"
+#include "data/read/listing.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum {
+    SHARD_VERSION = 1
+};
+
+struct scan {
+    struct catalog *catalog;
+    const struct catalog *training;
+    size_t shard_capacity;
+    size_t path_capacity;
+
+    /* Of the packed shards among the files: how many there are, and should be. */
+    int64_t packed;
+    int64_t stated_shards;
+    int64_t first_missing;
+
+    /* The file at hand. */
+    const char *path;
+    hid_t file;
+    bool is_packed;
+    struct shard shard;
+};
+
+static int64_t integer_or(hid_t file, const char *name, int64_t fallback)
+{
+    struct error ignored;
+    int64_t value;
+
+    if (H5Aexists(file, name) <= 0 || h5_get_integer(file, name, &value, &ignored) < 0)
+        return fallback;
+    return value;
+}
+
+static bool attribute_is(hid_t file, const char *name, const char *expected)
+{
+    struct error ignored;
+    char *text = H5Aexists(file, name) > 0 ? h5_get_text(file, name, &ignored) : NULL;
+    const bool same = text && strcmp(text, expected) == 0;
+
+    free(text);
+    return same;
+}
+
+static int note_packing(struct scan *scan, struct error *error)
+{
+    scan->is_packed = attribute_is(scan->file, "format", "stint-shard");
+    if (!scan->is_packed)
+        return 0;
+    if (integer_or(scan->file, "version", 0) > SHARD_VERSION)
+        return error_input(error, "%s was packed by a newer stint; use that one", scan->path);
+
+    if (scan->first_missing < 0 && integer_or(scan->file, "shard", scan->packed) != scan->packed)
+        scan->first_missing = scan->packed;
+    scan->stated_shards = MAX_OF(scan->stated_shards, integer_or(scan->file, "shards", 0));
+    scan->packed++;
+    return 0;
+}
+
+static bool is_matlab(const struct scan *scan)
+{
+    const char *name = catalog_dataset(scan->catalog, PART_INPUT);
+
+    return H5Aexists_by_name(scan->file, name, "MATLAB_class", H5P_DEFAULT) > 0;
+}
+
+/* Samples run along the first axis. Only targets may also be one long row, and only MATLAB's tables
+ * may lie either way; there a sample is a row, so the last axis in the file, if that fits. */
+static bool find_row_axes(struct array *input, struct array *target, bool matlab)
+{
+    const bool may_turn_input = matlab && input->rank == 2;
+    const bool may_turn_target = target->rank == 2 && (matlab || target->extents[0] == 1);
+
+    for (int attempt = 0; attempt < 8; attempt++) {
+        const bool turn_input = (attempt >> 1 & 1) != matlab;
+        const bool turn_target = (attempt & 1) != matlab;
+
+        input->row_axis = turn_input && may_turn_input;
+        target->row_axis = turn_target && may_turn_target;
+        /* Two axes of length 1 agree by chance, so they come last. */
+        if (array_rows(input) == array_rows(target) &&
+            (array_rows(input) != 1 || !matlab || attempt >= 4))
+            return true;
+    }
+    return false;
+}
+
+static int count_samples(struct scan *scan, struct error *error)
+{
+    const struct catalog *catalog = scan->catalog;
+    struct array *input = &scan->shard.arrays[PART_INPUT];
+    struct array *target = &scan->shard.arrays[PART_TARGET];
+    int64_t inputs;
+
+    if (catalog->summary.facts.encoded) {
+        inputs = array_rows(&scan->shard.arrays[PART_OFFSETS]) - 1;
+    } else {
+        /* A later file may be square by chance, so it first tries the first one's way. */
+        input->row_axis = catalog->shard_count > 0 && input->rank == 2 &&
+                          catalog->shards[0].arrays[PART_INPUT].row_axis;
+        target->row_axis = catalog->shard_count > 0 && target->rank == 2 &&
+                           catalog->shards[0].arrays[PART_TARGET].row_axis;
+        if ((catalog->shard_count == 0 || array_rows(input) != array_rows(target)) &&
+            !find_row_axes(input, target, is_matlab(scan)))
+            input->row_axis = target->row_axis = 0;
+        inputs = array_rows(input);
+    }
+
+    scan->shard.samples = array_rows(target);
+    if (inputs == scan->shard.samples)
+        return 0;
+
+    error_describe(error, STINT_BAD_INPUT,
+                   "%s: %s has %" PRId64 " samples, but %s has %" PRId64
+                   "; check %s.input and %s.target",
+                   scan->path, catalog_dataset(catalog, PART_INPUT), inputs,
+                   catalog_dataset(catalog, PART_TARGET), scan->shard.samples, catalog->options.key,
+                   catalog->options.key);
+    choose_list_datasets(scan->file, error);
+    return -1;
+}
+
+static int describe_arrays(struct scan *scan, struct error *error)
+{
+    const struct catalog *catalog = scan->catalog;
+    const bool encoded = catalog->summary.facts.encoded;
+    struct array *arrays = scan->shard.arrays;
+
+    for (int part = 0; part < (encoded ? PART_COUNT : PART_OFFSETS); part++) {
+        const char *name = catalog_dataset(catalog, (enum part)part);
+
+        if (array_describe(&arrays[part], scan->file, scan->path, name, error) < 0)
+            return -1;
+        if (arrays[part].text && part != PART_TARGET)
+            return error_input(error, "%s: %s holds text, not numbers; check %s.input", scan->path,
+                               name, catalog->options.key);
+    }
+
+    if (encoded && (arrays[PART_INPUT].rank != 1 || arrays[PART_OFFSETS].rank != 1 ||
+                    !number_is_plain(&arrays[PART_INPUT].format, NUMBER_U8)))
+        return error_input(error, "%s: /encoded and /offsets must be lists of bytes and of places",
+                           scan->path);
+    return count_samples(scan, error);
+}
+
+static enum element element_of(const struct shard *shard)
+{
+    return number_is_plain(&shard->arrays[PART_INPUT].format, NUMBER_U8) ? ELEMENT_U8 : ELEMENT_F32;
+}
+
+/* What is not said of a validation set is as for the training set, if that is stored alike. */
+static int adopt_layout(struct scan *scan, struct error *error)
+{
+    struct catalog_summary *summary = &scan->catalog->summary;
+    const struct catalog *training = scan->training;
+    struct set_options options = scan->catalog->options;
+
+    summary->matlab = is_matlab(scan);
+    summary->row_shape = shape_of_row(&scan->shard.arrays[PART_INPUT], summary->matlab);
+
+    if (training && shape_equals(&summary->row_shape, &training->summary.row_shape)) {
+        if (options.shape_rank == 0) {
+            options.shape = training->options.shape;
+            options.shape_rank = training->options.shape_rank;
+        }
+        if (options.channels == CHANNELS_AUTO)
+            options.channels = training->options.channels;
+    }
+    if (scan->is_packed && options.channels == CHANNELS_AUTO && options.shape_rank == 0)
+        options.channels = CHANNELS_LAST;
+
+    if (layout_make(&summary->layout, &summary->row_shape, summary->matlab, &options, error) < 0) {
+        error_prepend(error, "%s: %s ", scan->path, summary->facts.input);
+        return -1;
+    }
+    summary->facts.form.height = (int)summary->layout.extents[0];
+    summary->facts.form.width = (int)summary->layout.extents[1];
+    summary->facts.form.channels = (int)summary->layout.extents[2];
+    return 0;
+}
+
+static void adopt_stated_target(struct scan *scan)
+{
+    static const char *const names[] = {[TARGET_CLASS] = "class",
+                                        [TARGET_SOFT] = "soft",
+                                        [TARGET_MULTI_LABEL] = "multi_label",
+                                        [TARGET_REAL] = "real"};
+    struct catalog_summary *summary = &scan->catalog->summary;
+
+    for (size_t kind = 0; kind < COUNT_OF(names); kind++) {
+        if (attribute_is(scan->file, "target", names[kind])) {
+            summary->has_stated_target = true;
+            summary->stated_target = (enum target_kind)kind;
+        }
+    }
+}
+
+/* The first shard sets the pattern. */
+static int adopt(struct scan *scan, struct error *error)
+{
+    struct catalog_summary *summary = &scan->catalog->summary;
+    const struct set_options *options = &scan->catalog->options;
+    const struct array *target = &scan->shard.arrays[PART_TARGET];
+    const struct shape target_shape = shape_of_row(target, false);
+    bool is_list = target_shape.rank == 0;
+
+    summary->facts.form.element = element_of(&scan->shard);
+    summary->target_values = array_row_values(target);
+    for (int axis = 0; axis < target_shape.rank; axis++)
+        is_list |= target_shape.extents[axis] == summary->target_values;
+
+    if (!is_list || summary->target_values < 1 ||
+        summary->target_values > (target->text ? 1 : SET_MOST_CLASSES))
+        return error_input(error,
+                           "%s: %s has %s values for each sample, but a target is one label or a "
+                           "list of up to %d numbers; check %s.target",
+                           scan->path, summary->facts.target, shape_text(&target_shape).text,
+                           SET_MOST_CLASSES, options->key);
+
+    if (strcmp(summary->facts.target, "/y") == 0)
+        adopt_stated_target(scan);
+    if (!summary->facts.encoded)
+        return adopt_layout(scan, error);
+    if (options->shape_rank > 0 || options->channels != CHANNELS_AUTO)
+        return error_input(error, "%s holds encoded images; remove %s.shape and %s.channels",
+                           scan->path, options->key, options->key);
+    return 0;
+}
+
+static int check_match(const struct scan *scan, struct error *error)
+{
+    const struct catalog *catalog = scan->catalog;
+    const struct catalog_summary *summary = &catalog->summary;
+    const struct array *target = &scan->shard.arrays[PART_TARGET];
+    const struct shape shape = shape_of_row(&scan->shard.arrays[PART_INPUT], is_matlab(scan));
+    const bool is_u8 = element_of(&scan->shard) == ELEMENT_U8;
+
+    if (!shape_equals(&shape, &summary->row_shape))
+        error_describe(error, STINT_BAD_INPUT, "%s has samples of %s, but they are %s",
+                       summary->facts.input, shape_text(&shape).text,
+                       shape_text(&summary->row_shape).text);
+    else if (element_of(&scan->shard) != summary->facts.form.element)
+        error_describe(error, STINT_BAD_INPUT, "%s is %suint8, but it is%s", summary->facts.input,
+                       is_u8 ? "" : "not ", is_u8 ? " not" : "");
+    else if (is_matlab(scan) != summary->matlab)
+        error_describe(error, STINT_BAD_INPUT, "%s has its axes in another order than",
+                       summary->facts.input);
+    else if (array_row_values(target) != summary->target_values ||
+             target->text != catalog->shards[0].arrays[PART_TARGET].text)
+        error_describe(error, STINT_BAD_INPUT, "%s has another shape or kind than",
+                       summary->facts.target);
+    else
+        return 0;
+
+    error_prepend(error, "%s: ", scan->path);
+    error_append(error, " in %s; the files of a set must be alike, so check %s.path",
+                 catalog_path(catalog, catalog->shards), catalog->options.key);
+    return -1;
+}
+
+static void note_pictures(const struct scan *scan)
+{
+    struct sample_form *form = &scan->catalog->summary.facts.form;
+    const int64_t height = integer_or(scan->file, "height", 0);
+    const int64_t width = integer_or(scan->file, "width", 0);
+    const bool is_sane = height > 0 && width > 0 && height <= SET_MOST_SAMPLE_VALUES / width;
+    const bool agrees =
+        scan->catalog->shard_count == 0 || (height == form->height && width == form->width);
+
+    form->height = is_sane && agrees ? (int)height : 0;
+    form->width = is_sane && agrees ? (int)width : 0;
+    form->channels = MAX_OF(form->channels, integer_or(scan->file, "channels", 3) == 1 ? 1 : 3);
+}
+
+static json_t *read_class_names(const struct scan *scan, const struct array *array,
+                                struct error *error)
+{
+    const hid_t dataset = H5Dopen2(scan->file, "/class_names", H5P_DEFAULT);
+    json_t *names = array_read_text(array, dataset, 0, array_rows(array), error);
+
+    if (!names)
+        error_prepend(error, "%s: /class_names ", scan->path);
+    h5_close(dataset);
+    return names;
+}
+
+/* Shards that were packed together have the same names, so only the first of them is asked. */
+static int note_classes(const struct scan *scan, struct error *error)
+{
+    struct catalog *catalog = scan->catalog;
+    struct array array;
+
+    if (catalog->summary.has_stated_target)
+        catalog->summary.stated_classes =
+            MAX_OF(catalog->summary.stated_classes, integer_or(scan->file, "classes", 0));
+
+    if ((catalog->class_names && scan->is_packed && integer_or(scan->file, "shard", 0) > 0) ||
+        (scan->is_packed && !catalog->summary.has_stated_target) ||
+        scan->shard.arrays[PART_TARGET].text || !h5_exists(scan->file, "/class_names") ||
+        array_describe(&array, scan->file, scan->path, "/class_names", error) < 0 || !array.text ||
+        array.rank != 1 || array_rows(&array) > SET_MOST_CLASSES)
+        return 0;
+
+    json_t *names = read_class_names(scan, &array, error);
+    if (!names)
+        return -1;
+    if (!catalog->class_names)
+        return catalog_name_classes(catalog, names, error);
+
+    json_t *earlier = json_loads(catalog->class_names, 0, NULL);
+    const bool same = json_equal(names, earlier);
+
+    json_decref(earlier);
+    json_decref(names);
+    return same ? 0
+                : error_input(error,
+                              "%s names other classes than %s; pack it again with --classes-from",
+                              scan->path, catalog_path(catalog, catalog->shards));
+}
+
+static int append_shard(struct scan *scan, struct error *error)
+{
+    struct catalog *catalog = scan->catalog;
+    struct set_facts *facts = &catalog->summary.facts;
+    const size_t path_bytes = strlen(scan->path) + 1;
+    const double input_bytes =
+        facts->encoded ? (double)array_rows(&scan->shard.arrays[PART_INPUT])
+                       : (double)scan->shard.samples * (double)form_input_bytes(&facts->form);
+
+    if ((double)facts->input_bytes + input_bytes > 0x1p60 ||
+        (double)(facts->samples + scan->shard.samples) > 0x1p40)
+        return error_input(error, "%s: the set is past the limit of 2^40 samples or 2^60 bytes",
+                           scan->path);
+    if (memory_reserve(&catalog->shards, &scan->shard_capacity, catalog->shard_count + 1,
+                       sizeof *catalog->shards, error) < 0 ||
+        memory_reserve(&catalog->paths, &scan->path_capacity, catalog->path_bytes + path_bytes, 1,
+                       error) < 0)
+        return -1;
+
+    scan->shard.first = facts->samples;
+    scan->shard.path = catalog->path_bytes;
+    catalog->shards[catalog->shard_count++] = scan->shard;
+    memcpy(catalog->paths + catalog->path_bytes, scan->path, path_bytes);
+    catalog->path_bytes += path_bytes;
+
+    facts->samples += scan->shard.samples;
+    facts->input_bytes += (int64_t)input_bytes;
+    return 0;
+}
+
+/* The training set's names are no guide in its own files, where they lead to its own samples. */
+static const struct set_facts *guide(const struct scan *scan)
+{
+    const struct catalog *training = scan->training;
+
+    if (!training || strcmp(scan->path, catalog_path(training, training->shards)) == 0)
+        return NULL;
+    return &training->summary.facts;
+}
+
+static int scan_open_file(struct scan *scan, struct error *error)
+{
+    struct catalog *catalog = scan->catalog;
+    struct set_facts *facts = &catalog->summary.facts;
+    struct stat status;
+
+    if (stat(scan->path, &status) != 0)
+        return error_input(error, "%s: %m", scan->path);
+    scan->shard =
+        (struct shard){.file_bytes = status.st_size,
+                       .file_time = (int64_t)((uint64_t)status.st_mtim.tv_sec * 1000000000 +
+                                              (uint64_t)status.st_mtim.tv_nsec)};
+    facts->file_bytes += status.st_size;
+
+    if (facts->files++ == 0 &&
+        choose_datasets(facts, scan->file, scan->path, &catalog->options, guide(scan), error) < 0)
+        return -1;
+    if (note_packing(scan, error) < 0 || describe_arrays(scan, error) < 0)
+        return -1;
+    if (scan->shard.samples == 0)
+        return 0;
+
+    if ((catalog->shard_count == 0 ? adopt(scan, error) : check_match(scan, error)) < 0 ||
+        note_classes(scan, error) < 0)
+        return -1;
+    if (facts->encoded)
+        note_pictures(scan);
+    return append_shard(scan, error);
+}
+
+static int scan_file(struct scan *scan, const char *path, struct error *error)
+{
+    h5_lock();
+    scan->path = path;
+    scan->file = h5_open(path, error);
+    const int result = scan->file < 0 ? -1 : scan_open_file(scan, error);
+
+    h5_close(scan->file);
+    h5_unlock();
+    return result;
+}
+
+/* Only a folder must be whole: a file or a glob may pick some shards on purpose. */
+static int check_whole(const struct scan *scan, struct error *error)
+{
+    const struct set_options *options = &scan->catalog->options;
+    const bool must_be_whole = scan->stated_shards > 0 && file_is_folder(options->path);
+
+    if (must_be_whole && scan->packed < scan->stated_shards)
+        return error_input(error,
+                           "%s has %" PRId64 " of its %" PRId64 " shards: shard-%05" PRId64
+                           ".h5 is missing; copy or pack it again",
+                           options->path, scan->packed, scan->stated_shards,
+                           scan->first_missing < 0 ? scan->packed : scan->first_missing);
+    if (must_be_whole && scan->packed > scan->stated_shards)
+        return error_input(error,
+                           "%s has %" PRId64 " shards, but was packed as %" PRId64
+                           "; remove the strays, or name them all with a glob",
+                           options->path, scan->packed, scan->stated_shards);
+    if (scan->catalog->shard_count == 0)
+        return error_input(error, "%s has no samples; check %s.path", options->path, options->key);
+    return 0;
+}
+
+int catalog_scan(struct catalog *catalog, const struct catalog *training, struct error *error)
+{
+    struct scan scan = {.catalog = catalog, .training = training, .first_missing = -1};
+    struct listing listing;
+    int result = listing_make(&listing, catalog->options.path, catalog->options.key, error);
+
+    for (size_t i = 0; i < listing.count && result == 0; i++)
+        result = scan_file(&scan, listing.paths[i], error);
+    listing_release(&listing);
+
+    if (result < 0 || check_whole(&scan, error) < 0)
+        return -1;
+    return catalog_reopen(catalog, error);
+}

@@ -1,0 +1,39 @@
+/* A set's files, of which only a bounded number are open at a time. Safe for any thread. */
+#ifndef STINT_DATA_READ_FILES_H
+#define STINT_DATA_READ_FILES_H
+
+#include "base/h5.h"
+
+enum {
+    FILE_MOST_DATASETS = 3
+};
+
+struct open_file {
+    const char *path;
+    int descriptor;
+
+    /* Opened on first use, and only touched under HDF5's lock. */
+    hid_t handle;
+    hid_t datasets[FILE_MOST_DATASETS];
+};
+
+struct files;
+
+/* `uses_hdf5` says that most reads will need file_dataset(), which makes an open file dear. */
+struct files *files_create(size_t count, bool uses_hdf5, struct error *error);
+void files_destroy(struct files *files);
+
+/* Opens file `index` unless it is open, and keeps it so until it is given back. It must still have
+ * `bytes` bytes. `path` outlives the files. A thread holds one file at a time. */
+struct open_file *files_take(struct files *files, size_t index, const char *path, int64_t bytes,
+                             struct error *error);
+void files_give_back(struct files *files, struct open_file *file);
+
+/* Reads exactly `size` bytes, without HDF5. */
+int file_read_at(const struct open_file *file, int64_t address, size_t size, void *bytes,
+                 struct error *error);
+
+/* The file's dataset `name`, kept open in place `which`. Hold HDF5's lock. */
+hid_t file_dataset(struct open_file *file, int which, const char *name, struct error *error);
+
+#endif

@@ -1,0 +1,210 @@
+#include "data/read/layout.h"
+
+#include "base/memory.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MOST_USUAL_CHANNELS = 4
+};
+
+struct shape shape_of_row(const struct array *array, bool reversed)
+{
+    struct shape shape = {0};
+
+    for (int i = 0; i < array->rank; i++) {
+        const int axis = reversed ? array->rank - 1 - i : i;
+
+        if (axis != array->row_axis)
+            shape.extents[shape.rank++] = array->extents[axis];
+    }
+    return shape;
+}
+
+int64_t shape_values(const struct shape *shape)
+{
+    int64_t values = 1;
+
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (__builtin_mul_overflow(values, shape->extents[axis], &values))
+            return INT64_MAX;
+    }
+    return values;
+}
+
+bool shape_equals(const struct shape *first, const struct shape *second)
+{
+    return first->rank == second->rank &&
+           memcmp(first->extents, second->extents, first->rank * sizeof *first->extents) == 0;
+}
+
+struct shape_text shape_text(const struct shape *shape)
+{
+    struct shape_text text = {"1"};
+    size_t used = 0;
+
+    for (int axis = 0; axis < shape->rank; axis++)
+        used += (size_t)snprintf(text.text + used, sizeof text.text - used, "%s%" PRId64,
+                                 axis > 0 ? " x " : "", shape->extents[axis]);
+    return text;
+}
+
+struct layout layout_flat(int64_t values)
+{
+    return (struct layout){.extents = {1, 1, values}, .strides = {0, 0, 1}};
+}
+
+static int apply_shape(struct shape *shape, const struct set_options *options, struct error *error)
+{
+    struct shape given = {.rank = (int)options->shape_rank};
+
+    if (options->shape_rank > 3)
+        return error_input(error,
+                           "cannot take the %zu axes of %s.shape; give at most 3, for one "
+                           "sample",
+                           options->shape_rank, options->key);
+
+    for (int axis = 0; axis < given.rank; axis++)
+        given.extents[axis] = (int64_t)options->shape[axis];
+    if (shape_values(&given) != shape_values(shape))
+        return error_input(error,
+                           "has %" PRId64 " values in a sample, but %s.shape is %s, which makes "
+                           "%" PRId64,
+                           shape_values(shape), options->key, shape_text(&given).text,
+                           shape_values(&given));
+    *shape = given;
+    return 0;
+}
+
+static void drop_spare_axes(struct shape *shape)
+{
+    for (int axis = 0; axis < shape->rank && shape->rank > 3;) {
+        if (shape->extents[axis] == 1)
+            memmove(&shape->extents[axis], &shape->extents[axis + 1],
+                    (size_t)(--shape->rank - axis) * sizeof *shape->extents);
+        else
+            axis++;
+    }
+}
+
+/* Channels are few, or else they are what is left beside a square. */
+static enum channels find_channels(const int64_t *extents)
+{
+    if (extents[0] == extents[1] && extents[0] == 1)
+        return CHANNELS_LAST;
+    if (extents[2] <= MOST_USUAL_CHANNELS && extents[0] > MOST_USUAL_CHANNELS)
+        return CHANNELS_LAST;
+    if (extents[0] <= MOST_USUAL_CHANNELS && extents[2] > MOST_USUAL_CHANNELS)
+        return CHANNELS_FIRST;
+    if (extents[0] == extents[1] || extents[2] == 1)
+        return CHANNELS_LAST;
+    return extents[1] == extents[2] || extents[0] == 1 ? CHANNELS_FIRST : CHANNELS_AUTO;
+}
+
+int layout_make(struct layout *layout, const struct shape *stored, bool reversed,
+                const struct set_options *options, struct error *error)
+{
+    struct shape shape = *stored;
+    int64_t strides[3] = {0};
+    int64_t stride = 1;
+
+    if (shape_values(stored) < 1 || shape_values(stored) > SET_MOST_SAMPLE_VALUES)
+        return error_input(error, "has samples of %s values, and the limit is from 1 to %d",
+                           shape_text(stored).text, SET_MOST_SAMPLE_VALUES);
+    if (options->shape_rank > 0 && apply_shape(&shape, options, error) < 0)
+        return -1;
+
+    drop_spare_axes(&shape);
+    if (shape.rank > 3)
+        return error_input(error,
+                           "has samples of %s, but stint takes rows and images; set %s.shape to "
+                           "at most 3 axes",
+                           shape_text(stored).text, options->key);
+    if (shape.rank < 2) {
+        *layout = layout_flat(shape_values(&shape));
+        return 0;
+    }
+
+    enum channels channels = shape.rank == 2 ? CHANNELS_LAST : options->channels;
+    if (shape.rank == 2)
+        shape.extents[2] = 1;
+    if (channels == CHANNELS_AUTO)
+        channels = find_channels(shape.extents);
+    if (channels == CHANNELS_AUTO)
+        return error_input(error,
+                           "has samples of %s, whose channels may come first or last; set "
+                           "%s.channels to say which",
+                           shape_text(&shape).text, options->key);
+
+    for (int i = 0; i < 3; i++) {
+        const int axis = reversed ? i : 2 - i;
+
+        strides[axis] = stride;
+        stride *= shape.extents[axis];
+    }
+    for (int i = 0; i < 3; i++) {
+        const int axis = channels == CHANNELS_FIRST ? (i + 1) % 3 : i;
+
+        layout->extents[i] = shape.extents[axis];
+        layout->strides[i] = strides[axis];
+    }
+    return 0;
+}
+
+static bool is_in_order(const struct layout *layout)
+{
+    int64_t stride = 1;
+
+    for (int i = 2; i >= 0; i--) {
+        if (layout->extents[i] > 1 && layout->strides[i] != stride)
+            return false;
+        stride *= layout->extents[i];
+    }
+    return true;
+}
+
+/* Inlined for each size, so that a value is one move. `step` is the bytes in a stride of 1. */
+static inline __attribute__((always_inline)) void
+gather_row(const struct layout layout, const char *stored, int64_t step, size_t bytes, char *out)
+{
+    for (int64_t y = 0; y < layout.extents[0]; y++) {
+        for (int64_t x = 0; x < layout.extents[1]; x++) {
+            const char *pixel = stored + (y * layout.strides[0] + x * layout.strides[1]) * step;
+
+            for (int64_t channel = 0; channel < layout.extents[2]; channel++, out += bytes)
+                memcpy(out, pixel + channel * layout.strides[2] * step, bytes);
+        }
+    }
+}
+
+int layout_read(const struct layout *layout, const struct array_source *source, int64_t first,
+                int64_t rows, enum number_type type, void *values, struct error *error)
+{
+    const int64_t row_values = array_row_values(source->array);
+    const int64_t bytes = (int64_t)number_bytes(type);
+    const bool across = source->array->row_axis != 0 && row_values > 1;
+
+    if (!across && is_in_order(layout))
+        return array_read(source, first, rows, type, values, error);
+
+    char *stored = memory_allocate((size_t)(rows * row_values), (size_t)bytes, error);
+    const int result = stored ? array_read(source, first, rows, type, stored, error) : -1;
+
+    for (int64_t row = 0; row < rows && result == 0; row++) {
+        const char *from = stored + row * (across ? 1 : row_values) * bytes;
+        const int64_t step = (across ? rows : 1) * bytes;
+        char *to = (char *)values + row * row_values * bytes;
+
+        if (bytes == 1)
+            gather_row(*layout, from, step, 1, to);
+        else if (bytes == 4)
+            gather_row(*layout, from, step, 4, to);
+        else
+            gather_row(*layout, from, step, 8, to);
+    }
+    free(stored);
+    return result;
+}

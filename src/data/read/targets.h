@@ -1,0 +1,28 @@
+/* A set's targets: what they are, and reading them in the form that the model gets. */
+#ifndef STINT_DATA_READ_TARGETS_H
+#define STINT_DATA_READ_TARGETS_H
+
+#include "data/read/catalog.h"
+
+/* What counts as a sum of 1, which probabilities in half precision or rounded text only near. */
+#define TARGETS_SUM_TOLERANCE 0.02
+
+/* Sets the form's `target` and `outputs`, `first_label`, and the names of classes that are stored
+ * as text: as `training` has them or, if that is NULL, from the shards and the user's hint. */
+int targets_settle(struct catalog *catalog, const struct catalog *training, struct error *error);
+
+/* Steps through all targets, in runs that suit their storage. Begin with zeroed rows. */
+bool targets_next(const struct catalog *catalog, struct rows *rows);
+
+/* As they are stored, if they are numbers: `target_values` for each row. The caller frees them. */
+double *targets_read_numbers(const struct catalog *catalog, const struct rows *rows,
+                             struct error *error);
+
+/* As they are stored, if they are text: a JSON array that the caller releases. */
+json_t *targets_read_text(const struct catalog *catalog, const struct rows *rows,
+                          struct error *error);
+
+/* Once they are settled: checked, and in the set's form. The caller frees them. */
+void *targets_read(const struct catalog *catalog, const struct rows *rows, struct error *error);
+
+#endif

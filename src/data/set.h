@@ -1,0 +1,110 @@
+/* A set: the samples of one HDF5 file, a folder of them or a glob, read where they lie.
+ *
+ * To look at one without a config:
+ *     set_open(&(struct set_options){.path = path, .lenient = true}, &alone, error)
+ * Once open, any number of threads may read from a set. */
+#ifndef STINT_DATA_SET_H
+#define STINT_DATA_SET_H
+
+#include "backend/op.h"
+#include "cluster/cluster.h"
+#include "model/form.h"
+
+enum {
+    SET_MOST_NAME = 512,             /* bytes in the name of a dataset */
+    SET_MOST_CLASSES = 1000000,      /* and values in one target */
+    SET_MOST_SAMPLE_VALUES = 1 << 28 /* in one input, or bytes in an encoded one */
+};
+
+enum channels {
+    CHANNELS_AUTO,
+    CHANNELS_FIRST,
+    CHANNELS_LAST
+};
+
+struct set;
+
+/* All but `path` may be zero. What the pointers point to outlives the set. */
+struct set_options {
+    const char *path;
+    const char *key; /* under which messages tell the user to look; "data.train" if NULL */
+    const char *input;
+    const char *target;
+    const double *shape;
+    size_t shape_rank;
+    enum channels channels;
+    bool has_loss; /* the user's hint about what the targets are */
+    enum op_loss loss;
+    bool lenient;               /* whole numbers that may or may not be classes are real values */
+    const struct set *training; /* says what the targets are, and settles what is left open */
+};
+
+struct set_facts {
+    int64_t samples;
+    int64_t files;       /* those without samples too */
+    int64_t file_bytes;  /* their sizes together */
+    int64_t input_bytes; /* of all inputs in `form`, or as encoded */
+    bool encoded;        /* then height and width are 0 unless all pictures share them */
+    struct sample_form form;
+    char input[SET_MOST_NAME]; /* the datasets that are read */
+    char target[SET_MOST_NAME];
+};
+
+/* Collective, with one outcome. Rank 0 reads the metadata for all, and checks every target. */
+struct set *set_open(const struct set_options *options, const struct cluster *cluster,
+                     struct error *error);
+void set_close(struct set *set);
+
+const struct set_facts *set_facts(const struct set *set);
+
+/* A JSON array, or NULL if the data names no classes. */
+const char *set_class_names(const struct set *set);
+
+/* Adds up, in form.outputs zeroed counts, how often each class or label occurs. A soft target
+ * counts for each class that has at least half of it. Not for real values. */
+int set_count_classes(struct set *set, int64_t *counts, struct error *error);
+
+/* Receives an input, in the set's form or encoded, which is valid only during the call. */
+typedef int set_visitor(void *context, const void *input, size_t bytes, struct error *error);
+
+int set_read_input(struct set *set, int64_t sample, set_visitor *visit, void *context,
+                   struct error *error);
+
+/* Writes form_target_bytes(). */
+int set_read_target(struct set *set, int64_t sample, void *target, struct error *error);
+
+/* Puts the sample's file, place and name before the message. */
+void set_blame(struct set *set, int64_t sample, struct error *error);
+
+/* A hash of all targets, whatever their type and files. */
+uint64_t set_target_hash(const struct set *set);
+
+/* How samples will be asked for. */
+struct set_access {
+    int64_t run_samples; /* neighbours that are read at about one time; 0 for all, in order */
+    int64_t live_runs;   /* how many runs are under way at once */
+};
+
+enum set_pace {
+    SET_KEEPS_PACE,
+    SET_READS_SINGLY, /* the runs do not fit the cache, so each sample is a read of its own */
+    SET_REPEATS_WORK  /* chunks are unpacked many times over */
+};
+
+/* Sizes the cache, while nothing is being read. A set starts with none, for reading in order. */
+int set_plan(struct set *set, size_t cache_bytes, struct set_access access, enum set_pace *pace,
+             struct error *error);
+
+/* What a cache of the whole set takes. */
+size_t set_whole_bytes(const struct set *set);
+
+/* About how much one thread takes beside the cache while it reads. */
+size_t set_reading_bytes(const struct set *set);
+
+/* While nothing is being read: copies the files into `folder`, unless they are there, and reads the
+ * copies from then on. Processes that share the folder share the work. A signal cuts it short.
+ * After a failure the set still works, from where it lies. */
+int set_stage(struct set *set, const char *folder, const struct cluster *cluster,
+              struct error *error);
+
+#endif
