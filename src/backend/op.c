@@ -1,5 +1,7 @@
 #include "backend/op.h"
 
+#include "base/memory.h"
+
 const char *op_name(enum op_kind kind)
 {
     static const char *const names[OP_KINDS] = {
@@ -12,10 +14,22 @@ const char *op_name(enum op_kind kind)
         [OP_LINEAR_WEIGHTS] = "linear weight gradient",
         [OP_ACTIVATE] = "activation",
         [OP_ACTIVATE_BACK] = "activation gradient",
+        [OP_GATE] = "gated activation",
+        [OP_GATE_BACK] = "gated activation gradient",
         [OP_NORM] = "batch norm",
         [OP_NORM_BACK] = "batch norm gradient",
+        [OP_LAYER_NORM] = "layer norm",
+        [OP_LAYER_NORM_BACK] = "layer norm gradient",
         [OP_MAX_POOL] = "max pool",
         [OP_MAX_POOL_BACK] = "max pool gradient",
+        [OP_AVERAGE_POOL] = "average pool",
+        [OP_AVERAGE_POOL_BACK] = "average pool gradient",
+        [OP_DROPOUT] = "dropout",
+        [OP_COPY] = "copy",
+        [OP_EMBED] = "position embedding",
+        [OP_EMBED_BACK] = "position embedding gradient",
+        [OP_ATTENTION] = "attention",
+        [OP_ATTENTION_BACK] = "attention gradient",
         [OP_LOSS] = "loss",
         [OP_OVERFLOW] = "overflow check",
         [OP_SGD] = "sgd",
@@ -24,6 +38,26 @@ const char *op_name(enum op_kind kind)
     };
 
     return names[kind];
+}
+
+uint32_t op_drop_threshold(const struct op *op)
+{
+    return (uint32_t)(op->probability * 0x1p32);
+}
+
+size_t op_attention_row(const struct op *op)
+{
+    return ROUND_UP(extent_area(op->in), 8);
+}
+
+static size_t attention_count(const struct op *op)
+{
+    return extent_pixels(op->in) * (size_t)op->heads * op_attention_row(op);
+}
+
+size_t op_attention_scores_bytes(const struct op *op)
+{
+    return ROUND_UP(attention_count(op) * sizeof(float), OP_ALIGNMENT);
 }
 
 /* The length of the fp32 vectors that an operation has beside its activations. */
@@ -47,6 +81,21 @@ static size_t vector_length(const struct op *op)
     }
 }
 
+static size_t weight_count(const struct op *op)
+{
+    if (op->kind == OP_EMBED || op->kind == OP_EMBED_BACK)
+        return extent_area(op->out) * (size_t)op->out.channels;
+    return vector_length(op);
+}
+
+/* How many means a norm takes. */
+static size_t mean_count(const struct op *op)
+{
+    if (op->kind == OP_LAYER_NORM || op->kind == OP_LAYER_NORM_BACK)
+        return extent_pixels(op->in);
+    return vector_length(op);
+}
+
 struct operand_form op_operand_form(const struct op *op, enum op_role role,
                                     enum precision precision)
 {
@@ -64,8 +113,17 @@ struct operand_form op_operand_form(const struct op *op, enum op_role role,
     case ROLE_Y:
     case ROLE_DY:
         return (struct operand_form){activation, extent_count(op->out)};
+    case ROLE_WEIGHT:
+    case ROLE_DWEIGHT:
+        return (struct operand_form){ELEMENT_F32, weight_count(op)};
     case ROLE_SAVED:
-        return (struct operand_form){ELEMENT_F32, 2 * vector_length(op)};
+        return (struct operand_form){ELEMENT_F32, 2 * mean_count(op)};
+    case ROLE_ATTENTION:
+        return (struct operand_form){activation, attention_count(op)};
+    case ROLE_WORK:
+        return (struct operand_form){ELEMENT_U8,
+                                     op_attention_scores_bytes(op) +
+                                         attention_count(op) * element_bytes(activation)};
     case ROLE_CHOICE:
         return (struct operand_form){ELEMENT_U8, extent_count(op->out)};
     case ROLE_TARGET:

@@ -30,18 +30,64 @@ enum op_kind {
     /* DX = DY, where Y > 0 if `relu`; [DBIAS] = its sum by channel. DX may be DY. */
     OP_ACTIVATE_BACK,
 
+    /* Y = `gate` of X + [BIAS]. */
+    OP_GATE,
+    OP_GATE_BACK, /* X, [BIAS], DY -> DX, [DBIAS]. DX may be DY. */
+
     /* Batch norm of X with WEIGHT and BIAS, + [SKIP], then ReLU if `relu`, then, if `pool`, a 2x2
      * max pool of stride 2 (never with SKIP) that drops an odd last row or column. In training it
      * writes BATCH_MEAN, BATCH_VARIANCE (unbiased), SAVED (the means, then the inverse deviations)
-     * and, if `pool`, CHOICE. Otherwise it uses MEAN and VARIANCE, and writes only Y and CHOICE. */
+     * and, if `pool`, CHOICE. Otherwise it uses MEAN and VARIANCE, and writes only Y and CHOICE.
+     * If `frozen`, it uses MEAN and VARIANCE in training too, and then writes SAVED from them, but
+     * no batch statistics. */
     OP_NORM,
-    /* X, WEIGHT, SAVED, DY, Y if `relu`, CHOICE if `pool` -> DX, DWEIGHT, DBIAS, [DSKIP] */
+    /* X, WEIGHT, SAVED, DY, Y if `relu`, CHOICE if `pool` -> DX, [DWEIGHT], [DBIAS], [DSKIP]. If
+     * `frozen`, SAVED is a constant, and no gradient reaches X through it. */
     OP_NORM_BACK,
+
+    /* Layer norm of each pixel over its channels, with WEIGHT and BIAS. It always writes SAVED: the
+     * pixels' means, then their inverse deviations. */
+    OP_LAYER_NORM,
+    OP_LAYER_NORM_BACK, /* X, WEIGHT, SAVED, DY -> DX, [DWEIGHT], [DBIAS] */
 
     /* X -> Y, CHOICE: a byte for each of Y, the row-major place in the window of its first maximum.
      * Padding never wins, and a window has at most 256 places. */
     OP_MAX_POOL,
     OP_MAX_POOL_BACK, /* DY, CHOICE -> DX */
+
+    /* X -> Y, the mean over a window of any size, without dilation. Padding counts, as zeros. */
+    OP_AVERAGE_POOL,
+    OP_AVERAGE_POOL_BACK, /* DY -> DX */
+
+    /* In training, Y = X times 1 / (1 - `probability`), or 0 where the element is dropped;
+     * otherwise Y = X. Y may be X. The same operation from DY to DX is its gradient.
+     *
+     * Element e of sample s is dropped if word e % 4 of a Philox4x32-10 block is below
+     * op_drop_threshold(). The block's key is `seed`, and its counter is e / 4, the bindings'
+     * first_sample + s, and the step in CONTROLS. Numbers of 64 bits go low word first. CONTROLS is
+     * read only in training. */
+    OP_DROPOUT,
+
+    /* The smaller of X and Y is a block of the larger, which in each sample begins at `first_pixel`
+     * (in row-major order) and `first_channel`. Copies the block from X to Y. The rest of a larger
+     * Y becomes 0 if `clear`, and else stays, so that several copies can fill one Y. The gradient
+     * is the copy the other way. */
+    OP_COPY,
+
+    /* Y = X + WEIGHT, which is as large as one sample of Y. If a sample of Y has one pixel more
+     * than one of X, BIAS is the class token, which is put before X's pixels first. */
+    OP_EMBED,
+    OP_EMBED_BACK, /* DY -> [DX], [DWEIGHT], [DBIAS] */
+
+    /* Each pixel is a token. X's channels are its queries, then keys, then values, and each of
+     * these is `heads` runs of D channels, as Y is. For each sample and head, ATTENTION = the
+     * softmax along the rows of Q K' / sqrt(D), and Y = ATTENTION V. ATTENTION is samples by heads
+     * by tokens by op_attention_row(), with zeros after the last token, and is always written.
+     *
+     * WORK is the operation's to use, and keeps nothing. It has room for ATTENTION once in fp32
+     * and, from op_attention_scores_bytes() on, once as it is. */
+    OP_ATTENTION,
+    OP_ATTENTION_BACK, /* X, ATTENTION, DY, WORK -> DX */
 
     /* X (a row of outputs for each sample) and TARGET (of type `source`: a class, or a row of
      * floats). In training: LOSS = `scale` times the sum of the samples' losses, and DX = its
@@ -63,6 +109,11 @@ enum op_kind {
     OP_RESCALE,
 
     OP_KINDS
+};
+
+enum op_gate {
+    GATE_GELU, /* x times the normal distribution function of x */
+    GATE_SILU  /* x times the sigmoid of x */
 };
 
 /* A sample's loss; the last two are means over its outputs, as in PyTorch. */
@@ -91,6 +142,8 @@ enum op_role {
     ROLE_BATCH_VARIANCE,
     ROLE_SAVED,
     ROLE_CHOICE,
+    ROLE_ATTENTION,
+    ROLE_WORK,
     ROLE_TARGET,
     ROLE_LOSS,
     ROLE_OUTPUT,
@@ -165,6 +218,14 @@ struct op {
     int groups;
     bool relu;
     bool pool;
+    bool frozen;
+    bool clear;
+    enum op_gate gate;
+    int heads;
+    int first_pixel;
+    int first_channel;
+    float probability; /* in [0, 1) */
+    uint64_t seed;     /* drawn from the run's seed, for this layer alone */
     bool nesterov;
     enum element source;
     enum op_loss loss;
@@ -179,6 +240,7 @@ struct op {
 struct bindings {
     void *spaces[SPACE_COUNT];
     bool training;
+    int first_sample; /* the place in the global batch of the slot's first sample */
 };
 
 struct operand_form {
@@ -192,6 +254,12 @@ const char *op_name(enum op_kind kind);
 struct operand_form op_operand_form(const struct op *op, enum op_role role,
                                     enum precision precision);
 size_t op_operand_bytes(const struct op *op, enum op_role role, enum precision precision);
+
+uint32_t op_drop_threshold(const struct op *op);
+
+/* The number of tokens, rounded up so that each row of ATTENTION is aligned to 16 bytes. */
+size_t op_attention_row(const struct op *op);
+size_t op_attention_scores_bytes(const struct op *op); /* a multiple of OP_ALIGNMENT */
 
 static inline bool op_has(const struct op *op, enum op_role role)
 {
@@ -208,9 +276,15 @@ static inline void *op_address(const struct op *op, enum op_role role,
     return space ? space + operand.offset : NULL;
 }
 
+/* The pixels of one sample. */
+static inline size_t extent_area(struct extent extent)
+{
+    return (size_t)extent.height * (size_t)extent.width;
+}
+
 static inline size_t extent_pixels(struct extent extent)
 {
-    return (size_t)extent.samples * (size_t)extent.height * (size_t)extent.width;
+    return (size_t)extent.samples * extent_area(extent);
 }
 
 static inline size_t extent_count(struct extent extent)
