@@ -31,8 +31,8 @@ struct rows {
 /* Plain data. */
 struct catalog_summary {
     struct set_facts facts;
-    struct shape row_shape; /* of the inputs, as stored */
-    struct layout layout;
+    struct row_shape row_shape; /* of the inputs, as stored */
+    struct row_layout layout;
     bool matlab;
     int64_t target_values; /* stored for each sample */
     bool has_stated_target;

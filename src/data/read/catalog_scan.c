@@ -168,9 +168,9 @@ static int adopt_layout(struct scan *scan, struct error *error)
     struct set_options options = scan->catalog->options;
 
     summary->matlab = is_matlab(scan);
-    summary->row_shape = shape_of_row(&scan->shard.arrays[PART_INPUT], summary->matlab);
+    summary->row_shape = row_shape_of(&scan->shard.arrays[PART_INPUT], summary->matlab);
 
-    if (training && shape_equals(&summary->row_shape, &training->summary.row_shape)) {
+    if (training && row_shape_equals(&summary->row_shape, &training->summary.row_shape)) {
         if (options.shape_rank == 0) {
             options.shape = training->options.shape;
             options.shape_rank = training->options.shape_rank;
@@ -181,7 +181,8 @@ static int adopt_layout(struct scan *scan, struct error *error)
     if (scan->is_packed && options.channels == CHANNELS_AUTO && options.shape_rank == 0)
         options.channels = CHANNELS_LAST;
 
-    if (layout_make(&summary->layout, &summary->row_shape, summary->matlab, &options, error) < 0) {
+    if (row_layout_make(&summary->layout, &summary->row_shape, summary->matlab, &options, error) <
+        0) {
         error_prepend(error, "%s: %s ", scan->path, summary->facts.input);
         return -1;
     }
@@ -213,7 +214,7 @@ static int adopt(struct scan *scan, struct error *error)
     struct catalog_summary *summary = &scan->catalog->summary;
     const struct set_options *options = &scan->catalog->options;
     const struct array *target = &scan->shard.arrays[PART_TARGET];
-    const struct shape target_shape = shape_of_row(target, false);
+    const struct row_shape target_shape = row_shape_of(target, false);
     bool is_list = target_shape.rank == 0;
 
     summary->facts.form.element = element_of(&scan->shard);
@@ -226,7 +227,7 @@ static int adopt(struct scan *scan, struct error *error)
         return error_input(error,
                            "%s: %s has %s values for each sample, but a target is one label or a "
                            "list of up to %d numbers; check %s.target",
-                           scan->path, summary->facts.target, shape_text(&target_shape).text,
+                           scan->path, summary->facts.target, row_shape_text(&target_shape).text,
                            SET_MOST_CLASSES, options->key);
 
     if (strcmp(summary->facts.target, "/y") == 0)
@@ -244,13 +245,13 @@ static int check_match(const struct scan *scan, struct error *error)
     const struct catalog *catalog = scan->catalog;
     const struct catalog_summary *summary = &catalog->summary;
     const struct array *target = &scan->shard.arrays[PART_TARGET];
-    const struct shape shape = shape_of_row(&scan->shard.arrays[PART_INPUT], is_matlab(scan));
+    const struct row_shape shape = row_shape_of(&scan->shard.arrays[PART_INPUT], is_matlab(scan));
     const bool is_u8 = element_of(&scan->shard) == ELEMENT_U8;
 
-    if (!shape_equals(&shape, &summary->row_shape))
+    if (!row_shape_equals(&shape, &summary->row_shape))
         error_describe(error, STINT_BAD_INPUT, "%s has samples of %s, but they are %s",
-                       summary->facts.input, shape_text(&shape).text,
-                       shape_text(&summary->row_shape).text);
+                       summary->facts.input, row_shape_text(&shape).text,
+                       row_shape_text(&summary->row_shape).text);
     else if (element_of(&scan->shard) != summary->facts.form.element)
         error_describe(error, STINT_BAD_INPUT, "%s is %suint8, but it is%s", summary->facts.input,
                        is_u8 ? "" : "not ", is_u8 ? " not" : "");

@@ -48,8 +48,8 @@ static int read_raw(const struct catalog *catalog, const struct rows *rows, stru
     const enum number_type type = form->element == ELEMENT_U8 ? NUMBER_U8 : NUMBER_F32;
 
     if (allocate(page, (size_t)rows->count * form_input_bytes(form), error) < 0 ||
-        layout_read(&catalog->summary.layout, &source, rows->first, rows->count, type, page->bytes,
-                    error) < 0)
+        row_layout_read(&catalog->summary.layout, &source, rows->first, rows->count, type,
+                        page->bytes, error) < 0)
         return -1;
     return type == NUMBER_U8 ? 0 : check_finite(catalog, rows, (float *)page->bytes, error);
 }

@@ -11,9 +11,9 @@ enum {
     MOST_USUAL_CHANNELS = 4
 };
 
-struct shape shape_of_row(const struct array *array, bool reversed)
+struct row_shape row_shape_of(const struct array *array, bool reversed)
 {
-    struct shape shape = {0};
+    struct row_shape shape = {0};
 
     for (int i = 0; i < array->rank; i++) {
         const int axis = reversed ? array->rank - 1 - i : i;
@@ -24,7 +24,7 @@ struct shape shape_of_row(const struct array *array, bool reversed)
     return shape;
 }
 
-int64_t shape_values(const struct shape *shape)
+int64_t row_shape_values(const struct row_shape *shape)
 {
     int64_t values = 1;
 
@@ -35,15 +35,15 @@ int64_t shape_values(const struct shape *shape)
     return values;
 }
 
-bool shape_equals(const struct shape *first, const struct shape *second)
+bool row_shape_equals(const struct row_shape *first, const struct row_shape *second)
 {
     return first->rank == second->rank &&
            memcmp(first->extents, second->extents, first->rank * sizeof *first->extents) == 0;
 }
 
-struct shape_text shape_text(const struct shape *shape)
+struct row_shape_text row_shape_text(const struct row_shape *shape)
 {
-    struct shape_text text = {"1"};
+    struct row_shape_text text = {"1"};
     size_t used = 0;
 
     for (int axis = 0; axis < shape->rank; axis++)
@@ -52,14 +52,15 @@ struct shape_text shape_text(const struct shape *shape)
     return text;
 }
 
-struct layout layout_flat(int64_t values)
+struct row_layout row_layout_flat(int64_t values)
 {
-    return (struct layout){.extents = {1, 1, values}, .strides = {0, 0, 1}};
+    return (struct row_layout){.extents = {1, 1, values}, .strides = {0, 0, 1}};
 }
 
-static int apply_shape(struct shape *shape, const struct set_options *options, struct error *error)
+static int apply_shape(struct row_shape *shape, const struct set_options *options,
+                       struct error *error)
 {
-    struct shape given = {.rank = (int)options->shape_rank};
+    struct row_shape given = {.rank = (int)options->shape_rank};
 
     if (options->shape_rank > 3)
         return error_input(error,
@@ -69,17 +70,17 @@ static int apply_shape(struct shape *shape, const struct set_options *options, s
 
     for (int axis = 0; axis < given.rank; axis++)
         given.extents[axis] = (int64_t)options->shape[axis];
-    if (shape_values(&given) != shape_values(shape))
+    if (row_shape_values(&given) != row_shape_values(shape))
         return error_input(error,
                            "has %" PRId64 " values in a sample, but %s.shape is %s, which makes "
                            "%" PRId64,
-                           shape_values(shape), options->key, shape_text(&given).text,
-                           shape_values(&given));
+                           row_shape_values(shape), options->key, row_shape_text(&given).text,
+                           row_shape_values(&given));
     *shape = given;
     return 0;
 }
 
-static void drop_spare_axes(struct shape *shape)
+static void drop_spare_axes(struct row_shape *shape)
 {
     for (int axis = 0; axis < shape->rank && shape->rank > 3;) {
         if (shape->extents[axis] == 1)
@@ -104,16 +105,16 @@ static enum channels find_channels(const int64_t *extents)
     return extents[1] == extents[2] || extents[0] == 1 ? CHANNELS_FIRST : CHANNELS_AUTO;
 }
 
-int layout_make(struct layout *layout, const struct shape *stored, bool reversed,
-                const struct set_options *options, struct error *error)
+int row_layout_make(struct row_layout *layout, const struct row_shape *stored, bool reversed,
+                    const struct set_options *options, struct error *error)
 {
-    struct shape shape = *stored;
+    struct row_shape shape = *stored;
     int64_t strides[3] = {0};
     int64_t stride = 1;
 
-    if (shape_values(stored) < 1 || shape_values(stored) > SET_MOST_SAMPLE_VALUES)
+    if (row_shape_values(stored) < 1 || row_shape_values(stored) > SET_MOST_SAMPLE_VALUES)
         return error_input(error, "has samples of %s values, and the limit is from 1 to %d",
-                           shape_text(stored).text, SET_MOST_SAMPLE_VALUES);
+                           row_shape_text(stored).text, SET_MOST_SAMPLE_VALUES);
     if (options->shape_rank > 0 && apply_shape(&shape, options, error) < 0)
         return -1;
 
@@ -122,9 +123,9 @@ int layout_make(struct layout *layout, const struct shape *stored, bool reversed
         return error_input(error,
                            "has samples of %s, but stint takes rows and images; set %s.shape to "
                            "at most 3 axes",
-                           shape_text(stored).text, options->key);
+                           row_shape_text(stored).text, options->key);
     if (shape.rank < 2) {
-        *layout = layout_flat(shape_values(&shape));
+        *layout = row_layout_flat(row_shape_values(&shape));
         return 0;
     }
 
@@ -137,7 +138,7 @@ int layout_make(struct layout *layout, const struct shape *stored, bool reversed
         return error_input(error,
                            "has samples of %s, whose channels may come first or last; set "
                            "%s.channels to say which",
-                           shape_text(&shape).text, options->key);
+                           row_shape_text(&shape).text, options->key);
 
     for (int i = 0; i < 3; i++) {
         const int axis = reversed ? i : 2 - i;
@@ -154,7 +155,7 @@ int layout_make(struct layout *layout, const struct shape *stored, bool reversed
     return 0;
 }
 
-static bool is_in_order(const struct layout *layout)
+static bool is_in_order(const struct row_layout *layout)
 {
     int64_t stride = 1;
 
@@ -167,8 +168,9 @@ static bool is_in_order(const struct layout *layout)
 }
 
 /* Inlined for each size, so that a value is one move. `step` is the bytes in a stride of 1. */
-static inline __attribute__((always_inline)) void
-gather_row(const struct layout layout, const char *stored, int64_t step, size_t bytes, char *out)
+static inline __attribute__((always_inline)) void gather_row(const struct row_layout layout,
+                                                             const char *stored, int64_t step,
+                                                             size_t bytes, char *out)
 {
     for (int64_t y = 0; y < layout.extents[0]; y++) {
         for (int64_t x = 0; x < layout.extents[1]; x++) {
@@ -180,8 +182,9 @@ gather_row(const struct layout layout, const char *stored, int64_t step, size_t 
     }
 }
 
-int layout_read(const struct layout *layout, const struct array_source *source, int64_t first,
-                int64_t rows, enum number_type type, void *values, struct error *error)
+int row_layout_read(const struct row_layout *layout, const struct array_source *source,
+                    int64_t first, int64_t rows, enum number_type type, void *values,
+                    struct error *error)
 {
     const int64_t row_values = array_row_values(source->array);
     const int64_t bytes = (int64_t)number_bytes(type);

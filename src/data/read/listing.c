@@ -38,17 +38,22 @@ static int add_folder(struct listing *listing, const char *path, struct error *e
 {
     const char *slash = text_ends_with(path, "/") ? "" : "/";
     DIR *folder = opendir(path);
+    bool has_partial = false;
     int result = 0;
 
     if (!folder)
         return error_input(error, "%s: %m", path);
 
     for (const struct dirent *entry; result == 0 && (entry = readdir(folder));) {
+        has_partial |= text_ends_with(entry->d_name, ".h5" FILE_PARTIAL_SUFFIX);
         if (entry->d_name[0] != '.' && is_named_like_hdf5(entry->d_name))
             result = add(listing, text_format(error, "%s%s%s", path, slash, entry->d_name), error);
     }
     closedir(folder);
 
+    if (result == 0 && listing->count == 0 && has_partial)
+        return error_input(
+            error, "%s is still being packed, or that was interrupted; pack it again", path);
     if (result == 0 && listing->count == 0)
         return error_input(error,
                            "%s holds no HDF5 files (.h5, .hdf5, .nc, .mat); 'stint pack' makes "

@@ -33,7 +33,7 @@ bool targets_next(const struct catalog *catalog, struct rows *rows)
 double *targets_read_numbers(const struct catalog *catalog, const struct rows *rows,
                              struct error *error)
 {
-    const struct layout layout = layout_flat(catalog->summary.target_values);
+    const struct row_layout layout = row_layout_flat(catalog->summary.target_values);
     double *values =
         memory_allocate((size_t)(rows->count * layout.extents[2]), sizeof *values, error);
     struct open_file *file = values ? catalog_take(catalog, rows->shard, error) : NULL;
@@ -42,7 +42,8 @@ double *targets_read_numbers(const struct catalog *catalog, const struct rows *r
     if (file) {
         const struct array_source source = catalog_source(catalog, rows->shard, PART_TARGET, file);
 
-        result = layout_read(&layout, &source, rows->first, rows->count, NUMBER_F64, values, error);
+        result =
+            row_layout_read(&layout, &source, rows->first, rows->count, NUMBER_F64, values, error);
         files_give_back(catalog->files, file);
     }
     if (result < 0)
