@@ -38,8 +38,6 @@ static void measure(const struct reference_call *call, size_t c, double *mean, d
 
     at[ROLE_BATCH_MEAN][c] = *mean;
     at[ROLE_BATCH_VARIANCE][c] = *variance * count / (count - 1);
-    at[ROLE_SAVED][c] = *mean;
-    at[ROLE_SAVED][channels + c] = 1 / sqrt(*variance + call->op->epsilon);
 }
 
 void reference_norm(const struct reference_call *call)
@@ -55,8 +53,12 @@ void reference_norm(const struct reference_call *call)
         double mean = at[ROLE_MEAN][c];
         double variance = at[ROLE_VARIANCE][c];
 
-        if (call->training)
+        if (call->training && !op->frozen)
             measure(call, c, &mean, &variance);
+        if (call->training) {
+            at[ROLE_SAVED][c] = mean;
+            at[ROLE_SAVED][channels + c] = 1 / sqrt(variance + op->epsilon);
+        }
         for (size_t i = c; i < extent_count(op->in); i += channels)
             normalised[i] =
                 (at[ROLE_X][i] - mean) / sqrt(variance + op->epsilon) * at[ROLE_WEIGHT][c] +
@@ -97,16 +99,21 @@ void reference_norm_back(const struct reference_call *call)
     for (size_t c = 0; c < channels; c++) {
         const double mean = at[ROLE_SAVED][c];
         const double inverse = at[ROLE_SAVED][channels + c];
+        double dbias = 0;
+        double dweight = 0;
 
-        at[ROLE_DBIAS][c] = 0;
-        at[ROLE_DWEIGHT][c] = 0;
         for (size_t i = c; i < extent_count(op->in); i += channels) {
-            at[ROLE_DBIAS][c] += gradient[i];
-            at[ROLE_DWEIGHT][c] += gradient[i] * (at[ROLE_X][i] - mean) * inverse;
+            dbias += gradient[i];
+            dweight += gradient[i] * (at[ROLE_X][i] - mean) * inverse;
         }
+        if (at[ROLE_DBIAS])
+            at[ROLE_DBIAS][c] = dbias;
+        if (at[ROLE_DWEIGHT])
+            at[ROLE_DWEIGHT][c] = dweight;
+
         for (size_t i = c; i < extent_count(op->in); i += channels) {
             const double through_statistics =
-                at[ROLE_DBIAS][c] + (at[ROLE_X][i] - mean) * inverse * at[ROLE_DWEIGHT][c];
+                op->frozen ? 0 : dbias + (at[ROLE_X][i] - mean) * inverse * dweight;
 
             at[ROLE_DX][i] =
                 at[ROLE_WEIGHT][c] * inverse * (gradient[i] - through_statistics / count);

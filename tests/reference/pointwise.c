@@ -1,6 +1,7 @@
-/* Input conversion and activation. */
+/* Input conversion, activations and dropout. */
 #include "reference/reference.h"
 
+#include <Random123/philox.h>
 #include <math.h>
 
 void reference_input(const struct reference_call *call)
@@ -36,8 +37,65 @@ void reference_activate_back(const struct reference_call *call)
 
     for (size_t i = 0; i < extent_count(call->op->in); i++) {
         at[ROLE_DX][i] = call->op->relu && at[ROLE_Y][i] <= 0 ? 0 : at[ROLE_DY][i];
-        if (at[ROLE_DBIAS])
-            at[ROLE_DBIAS][i % channels] =
-                (i < channels ? 0 : at[ROLE_DBIAS][i % channels]) + at[ROLE_DX][i];
+        reference_sum_into(at[ROLE_DBIAS], channels, i, at[ROLE_DX][i]);
+    }
+}
+
+/* What a gated activation multiplies its argument by. */
+static double gate_of(enum op_gate gate, double x)
+{
+    return gate == GATE_GELU ? erfc(-x / M_SQRT2) / 2 : 1 / (1 + exp(-x));
+}
+
+static double biased(const struct reference_call *call, size_t i)
+{
+    const double *bias = call->at[ROLE_BIAS];
+
+    return call->at[ROLE_X][i] + (bias ? bias[i % (size_t)call->op->in.channels] : 0);
+}
+
+void reference_gate(const struct reference_call *call)
+{
+    for (size_t i = 0; i < extent_count(call->op->in); i++)
+        call->at[ROLE_Y][i] = biased(call, i) * gate_of(call->op->gate, biased(call, i));
+}
+
+void reference_gate_back(const struct reference_call *call)
+{
+    double *const *at = call->at;
+
+    for (size_t i = 0; i < extent_count(call->op->in); i++) {
+        const double x = biased(call, i);
+        const double gate = gate_of(call->op->gate, x);
+        const double slope =
+            call->op->gate == GATE_GELU ? exp(-x * x / 2) / sqrt(2 * M_PI) : gate * (1 - gate);
+
+        at[ROLE_DX][i] = at[ROLE_DY][i] * (gate + x * slope);
+        reference_sum_into(at[ROLE_DBIAS], (size_t)call->op->in.channels, i, at[ROLE_DX][i]);
+    }
+}
+
+static bool is_dropped(const struct reference_call *call, size_t sample, size_t element)
+{
+    const uint64_t seed = call->op->seed;
+    const uint64_t step = (uint64_t)call->at[ROLE_CONTROLS][CONTROLS_STEP];
+    const philox4x32_key_t key = {{(uint32_t)seed, (uint32_t)(seed >> 32)}};
+    const philox4x32_ctr_t counter = {{(uint32_t)(element / 4),
+                                       (uint32_t)(call->first_sample + sample), (uint32_t)step,
+                                       (uint32_t)(step >> 32)}};
+
+    return philox4x32(counter, key).v[element % 4] < floor(call->op->probability * 0x1p32);
+}
+
+void reference_dropout(const struct reference_call *call)
+{
+    const size_t size = extent_count(call->op->in) / (size_t)call->op->in.samples;
+    double *const *at = call->at;
+
+    for (size_t i = 0; i < extent_count(call->op->in); i++) {
+        at[ROLE_Y][i] = at[ROLE_X][i];
+        if (call->training)
+            at[ROLE_Y][i] *=
+                is_dropped(call, i / size, i % size) ? 0 : 1 / (1.0 - call->op->probability);
     }
 }

@@ -12,10 +12,22 @@ void reference_run(const struct reference_call *call)
         [OP_LINEAR_WEIGHTS] = reference_linear,
         [OP_ACTIVATE] = reference_activate,
         [OP_ACTIVATE_BACK] = reference_activate_back,
+        [OP_GATE] = reference_gate,
+        [OP_GATE_BACK] = reference_gate_back,
         [OP_NORM] = reference_norm,
         [OP_NORM_BACK] = reference_norm_back,
+        [OP_LAYER_NORM] = reference_layer_norm,
+        [OP_LAYER_NORM_BACK] = reference_layer_norm_back,
         [OP_MAX_POOL] = reference_max_pool,
         [OP_MAX_POOL_BACK] = reference_max_pool_back,
+        [OP_AVERAGE_POOL] = reference_average_pool,
+        [OP_AVERAGE_POOL_BACK] = reference_average_pool,
+        [OP_DROPOUT] = reference_dropout,
+        [OP_COPY] = reference_copy,
+        [OP_EMBED] = reference_embed,
+        [OP_EMBED_BACK] = reference_embed_back,
+        [OP_ATTENTION] = reference_attention,
+        [OP_ATTENTION_BACK] = reference_attention_back,
         [OP_LOSS] = reference_loss,
         [OP_OVERFLOW] = reference_overflow,
         [OP_SGD] = reference_sgd,
@@ -24,6 +36,12 @@ void reference_run(const struct reference_call *call)
     };
 
     references[call->op->kind](call);
+}
+
+void reference_sum_into(double *sums, size_t count, size_t i, double term)
+{
+    if (sums)
+        sums[i % count] = (i < count ? 0 : sums[i % count]) + term;
 }
 
 ptrdiff_t reference_window(const struct op *op, const struct window *window, size_t pixel,

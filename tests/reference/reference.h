@@ -10,6 +10,7 @@ struct reference_call {
     const struct op *op;
     double *at[ROLE_COUNT];
     bool training;
+    int first_sample;
 };
 
 enum {
@@ -30,6 +31,13 @@ reference reference_input, reference_convolution, reference_linear, reference_ac
     reference_activate_back, reference_norm, reference_norm_back, reference_max_pool,
     reference_max_pool_back, reference_loss, reference_overflow, reference_sgd, reference_blend,
     reference_rescale;
+
+reference reference_gate, reference_gate_back, reference_layer_norm, reference_layer_norm_back,
+    reference_average_pool, reference_dropout, reference_copy, reference_embed,
+    reference_embed_back, reference_attention, reference_attention_back;
+
+/* Adds term i of a tensor, taken in order, to sums[i % count]. Does nothing if `sums` is absent. */
+void reference_sum_into(double *sums, size_t count, size_t i, double term);
 
 /* The index into X of a place in the window of Y's pixel, at channel 0; -1 in the padding. */
 ptrdiff_t reference_window(const struct op *op, const struct window *window, size_t pixel,

@@ -8,6 +8,7 @@
 
 enum {
     WORKERS = 2,
+    FIRST_SAMPLE = 40,
     FILLER = 0xff, /* a NaN in every floating type */
     PROBES = 12    /* elements of each gradient that are held against finite differences */
 };
@@ -21,7 +22,7 @@ struct bench {
     double *actual[ROLE_COUNT];   /* the back end's results */
 };
 
-static bool among(uint32_t roles, int role)
+static bool among(uint64_t roles, int role)
 {
     return (roles >> role & 1) != 0;
 }
@@ -99,7 +100,7 @@ static enum op_space space_of(const struct op *op, enum op_role role)
 }
 
 /* Lays all operands out in one block, with gaps, as poorly aligned as op.h allows. */
-static size_t place_operands(const struct bench *bench, struct op *op, uint32_t roles)
+static size_t place_operands(const struct bench *bench, struct op *op, uint64_t roles)
 {
     size_t bytes = OP_ALIGNMENT;
 
@@ -153,6 +154,7 @@ static void run_on_backend(struct bench *bench, const struct op *op, char *block
     for (int worker = 0; worker < WORKERS; worker++) {
         copies[worker] = checked(backend->type->allocate(backend, bytes, &error));
         assert_succeeds(backend_upload(backend, copies[worker], block, bytes, &error) == 0, error);
+        plan.bindings[worker].first_sample = FIRST_SAMPLE;
         plan.bindings[worker].training = !bench->trial->evaluating;
         for (int space = SPACE_NONE + 1; space < SPACE_COUNT; space++)
             plan.bindings[worker].spaces[space] = copies[worker];
@@ -222,7 +224,8 @@ static void compare_result(const struct bench *bench, const struct op *op, enum 
 static void run_reference(const struct bench *bench, const struct pass *pass)
 {
     struct op op = bench->trial->op;
-    struct reference_call call = {.op = &op, .training = !bench->trial->evaluating};
+    struct reference_call call = {
+        .op = &op, .training = !bench->trial->evaluating, .first_sample = FIRST_SAMPLE};
 
     op.kind = pass->kind;
     for (int role = 0; role < ROLE_COUNT; role++) {
@@ -237,7 +240,7 @@ static void run_pass(struct bench *bench, const struct pass *pass)
     struct op op = bench->trial->op;
 
     op.kind = pass->kind;
-    const uint32_t untouched = pass == bench->trial->passes ? bench->trial->untouched : 0;
+    const uint64_t untouched = pass == bench->trial->passes ? bench->trial->untouched : 0;
     const size_t bytes = place_operands(bench, &op, pass->inputs | pass->results | untouched);
     char *before = memset(checked(malloc(bytes)), FILLER, bytes);
 
@@ -261,7 +264,8 @@ static void run_pass(struct bench *bench, const struct pass *pass)
         if (!among(pass->results, role))
             continue;
         values_decode(&op, role, bench->precision, after + offset, bench->actual[role]);
-        compare_result(bench, &op, role);
+        if (role != ROLE_WORK)
+            compare_result(bench, &op, role);
         memcpy(before + offset, after + offset, op_operand_bytes(&op, role, bench->precision));
     }
     require(memcmp(before, after, bytes) == 0, "%s wrote outside its results", op_name(op.kind));
@@ -315,8 +319,8 @@ static void run_passes(struct bench *bench)
                                                 {ROLE_WEIGHT, ROLE_DWEIGHT},
                                                 {ROLE_BIAS, ROLE_DBIAS}};
     const struct trial *trial = bench->trial;
-    uint32_t roles = trial->untouched;
-    uint32_t results = 0;
+    uint64_t roles = trial->untouched;
+    uint64_t results = 0;
 
     for (size_t i = 0; i < COUNT_OF(trial->passes); i++) {
         roles |= trial->passes[i].inputs | trial->passes[i].results;
@@ -355,7 +359,8 @@ void trial_run(const struct trial *given)
 
     trial.op.kind = trial.passes[0].kind;
     trial.op.layer = "the layer under test";
-    const bool own_kernel = trial.op.kind != OP_CONVOLUTION && trial.op.kind != OP_LINEAR;
+    const bool own_kernel = trial.op.kind != OP_CONVOLUTION && trial.op.kind != OP_LINEAR &&
+                            trial.op.kind != OP_ATTENTION;
 
     for (int precision = PRECISION_FP32; precision <= PRECISION_FP16; precision++) {
         struct bench bench = {.trial = &trial,

@@ -7,13 +7,13 @@
 #include "reference/reference.h"
 
 /* A set of roles: OPERAND(X) | OPERAND(WEIGHT). */
-#define OPERAND(role) (UINT32_C(1) << ROLE_##role)
+#define OPERAND(role) (UINT64_C(1) << ROLE_##role)
 
 /* One operation of a trial. An operand that it updates is among both its inputs and results. */
 struct pass {
     enum op_kind kind;
-    uint32_t inputs;
-    uint32_t results;
+    uint64_t inputs;
+    uint64_t results;
 };
 
 struct trial {
@@ -22,7 +22,7 @@ struct trial {
     /* The forward pass, then those for its gradients, which are also held against finite
      * differences. A later pass reads what the reference made in an earlier one. */
     struct pass passes[3];
-    uint32_t untouched; /* operands that are present, and must be neither needed nor changed */
+    uint64_t untouched; /* operands that are present, and must be neither needed nor changed */
     bool evaluating;
     bool in_place; /* Y is X, and DX is DY */
 
@@ -33,6 +33,9 @@ struct trial {
 
 /* In every precision that the device has. */
 void trial_run(const struct trial *trial);
+
+/* Of a batch norm with these fused into it and, unless evaluating, of its gradient. */
+struct trial trial_of_norm(struct extent in, bool relu, bool skip, bool pool, bool evaluating);
 
 /* A back end with two workers, or NULL if the device lacks the precision. */
 struct backend *trial_backend(enum precision precision);

@@ -86,39 +86,12 @@ TEST(activations_agree)
     }
 }
 
-static struct trial norm_trial(struct extent in, bool relu, bool skip, bool pool, bool evaluating)
-{
-    const uint32_t inputs = OPERAND(X) | OPERAND(WEIGHT) | OPERAND(BIAS) | skip * OPERAND(SKIP);
-    const uint32_t results = OPERAND(Y) | pool * OPERAND(CHOICE);
-    const uint32_t running = OPERAND(MEAN) | OPERAND(VARIANCE);
-    const uint32_t measured = OPERAND(BATCH_MEAN) | OPERAND(BATCH_VARIANCE) | OPERAND(SAVED);
-    const struct extent out = {in.samples, in.height >> pool, in.width >> pool, in.channels};
-    struct trial trial = {
-        .op = {.in = in, .out = out, .relu = relu, .pool = pool, .epsilon = 1e-5F},
-        .passes = {{OP_NORM, inputs | running, results}},
-        .untouched = measured,
-        .evaluating = evaluating,
-    };
-
-    if (evaluating)
-        return trial;
-
-    trial.untouched = 0;
-    trial.passes[0].results |= measured;
-    trial.passes[1] =
-        (struct pass){OP_NORM_BACK,
-                      OPERAND(X) | OPERAND(WEIGHT) | OPERAND(SAVED) | OPERAND(DY) |
-                          relu * OPERAND(Y) | pool * OPERAND(CHOICE),
-                      OPERAND(DX) | OPERAND(DWEIGHT) | OPERAND(DBIAS) | skip * OPERAND(DSKIP)};
-    return trial;
-}
-
 TEST(batch_norms_agree)
 {
     for (size_t i = 0; i < 12 * COUNT_OF(extents); i++) {
         const size_t fused = i / 4 % 3;
         const struct trial trial =
-            norm_trial(extents[i / 12], i & 1, fused == 1, fused == 2, i & 2);
+            trial_of_norm(extents[i / 12], i & 1, fused == 1, fused == 2, i & 2);
 
         trial_run(&trial);
     }
@@ -137,7 +110,7 @@ TEST(sums_by_channel_agree_for_large_tensors)
     static const struct extent large[] = {{1, 48, 48, 63}, {2, 92, 92, 64}, {3, 2, 1, 65608}};
 
     for (size_t i = 0; i < COUNT_OF(large); i++) {
-        struct trial trial = norm_trial(large[i], false, true, false, false);
+        struct trial trial = trial_of_norm(large[i], false, true, false, false);
 
         trial.prepare = leave_as_drawn;
         trial.looseness = 4;
@@ -158,7 +131,7 @@ static void shift_far_from_zero(const struct op *op, double *const *at)
 
 TEST(batch_norm_keeps_a_variance_that_is_small_beside_the_mean)
 {
-    struct trial trial = norm_trial((struct extent){4, 16, 16, 8}, false, false, false, false);
+    struct trial trial = trial_of_norm((struct extent){4, 16, 16, 8}, false, false, false, false);
 
     trial.prepare = shift_far_from_zero;
     trial.looseness = 10;
@@ -209,8 +182,8 @@ TEST(losses_agree)
                  {LOSS_CROSS_ENTROPY, ELEMENT_F32},
                  {LOSS_BINARY_CROSS_ENTROPY, ELEMENT_F32},
                  {LOSS_MSE, ELEMENT_F32}};
-    const uint32_t trained = OPERAND(LOSS) | OPERAND(DX);
-    const uint32_t evaluated = OPERAND(OUTPUT) | OPERAND(SAMPLE_LOSS);
+    const uint64_t trained = OPERAND(LOSS) | OPERAND(DX);
+    const uint64_t evaluated = OPERAND(OUTPUT) | OPERAND(SAMPLE_LOSS);
 
     for (size_t i = 0; i < 16 * COUNT_OF(sizes); i++) {
         const size_t variant = i % 4;
@@ -242,7 +215,7 @@ TEST(sgd_agrees)
     for (size_t i = 0; i < 18; i++) {
         const bool momentum = i % 3 > 0;
         const size_t scaling = i / 3 % 3;
-        const uint32_t updated = OPERAND(WEIGHT) | momentum * OPERAND(VELOCITY);
+        const uint64_t updated = OPERAND(WEIGHT) | momentum * OPERAND(VELOCITY);
 
         trial_run(&(struct trial){
             .op = {.count = i < 9 ? 131 : 40000,

@@ -50,7 +50,6 @@ INLINE void activate_back_block(const struct cpu_call *call, int first, int widt
     const void *y = call->at[ROLE_Y];
     const void *dy = call->at[ROLE_DY];
     void *dx = call->at[ROLE_DX];
-    float *dbias = call->at[ROLE_DBIAS];
     struct channel_sums sums = {0};
 
     for (size_t pixel = 0; pixel < pixels; pixel++) {
@@ -66,9 +65,7 @@ INLINE void activate_back_block(const struct cpu_call *call, int first, int widt
         }
         close_run(&sums, width, pixel, pixels);
     }
-
-    for (int c = 0; dbias && c < width; c++)
-        dbias[first + c] = (float)sums.total[c];
+    store_sums(call->at[ROLE_DBIAS], first, width, &sums);
 }
 
 INLINE void activate_back(const struct cpu_call *call, bool bf16)

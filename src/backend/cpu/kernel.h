@@ -13,6 +13,7 @@
 /* One run of an operation. */
 struct cpu_call {
     const struct op *op;
+    int first_sample;
     void *at[ROLE_COUNT]; /* NULL where an operand is absent */
     bool training;
     bool bf16;   /* the type of activations, else fp32 */
@@ -20,6 +21,9 @@ struct cpu_call {
 };
 
 typedef void cpu_kernel(const struct cpu_call *call);
+
+cpu_kernel cpu_gate, cpu_gate_back, cpu_layer_norm, cpu_layer_norm_back, cpu_average_pool,
+    cpu_average_pool_back, cpu_dropout, cpu_copy, cpu_embed, cpu_embed_back;
 
 cpu_kernel cpu_input, cpu_activate, cpu_activate_back, cpu_norm, cpu_norm_back, cpu_max_pool,
     cpu_max_pool_back, cpu_loss, cpu_overflow, cpu_sgd, cpu_blend, cpu_rescale;
@@ -60,6 +64,11 @@ enum {
 enum {
     PIXEL_RUN = 128
 };
+
+INLINE size_t activation_bytes(bool bf16)
+{
+    return element_bytes(bf16 ? ELEMENT_BF16 : ELEMENT_F32);
+}
 
 INLINE float load(const void *tensor, size_t index, bool bf16)
 {
@@ -107,6 +116,13 @@ INLINE void close_run(struct channel_sums *sums, int width, size_t pixel, size_t
         sums->total[c] += sums->run[c];
         sums->run[c] = 0;
     }
+}
+
+/* To the block of an operand that begins at channel `first`, unless the operand is absent. */
+INLINE void store_sums(float *operand, int first, int width, const struct channel_sums *sums)
+{
+    for (int c = 0; operand && c < width; c++)
+        operand[first + c] = (float)sums->total[c];
 }
 
 #endif

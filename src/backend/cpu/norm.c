@@ -40,7 +40,6 @@ INLINE void measure(const struct cpu_call *call, struct block *block, bool bf16)
     const void *x = call->at[ROLE_X];
     float *batch_mean = call->at[ROLE_BATCH_MEAN];
     float *batch_variance = call->at[ROLE_BATCH_VARIANCE];
-    float *saved = call->at[ROLE_SAVED];
     struct channel_sums sums = {0};
     struct channel_sums squares = {0};
 
@@ -70,8 +69,6 @@ INLINE void measure(const struct cpu_call *call, struct block *block, bool bf16)
         block->scale[c] = (float)(1 / sqrt(variance + call->op->epsilon));
         batch_mean[channel] = block->mean[c];
         batch_variance[channel] = (float)(variance * count / MAX_OF(count - 1, 1));
-        saved[channel] = block->mean[c];
-        saved[channels + channel] = block->scale[c];
     }
 }
 
@@ -84,6 +81,14 @@ INLINE void recall(const struct cpu_call *call, struct block *block)
         block->mean[c] = mean[block->first + c];
         block->scale[c] = 1 / sqrtf(variance[block->first + c] + call->op->epsilon);
     }
+}
+
+INLINE void save(const struct cpu_call *call, const struct block *block)
+{
+    float *saved = (float *)call->at[ROLE_SAVED] + block->first;
+
+    memcpy(saved, block->mean, (size_t)block->width * sizeof *saved);
+    memcpy(saved + call->op->in.channels, block->scale, (size_t)block->width * sizeof *saved);
 }
 
 INLINE float normalised(const struct block *block, const void *x, size_t start, int c, bool bf16)
@@ -168,10 +173,12 @@ INLINE void norm(const struct cpu_call *call, bool bf16)
 
     for (; block.first < channels; block.first += CHANNEL_BLOCK) {
         block.width = MIN_OF(CHANNEL_BLOCK, channels - block.first);
-        if (call->training)
+        if (call->training && !call->op->frozen)
             measure(call, &block, bf16);
         else
             recall(call, &block);
+        if (call->training)
+            save(call, &block);
 
         for (int c = 0; c < block.width; c++) {
             block.scale[c] *= weight[block.first + c];

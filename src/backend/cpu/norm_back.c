@@ -165,22 +165,23 @@ INLINE void norm_back_block(const struct cpu_call *call, struct tensors tensors,
     const float *weight = (const float *)call->at[ROLE_WEIGHT] + first;
     const float *mean = (const float *)call->at[ROLE_SAVED] + first;
     const float *inverse_deviation = mean + op->in.channels;
-    float *dweight = (float *)call->at[ROLE_DWEIGHT] + first;
-    float *dbias = (float *)call->at[ROLE_DBIAS] + first;
     struct block block = {.first = first, .width = MIN_OF(CHANNEL_BLOCK, op->in.channels - first)};
 
     memcpy(block.mean, mean, (size_t)block.width * sizeof *mean);
-    sweep(op, tensors, &block, true);
+    if (!op->frozen || call->at[ROLE_DWEIGHT] || call->at[ROLE_DBIAS])
+        sweep(op, tensors, &block, true);
 
     for (int c = 0; c < block.width; c++) {
-        const double weight_gradient = block.products.total[c] * inverse_deviation[c];
-
-        dweight[c] = (float)weight_gradient;
-        dbias[c] = (float)block.gradients.total[c];
+        block.products.total[c] *= inverse_deviation[c];
         block.scale[c] = weight[c] * inverse_deviation[c];
-        block.slope[c] = (float)(weight_gradient / count * inverse_deviation[c] * block.scale[c]);
+        if (op->frozen)
+            continue;
+        block.slope[c] =
+            (float)(block.products.total[c] / count * inverse_deviation[c] * block.scale[c]);
         block.offset[c] = (float)(block.gradients.total[c] / count * block.scale[c]);
     }
+    store_sums(call->at[ROLE_DWEIGHT], first, block.width, &block.products);
+    store_sums(call->at[ROLE_DBIAS], first, block.width, &block.gradients);
 
     sweep(op, tensors, &block, false);
     if (op->pool)

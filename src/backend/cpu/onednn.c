@@ -5,6 +5,7 @@
 #if DNNL_VERSION_MAJOR >= 3
 #define LAYOUT(held) (held)
 #define LAYOUT_BY_TAG dnnl_memory_desc_create_with_tag
+#define LAYOUT_BY_STRIDES dnnl_memory_desc_create_with_strides
 #define LAYOUT_RELEASE(held) dnnl_memory_desc_destroy(held)
 #define DESCRIBE(old_type, old_name, name, ...)                                                    \
     return dnnl_##name##_primitive_desc_create(description, engine, __VA_ARGS__)
@@ -12,6 +13,7 @@
 #else
 #define LAYOUT(held) (&(held))
 #define LAYOUT_BY_TAG dnnl_memory_desc_init_by_tag
+#define LAYOUT_BY_STRIDES dnnl_memory_desc_init_by_strides
 #define LAYOUT_RELEASE(held) (void)(held)
 #define DESCRIBE(old_type, old_name, name, ...)                                                    \
     do {                                                                                           \
@@ -140,6 +142,40 @@ dnnl_status_t onednn_describe(dnnl_primitive_desc_t *description, dnnl_engine_t 
     LAYOUT_RELEASE(w);
     LAYOUT_RELEASE(y);
     LAYOUT_RELEASE(x);
+    dnnl_primitive_attr_destroy(attributes);
+    return status;
+}
+
+static dnnl_memory_desc_t matrix_layout(struct onednn_matrix matrix, enum precision precision)
+{
+    const int down = matrix.transposed ? 1 : 0;
+    dnnl_memory_desc_t layout = {0};
+    dnnl_dims_t extents;
+    dnnl_dims_t strides;
+
+    extents[down] = (dnnl_dim_t)matrix.rows;
+    extents[1 - down] = (dnnl_dim_t)matrix.columns;
+    strides[down] = (dnnl_dim_t)matrix.stride;
+    strides[1 - down] = 1;
+    LAYOUT_BY_STRIDES(&layout, 2, extents,
+                      precision == PRECISION_BF16 && !matrix.fp32 ? dnnl_bf16 : dnnl_f32, strides);
+    return layout;
+}
+
+dnnl_status_t onednn_describe_matrices(dnnl_primitive_desc_t *description, dnnl_engine_t engine,
+                                       const struct onednn_matrix matrices[3],
+                                       enum precision precision)
+{
+    dnnl_primitive_attr_t attributes = shared_between_workers();
+    dnnl_memory_desc_t left = matrix_layout(matrices[0], precision);
+    dnnl_memory_desc_t right = matrix_layout(matrices[1], precision);
+    dnnl_memory_desc_t product = matrix_layout(matrices[2], precision);
+    const dnnl_status_t status = describe_matrix_product(
+        description, engine, attributes, LAYOUT(left), LAYOUT(right), LAYOUT(product));
+
+    LAYOUT_RELEASE(product);
+    LAYOUT_RELEASE(right);
+    LAYOUT_RELEASE(left);
     dnnl_primitive_attr_destroy(attributes);
     return status;
 }

@@ -18,6 +18,20 @@ typedef const dnnl_memory_desc_t *onednn_layout;
 dnnl_status_t onednn_describe(dnnl_primitive_desc_t *description, dnnl_engine_t engine,
                               const struct op *op, enum precision precision);
 
+/* Each of its rows begins `stride` elements after the one before. */
+struct onednn_matrix {
+    size_t rows;
+    size_t columns;
+    size_t stride;
+    bool transposed; /* the product takes its transpose */
+    bool fp32;       /* else of the activations' type */
+};
+
+/* The third matrix as the product of the first two. The caller provides the scratchpad. */
+dnnl_status_t onednn_describe_matrices(dnnl_primitive_desc_t *description, dnnl_engine_t engine,
+                                       const struct onednn_matrix matrices[3],
+                                       enum precision precision);
+
 /* The copy between op.h's fp32 weights and `packed`: to it, or for a gradient, from it. Leaves
  * NULL if the two are the same. */
 dnnl_status_t onednn_describe_packing(dnnl_primitive_desc_t *description, dnnl_engine_t engine,

@@ -1,5 +1,6 @@
 #include "backend/cpu/product.h"
 
+#include "backend/cpu/attention.h"
 #include "backend/cpu/onednn.h"
 
 #include <omp.h>
@@ -41,6 +42,7 @@ struct product {
     struct primitive compute;
     struct primitive packing; /* empty where oneDNN takes the weights as they are */
     void *packed_weights;     /* shared by the workers */
+    struct primitive attention[ATTENTION_MOST_PRODUCTS];
 };
 
 struct worker {
@@ -166,6 +168,25 @@ static dnnl_status_t product_create(struct cpu_products *products, struct produc
     return primitive_create(products, &product->packing, packing_names, 2);
 }
 
+static dnnl_status_t attention_create(struct cpu_products *products, struct product *product,
+                                      const struct op *op, enum precision precision)
+{
+    static const int names[] = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST};
+    dnnl_status_t status = dnnl_success;
+
+    for (int i = 0; i < attention_product_count(op) && status == dnnl_success; i++) {
+        struct primitive *primitive = &product->attention[i];
+        struct onednn_matrix matrices[3];
+
+        attention_product(op, i, matrices);
+        status = onednn_describe_matrices(&primitive->description, products->engine, matrices,
+                                          precision);
+        if (status == dnnl_success)
+            status = primitive_create(products, primitive, names, 3);
+    }
+    return status;
+}
+
 static int create_workers(struct cpu_products *products, struct error *error)
 {
     for (int i = 0; i < products->options.workers; i++) {
@@ -207,7 +228,7 @@ struct cpu_products *cpu_products_create(const struct program_options *options,
         const dnnl_status_t status =
             signatures[op->kind].names[0]
                 ? product_create(products, &products->products[i], op, precision)
-                : dnnl_success;
+                : attention_create(products, &products->products[i], op, precision);
 
         if (status != dnnl_success) {
             error_describe(error, STINT_FAILED, "oneDNN cannot prepare the %s of %s: %s",
@@ -231,6 +252,8 @@ void cpu_products_destroy(struct cpu_products *products)
     for (size_t i = 0; products->products && i < products->options.op_count; i++) {
         primitive_destroy(&products->products[i].compute, products->options.workers);
         primitive_destroy(&products->products[i].packing, products->options.workers);
+        for (int j = 0; j < ATTENTION_MOST_PRODUCTS; j++)
+            primitive_destroy(&products->products[i].attention[j], products->options.workers);
         free(products->products[i].packed_weights);
     }
     for (int i = 0; products->workers && i < products->options.workers; i++) {
@@ -256,6 +279,20 @@ bool cpu_products_refresh(struct cpu_products *products, size_t index, int worke
                          (void *[]){(char *)state + offset, product->packed_weights});
 }
 
+struct attending {
+    const struct cpu_products *products;
+    const struct product *product;
+    int worker;
+};
+
+static bool multiply(void *context, int index, void *const *matrices)
+{
+    const struct attending *attending = context;
+
+    return primitive_run(attending->products, &attending->product->attention[index],
+                         attending->worker, matrices);
+}
+
 bool cpu_products_run(struct cpu_products *products, size_t index, int worker,
                       const struct cpu_call *call)
 {
@@ -263,6 +300,9 @@ bool cpu_products_run(struct cpu_products *products, size_t index, int worker,
     const enum op_role *roles = signatures[call->op->kind].roles;
     const bool unpacks = product->packing.handle && !product->packed_weights;
     void *tensors[] = {call->at[roles[0]], call->at[roles[1]], call->at[roles[2]]};
+
+    if (attention_product_count(call->op) > 0)
+        return attention_run(call, multiply, &(struct attending){products, product, worker});
 
     if (product->packing.handle)
         tensors[0] = unpacks ? products->workers[worker].packed_gradient : product->packed_weights;

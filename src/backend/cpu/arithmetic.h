@@ -1,0 +1,74 @@
+/* An exponential and sums along a row, which vectorise and still give the same bits on every
+ * instruction set. Private to src/backend/cpu/. */
+#ifndef STINT_BACKEND_CPU_ARITHMETIC_H
+#define STINT_BACKEND_CPU_ARITHMETIC_H
+
+#include "backend/cpu/kernel.h"
+
+/* e^x for x <= 0, to two parts in 10^7. It is 0 below e^-60, so that it and its products stay
+ * clear of the subnormal numbers, which are slow. A NaN stays. */
+INLINE float decay(float x)
+{
+    const float least = -60;
+    const float rounder = 0x1.8p23F; /* leaves the nearest whole number in a sum's low bits */
+    const float clamped = at_least(x, least);
+    const float rounded = clamped * 1.44269504F + rounder;
+    const float twos = rounded - rounder;
+
+    /* The logarithm of 2 in two parts, of which the first multiplies exactly. */
+    const float rest = clamped - twos * 0x1.62ep-1F - twos * 3.19461849e-5F;
+    const float square = rest * rest;
+    const float high =
+        (1.0F / 24 + rest * (1.0F / 120)) + square * (1.0F / 720 + rest * (1.0F / 5040));
+    const float series = 1 + (rest + square * ((0.5F + rest * (1.0F / 6)) + square * high));
+    uint32_t bits;
+    float power;
+
+    memcpy(&bits, &rounded, sizeof bits);
+    bits = (bits + 127) << 23;
+    memcpy(&power, &bits, sizeof power);
+    return x < least ? 0 : series * power;
+}
+
+enum {
+    LANES = 32
+};
+
+/* Runs a statement for each `index` below `count`, with `lane` its remainder by LANES. Partial
+ * results kept by lane do not depend on how wide the processor's vectors are. */
+#define BY_LANE(index, lane, count, statement)                                                     \
+    do {                                                                                           \
+        size_t done = 0;                                                                           \
+                                                                                                   \
+        for (; done + LANES <= (count); done += LANES)                                             \
+            SOME_LANES(index, lane, LANES, statement);                                             \
+        SOME_LANES(index, lane, (count)-done, statement);                                          \
+    } while (0)
+
+#define SOME_LANES(index, lane, width, statement)                                                  \
+    _Pragma("omp simd") for (size_t lane = 0; (lane) < (width); (lane)++)                          \
+    {                                                                                              \
+        const size_t index = done + (lane);                                                        \
+                                                                                                   \
+        statement;                                                                                 \
+    }
+
+INLINE void fold_half(float *lanes, int half, bool largest)
+{
+#pragma omp simd
+    for (int i = 0; i < half; i++)
+        lanes[i] = largest ? at_least(lanes[i], lanes[half + i]) : lanes[i] + lanes[half + i];
+}
+
+/* The lanes' sum, or the largest of them. Overwrites them. */
+INLINE float fold(float *lanes, bool largest)
+{
+    fold_half(lanes, LANES / 2, largest);
+    fold_half(lanes, LANES / 4, largest);
+    fold_half(lanes, LANES / 8, largest);
+    fold_half(lanes, LANES / 16, largest);
+    fold_half(lanes, LANES / 32, largest);
+    return lanes[0];
+}
+
+#endif
