@@ -143,6 +143,18 @@ static int set_up(struct data *data, struct error *error)
     return 0;
 }
 
+static void note_choice(const struct data *data, enum split split)
+{
+    const struct set_facts *facts = data->sets[split] ? set_facts(data->sets[split]) : NULL;
+    struct set_options given;
+    struct error ignored;
+
+    keys_read_split(&given, data->config, split, &ignored);
+    if (facts && !facts->encoded && !(given.input && given.target) &&
+        (strcmp(facts->input, "/x") != 0 || strcmp(facts->target, "/y") != 0))
+        log_note("%s: inputs from %s, targets from %s", given.path, facts->input, facts->target);
+}
+
 struct data *data_open(const struct config *config, const struct cluster *cluster,
                        struct error *error)
 {
@@ -157,6 +169,9 @@ struct data *data_open(const struct config *config, const struct cluster *cluste
         cluster_agree(cluster, set_up(data, error), error) < 0)
         goto failed;
     cluster_broadcast(cluster, 0, data->fingerprints, sizeof data->fingerprints);
+
+    note_choice(data, SPLIT_TRAIN);
+    note_choice(data, SPLIT_VAL);
     return data;
 
 failed:

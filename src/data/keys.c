@@ -156,11 +156,8 @@ int keys_read_stage(struct path *folder, const struct config *config, struct err
     if (given[0] != '$' && !(given[0] == '~' && head == 1))
         return path_format(folder, error, "%s", given);
 
-    if (given[0] == '$') {
-        const bool braces = given[1] == '{' && given[head - 1] == '}';
-
-        snprintf(name, sizeof name, "%.*s", (int)head - (braces ? 3 : 1), given + (braces ? 2 : 1));
-    }
+    if (given[0] == '$')
+        snprintf(name, sizeof name, "%.*s", (int)head - 1, given + 1);
 
     const char *value = getenv(name);
     if (!value || !value[0])

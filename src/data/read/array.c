@@ -250,6 +250,26 @@ static int describe_storage(struct array *array, hid_t file, hid_t dataset, stru
     return result;
 }
 
+bool array_explain_unopened(hid_t file, const char *path, const char *name, struct error *error)
+{
+    const hid_t object = H5Oopen(file, name, H5P_DEFAULT);
+
+    h5_close(object);
+    if (object >= 0 || H5Lexists(file, name, H5P_DEFAULT) <= 0)
+        return false;
+
+    if (!h5_exists(file, name))
+        error_describe(error, STINT_BAD_INPUT,
+                       "%s: %s is a link to something that is gone; put that back", path, name);
+    else
+        error_describe(
+            error, STINT_BAD_INPUT,
+            "%s: %s is damaged, or in a newer format than this stint's HDF5 %d.%d reads; "
+            "save it without libver='latest', or build stint with a newer HDF5",
+            path, name, H5_VERS_MAJOR, H5_VERS_MINOR);
+    return true;
+}
+
 int array_describe(struct array *array, hid_t file, const char *path, const char *name,
                    struct error *error)
 {
@@ -257,6 +277,8 @@ int array_describe(struct array *array, hid_t file, const char *path, const char
     int result = 0;
 
     *array = (struct array){0};
+    if (dataset < 0 && array_explain_unopened(file, path, name, error))
+        return -1;
     if (dataset < 0)
         return error_input(error, "%s: %s is missing, or not a dataset", path, name);
 

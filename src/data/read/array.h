@@ -43,6 +43,10 @@ struct array_source {
     int which; /* for file_dataset() */
 };
 
+/* For a name that does not open as a dataset: if it is neither absent nor a group, says why and
+ * returns true. Hold HDF5's lock. */
+bool array_explain_unopened(hid_t file, const char *path, const char *name, struct error *error);
+
 /* Refuses what is neither numbers nor text, or cannot be read. Hold HDF5's lock. */
 int array_describe(struct array *array, hid_t file, const char *path, const char *name,
                    struct error *error);

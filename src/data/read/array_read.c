@@ -2,19 +2,13 @@
 #include "data/read/array.h"
 
 #include "base/memory.h"
+#include "data/read/box.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     BOUNCE_BYTES = 1 << 20
-};
-
-/* A block of an array. In memory its values lie with the last axis running fastest. */
-struct box {
-    hsize_t start[ARRAY_MOST_RANK];
-    hsize_t count[ARRAY_MOST_RANK];
 };
 
 struct reading {
@@ -26,74 +20,6 @@ struct reading {
     struct filter_buffers buffers;
     struct box held; /* what the buffers hold */
 };
-
-static struct box box_of_rows(const struct array *array, int64_t first, int64_t rows)
-{
-    struct box box = {0};
-
-    for (int axis = 0; axis < array->rank; axis++)
-        box.count[axis] = (hsize_t)array->extents[axis];
-    box.start[array->row_axis] = (hsize_t)first;
-    box.count[array->row_axis] = (hsize_t)rows;
-    return box;
-}
-
-static size_t box_values(const struct box *box, int rank)
-{
-    size_t values = 1;
-
-    for (int axis = 0; axis < rank; axis++)
-        values *= box->count[axis];
-    return values;
-}
-
-static size_t box_place(const struct box *box, const hsize_t *point, int rank)
-{
-    size_t place = 0;
-
-    for (int axis = 0; axis < rank; axis++)
-        place = place * box->count[axis] + point[axis] - box->start[axis];
-    return place;
-}
-
-static struct box box_overlap(const struct box *first, const struct box *second, int rank)
-{
-    struct box both = {0};
-
-    for (int axis = 0; axis < rank; axis++) {
-        const hsize_t first_end = first->start[axis] + first->count[axis];
-        const hsize_t second_end = second->start[axis] + second->count[axis];
-
-        both.start[axis] = MAX_OF(first->start[axis], second->start[axis]);
-        both.count[axis] = MIN_OF(first_end, second_end) - both.start[axis];
-    }
-    return both;
-}
-
-/* Moves a point through the box's first `axes` axes, by `steps` or by ones. False past the end. */
-static bool box_advance(const struct box *box, const hsize_t *steps, hsize_t *point, int axes)
-{
-    for (int axis = axes - 1; axis >= 0; axis--) {
-        point[axis] += steps ? steps[axis] : 1;
-        if (point[axis] < box->start[axis] + box->count[axis])
-            return true;
-        point[axis] = box->start[axis];
-    }
-    return false;
-}
-
-static int read_box(hid_t dataset, const struct box *box, int rank, hid_t type, void *values)
-{
-    const hid_t in_file = H5Dget_space(dataset);
-    const hid_t in_memory = H5Screate_simple(rank, box->count, NULL);
-    const bool read =
-        H5Sselect_hyperslab(in_file, H5S_SELECT_SET, box->start, NULL, box->count, NULL) >= 0 &&
-        H5Dread(dataset, type, in_memory, in_file, H5P_DEFAULT, values) >= 0;
-
-    h5_close(in_memory);
-    h5_close(in_file);
-    return read ? 0 : -1;
-}
 
 static int damaged(const struct reading *reading, struct error *error)
 {
@@ -141,7 +67,7 @@ static int fetch_through_hdf5(struct reading *reading, const struct box *piece, 
         const struct array *array = reading->array;
         const hid_t type = array->widened ? H5Tcopy(H5T_NATIVE_DOUBLE) : H5Dget_type(dataset);
 
-        if (read_box(dataset, piece, array->rank, type, reading->buffers.bytes) < 0)
+        if (box_read(dataset, piece, array->rank, type, reading->buffers.bytes) < 0)
             result = damaged(reading, error);
         h5_close(type);
     }
@@ -338,51 +264,4 @@ int array_read(const struct array_source *source, int64_t first, int64_t rows,
     free(reading.buffers.bytes);
     free(reading.buffers.spare);
     return result;
-}
-
-/* Text of a fixed length is padded with zeros or spaces. */
-static json_t *text_at(const char *stored, size_t size, bool varies)
-{
-    const char *text = stored;
-
-    if (varies)
-        memcpy(&text, stored, sizeof text);
-    if (!text)
-        return json_string("");
-
-    size_t length = varies ? strlen(text) : strnlen(text, size);
-    while (!varies && length > 0 && text[length - 1] == ' ')
-        length--;
-    return json_stringn(text, length);
-}
-
-json_t *array_read_text(const struct array *array, hid_t dataset, int64_t first, int64_t rows,
-                        struct error *error)
-{
-    const struct box box = box_of_rows(array, first, rows);
-    const size_t count = box_values(&box, array->rank);
-    const hid_t type = H5Dget_type(dataset);
-    const bool varies = H5Tis_variable_str(type) > 0;
-    const size_t size = varies ? sizeof(char *) : H5Tget_size(type);
-    char *stored = memory_allocate(count, size, error);
-    json_t *texts = json_array();
-    int result = stored ? 0 : -1;
-
-    if (stored && count > 0 && read_box(dataset, &box, array->rank, type, stored) < 0)
-        result = error_input(error, "is damaged; copy the file again");
-
-    for (size_t i = 0; i < count && result == 0; i++) {
-        if (json_array_append_new(texts, text_at(stored + i * size, size, varies)) != 0)
-            result =
-                error_input(error, "has text that is not UTF-8 at %" PRId64 "; save it as that",
-                            first + (int64_t)i);
-    }
-
-    for (size_t i = 0; stored && varies && i < count; i++)
-        H5free_memory(((char **)stored)[i]);
-    free(stored);
-    h5_close(type);
-    if (result < 0)
-        json_decref(texts);
-    return result < 0 ? NULL : texts;
 }

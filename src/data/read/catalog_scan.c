@@ -1,73 +1,13 @@
 /* Makes a catalog from a set's files, and checks that they belong together. */
-#include "data/read/catalog.h"
+#include "data/read/scan.h"
 
-#include "base/file.h"
 #include "base/memory.h"
-#include "base/text.h"
 #include "data/read/choose.h"
 #include "data/read/listing.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-
-enum {
-    SHARD_VERSION = 1
-};
-
-struct scan {
-    struct catalog *catalog;
-    const struct catalog *training;
-    size_t shard_capacity;
-    size_t path_capacity;
-
-    /* Of the packed shards among the files: how many there are, and should be. */
-    int64_t packed;
-    int64_t stated_shards;
-    int64_t first_missing;
-
-    /* The file at hand. */
-    const char *path;
-    hid_t file;
-    bool is_packed;
-    struct shard shard;
-};
-
-static int64_t integer_or(hid_t file, const char *name, int64_t fallback)
-{
-    struct error ignored;
-    int64_t value;
-
-    if (H5Aexists(file, name) <= 0 || h5_get_integer(file, name, &value, &ignored) < 0)
-        return fallback;
-    return value;
-}
-
-static bool attribute_is(hid_t file, const char *name, const char *expected)
-{
-    struct error ignored;
-    char *text = H5Aexists(file, name) > 0 ? h5_get_text(file, name, &ignored) : NULL;
-    const bool same = text && strcmp(text, expected) == 0;
-
-    free(text);
-    return same;
-}
-
-static int note_packing(struct scan *scan, struct error *error)
-{
-    scan->is_packed = attribute_is(scan->file, "format", "stint-shard");
-    if (!scan->is_packed)
-        return 0;
-    if (integer_or(scan->file, "version", 0) > SHARD_VERSION)
-        return error_input(error, "%s was packed by a newer stint; use that one", scan->path);
-
-    if (scan->first_missing < 0 && integer_or(scan->file, "shard", scan->packed) != scan->packed)
-        scan->first_missing = scan->packed;
-    scan->stated_shards = MAX_OF(scan->stated_shards, integer_or(scan->file, "shards", 0));
-    scan->packed++;
-    return 0;
-}
 
 static bool is_matlab(const struct scan *scan)
 {
@@ -192,22 +132,6 @@ static int adopt_layout(struct scan *scan, struct error *error)
     return 0;
 }
 
-static void adopt_stated_target(struct scan *scan)
-{
-    static const char *const names[] = {[TARGET_CLASS] = "class",
-                                        [TARGET_SOFT] = "soft",
-                                        [TARGET_MULTI_LABEL] = "multi_label",
-                                        [TARGET_REAL] = "real"};
-    struct catalog_summary *summary = &scan->catalog->summary;
-
-    for (size_t kind = 0; kind < COUNT_OF(names); kind++) {
-        if (attribute_is(scan->file, "target", names[kind])) {
-            summary->has_stated_target = true;
-            summary->stated_target = (enum target_kind)kind;
-        }
-    }
-}
-
 /* The first shard sets the pattern. */
 static int adopt(struct scan *scan, struct error *error)
 {
@@ -231,7 +155,7 @@ static int adopt(struct scan *scan, struct error *error)
                            SET_MOST_CLASSES, options->key);
 
     if (strcmp(summary->facts.target, "/y") == 0)
-        adopt_stated_target(scan);
+        scan_note_target(scan);
     if (!summary->facts.encoded)
         return adopt_layout(scan, error);
     if (options->shape_rank > 0 || options->channels != CHANNELS_AUTO)
@@ -269,66 +193,6 @@ static int check_match(const struct scan *scan, struct error *error)
     error_append(error, " in %s; the files of a set must be alike, so check %s.path",
                  catalog_path(catalog, catalog->shards), catalog->options.key);
     return -1;
-}
-
-static void note_pictures(const struct scan *scan)
-{
-    struct sample_form *form = &scan->catalog->summary.facts.form;
-    const int64_t height = integer_or(scan->file, "height", 0);
-    const int64_t width = integer_or(scan->file, "width", 0);
-    const bool is_sane = height > 0 && width > 0 && height <= SET_MOST_SAMPLE_VALUES / width;
-    const bool agrees =
-        scan->catalog->shard_count == 0 || (height == form->height && width == form->width);
-
-    form->height = is_sane && agrees ? (int)height : 0;
-    form->width = is_sane && agrees ? (int)width : 0;
-    form->channels = MAX_OF(form->channels, integer_or(scan->file, "channels", 3) == 1 ? 1 : 3);
-}
-
-static json_t *read_class_names(const struct scan *scan, const struct array *array,
-                                struct error *error)
-{
-    const hid_t dataset = H5Dopen2(scan->file, "/class_names", H5P_DEFAULT);
-    json_t *names = array_read_text(array, dataset, 0, array_rows(array), error);
-
-    if (!names)
-        error_prepend(error, "%s: /class_names ", scan->path);
-    h5_close(dataset);
-    return names;
-}
-
-/* Shards that were packed together have the same names, so only the first of them is asked. */
-static int note_classes(const struct scan *scan, struct error *error)
-{
-    struct catalog *catalog = scan->catalog;
-    struct array array;
-
-    if (catalog->summary.has_stated_target)
-        catalog->summary.stated_classes =
-            MAX_OF(catalog->summary.stated_classes, integer_or(scan->file, "classes", 0));
-
-    if ((catalog->class_names && scan->is_packed && integer_or(scan->file, "shard", 0) > 0) ||
-        (scan->is_packed && !catalog->summary.has_stated_target) ||
-        scan->shard.arrays[PART_TARGET].text || !h5_exists(scan->file, "/class_names") ||
-        array_describe(&array, scan->file, scan->path, "/class_names", error) < 0 || !array.text ||
-        array.rank != 1 || array_rows(&array) > SET_MOST_CLASSES)
-        return 0;
-
-    json_t *names = read_class_names(scan, &array, error);
-    if (!names)
-        return -1;
-    if (!catalog->class_names)
-        return catalog_name_classes(catalog, names, error);
-
-    json_t *earlier = json_loads(catalog->class_names, 0, NULL);
-    const bool same = json_equal(names, earlier);
-
-    json_decref(earlier);
-    json_decref(names);
-    return same ? 0
-                : error_input(error,
-                              "%s names other classes than %s; pack it again with --classes-from",
-                              scan->path, catalog_path(catalog, catalog->shards));
 }
 
 static int append_shard(struct scan *scan, struct error *error)
@@ -388,16 +252,16 @@ static int scan_open_file(struct scan *scan, struct error *error)
     if (facts->files++ == 0 &&
         choose_datasets(facts, scan->file, scan->path, &catalog->options, guide(scan), error) < 0)
         return -1;
-    if (note_packing(scan, error) < 0 || describe_arrays(scan, error) < 0)
+    if (scan_note_packing(scan, error) < 0 || describe_arrays(scan, error) < 0)
         return -1;
     if (scan->shard.samples == 0)
         return 0;
 
     if ((catalog->shard_count == 0 ? adopt(scan, error) : check_match(scan, error)) < 0 ||
-        note_classes(scan, error) < 0)
+        scan_note_classes(scan, error) < 0)
         return -1;
     if (facts->encoded)
-        note_pictures(scan);
+        scan_note_pictures(scan);
     return append_shard(scan, error);
 }
 
@@ -413,28 +277,6 @@ static int scan_file(struct scan *scan, const char *path, struct error *error)
     return result;
 }
 
-/* Only a folder must be whole: a file or a glob may pick some shards on purpose. */
-static int check_whole(const struct scan *scan, struct error *error)
-{
-    const struct set_options *options = &scan->catalog->options;
-    const bool must_be_whole = scan->stated_shards > 0 && file_is_folder(options->path);
-
-    if (must_be_whole && scan->packed < scan->stated_shards)
-        return error_input(error,
-                           "%s has %" PRId64 " of its %" PRId64 " shards: shard-%05" PRId64
-                           ".h5 is missing; copy or pack it again",
-                           options->path, scan->packed, scan->stated_shards,
-                           scan->first_missing < 0 ? scan->packed : scan->first_missing);
-    if (must_be_whole && scan->packed > scan->stated_shards)
-        return error_input(error,
-                           "%s has %" PRId64 " shards, but was packed as %" PRId64
-                           "; remove the strays, or name them all with a glob",
-                           options->path, scan->packed, scan->stated_shards);
-    if (scan->catalog->shard_count == 0)
-        return error_input(error, "%s has no samples; check %s.path", options->path, options->key);
-    return 0;
-}
-
 int catalog_scan(struct catalog *catalog, const struct catalog *training, struct error *error)
 {
     struct scan scan = {.catalog = catalog, .training = training, .first_missing = -1};
@@ -445,7 +287,7 @@ int catalog_scan(struct catalog *catalog, const struct catalog *training, struct
         result = scan_file(&scan, listing.paths[i], error);
     listing_release(&listing);
 
-    if (result < 0 || check_whole(&scan, error) < 0)
+    if (result < 0 || scan_check_whole(&scan, error) < 0)
         return -1;
     return catalog_reopen(catalog, error);
 }

@@ -1,8 +1,6 @@
 #include "data/read/choose.h"
 
-#include "base/log.h"
 #include "base/memory.h"
-#include "base/text.h"
 #include "data/read/array.h"
 
 #include <inttypes.h>
@@ -28,6 +26,7 @@ struct candidates {
     size_t count;
     size_t capacity;
     bool too_many;
+    char unopened[SET_MOST_NAME];  /* one that is there, but cannot be opened; or empty */
     const struct candidate *other; /* the input or the target, once that is known */
     const char *preferred;         /* the training set's choice, or NULL */
 };
@@ -42,6 +41,8 @@ static herr_t add_candidate(hid_t file, const char *name, const H5L_info_t *link
     (void)link;
     /* MATLAB keeps its bookkeeping under names like #refs#. */
     const hid_t dataset = name[0] == '#' ? -1 : H5Dopen2(file, name, H5P_DEFAULT);
+    if (dataset < 0 && name[0] != '#' && array_explain_unopened(file, "", name, &ignored))
+        snprintf(all->unopened, sizeof all->unopened, "/%s", name);
     if (dataset < 0)
         return 0;
 
@@ -232,7 +233,8 @@ static const struct candidate *find_named(const struct candidates *all, const ch
 }
 
 /* Fills in whichever of the two names is empty, if it can. */
-static void guess(struct set_facts *facts, hid_t file, const struct set_facts *guide)
+static int guess(struct set_facts *facts, hid_t file, const char *path,
+                 const struct set_facts *guide, struct error *error)
 {
     static test *const input_tests[] = {is_numbers,      is_preferred,   is_not_called_target,
                                         is_beside,       may_be_as_long, has_rows,
@@ -253,6 +255,13 @@ static void guess(struct set_facts *facts, hid_t file, const struct set_facts *g
     if (!facts->target[0] && all.other && (chosen = narrow(&all, target_tests)))
         memcpy(facts->target, chosen->name, SET_MOST_NAME);
     free(all.items);
+
+    /* What cannot be opened might have been the better choice. */
+    if (!all.unopened[0] || (strcmp(facts->input, "/x") == 0 && strcmp(facts->target, "/y") == 0))
+        return 0;
+    array_explain_unopened(file, path, all.unopened, error);
+    error_append(error, ". If it is not needed, name both the input and the target");
+    return -1;
 }
 
 static int take_name(char *name, const char *given, const char *role, hid_t file, const char *path,
@@ -269,9 +278,8 @@ static int take_name(char *name, const char *given, const char *role, hid_t file
     if (dataset >= 0)
         return 0;
 
-    if (H5Lexists(file, name, H5P_DEFAULT) > 0 && !h5_exists(file, name))
-        return error_input(error, "%s: %s is a link to something that is gone; put that back", path,
-                           name);
+    if (array_explain_unopened(file, path, name, error))
+        return -1;
     error_describe(error, STINT_BAD_INPUT, "%s has no dataset %s; check %s.%s", path, name,
                    options->key, role);
     choose_list_datasets(file, error);
@@ -296,7 +304,8 @@ int choose_datasets(struct set_facts *facts, hid_t file, const char *path,
     if (facts->input[0] && facts->target[0])
         return 0;
 
-    guess(facts, file, guide);
+    if (guess(facts, file, path, guide, error) < 0)
+        return -1;
     if (!facts->input[0] || !facts->target[0]) {
         error_describe(error, STINT_BAD_INPUT, "%s: cannot tell which dataset holds the %s", path,
                        facts->input[0] ? "targets" : "inputs");
@@ -304,8 +313,5 @@ int choose_datasets(struct set_facts *facts, hid_t file, const char *path,
         choose_list_datasets(file, error);
         return -1;
     }
-
-    if (strcmp(facts->input, "/x") != 0 || strcmp(facts->target, "/y") != 0)
-        log_note("%s: inputs from %s, targets from %s", options->path, facts->input, facts->target);
     return 0;
 }

@@ -137,13 +137,15 @@ static int name_classes_from_one(struct catalog *catalog, struct error *error)
     return catalog_name_classes(catalog, names, error);
 }
 
-/* One number for each sample. */
+/* One number for each sample. A -1 is most likely a sample without a label, and is named as such.
+ */
 static int settle_single(struct catalog *catalog, const struct census *census, bool must_be_classes,
                          struct error *error)
 {
     struct catalog_summary *summary = &catalog->summary;
     const double usual_most = MAX_OF(2.0 * (double)census->distinct, FEW_CLASSES);
-    const bool like_classes = census->least >= 0 && census->least <= 1 && census->most < usual_most;
+    const bool like_classes =
+        census->least >= -1 && census->least <= 1 && census->most < usual_most;
 
     if (!must_be_classes && (!census->whole || (!like_classes && catalog->options.lenient)))
         return 0;

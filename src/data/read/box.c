@@ -1,0 +1,70 @@
+#include "data/read/box.h"
+
+#include "base/memory.h"
+
+struct box box_of_rows(const struct array *array, int64_t first, int64_t rows)
+{
+    struct box box = {0};
+
+    for (int axis = 0; axis < array->rank; axis++)
+        box.count[axis] = (hsize_t)array->extents[axis];
+    box.start[array->row_axis] = (hsize_t)first;
+    box.count[array->row_axis] = (hsize_t)rows;
+    return box;
+}
+
+size_t box_values(const struct box *box, int rank)
+{
+    size_t values = 1;
+
+    for (int axis = 0; axis < rank; axis++)
+        values *= box->count[axis];
+    return values;
+}
+
+size_t box_place(const struct box *box, const hsize_t *point, int rank)
+{
+    size_t place = 0;
+
+    for (int axis = 0; axis < rank; axis++)
+        place = place * box->count[axis] + point[axis] - box->start[axis];
+    return place;
+}
+
+struct box box_overlap(const struct box *first, const struct box *second, int rank)
+{
+    struct box both = {0};
+
+    for (int axis = 0; axis < rank; axis++) {
+        const hsize_t first_end = first->start[axis] + first->count[axis];
+        const hsize_t second_end = second->start[axis] + second->count[axis];
+
+        both.start[axis] = MAX_OF(first->start[axis], second->start[axis]);
+        both.count[axis] = MIN_OF(first_end, second_end) - both.start[axis];
+    }
+    return both;
+}
+
+bool box_advance(const struct box *box, const hsize_t *steps, hsize_t *point, int axes)
+{
+    for (int axis = axes - 1; axis >= 0; axis--) {
+        point[axis] += steps ? steps[axis] : 1;
+        if (point[axis] < box->start[axis] + box->count[axis])
+            return true;
+        point[axis] = box->start[axis];
+    }
+    return false;
+}
+
+int box_read(hid_t dataset, const struct box *box, int rank, hid_t type, void *values)
+{
+    const hid_t in_file = H5Dget_space(dataset);
+    const hid_t in_memory = H5Screate_simple(rank, box->count, NULL);
+    const bool read =
+        H5Sselect_hyperslab(in_file, H5S_SELECT_SET, box->start, NULL, box->count, NULL) >= 0 &&
+        H5Dread(dataset, type, in_memory, in_file, H5P_DEFAULT, values) >= 0;
+
+    h5_close(in_memory);
+    h5_close(in_file);
+    return read ? 0 : -1;
+}

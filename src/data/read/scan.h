@@ -1,0 +1,34 @@
+/* The state of catalog_scan() as it goes from file to file. */
+#ifndef STINT_DATA_READ_SCAN_H
+#define STINT_DATA_READ_SCAN_H
+
+#include "data/read/catalog.h"
+
+struct scan {
+    struct catalog *catalog;
+    const struct catalog *training;
+    size_t shard_capacity;
+    size_t path_capacity;
+
+    /* Of the packed shards among the files: how many there are, and should be. */
+    int64_t packed;
+    int64_t stated_shards;
+    int64_t first_missing;
+
+    /* The file at hand. */
+    const char *path;
+    hid_t file;
+    bool is_packed;
+    struct shard shard;
+};
+
+/* Each notes what the file at hand says of itself, if anything. Hold HDF5's lock. */
+int scan_note_packing(struct scan *scan, struct error *error);
+void scan_note_target(struct scan *scan);
+void scan_note_pictures(const struct scan *scan);
+int scan_note_classes(const struct scan *scan, struct error *error);
+
+/* After the last file. Only a folder must have all its shards: a glob may pick some on purpose. */
+int scan_check_whole(const struct scan *scan, struct error *error);
+
+#endif
