@@ -1,0 +1,311 @@
+"""Real training on a real Slurm, through every way in which a job can be ended.
+
+To catch a run midway on a machine of any speed, a test freezes its ranks once they have written a
+checkpoint. Slurm thaws them itself: it sends CONT before each signal that warns or ends a job."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from harness import assert_same_bits, status_of, stint, write_config
+from private_slurm import TRAIN, private_cluster, wait_for, write_script
+
+pytestmark = pytest.mark.slow
+
+STEPS = 400
+SRUN = "srun --mpi=pmix --kill-on-bad-exit"
+HEADER = ["#SBATCH --nodes=2 --requeue --open-mode=append", "trap : TERM"]
+
+
+@pytest.fixture(scope="module")
+def started(tmp_path_factory):
+    with private_cluster(tmp_path_factory.mktemp("cluster"), "--grace", "600") as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(started):
+    yield started
+    started.clear()
+
+
+@pytest.fixture(scope="module")
+def recipe(toy):
+    recipe = yaml.safe_load(toy.read_text())
+    recipe["train"] |= {"steps": STEPS}
+    return recipe | {"checkpoint": {"every_steps": STEPS // 20}}
+
+
+@pytest.fixture(scope="module")
+def unbroken(recipe, tmp_path_factory):
+    """The run as one process does it, outside Slurm."""
+    folder = tmp_path_factory.mktemp("unbroken")
+    stint("train", write_config(folder / "net.yaml", **recipe), "run.threads=1", cwd=folder)
+    return folder / "run"
+
+
+@pytest.fixture
+def config(recipe):
+    return write_config("net.yaml", **recipe)
+
+
+def newest_checkpoint(run):
+    return max((path.name for path in Path(run).glob("checkpoints/step-*.h5")), default="")
+
+
+def freeze(job, run="run", ranks=2):
+    """Returns the ranks' ids once they have written a new checkpoint and have been frozen."""
+    pids = job.wait_until(lambda: len(found := job.rank_pids()) == ranks and found)
+    before = newest_checkpoint(run)
+    wait_for(lambda: newest_checkpoint(run) > before, pause=0.005)
+    for pid in pids.values():
+        os.kill(pid, signal.SIGSTOP)
+    return pids
+
+
+def assert_finished_like(unbroken, run="run"):
+    """Returns the stints, having checked that they did each step once."""
+    status = status_of(run)
+    assert (status["state"], status["step"]) == ("finished", STEPS)
+    subprocess.run(["h5diff", unbroken / "last.h5", f"{run}/last.h5", "/model"], check=True)
+    assert_same_bits(unbroken, run)
+
+    stints = status["stints"]
+    assert [s["first_step"] for s in stints] == [1] + [s["last_step"] + 1 for s in stints[:-1]]
+    return stints
+
+
+def assert_no_records():
+    assert not list(Path(".stint/jobs").glob("*"))
+
+
+def gated_script(gate):
+    """Like the shipped script, but slow to end: it waits for `gate` before `stint requeue`."""
+    return write_script(
+        "gated.sbatch",
+        *HEADER,
+        "trap 'touch terminated' TERM",
+        f'{SRUN} stint train "$@" && exit',
+        "status=$?; touch stopped",
+        f"until [[ -e {gate} ]]; do sleep 0.05; done",
+        "stint requeue $status",
+    )
+
+
+@pytest.mark.parametrize(
+    ("partition", "message"),
+    [
+        ("low", "Slurm has requeued it already"),
+        ("grace", "it was preempted"),
+        ("cancel", "it was preempted"),
+        ("cancel-grace", "it was preempted"),
+    ],
+)
+def test_a_preempted_job_comes_back_and_ends_with_the_same_bits(
+    cluster, config, unbroken, partition, message
+):
+    name = "x\n   JobState=CANCELLED Reason=None\n   Requeue=0 Restarts=7\n   Partition=x"
+    job = cluster.submit(f"--partition={partition}", f"--job-name={name}", TRAIN, config)
+    freeze(job)
+    config.write_text("edited: while it waits")
+    cluster.preempt()
+
+    job.assert_ends("COMPLETED", restarts=1)
+    first, second = assert_finished_like(unbroken)
+    assert (first["ranks"], first["job"], second["job"]) == (2, job.id, job.id)
+    before, after = job.log.split(message)
+    assert f"stopped at step {first['last_step']} " in before
+    assert f"resuming from step {first['last_step']}\n" in after
+    assert_no_records()
+
+
+def test_a_job_that_outlasts_its_grace_time_in_mode_cancel_comes_back(config, unbroken):
+    with private_cluster("cluster", "--grace", "6") as cluster:
+        job = cluster.submit("--partition=cancel-grace", gated_script("terminated"), config)
+        freeze(job)
+        cluster.preempt()
+        job.assert_ends("COMPLETED", restarts=1)
+    assert_finished_like(unbroken)
+
+
+def test_the_time_limits_warning_and_the_limit_itself_both_requeue(cluster, config, unbroken):
+    """Together, because Slurm looks at time limits only every 30 s."""
+    plain = write_script("plain.sbatch", *HEADER, f'{SRUN} stint train "$@" || stint requeue $?')
+    warned = cluster.submit("--time=60", TRAIN, config, "run.dir=warned")
+    freeze(warned, "warned")
+    unwarned = cluster.submit("--time=60", plain, config, "run.dir=unwarned")
+    freeze(unwarned, "unwarned")
+
+    cluster.run("scontrol", "update", f"JobId={warned.id}", "TimeLimit=2")
+    cluster.run("scontrol", "update", f"JobId={unwarned.id}", "EndTime=now+2")
+    for job in (warned, unwarned):
+        job.wait_until(lambda job=job: job["Restarts"] == "1")
+        cluster.run("scontrol", "update", f"JobId={job.id}", "TimeLimit=60")
+
+    for job, run, reason in (
+        (warned, "warned", "it stopped with a checkpoint"),
+        (unwarned, "unwarned", "it reached its time limit"),
+    ):
+        job.assert_ends("COMPLETED", restarts=1)
+        assert len(assert_finished_like(unbroken, run)) == 2
+        assert reason in job.log
+
+
+def test_scancel_stays_cancelled_and_the_log_says_how_to_go_on(cluster, config, unbroken):
+    job = cluster.submit(TRAIN, config)
+    freeze(job)
+    cluster.run("scancel", job.id)
+    job.assert_ends("CANCELLED", restarts=0)
+    assert "it was cancelled" in job.log
+    assert status_of("run")["state"] == "stopped"
+    assert_no_records()
+
+    stored = Path("run/config.yaml").resolve()
+    assert str(stored) in job.log
+    cluster.submit("--ntasks=3", TRAIN, stored).assert_ends("COMPLETED", restarts=0)
+    assert [s["ranks"] for s in assert_finished_like(unbroken)] == [2, 3]
+
+
+@pytest.mark.parametrize("partition", ["grace", "cancel-grace"])
+def test_scancel_during_the_grace_time_stays_cancelled(cluster, config, partition):
+    job = cluster.submit(f"--partition={partition}", gated_script("terminated"), config)
+    freeze(job)
+    cluster.start_preempting()
+    job.wait_until(Path("stopped").exists)
+    cluster.run("scancel", job.id)
+    job.assert_ends("CANCELLED", restarts=0)
+    assert "cancelled in its grace time" in job.log
+
+
+def test_scancel_between_the_look_and_the_requeue_stays_cancelled(cluster, config):
+    racing = write_script(
+        "bin/scontrol",
+        '[[ $1 != requeue ]] || scancel "$SLURM_JOB_ID"',
+        'PATH=${PATH#*:} exec scontrol "$@"',
+    )
+    path = {"PATH": f"{racing.parent}:{cluster.env['PATH']}"}
+    job = cluster.submit(TRAIN, config, "--stop-after", 1, env=path)
+    job.assert_ends("CANCELLED", restarts=0)
+    assert "it was cancelled" in job.log
+
+
+def test_each_task_of_an_array_is_requeued_alone(cluster, recipe, unbroken):
+    """The second has the job id that also names the whole array."""
+    config = write_config("net.yaml", **(recipe | {"run": {"device": "cpu"}}))
+    array = cluster.submit("--array=1-2", "--nodes=1", "--hold", TRAIN, config)
+    tasks = {f"runs/net-{task.id}": task for task in (array.task(1), array.task(2))}
+    for run, task in tasks.items():
+        cluster.run("scontrol", "release", task.id)
+        freeze(task, run, ranks=1)
+    assert array.task(2)["JobId"] == array.id
+
+    for (run, task), other in zip(reversed(tasks.items()), tasks.values()):
+        before = other["JobState"], other["Restarts"]
+        cluster.run("scancel", "--signal=USR1", task.id)
+        os.kill(task.rank_pids()[0], signal.SIGCONT)
+        task.assert_ends("COMPLETED", restarts=1)
+        assert (other["JobState"], other["Restarts"]) == before
+        assert [s["job"] for s in assert_finished_like(unbroken, run)] == [task.id] * 2
+
+
+def test_variables_inherited_from_an_array_do_not_requeue_that_array(cluster, config):
+    parent = cluster.submit("--array=1", "--wrap=sleep 1000").task(1)
+    parent.wait_until(lambda: parent["JobState"] == "RUNNING")
+    inherited = {"SLURM_ARRAY_JOB_ID": parent["ArrayJobId"], "SLURM_ARRAY_TASK_ID": "1"}
+    job = cluster.submit(TRAIN, config, "--stop-after", 1, env=inherited)
+    job.wait_until(lambda: job["Restarts"] == "1")
+    assert parent["Restarts"] == "0"
+
+
+def test_a_killed_rank_costs_only_the_steps_since_the_checkpoint(cluster, config, unbroken):
+    job = cluster.submit(TRAIN, config)
+    pids = freeze(job)
+    os.kill(pids[0], signal.SIGCONT)
+    os.kill(pids[1], signal.SIGKILL)
+    job.assert_ends("COMPLETED", restarts=1)
+    assert "it crashed" in job.log
+    assert_same_bits(unbroken, "run")
+
+
+def test_only_stints_without_progress_count_and_three_end_the_job(cluster, config):
+    """`stuck` crashes at once after its first stint, `idle` is always stopped before its first
+    step, and `limping` gets a little further each time."""
+    stuck = write_script(
+        "stuck.sbatch",
+        *HEADER,
+        f'((SLURM_RESTART_COUNT > 0)) || {SRUN} stint train "$@"',
+        "stint requeue 139",
+    )
+    short = [config, "train.steps=10", "--stop-after", 2]
+    stuck = cluster.submit(stuck, *short, "run.dir=stuck")
+    limping = cluster.submit(TRAIN, *short, "run.dir=limping")
+    idle = cluster.submit(TRAIN, config, "run.dir=idle", "--stop-after", 0)
+
+    idle.assert_ends("FAILED", restarts=2, status=75)
+    assert "make --time longer than the margin" in idle.log
+
+    stuck.assert_ends("FAILED", restarts=3, status=139)
+    assert "three stints in a row" in stuck.log
+    limping.assert_ends("COMPLETED", restarts=4)
+    assert status_of("limping")["step"] == 10
+
+
+def test_each_training_in_a_script_follows_its_own_run(cluster, recipe, unbroken):
+    write_config("first.yaml", **(recipe | {"run": {"dir": "first", "device": "cpu"}}))
+    write_config("second.yaml", **recipe)
+    script = write_script(
+        "two.sbatch",
+        *HEADER,
+        f"{SRUN} stint train first.yaml train.steps=5 || {{ stint requeue $?; exit; }}",
+        f"{SRUN} stint train second.yaml --stop-after {STEPS // 2 + 1} && exit",
+        "status=$?; rm first.yaml second.yaml; stint requeue $status",
+    )
+    cluster.submit(script).assert_ends("COMPLETED", restarts=1)
+    assert status_of("first")["step"] == 5
+    assert len(assert_finished_like(unbroken)) == 2
+
+
+@pytest.mark.parametrize(
+    ("flag", "arguments", "status", "message"),
+    [
+        ("--requeue", "optimizer.learning_rate=1", 2, "unknown key"),
+        ("--requeue", "optimizer.lr=1e30", 3, "diverged"),
+        ("--no-requeue", "--stop-after 1", 75, "sbatch --requeue"),
+    ],
+)
+def test_a_job_that_is_not_requeued_keeps_its_status(
+    cluster, config, flag, arguments, status, message
+):
+    job = cluster.submit(flag, TRAIN, config, *arguments.split())
+    job.assert_ends("FAILED", restarts=0, status=status)
+    assert job.log.count(message) == 1
+    assert_no_records()
+
+
+@pytest.mark.parametrize(
+    ("launcher", "fix"),
+    [("", "write 'srun --mpi=pmix"), ("srun --mpi=none", "use 'srun --mpi=pmix'")],
+)
+def test_a_wrong_launch_is_refused_with_the_fix(cluster, config, launcher, fix):
+    job = cluster.submit("--nodes=2", f"--wrap={launcher} stint train {config} || stint requeue $?")
+    job.assert_ends("FAILED", restarts=0, status=2)
+    assert job.log.count(fix) == 1
+    assert not Path("run").exists()
+
+
+def test_jobs_that_share_a_node_both_train_however_launched(cluster, config, unbroken):
+    flags = ["--nodes=1", "--nodelist=n1", "--ntasks-per-node=2"]
+    first = cluster.submit(*flags, TRAIN, config)
+    pids = freeze(first)
+    mpirun = f"--wrap=mpirun --bind-to none stint train {config} run.dir=other"
+    cluster.submit(*flags, mpirun).assert_ends("COMPLETED", restarts=0)
+    for pid in pids.values():
+        os.kill(pid, signal.SIGCONT)
+
+    first.assert_ends("COMPLETED", restarts=0)
+    for run in ("run", "other"):
+        assert [s["ranks"] for s in assert_finished_like(unbroken, run)] == [2]
