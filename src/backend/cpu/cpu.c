@@ -14,6 +14,7 @@
 
 static void destroy(struct backend *backend)
 {
+    team_destroy(((struct cpu_backend *)backend)->team);
     free(backend);
 }
 
@@ -47,20 +48,25 @@ static const char *plans(const struct program *program)
 
 static void sum(struct backend *backend, int lane, const struct sum *terms)
 {
-    cpu_sum(terms, cpu_lane_threads(backend, lane));
+    cpu_sum(terms, cpu_lane_team(backend, lane));
+}
+
+struct assignment {
+    backend_task *task;
+    void *context;
+};
+
+static void run_worker(void *context, size_t worker, int member)
+{
+    const struct assignment *assignment = context;
+
+    assignment->task(assignment->context, (int)worker);
 }
 
 static void each_worker(struct backend *backend, int workers, backend_task *task, void *context)
 {
-    /* Outside a parallel region, oneDNN is free to start one. */
-    if (workers == 1) {
-        task(context, 0);
-        return;
-    }
-
-#pragma omp parallel for num_threads(MAX_OF(workers, 1)) schedule(static, 1)
-    for (int worker = 0; worker < workers; worker++)
-        task(context, worker);
+    team_run(cpu_lane_team(backend, LANE_MAIN), workers, (size_t)workers, run_worker,
+             &(struct assignment){task, context});
 }
 
 static void already_in_order(struct backend *backend, int lane, int mark)
@@ -170,7 +176,9 @@ struct backend *cpu_create(const struct backend_options *options, struct error *
         .free_bytes = memory / (size_t)options->cluster->local_size,
     };
     identify(&cpu->backend);
-    if (check_precision(&cpu->backend, error) < 0) {
+    if (check_precision(&cpu->backend, error) == 0)
+        cpu->team = team_create(options->threads, error);
+    if (!cpu->team) {
         free(cpu);
         return NULL;
     }

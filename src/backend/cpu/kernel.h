@@ -6,8 +6,11 @@
 #define STINT_BACKEND_CPU_KERNEL_H
 
 #include "backend/backend.h"
+#include "backend/cpu/team.h"
 #include "base/memory.h"
+#include "base/vectorised.h"
 
+#include <limits.h>
 #include <string.h>
 
 /* One run of an operation. */
@@ -16,8 +19,8 @@ struct cpu_call {
     int first_sample;
     void *at[ROLE_COUNT]; /* NULL where an operand is absent */
     bool training;
-    bool bf16;   /* the type of activations, else fp32 */
-    int threads; /* that the kernel may use */
+    bool bf16;         /* the type of activations, else fp32 */
+    struct team *team; /* that the kernel may use; NULL on a worker's lane */
 };
 
 typedef void cpu_kernel(const struct cpu_call *call);
@@ -28,15 +31,18 @@ cpu_kernel cpu_gate, cpu_gate_back, cpu_layer_norm, cpu_layer_norm_back, cpu_ave
 cpu_kernel cpu_input, cpu_activate, cpu_activate_back, cpu_norm, cpu_norm_back, cpu_max_pool,
     cpu_max_pool_back, cpu_loss, cpu_overflow, cpu_sgd, cpu_blend, cpu_rescale;
 
-void cpu_sum(const struct sum *sum, int threads);
+void cpu_sum(const struct sum *sum, struct team *team);
 
-/* A copy for each instruction set, of which the loader picks one. It does so before
- * ThreadSanitizer is ready. */
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
-#define VECTORISED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
-#else
-#define VECTORISED
-#endif
+/* Work on a long vector is cut into blocks of this many floats, whatever the threads. */
+enum {
+    VECTOR_BLOCK = 16384
+};
+
+/* Calls the task for each block of `count` floats, with the call for its context. */
+static inline void each_block(const struct cpu_call *call, size_t count, team_task *task)
+{
+    team_run(call->team, INT_MAX, DIVIDE_UP(count, VECTOR_BLOCK), task, (void *)call);
+}
 
 /* For what a VECTORISED function calls, and so that a constant `bf16` folds away. */
 #define INLINE static inline __attribute__((always_inline))

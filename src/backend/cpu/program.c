@@ -2,7 +2,6 @@
 
 #include "backend/cpu/product.h"
 
-#include <omp.h>
 #include <stdlib.h>
 
 /* What has no kernel here is oneDNN's. */
@@ -87,15 +86,25 @@ static void note_failure(struct program *program, size_t index)
     ((struct cpu_backend *)program->backend)->failed = &program->ops[index];
 }
 
+struct refreshing {
+    struct cpu_program *program;
+    const void *state;
+};
+
+static void refresh_op(void *context, size_t index, int member)
+{
+    const struct refreshing *refreshing = context;
+
+    if (!cpu_products_refresh(refreshing->program->products, index, member, refreshing->state))
+        note_failure(&refreshing->program->program, index);
+}
+
 void cpu_refresh(struct program *program, const void *state)
 {
-    const struct cpu_program *own = (struct cpu_program *)program;
+    struct refreshing refreshing = {(struct cpu_program *)program, state};
 
-#pragma omp parallel for num_threads(own->workers) schedule(dynamic) if (own->workers > 1)
-    for (size_t i = 0; i < program->op_count; i++) {
-        if (!cpu_products_refresh(own->products, i, omp_get_thread_num(), state))
-            note_failure(program, i);
-    }
+    team_run(cpu_lane_team(program->backend, LANE_MAIN), refreshing.program->workers,
+             program->op_count, refresh_op, &refreshing);
 }
 
 void cpu_run(struct program *program, int lane, size_t first_op, size_t end_op,
@@ -106,7 +115,7 @@ void cpu_run(struct program *program, int lane, size_t first_op, size_t end_op,
         .first_sample = bindings->first_sample,
         .training = bindings->training,
         .bf16 = program->backend->options.precision == PRECISION_BF16,
-        .threads = cpu_lane_threads(program->backend, lane),
+        .team = cpu_lane_team(program->backend, lane),
     };
 
     for (size_t i = first_op; i < end_op; i++) {

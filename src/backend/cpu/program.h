@@ -4,16 +4,18 @@
 #define STINT_BACKEND_CPU_PROGRAM_H
 
 #include "backend/backend.h"
+#include "backend/cpu/team.h"
 
 struct cpu_backend {
     struct backend backend;
+    struct team *team;
     const struct op *_Atomic failed; /* an operation that oneDNN could not run */
 };
 
 /* A worker's lane has its own thread and no other. */
-static inline int cpu_lane_threads(const struct backend *backend, int lane)
+static inline struct team *cpu_lane_team(const struct backend *backend, int lane)
 {
-    return lane == LANE_MAIN ? backend->options.threads : 1;
+    return lane == LANE_MAIN ? ((const struct cpu_backend *)backend)->team : NULL;
 }
 
 size_t cpu_program_bytes(struct backend *backend, const struct program_options *options);

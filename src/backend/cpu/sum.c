@@ -31,9 +31,17 @@ VECTORISED static void sum_block(const struct sum *sum, size_t first, size_t cou
         memcpy(sum->out + first, sum->terms[0] + first, count * sizeof(float));
 }
 
-void cpu_sum(const struct sum *sum, int threads)
+static void sum_piece(void *context, size_t piece, int member)
 {
-#pragma omp parallel for num_threads(threads) schedule(static) if (sum->count > 16 * BLOCK)
-    for (size_t first = 0; first < sum->count; first += BLOCK)
-        sum_block(sum, first, MIN_OF(BLOCK, sum->count - first));
+    const struct sum *sum = context;
+    const size_t end = MIN_OF((piece + 1) * VECTOR_BLOCK, sum->count);
+
+    (void)member;
+    for (size_t first = piece * VECTOR_BLOCK; first < end; first += BLOCK)
+        sum_block(sum, first, MIN_OF(BLOCK, end - first));
+}
+
+void cpu_sum(const struct sum *sum, struct team *team)
+{
+    team_run(team, INT_MAX, DIVIDE_UP(sum->count, VECTOR_BLOCK), sum_piece, (void *)sum);
 }

@@ -3,10 +3,6 @@
 
 #include <math.h>
 
-enum {
-    BLOCK = 16384
-};
-
 static bool skips_step(const struct cpu_call *call)
 {
     const struct loss_scaler *scaler = call->at[ROLE_SCALER];
@@ -23,8 +19,11 @@ void cpu_overflow(const struct cpu_call *call)
         scaler->overflow |= !isfinite(gradient[i]);
 }
 
-VECTORISED static void sgd_block(const struct cpu_call *call, size_t first, size_t end)
+VECTORISED static void sgd_block(void *context, size_t block, int member)
 {
+    const struct cpu_call *call = context;
+    const size_t first = block * VECTOR_BLOCK;
+    const size_t end = MIN_OF(first + VECTOR_BLOCK, call->op->count);
     const struct step_controls *controls = call->at[ROLE_CONTROLS];
     const struct loss_scaler *scaler = call->at[ROLE_SCALER];
     const float unscale = scaler ? 1 / scaler->scale : 1;
@@ -36,6 +35,7 @@ VECTORISED static void sgd_block(const struct cpu_call *call, size_t first, size
     float *weights = call->at[ROLE_WEIGHT];
     float *velocities = call->at[ROLE_VELOCITY];
 
+    (void)member;
     if (!velocities) {
 #pragma omp simd
         for (size_t i = first; i < end; i++)
@@ -55,14 +55,8 @@ VECTORISED static void sgd_block(const struct cpu_call *call, size_t first, size
 
 void cpu_sgd(const struct cpu_call *call)
 {
-    const size_t count = call->op->count;
-
-    if (skips_step(call))
-        return;
-
-#pragma omp parallel for num_threads(call->threads) schedule(static) if (count > BLOCK)
-    for (size_t first = 0; first < count; first += BLOCK)
-        sgd_block(call, first, MIN_OF(first + BLOCK, count));
+    if (!skips_step(call))
+        each_block(call, call->op->count, sgd_block);
 }
 
 void cpu_blend(const struct cpu_call *call)
