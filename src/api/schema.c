@@ -4,6 +4,8 @@
 #include "data/data.h"
 #include "data/image/augment.h"
 #include "model/loss.h"
+#include "store/folder.h"
+#include "train/recipe.h"
 
 static const struct config_key run_keys[] = {
     {.name = "run.dir",
@@ -22,5 +24,6 @@ static const struct config_key run_keys[] = {
 };
 
 config_schema run_schema = {
-    run_keys, data_keys, augment_keys, loss_keys, backend_keys, NULL,
+    run_keys,    backend_keys,   data_keys,     augment_keys, model_keys, loss_keys,
+    recipe_keys, optimizer_keys, schedule_keys, folder_keys,  NULL,
 };

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 
 #include <stdarg.h>
@@ -15,6 +16,16 @@ void command_log(const char *line)
 int command_fail(const struct error *error)
 {
     command_log(error->message);
+    return error->status;
+}
+
+int command_fail_once(const struct launch *launch, const struct error *error)
+{
+    if (launch->rank == 0)
+        return command_fail(error);
+
+    /* A launcher kills all ranks when one fails, so rank 0 has to be the first. */
+    clock_sleep(2);
     return error->status;
 }
 
@@ -44,4 +55,14 @@ int command_option(const struct command *command, int argc, char **argv, const c
     else if (option == '?')
         command_misuse(command, error, "unknown option '%s'", word);
     return option == ':' ? '?' : option;
+}
+
+int command_request(const struct command *command, int count, char *const *arguments,
+                    struct request *request, struct error *error)
+{
+    if (count < 1)
+        return command_misuse(command, error, "name a config file");
+
+    *request = (struct request){arguments[0], count - 1, arguments + 1};
+    return 0;
 }

@@ -2,6 +2,7 @@
 #ifndef STINT_CLI_COMMAND_H
 #define STINT_CLI_COMMAND_H
 
+#include "api/request.h"
 #include "base/error.h"
 
 #include <getopt.h>
@@ -28,6 +29,10 @@ extern const struct command doctor_command;
 /* Prints the error, and returns its status. */
 int command_fail(const struct error *error);
 
+/* The same, for an error that all ranks have before they can talk to each other: rank 0 prints it.
+ */
+int command_fail_once(const struct launch *launch, const struct error *error);
+
 /* Fills the error with the complaint and the command's usage. Returns -1. */
 int command_misuse(const struct command *command, struct error *error, const char *format, ...)
     PRINTF_LIKE(3, 4);
@@ -36,6 +41,10 @@ int command_misuse(const struct command *command, struct error *error, const cha
  * begins with a colon. Afterwards the other arguments begin at argv[optind]. */
 int command_option(const struct command *command, int argc, char **argv, const char *letters,
                    const struct option *options, struct error *error);
+
+/* From the arguments CONFIG [key=value ...], which the request points into. */
+int command_request(const struct command *command, int count, char *const *arguments,
+                    struct request *request, struct error *error);
 
 /* Prints a line of progress or warning on standard error. */
 void command_log(const char *line);

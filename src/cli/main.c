@@ -4,14 +4,13 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "cli/keys.h"
 
 #include <stdio.h>
 #include <string.h>
 
 static const struct command *const commands[] = {
-    &requeue_command,
-    &pack_command,
-    NULL,
+    &train_command, &check_command, &status_command, &requeue_command, &pack_command, NULL,
 };
 
 static void print_commands(FILE *output)
@@ -66,6 +65,11 @@ static int dispatch(int argc, char **argv)
     }
     if (help && argc == 1) {
         print_commands(stdout);
+        return STINT_OK;
+    }
+
+    if (help && strcmp(argv[1], "config") == 0) {
+        keys_print();
         return STINT_OK;
     }
 

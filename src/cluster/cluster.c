@@ -102,6 +102,12 @@ unsigned cluster_any(const struct cluster *cluster, unsigned flags)
     return flags;
 }
 
+void cluster_most(const struct cluster *cluster, double *values, size_t count)
+{
+    if (cluster->size > 1)
+        transport_reduce(TRANSPORT_MOST_DOUBLES, false, values, count);
+}
+
 void cluster_broadcast(const struct cluster *cluster, int root, void *bytes, size_t size)
 {
     if (cluster->size > 1)

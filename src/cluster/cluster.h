@@ -47,6 +47,9 @@ int cluster_agree(const struct cluster *cluster, int result, struct error *error
 /* Collective. The bitwise or of all ranks' flags. */
 unsigned cluster_any(const struct cluster *cluster, unsigned flags);
 
+/* Collective. Replaces each value by the largest on any rank. */
+void cluster_most(const struct cluster *cluster, double *values, size_t count);
+
 /* Collective. From `root` to all. */
 void cluster_broadcast(const struct cluster *cluster, int root, void *bytes, size_t size);
 

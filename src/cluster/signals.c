@@ -2,9 +2,18 @@
 
 #include "base/memory.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
+
+/* Names the file that holds what a parent shares. */
+#define SHARED_VARIABLE "STINT_SIGNALS"
 
 /* The weightiest first. */
 static const struct {
@@ -18,23 +27,60 @@ static const struct {
     {SIGUSR2, SIGNAL_USR2, "SIGUSR2"},
 };
 
-static atomic_uint received;
-static atomic_llong term_date;
+struct record {
+    atomic_uint received;
+    atomic_llong term_date;
+};
+
+static struct record own_record;
+static struct record *_Atomic record = &own_record;
 
 static void note_signal(int number)
 {
-    if (number == SIGTERM && atomic_load(&term_date) == 0)
-        atomic_store(&term_date, time(NULL));
+    if (number == SIGTERM && atomic_load(&record->term_date) == 0)
+        atomic_store(&record->term_date, time(NULL));
 
     for (size_t i = 0; i < COUNT_OF(caught); i++) {
         if (caught[i].number == number)
-            atomic_fetch_or(&received, caught[i].flag);
+            atomic_fetch_or(&record->received, caught[i].flag);
     }
+}
+
+/* Moves the record into a file, with what it holds so far. */
+static bool move_record(int descriptor)
+{
+    struct record *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+
+    if (shared == MAP_FAILED)
+        return false;
+    record = shared;
+    atomic_fetch_or(&shared->received, own_record.received);
+    return true;
+}
+
+int signals_share(struct error *error)
+{
+    const int descriptor = memfd_create("signals", MFD_CLOEXEC);
+    char path[64];
+
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", (int)getpid(), descriptor);
+    if (descriptor < 0 || ftruncate(descriptor, sizeof own_record) != 0 ||
+        !move_record(descriptor) || setenv(SHARED_VARIABLE, path, true) != 0)
+        return error_failure(error, "cannot pass signals on to the ranks: %m");
+    return 0;
 }
 
 void signals_catch(void)
 {
     const struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
+    const char *shared = record == &own_record ? getenv(SHARED_VARIABLE) : NULL;
+    const int descriptor = shared ? open(shared, O_RDWR | O_CLOEXEC) : -1;
+
+    if (descriptor >= 0) {
+        move_record(descriptor);
+        close(descriptor);
+    }
 
     for (size_t i = 0; i < COUNT_OF(caught); i++)
         sigaction(caught[i].number, &action, NULL);
@@ -45,12 +91,12 @@ void signals_catch(void)
 
 unsigned signals_received(void)
 {
-    return atomic_load(&received);
+    return atomic_load(&record->received);
 }
 
 int64_t signals_term_date(void)
 {
-    return atomic_load(&term_date);
+    return atomic_load(&record->term_date);
 }
 
 const char *signals_name(unsigned flags)

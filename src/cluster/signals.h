@@ -2,18 +2,23 @@
 #ifndef STINT_CLUSTER_SIGNALS_H
 #define STINT_CLUSTER_SIGNALS_H
 
+#include "base/error.h"
+
 #include <stdint.h>
 
 enum signal_flag {
     SIGNAL_USR1 = 1,
     SIGNAL_USR2 = 2,
     SIGNAL_TERM = 4,
-    SIGNAL_INT = 8,
-    SIGNAL_ANY = 15
+    SIGNAL_INT = 8
 };
 
 /* Call it first thing, and again after starting a library that may install handlers of its own. */
 void signals_catch(void);
+
+/* From now on, a process started from this one that calls signals_catch() sees this one's signals
+ * as its own. */
+int signals_share(struct error *error);
 
 /* The flags of the signals that have come so far. */
 unsigned signals_received(void);

@@ -1,6 +1,5 @@
 #include "config/table.h"
 
-#include "base/file.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -147,11 +146,6 @@ bool config_has(const struct config *config, const char *name)
     return value_of(config, name)->text != NULL;
 }
 
-bool config_is_given(const struct config *config, const char *name)
-{
-    return entry_of(config, name)->origin != NULL;
-}
-
 bool config_flag(const struct config *config, const char *name)
 {
     return value_of(config, name)->integer != 0;
@@ -188,21 +182,6 @@ size_t config_list(const struct config *config, const char *name, const double *
 int config_set(struct config *config, const char *name, const char *text, struct error *error)
 {
     return config_assign(entry_of(config, name), text, NULL, error);
-}
-
-int config_anchor_paths(struct config *config, struct error *error)
-{
-    for (size_t i = 0; i < config->count; i++) {
-        const struct config_key *key = config->entries[i].key;
-        struct path path;
-
-        if (key->type != CONFIG_PATH || !config_has(config, key->name))
-            continue;
-        if (path_absolute(&path, config_text(config, key->name), error) < 0 ||
-            config_set(config, key->name, path.text, error) < 0)
-            return -1;
-    }
-    return 0;
 }
 
 const struct config_key *config_next_change(const struct config *before, const struct config *after,

@@ -33,9 +33,6 @@ void config_destroy(struct config *config);
 /* False if the key has neither a value nor a default, is "auto", or does not apply. */
 bool config_has(const struct config *config, const char *name);
 
-/* True if a file or an argument gave the key, rather than its default. */
-bool config_is_given(const struct config *config, const char *name);
-
 /* A key without a value reads as false, 0, NULL or an empty list. */
 bool config_flag(const struct config *config, const char *name);
 int64_t config_integer(const struct config *config, const char *name); /* bytes too */
@@ -47,12 +44,14 @@ size_t config_list(const struct config *config, const char *name, const double *
 /* Gives a key its value, written as in an override: for settling what was "auto". */
 int config_set(struct config *config, const char *name, const char *text, struct error *error);
 
-/* Starts every relative path from the working directory. */
-int config_anchor_paths(struct config *config, struct error *error);
+enum config_style {
+    CONFIG_AS_GIVEN,
+    CONFIG_ANCHORED, /* relative paths are made absolute, so that it works from any folder */
+    CONFIG_BINDING   /* only the keys that are not free */
+};
 
-/* YAML for every key that has a value, but for those with a trait in `omitted`. The caller frees
- * it. */
-char *config_dump(const struct config *config, unsigned omitted, struct error *error);
+/* YAML for every key that has a value. The caller frees it. */
+char *config_dump(const struct config *config, enum config_style style, struct error *error);
 
 /* Steps through the keys that are not free and differ between two configs of one schema: pass NULL
  * for the first, and get NULL after the last. */

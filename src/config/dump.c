@@ -1,6 +1,8 @@
 /* Writes a config as YAML that reads back as the same config. */
 #include "config/table.h"
 
+#include "base/file.h"
+
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,19 +10,29 @@
 
 struct dumper {
     const struct config *config;
+    enum config_style style;
     FILE *output;
     bool *pending; /* for each entry: still to be written */
 };
 
 /* A JSON string is a YAML string too. */
-static int write_value(FILE *output, const struct config_entry *entry, struct error *error)
+static int write_value(const struct dumper *dumper, const struct config_entry *entry,
+                       struct error *error)
 {
+    const bool anchored = dumper->style == CONFIG_ANCHORED && entry->key->type == CONFIG_PATH &&
+                          !entry->value.automatic;
+    FILE *output = dumper->output;
+    struct path path;
+
     if (entry->key->type != CONFIG_TEXT && entry->key->type != CONFIG_PATH) {
         fprintf(output, " %s\n", entry->value.text);
         return 0;
     }
 
-    json_t *text = json_string(entry->value.text);
+    if (anchored && path_absolute(&path, entry->value.text, error) < 0)
+        return -1;
+
+    json_t *text = json_string(anchored ? path.text : entry->value.text);
     if (!text)
         return error_input(error, "%s is not UTF-8 text; rename what it names", entry->key->name);
 
@@ -53,7 +65,7 @@ static int write_section(struct dumper *dumper, const char *section, int depth, 
             result = write_section(dumper, inner, depth + 1, error);
         } else {
             dumper->pending[i] = false;
-            result = write_value(dumper->output, entry, error);
+            result = write_value(dumper, entry, error);
         }
         if (result < 0)
             return -1;
@@ -61,19 +73,19 @@ static int write_section(struct dumper *dumper, const char *section, int depth, 
     return 0;
 }
 
-char *config_dump(const struct config *config, unsigned omitted, struct error *error)
+char *config_dump(const struct config *config, enum config_style style, struct error *error)
 {
     char *text = NULL;
     size_t size;
-    struct dumper dumper = {config, open_memstream(&text, &size),
+    struct dumper dumper = {config, style, open_memstream(&text, &size),
                             memory_allocate(config->count, sizeof(bool), error)};
     int result = dumper.output && dumper.pending ? 0 : error_failure(error, "out of memory");
 
     for (size_t i = 0; result == 0 && i < config->count; i++) {
         const struct config_entry *entry = &config->entries[i];
+        const bool omitted = style == CONFIG_BINDING && (entry->key->traits & CONFIG_FREE);
 
-        dumper.pending[i] = entry->value.text && !(entry->key->traits & omitted) &&
-                            config_applies(config, entry->key);
+        dumper.pending[i] = entry->value.text && !omitted && config_applies(config, entry->key);
     }
     if (result == 0)
         result = write_section(&dumper, "", 0, error);

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #define CHECKPOINTS "checkpoints"
-#define LOCK ".lock"
+#define LOCK ".stint.lock"
 
 /* Left after the folder's path, for the longest name in it. */
 #define NAME_ROOM 128

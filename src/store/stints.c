@@ -108,6 +108,21 @@ int stints_update(const struct folder *folder, json_t *record, struct stint_prog
     return json_file_write(folder_file(folder, FOLDER_STINTS).text, record, error);
 }
 
+int stints_confirm_finished(const struct folder *folder, int64_t steps, struct error *error)
+{
+    json_t *record = read_record(folder, error);
+    const json_t *stint = last_stint(record);
+    const json_t *status = json_object_get(stint, "status");
+    const struct stint_progress progress = {steps,
+                                            json_number_value(json_object_get(stint, "data_wait"))};
+    int result = record ? 0 : -1;
+
+    if (stint && (!json_is_integer(status) || json_integer_value(status) != STINT_OK))
+        result = stints_update(folder, record, progress, "finished", STINT_OK, error);
+    json_decref(record);
+    return result;
+}
+
 static bool is_running(const json_t *stint, bool claimed)
 {
     const char *host = json_string_value(json_object_get(stint, "host"));

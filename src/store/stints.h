@@ -33,6 +33,10 @@ struct stint_progress {
 int stints_update(const struct folder *folder, json_t *record, struct stint_progress progress,
                   const char *ended, enum stint_status status, struct error *error);
 
+/* For a run whose last checkpoint is its final one, though a kill may have kept that from the
+ * record. */
+int stints_confirm_finished(const struct folder *folder, int64_t steps, struct error *error);
+
 /* What `stint status --json` prints. The caller releases it. */
 json_t *stints_status(const struct folder *folder, struct error *error);
 

@@ -47,6 +47,7 @@ void transport_reduce(enum transport_reduction reduction, bool local, void *valu
         [TRANSPORT_OR_UNSIGNED] = {MPI_UNSIGNED, MPI_BOR, sizeof(unsigned)},
         [TRANSPORT_SUM_INTS] = {MPI_INT, MPI_SUM, sizeof(int)},
         [TRANSPORT_LEAST_INT] = {MPI_INT, MPI_MIN, sizeof(int)},
+        [TRANSPORT_MOST_DOUBLES] = {MPI_DOUBLE, MPI_MAX, sizeof(double)},
         [TRANSPORT_SUM_FLOATS] = {MPI_FLOAT, MPI_SUM, sizeof(float)},
         [TRANSPORT_SUM_DOUBLES] = {MPI_DOUBLE, MPI_SUM, sizeof(double)},
     };

@@ -1,0 +1,2 @@
+name: cosine
+warmup_steps: 100

@@ -1,0 +1,34 @@
+#include "api/check.h"
+
+#include "train/layout.h"
+
+int check_open(struct check *check, const struct request *request, struct error *error)
+{
+    const struct job no_job = {.command = ""};
+    struct folder folder;
+
+    *check = (struct check){.cluster = cluster_alone()};
+    check->config = request_config(request, &no_job, &check->cluster, error);
+    check->recipe = check->config ? recipe_create(check->config, &check->cluster, error) : NULL;
+
+    if (!check->recipe ||
+        folder_locate(&folder, config_text(check->config, "run.dir"), error) < 0 ||
+        (folder_holds_run(&folder) &&
+         resume_find(&check->resumption, &folder, check->recipe, error) < 0)) {
+        check_close(check);
+        return -1;
+    }
+
+    const struct layout layout = layout_plan(check->recipe, &check->cluster, 1, 0);
+    check->rank_bytes = layout.bytes;
+    check->worker_bytes = check->recipe->plan->scratch_bytes + layout.result_floats * sizeof(float);
+    check->data_bytes =
+        data_memory_bytes(check->recipe->data) + LOADER_BUFFERS * layout.batch.bytes;
+    return 0;
+}
+
+void check_close(struct check *check)
+{
+    recipe_destroy(check->recipe);
+    config_destroy(check->config);
+}

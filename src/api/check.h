@@ -1,0 +1,22 @@
+/* Checks a request as far as can be done without a device, and without writing anything. */
+#ifndef STINT_API_CHECK_H
+#define STINT_API_CHECK_H
+
+#include "api/request.h"
+#include "api/resume.h"
+
+struct check {
+    struct cluster cluster;
+    struct config *config;
+    struct recipe *recipe;
+    struct resumption resumption;
+    size_t rank_bytes;   /* of tensors, for one rank with one worker */
+    size_t worker_bytes; /* for each further worker */
+    size_t data_bytes;
+};
+
+/* After success, close it. */
+int check_open(struct check *check, const struct request *request, struct error *error);
+void check_close(struct check *check);
+
+#endif

@@ -1,0 +1,99 @@
+#include "api/request.h"
+
+#include "api/schema.h"
+#include "base/text.h"
+#include "store/folder.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+char *request_text(const struct request *request, struct error *error)
+{
+    char *text = text_format(error, "%s", request->config_path);
+
+    for (int i = 0; text && i < request->override_count; i++) {
+        char *longer = text_format(error, "%s %s", text, request->overrides[i]);
+
+        free(text);
+        text = longer;
+    }
+    return text;
+}
+
+static bool overrides_folder(const struct request *request)
+{
+    for (int i = 0; i < request->override_count; i++) {
+        const char *override = request->overrides[i] + strspn(request->overrides[i], "+");
+
+        if (text_starts_with(override, "run.dir=") || text_starts_with(override, "run="))
+            return true;
+    }
+    return false;
+}
+
+static int settle_folder(struct config *config, const struct request *request,
+                         const struct job *job, struct error *error)
+{
+    const char *name = path_name(request->config_path);
+    const char *dot = strrchr(name, '.');
+    struct folder beside;
+    struct path path;
+
+    /* A run's own config means that run, wherever its folder has been moved or copied to. */
+    if (folder_locate(&beside, path_folder(request->config_path).text, error) < 0)
+        return -1;
+    if (strcmp(name, FOLDER_CONFIG) == 0 && folder_holds_run(&beside) && !overrides_folder(request))
+        return config_set(config, "run.dir", beside.path.text, error);
+
+    if (config_has(config, "run.dir"))
+        return 0;
+    if (path_format(&path, error, "runs/%.*s%s%s", dot && dot != name ? (int)(dot - name) : INT_MAX,
+                    name, job->id[0] ? "-" : "", job->id) < 0)
+        return -1;
+    return config_set(config, "run.dir", path.text, error);
+}
+
+static struct config *load(const struct request *request, const struct job *job,
+                           struct error *error)
+{
+    struct request chosen = *request;
+    struct path folder;
+    struct path stored;
+
+    if (job_find_run(job, &folder) &&
+        path_format(&stored, error, "%s/" FOLDER_CONFIG, folder.text) == 0 &&
+        file_exists(stored.text))
+        chosen = (struct request){stored.text, 0, NULL};
+
+    struct config *config =
+        config_load(run_schema, chosen.config_path, chosen.override_count, chosen.overrides, error);
+    if (config && settle_folder(config, &chosen, job, error) < 0) {
+        config_destroy(config);
+        return NULL;
+    }
+    return config;
+}
+
+struct config *request_config(const struct request *request, const struct job *job,
+                              const struct cluster *cluster, struct error *error)
+{
+    const bool leader = cluster->rank == 0;
+    struct config *config = leader ? load(request, job, error) : NULL;
+    char *text = config ? config_dump(config, CONFIG_AS_GIVEN, error) : NULL;
+    int result = cluster_agree(cluster, leader && !text ? -1 : 0, error);
+
+    if (result == 0)
+        result = cluster_share_text(cluster, &text, error);
+    if (result == 0) {
+        if (!leader)
+            config = config_parse(run_schema, request->config_path, text, error);
+        result = cluster_agree(cluster, config ? 0 : -1, error);
+    }
+
+    free(text);
+    if (result < 0) {
+        config_destroy(config);
+        return NULL;
+    }
+    return config;
+}

@@ -1,0 +1,23 @@
+/* A request for a run: a config file and overrides, as a user typed them. */
+#ifndef STINT_API_REQUEST_H
+#define STINT_API_REQUEST_H
+
+#include "cluster/cluster.h"
+#include "cluster/job.h"
+#include "config/config.h"
+
+struct request {
+    const char *config_path;
+    int override_count;
+    char *const *overrides;
+};
+
+/* The request in one line, which the caller frees. */
+char *request_text(const struct request *request, struct error *error);
+
+/* Collective, with one outcome. Rank 0 reads the config for all, and settles run.dir. A requeued
+ * job gets the config that its run has stored. */
+struct config *request_config(const struct request *request, const struct job *job,
+                              const struct cluster *cluster, struct error *error);
+
+#endif

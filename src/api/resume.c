@@ -1,0 +1,71 @@
+#include "api/resume.h"
+
+#include "api/schema.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static int check_config(const struct checkpoint_summary *summary, const char *path,
+                        const struct recipe *recipe, struct error *error)
+{
+    struct config *before = config_parse(run_schema, path, summary->config, error);
+
+    if (!before)
+        return -1;
+
+    const int result = recipe_check_change(recipe, before, summary->header.step, error);
+    if (result < 0)
+        error_append(error, "; change it back to continue this run, or give a new run another "
+                            "run.dir");
+    config_destroy(before);
+    return result;
+}
+
+static int check_data(const struct checkpoint_header *header, const struct recipe *recipe,
+                      struct error *error)
+{
+    static const char *const keys[] = {"data.train.path", "data.val.path"};
+
+    for (size_t split = 0; split < COUNT_OF(keys); split++) {
+        const char *was = header->fingerprints[split];
+        const char *is = data_fingerprint(recipe->data, (enum split)split);
+
+        if (was[0] && is && strcmp(was, is) != 0)
+            return error_input(error,
+                               "the data at %s has changed: its fingerprint was %s and is now %s; "
+                               "point %s at the run's own data, or give a new run another run.dir",
+                               config_text(recipe->config, keys[split]), was, is, keys[split]);
+    }
+    return 0;
+}
+
+int resume_find(struct resumption *resumption, const struct folder *folder,
+                const struct recipe *recipe, struct error *error)
+{
+    struct checkpoint_summary summary;
+
+    *resumption = (struct resumption){0};
+    const int found = folder_find_checkpoint(folder, &resumption->path, &summary, error);
+    if (found <= 0)
+        return found;
+
+    resumption->found = true;
+    resumption->header = summary.header;
+
+    /* Data of another size would also show as a config of another length. */
+    int result = check_data(&summary.header, recipe, error);
+    if (result == 0)
+        result = check_config(&summary, resumption->path.text, recipe, error);
+    if (result < 0)
+        error_prepend(error, "%s: ", folder->path.text);
+    free(summary.config);
+    return result;
+}
+
+bool resume_is_finished(const struct resumption *resumption, const struct recipe *recipe)
+{
+    const struct checkpoint_header *header = &resumption->header;
+
+    return header->step == recipe->steps &&
+           (header->validated_step == header->step || data_samples(recipe->data, SPLIT_VAL) == 0);
+}

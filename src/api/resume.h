@@ -1,0 +1,21 @@
+/* Whether a run that has a checkpoint may go on under a recipe. */
+#ifndef STINT_API_RESUME_H
+#define STINT_API_RESUME_H
+
+#include "store/folder.h"
+#include "train/recipe.h"
+
+struct resumption {
+    bool found; /* false for a new run, and the rest is then zero */
+    struct path path;
+    struct checkpoint_header header;
+};
+
+/* Finds the run's checkpoint, and refuses a config or data that has changed since. */
+int resume_find(struct resumption *resumption, const struct folder *folder,
+                const struct recipe *recipe, struct error *error);
+
+/* Whether nothing is left to do. */
+bool resume_is_finished(const struct resumption *resumption, const struct recipe *recipe);
+
+#endif

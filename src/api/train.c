@@ -1,0 +1,262 @@
+#include "api/train.h"
+
+#include "api/resume.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cluster/signals.h"
+#include "track/console.h"
+#include "track/journal.h"
+#include "train/training.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct stint {
+    const struct cluster *cluster;
+    struct job job;
+    struct config *config;
+    struct recipe *recipe;
+    struct backend *backend;
+    struct layout layout;
+    struct training training;
+
+    /* On rank 0 only. */
+    struct folder folder;
+    struct resumption resumption;
+    char *plans;
+    json_t *record;
+};
+
+/* Collective. Rank 0 does the work, and all get its outcome. */
+static int lead(struct stint *stint, int (*work)(struct stint *, struct error *),
+                struct error *error)
+{
+    return cluster_agree(stint->cluster, stint->cluster->rank == 0 ? work(stint, error) : 0, error);
+}
+
+static void name_owner(const struct folder *folder, struct error *error)
+{
+    struct error ignored;
+    json_t *status = stints_status(folder, &ignored);
+    const json_t *stints = json_object_get(status, "stints");
+    const char *host;
+    json_t *job;
+    int process;
+
+    if (json_unpack(json_array_get(stints, json_array_size(stints) - 1), "{s:s, s:i, s:o, s:n}",
+                    "host", &host, "pid", &process, "job", &job, "ended") == 0)
+        error_append(error, ": process %d on %s%s%s", process, host,
+                     json_is_string(job) ? ", of job " : "",
+                     json_is_string(job) ? json_string_value(job) : "");
+    error_append(error, "; wait for it, or give this run another run.dir");
+    json_decref(status);
+}
+
+static int open_folder(struct stint *stint, struct error *error)
+{
+    struct path path;
+
+    if (path_absolute(&path, config_text(stint->config, "run.dir"), error) < 0 ||
+        folder_locate(&stint->folder, path.text, error) < 0)
+        return -1;
+    if (folder_claim(&stint->folder, error) < 0) {
+        if (folder_is_claimed(&stint->folder))
+            name_owner(&stint->folder, error);
+        return -1;
+    }
+    if (resume_find(&stint->resumption, &stint->folder, stint->recipe, error) < 0)
+        return -1;
+
+    stint->training.position = stint->resumption.header;
+    path = folder_file(&stint->folder, FOLDER_PLANS);
+    if (!stint->resumption.found || !file_exists(path.text))
+        return 0;
+    stint->plans = file_read(path.text, SIZE_MAX, NULL, error);
+    return stint->plans ? 0 : -1;
+}
+
+static int load_metrics(struct stint *stint, struct error *error)
+{
+    const struct path path = folder_file(&stint->folder, FOLDER_METRICS);
+    const int64_t step = stint->resumption.header.step;
+    const bool stored = step > 0 && file_exists(path.text);
+
+    if (step > 0 && !stored)
+        log_warning("%s is missing, so it will begin after step %" PRId64, path.text, step);
+
+    stint->training.metrics = metrics_load(stored ? path.text : NULL, step, error);
+    if (!stint->training.metrics) {
+        error_append(error, "; restore it, or move it away to continue without the run's history");
+        return -1;
+    }
+    return 0;
+}
+
+static int store_config(const struct stint *stint, struct error *error)
+{
+    char *text = config_dump(stint->config, CONFIG_ANCHORED, error);
+    const int result = text ? file_write(folder_file(&stint->folder, FOLDER_CONFIG).text, text,
+                                         strlen(text), error)
+                            : -1;
+
+    free(text);
+    return result;
+}
+
+static int begin_record(struct stint *stint, struct error *error)
+{
+    const struct backend *backend = stint->backend;
+    const char *plans = backend->type->plans(stint->training.engine->program);
+    const struct stint_start start = {
+        .job = stint->job.id,
+        .cluster = stint->cluster,
+        .threads = backend->options.threads,
+        .device = backend->type->name,
+        .processor = backend->processor,
+        .step = stint->training.position.step,
+        .steps = stint->recipe->steps,
+    };
+
+    if (load_metrics(stint, error) < 0 || store_config(stint, error) < 0)
+        return -1;
+    if (plans &&
+        file_write(folder_file(&stint->folder, FOLDER_PLANS).text, plans, strlen(plans), error) < 0)
+        return -1;
+
+    stint->record = stints_begin(&stint->folder, &start, error);
+    return stint->record ? 0 : -1;
+}
+
+/* A kill may have come between writing the newest checkpoint and what follows from it. */
+static int mend_folder(struct stint *stint, struct error *error)
+{
+    const struct resumption *resumption = &stint->resumption;
+
+    if (!resumption->found)
+        return 0;
+
+    const struct path numbered = folder_checkpoint(&stint->folder, resumption->header.step);
+    if (strcmp(resumption->path.text, numbered.text) != 0 &&
+        file_link(resumption->path.text, numbered.text, error) < 0)
+        return -1;
+    return folder_adopt_checkpoint(&stint->folder, resumption->header.step,
+                                   config_integer(stint->config, "checkpoint.keep"), error);
+}
+
+static int confirm_finished(struct stint *stint, struct error *error)
+{
+    log_note("%s has finished already", config_text(stint->config, "run.dir"));
+    return stints_confirm_finished(&stint->folder, stint->recipe->steps, error);
+}
+
+/* Collective. */
+static void warn_about_devices(const struct stint *stint)
+{
+    const struct cluster *cluster = stint->cluster;
+    const struct backend *backend = stint->backend;
+    const struct checkpoint_header *before = &stint->resumption.header;
+    const int idle = cluster->size - stint->recipe->slots;
+    char leader[sizeof backend->processor];
+
+    memcpy(leader, backend->processor, sizeof leader);
+    cluster_broadcast(cluster, 0, leader, sizeof leader);
+    if (cluster_any(cluster, strcmp(leader, backend->processor) != 0) && backend->options.exact)
+        log_warning("not all ranks have the same processor type as rank 0, %s, so the bits may "
+                    "depend on which rank computes what",
+                    leader);
+
+    if (stint->resumption.found && (strcmp(before->processor, backend->processor) != 0 ||
+                                    strcmp(before->libraries, backend->libraries) != 0))
+        log_warning("the checkpoint is from %s with %s, and this is %s with %s; from here on the "
+                    "bits may differ from an unbroken run's",
+                    before->processor, before->libraries, backend->processor, backend->libraries);
+    if (idle > 0)
+        log_warning("%d of the %d ranks will idle, as a batch has only %d slot%s; use fewer ranks, "
+                    "or a smaller train.micro_batch in a new run",
+                    idle, cluster->size, stint->recipe->slots, text_plural(stint->recipe->slots));
+}
+
+/* Collective. Bad input is refused here, before anything is stored. */
+static int prepare(struct stint *stint, const struct request *request, struct error *error)
+{
+    const struct cluster *cluster = stint->cluster;
+
+    stint->config = request_config(request, &stint->job, cluster, error);
+    stint->recipe = stint->config ? recipe_create(stint->config, cluster, error) : NULL;
+    if (!stint->recipe)
+        return -1;
+
+    const struct backend_options options = backend_options(stint->config, cluster);
+    stint->backend = backend_create(&options, error);
+    if (!stint->backend ||
+        cluster_agree(cluster, layout_fit(&stint->layout, stint->recipe, stint->backend, error),
+                      error) < 0)
+        return -1;
+
+    signals_catch();
+    return lead(stint, open_folder, error) < 0 ? -1 : lead(stint, mend_folder, error);
+}
+
+/* Collective. */
+static enum stint_status carry_out(struct stint *stint, struct error *error)
+{
+    struct training *training = &stint->training;
+
+    if (cluster_any(stint->cluster, resume_is_finished(&stint->resumption, stint->recipe)))
+        return lead(stint, confirm_finished, error) < 0 ? error->status : STINT_OK;
+
+    warn_about_devices(stint);
+    training->engine =
+        engine_create(stint->recipe, &stint->layout, stint->backend, stint->plans, error);
+    if (!training->engine ||
+        training_load(training, stint->resumption.found ? stint->resumption.path.text : NULL,
+                      error) < 0 ||
+        lead(stint, begin_record, error) < 0)
+        return error->status;
+
+    struct console console = {0};
+    struct journal journal = {
+        .folder = &stint->folder, .job = &stint->job, .record = stint->record};
+    const struct listener listeners[] = {{journal_hear, &journal}, {console_hear, &console}};
+
+    training->folder = &stint->folder;
+    training->listeners = listeners;
+    training->listener_count = stint->cluster->rank == 0 ? COUNT_OF(listeners) : 0;
+    const enum stint_status status = training_run(training, error);
+
+    training->listeners = NULL;
+    return status;
+}
+
+struct train_outcome train_stint(const struct request *request, int64_t stop_after,
+                                 const struct cluster *cluster, struct error *error)
+{
+    char *command = request_text(request, error);
+    struct stint stint = {
+        .cluster = cluster,
+        .job = job_detect(command ? command : ""),
+        .training.stop_after = stop_after,
+        .folder.lock = -1,
+    };
+    struct train_outcome outcome = {0};
+
+    outcome.status = prepare(&stint, request, error) < 0 ? error->status : carry_out(&stint, error);
+    outcome.failed = outcome.status == STINT_FAILED || outcome.status == STINT_BAD_INPUT ||
+                     outcome.status == STINT_DIVERGED;
+    outcome.folder = stint.folder.path;
+    outcome.position = stint.training.position;
+    if (cluster->rank == 0)
+        job_note_end(&stint.job, outcome.status);
+
+    folder_release(&stint.folder);
+    json_decref(stint.record);
+    metrics_destroy(stint.training.metrics);
+    engine_destroy(stint.training.engine);
+    backend_destroy(stint.backend);
+    recipe_destroy(stint.recipe);
+    config_destroy(stint.config);
+    free(stint.plans);
+    free(command);
+    return outcome;
+}

@@ -1,0 +1,21 @@
+/* Carries out one stint of a run: puts it together from its parts, and trains. */
+#ifndef STINT_API_TRAIN_H
+#define STINT_API_TRAIN_H
+
+#include "api/request.h"
+#include "store/checkpoint.h"
+
+struct train_outcome {
+    enum stint_status status;
+    bool failed; /* the error says why */
+
+    /* On rank 0, unless it failed. */
+    struct path folder;
+    struct checkpoint_header position;
+};
+
+/* Collective, with one outcome. `stop_after` is a number of steps, or -1. */
+struct train_outcome train_stint(const struct request *request, int64_t stop_after,
+                                 const struct cluster *cluster, struct error *error);
+
+#endif

@@ -1,0 +1,50 @@
+#include "cli/keys.h"
+
+#include "api/schema.h"
+
+#include <stdio.h>
+
+static void print_values(const struct config_key *key)
+{
+    static const char *const types[] = {
+        [CONFIG_FLAG] = "true, false",
+        [CONFIG_INTEGER] = "integer",
+        [CONFIG_REAL] = "number",
+        [CONFIG_BYTES] = "size",
+        [CONFIG_TEXT] = "text",
+        [CONFIG_PATH] = "path",
+        [CONFIG_CHOICE] = "",
+        [CONFIG_INTEGERS] = "list of integers",
+        [CONFIG_REALS] = "list of numbers",
+    };
+
+    printf("%s%s", key->traits & CONFIG_AUTO ? "auto, " : "", types[key->type]);
+    for (size_t i = 0; i < key->choices.count; i++)
+        printf("%s%s", i > 0 ? ", " : "", config_choice_name(key, i));
+}
+
+static void print_key(const struct config_key *key)
+{
+    const char *unset = key->traits & CONFIG_REQUIRED ? "required" : "";
+
+    printf("| `%s` | ", key->name);
+    print_values(key);
+    printf(" | %s | %s", key->fallback ? key->fallback : unset, key->help);
+
+    if (key->only_with) {
+        fputs(" Only with ", stdout);
+        for (const char *next = key->only_with; *next; next++)
+            printf(*next == '|' ? " or " : "%c", *next);
+        putchar('.');
+    }
+    printf("%s |\n", key->traits & CONFIG_FREE ? " May change on resume." : "");
+}
+
+void keys_print(void)
+{
+    puts("| key | values | default | meaning |\n|---|---|---|---|");
+    for (size_t table = 0; run_schema[table]; table++) {
+        for (const struct config_key *key = run_schema[table]; key->name; key++)
+            print_key(key);
+    }
+}

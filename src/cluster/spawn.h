@@ -1,0 +1,11 @@
+/* Starts several ranks on this machine, where no launcher did. */
+#ifndef STINT_CLUSTER_SPAWN_H
+#define STINT_CLUSTER_SPAWN_H
+
+#include "base/error.h"
+
+/* Runs this program with these arguments on `ranks` ranks under mpirun, and returns their exit
+ * status, or -1. They see each signal that this process catches. */
+int spawn_ranks(int ranks, int argument_count, char *const *arguments, struct error *error);
+
+#endif

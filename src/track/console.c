@@ -1,0 +1,155 @@
+#include "track/console.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define BAR_SECONDS 0.1
+
+/* A log gets lines ten seconds apart at first, and at most this far apart later. */
+#define MOST_LINE_SECONDS 300
+
+/* The loader is the limit once steps have spent this share of at least this long waiting for it. */
+#define STARVED_SHARE 0.25
+#define STARVED_SECONDS 2
+
+static void show_start(struct console *console, const struct event *event)
+{
+    const struct recipe *recipe = event->engine->recipe;
+    const struct backend *backend = event->engine->backend;
+    const struct cluster *cluster = backend->options.cluster;
+
+    console->terminal = isatty(STDERR_FILENO);
+    console->first_step = event->step;
+
+    log_note("%s with %s parameters, %" PRId64 " steps of %d samples in %d slot%s, in %s",
+             config_text(recipe->config, "model.name"),
+             text_count(model_parameters(recipe->model)).text, recipe->steps,
+             recipe->plan_options.batch, recipe->slots, text_plural(recipe->slots),
+             config_text(recipe->config, "run.dir"));
+    log_note("%d rank%s on %d node%s, %d thread%s each; device %s, %s: %s", cluster->size,
+             text_plural(cluster->size), cluster->nodes, text_plural(cluster->nodes),
+             backend->options.threads, text_plural(backend->options.threads), backend->type->name,
+             backend->processor, backend->reason);
+    if (event->step > 0)
+        log_note("resuming from step %" PRId64, event->step);
+}
+
+static void draw_bar(const char *text, double done)
+{
+    enum {
+        CELLS = 20
+    };
+    struct winsize size = {0};
+    char line[512];
+    char cells[CELLS + 1] = "";
+
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+    for (int i = 0; i < CELLS; i++)
+        cells[i] = i < done * CELLS - 0.5 ? '#' : '-';
+
+    /* A line that wrapped could not be redrawn, so a narrow terminal gets a shorter bar. */
+    const int room = (size.ws_col > 0 ? size.ws_col : 80) - 1;
+    const int length = snprintf(line, sizeof line, "%3d%% [%s] %s", (int)(100 * done), cells, text);
+    if (length > room)
+        snprintf(line, sizeof line, "%3d%% %s", (int)(100 * done), text);
+    fprintf(stderr, "\r%.*s\033[K", room, line);
+}
+
+static void show_progress(const struct console *console, const struct event *event, double now)
+{
+    const struct recipe *recipe = event->engine->recipe;
+    const double timed_steps = (double)(event->step - console->first_step - 1);
+    const double step_seconds = (now - console->started_at) / MAX_OF(timed_steps, 1);
+    const double loss = console->loss_sum / (double)console->loss_count;
+    char pace[128] = "";
+    char text[256];
+
+    if (timed_steps > 0)
+        snprintf(pace, sizeof pace, "  %.0f samples/s  %s left",
+                 recipe->plan_options.batch / step_seconds,
+                 text_duration(step_seconds * (double)(recipe->steps - event->step)).text);
+    snprintf(text, sizeof text, "step %" PRId64 "/%" PRId64 "  loss %.4f  lr %.3g%s", event->step,
+             recipe->steps, loss, event->rate, pace);
+
+    if (console->terminal)
+        draw_bar(text, (double)event->step / (double)recipe->steps);
+    else
+        log_note("%s", text);
+}
+
+static void warn_if_starved(struct console *console, const struct event *event, double elapsed)
+{
+    const double share = (event->data_wait - console->first_wait) / elapsed;
+
+    if (console->warned_of_data || elapsed < STARVED_SECONDS || share < STARVED_SHARE)
+        return;
+
+    console->warned_of_data = true;
+    log_warning("the loader is the limit: steps spend %.0f%% of their time waiting for data; give "
+                "each rank more CPUs, or see 'stint bench data'",
+                100 * share);
+}
+
+static void show_step(struct console *console, const struct event *event)
+{
+    const bool first = event->step == console->first_step + 1;
+    const double now = clock_seconds();
+
+    if (first) {
+        console->started_at = now;
+        console->first_wait = event->data_wait;
+    }
+    console->loss_sum += event->loss;
+    console->loss_count++;
+
+    const double elapsed = now - console->started_at;
+    const double line_seconds = MIN_OF(10 + elapsed / 4, MOST_LINE_SECONDS);
+    warn_if_starved(console, event, elapsed);
+    if (!first && now - console->shown_at < (console->terminal ? BAR_SECONDS : line_seconds))
+        return;
+
+    show_progress(console, event, now);
+    console->shown_at = now;
+    console->loss_sum = 0;
+    console->loss_count = 0;
+}
+
+static void show_validation(const struct event *event)
+{
+    const struct scores *scores = event->scores;
+    char text[1024] = "";
+
+    for (size_t i = 0, used = 0; i < scores->count && used < sizeof text; i++)
+        used += (size_t)snprintf(text + used, sizeof text - used, "  %s %.*f",
+                                 scores->metrics[i].name, 4, scores->metrics[i].value);
+    log_note("epoch %" PRId64 ", step %" PRId64 ": val%s",
+             DIVIDE_UP(event->step, event->engine->recipe->epoch_steps), event->step, text);
+}
+
+static void show_end(const struct console *console, const struct event *event)
+{
+    if (console->terminal)
+        fputs("\r\033[K", stderr);
+    if (event->status == STINT_CONTINUE || event->status == STINT_INTERRUPTED)
+        log_note("stopped at step %" PRId64 " of %" PRId64 " by %s, with a checkpoint; the same "
+                 "command continues the run",
+                 event->step, event->engine->recipe->steps, event->reason);
+}
+
+void console_hear(void *context, const struct event *event)
+{
+    if (event->kind == EVENT_START)
+        show_start(context, event);
+    else if (event->kind == EVENT_STEP)
+        show_step(context, event);
+    else if (event->kind == EVENT_VALIDATION)
+        show_validation(event);
+    else if (event->kind == EVENT_END)
+        show_end(context, event);
+}

@@ -1,0 +1,82 @@
+/* The engine: a rank's device memory and programs, made once, so that a step allocates nothing. */
+#ifndef STINT_TRAIN_ENGINE_H
+#define STINT_TRAIN_ENGINE_H
+
+#include "train/layout.h"
+
+/* One step may be queued while the one before runs, so what the host feeds or reads comes in two
+ * sides, which the steps take in turn. */
+enum {
+    SIDES = 2
+};
+
+enum {
+    MARK_UPLOADED = MARK_FIRST_FREE,
+    MARK_DONE = MARK_UPLOADED + SIDES,
+    MARK_WORKERS = MARK_DONE + SIDES /* then, for each worker, one for each bucket */
+};
+
+struct worker {
+    struct span range; /* its slots, as the tree has them */
+    void *scratch;
+    float *vectors[TREE_MOST_SPANS]; /* a stack of partial sums */
+};
+
+/* A bucket, and how many of the plan's operations a slot runs before its part of it is final. */
+struct stage {
+    struct bucket bucket;
+    size_t ready_after;
+};
+
+/* What passes between host and device for one step. */
+struct mailbox {
+    struct step_controls controls;
+    float loss;
+};
+
+struct engine {
+    struct backend *backend;
+    const struct recipe *recipe;
+    struct layout layout;
+    struct program *program;
+    struct program *update;
+    struct exchange *exchange;
+
+    struct worker *workers;
+    struct stage *stages; /* in the order in which they become ready */
+    int stage_count;
+    struct term *terms; /* what the workers leave on their stacks */
+    int term_count;
+    int64_t submitted; /* steps */
+    int64_t collected;
+
+    /* Device memory. */
+    float *state;
+    float *moments;
+    float *total; /* a step's summed result */
+    struct loss_scaler *scaler;
+    char *batches[SIDES];
+    struct step_controls *controls[SIDES];
+    char *outputs; /* of evaluation, for each of this rank's slots */
+
+    struct mailbox *mailboxes; /* on the host, for each side */
+    void **allocations;
+    size_t allocation_count;
+    size_t allocation_capacity;
+};
+
+/* Collective, with one outcome. Rank 0 chooses the back end's plans, or follows its `plans` if
+ * those are not NULL, and the others follow it. The recipe and the back end outlive the engine. */
+struct engine *engine_create(const struct recipe *recipe, const struct layout *layout,
+                             struct backend *backend, const char *plans, struct error *error);
+void engine_destroy(struct engine *engine);
+
+/* For a worker to run a slot, numbered as in its range, on that side's batch. */
+struct bindings engine_bind(const struct engine *engine, int worker, int slot, int side);
+
+static inline int engine_mark(const struct engine *engine, int worker, int stage)
+{
+    return MARK_WORKERS + worker * engine->stage_count + stage;
+}
+
+#endif

@@ -1,0 +1,32 @@
+/* How one rank carries out a recipe: its slots, its workers, and the device memory that they take.
+ * None of this touches the numbers. */
+#ifndef STINT_TRAIN_LAYOUT_H
+#define STINT_TRAIN_LAYOUT_H
+
+#include "data/loader.h"
+#include "train/exchange.h"
+#include "train/recipe.h"
+
+struct layout {
+    struct exchange_options exchange;
+    struct span slots; /* this rank's, in the batch */
+    int tree_slots;    /* and the same as exchange_tree() has them */
+    struct span tree_range;
+    int workers;
+    size_t result_floats; /* padded to a whole number of granules */
+    struct batch_layout batch;
+    size_t bytes; /* all of it but the back end's own */
+};
+
+struct layout layout_plan(const struct recipe *recipe, const struct cluster *cluster,
+                          int most_workers, size_t bucket_bytes);
+
+/* With as many workers as are of use and fit. If one does not, the error gives the bytes needed and
+ * a micro_batch that would fit. */
+int layout_fit(struct layout *layout, const struct recipe *recipe, struct backend *backend,
+               struct error *error);
+
+/* How many result vectors a worker needs, for the partial sums of its slots. */
+int layout_worker_vectors(const struct layout *layout, int worker);
+
+#endif

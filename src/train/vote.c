@@ -1,0 +1,13 @@
+#include "train/vote.h"
+
+#include "base/memory.h"
+#include "cluster/signals.h"
+
+int vote_cast(const struct cluster *cluster, struct vote *vote, int result, struct error *error)
+{
+    double ballots[] = {result < 0, signals_received(), vote->checkpoint_due, vote->data_wait};
+
+    cluster_most(cluster, ballots, COUNT_OF(ballots));
+    *vote = (struct vote){(unsigned)ballots[1], ballots[2] != 0, ballots[3]};
+    return ballots[0] != 0 ? cluster_agree(cluster, result, error) : 0;
+}
