@@ -36,3 +36,11 @@ def fashion(tmp_path_factory):
         labels = FASHION / f"{source}-labels-idx1-ubyte.gz"
         stint("pack", images, "--labels", labels, "-o", folder / name)
     return folder
+
+
+@pytest.fixture(scope="session")
+def unbroken(toy, tmp_path_factory):
+    """The toy run, trained by one thread without a stop."""
+    run = tmp_path_factory.mktemp("unbroken") / "run"
+    stint("train", toy, f"run.dir={run}", "run.threads=1")
+    return run

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
@@ -53,6 +54,25 @@ def stint(*arguments, ranks=1, status=0, env=None, timeout=300, program=STINT, *
     return done
 
 
+@contextmanager
+def training(*arguments, ranks=1, env=None, program=STINT):
+    """A `stint train` in the background that has done its first step."""
+    process = subprocess.Popen(
+        command("train", *arguments, ranks=ranks, program=program),
+        env=environment(**(env or {})),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    try:
+        assert any(line.startswith("stint: step ") for line in process.stderr)
+        yield process
+    finally:
+        process.terminate()
+        process.communicate(timeout=60)
+
+
 def refusal(*arguments, **options):
     """The one message with which stint refuses bad input."""
     lines = stint(*arguments, status=2, **options).stderr.splitlines()
@@ -83,7 +103,8 @@ def assert_same_bits(first_run, second_run):
     for name in ("last.h5", "metrics.h5"):
         first, second = datasets(Path(first_run) / name), datasets(Path(second_run) / name)
         assert first and first.keys() == second.keys()
-        differing = [key for key in first if first[key].tobytes() != second[key].tobytes()]
+        numbers = [key for key in first if not key.startswith("time/")]
+        differing = [key for key in numbers if first[key].tobytes() != second[key].tobytes()]
         assert not differing, f"{name} differs in {differing}"
 
 

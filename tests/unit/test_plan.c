@@ -1,0 +1,182 @@
+/* Whole plans: fusion, branches and the sharing of memory must leave the gradient right. */
+#include "support/trial.h"
+#include "support/unit.h"
+
+#include "base/random.h"
+#include "model/graph.h"
+#include "model/plan.h"
+
+#include <math.h>
+
+enum {
+    SAMPLES = 4,
+    CLASSES = 3
+};
+
+static const struct sample_form form = {6, 6, 2, ELEMENT_F32, TARGET_CLASS, CLASSES};
+
+static int add_plain(struct graph *graph, int input, enum layer_kind kind, int second)
+{
+    return graph_add(graph, input, (struct layer){.kind = kind, .inputs[1] = second}, "n%d",
+                     graph->model->layer_count);
+}
+
+static int add_convolution(struct graph *graph, int input, int outputs, int stride, bool bias)
+{
+    const struct layer layer = {.kind = LAYER_CONVOLUTION, .outputs = outputs,
+                                .window = window_square(3, stride, 1), .bias = bias};
+
+    return graph_add(graph, input, layer, "n%d", graph->model->layer_count);
+}
+
+/* A residual block, one whose shortcut has layers of its own, and values with several users. */
+static struct model *branching_model(struct error *error)
+{
+    struct graph graph = graph_begin(&form, error);
+    const int stem = add_plain(&graph, add_convolution(&graph, 0, 4, 1, true), LAYER_RELU, NONE);
+
+    int path = add_plain(&graph, add_convolution(&graph, stem, 4, 1, false), LAYER_BATCH_NORM, NONE);
+    const int block = add_plain(&graph, add_plain(&graph, path, LAYER_ADD, stem), LAYER_RELU, NONE);
+
+    path = add_plain(&graph, add_convolution(&graph, block, 5, 2, false), LAYER_BATCH_NORM, NONE);
+    const int shortcut = add_plain(&graph, add_convolution(&graph, block, 5, 2, false), LAYER_BATCH_NORM, NONE);
+    int last = add_plain(&graph, add_plain(&graph, path, LAYER_ADD, shortcut), LAYER_RELU, NONE);
+
+    last = add_plain(&graph, last, LAYER_ADD, last);
+    last = add_plain(&graph, last, LAYER_ADD, add_convolution(&graph, last, 5, 1, true));
+    last = graph_add(&graph, last, (struct layer){.kind = LAYER_MAX_POOL, .window = window_square(2, 1, 0)}, "pool");
+    last = add_plain(&graph, last, LAYER_FLATTEN, NONE);
+    graph_add(&graph, last, (struct layer){.kind = LAYER_LINEAR, .outputs = CLASSES, .bias = true}, "head");
+    return graph_end(&graph);
+}
+
+/* Runs a plan on the reference, in memory of doubles that is laid out as the plan says. */
+struct machine {
+    const struct plan *plan;
+    double *spaces[SPACE_COUNT];
+};
+
+static double run_plan(const struct machine *machine, const struct model *model)
+{
+    for (size_t i = 0; i < machine->plan->op_count; i++) {
+        struct reference_call call = {.op = &machine->plan->ops[i], .training = true};
+
+        /* A double for each byte, so that buffers overlap here wherever they would in bytes. */
+        for (int role = 0; role < ROLE_COUNT; role++) {
+            const struct operand operand = call.op->operands[role];
+            const size_t unit = operand.space == SPACE_SCRATCH ? 1 : sizeof(float);
+
+            if (operand.space != SPACE_NONE)
+                call.at[role] = machine->spaces[operand.space] + operand.offset / unit;
+        }
+        reference_run(&call);
+    }
+    return machine->spaces[SPACE_RESULT][model->running_end];
+}
+
+TEST(a_branching_plan_has_the_gradient_of_its_loss)
+{
+    static double spaces[SPACE_COUNT][1 << 16];
+    static double gradient[1 << 16];
+    static float first_state[1 << 16];
+    const struct plan_options options = {SAMPLES, SAMPLES, PRECISION_FP32, LOSS_CROSS_ENTROPY};
+    struct random_stream random = random_stream(1, RANDOM_TESTS, 0, 0);
+    struct error error;
+    struct model *model = branching_model(&error);
+    struct plan *plan = model ? plan_create(model, &options, &error) : NULL;
+    struct machine machine = {.plan = plan};
+
+    assert_succeeds(plan, error);
+    assert_true(plan->scratch_bytes <= COUNT_OF(gradient));
+    for (int space = 0; space < SPACE_COUNT; space++)
+        machine.spaces[space] = spaces[space];
+
+    model_initialise(model, 1, first_state);
+    for (size_t i = 0; i < model->state_count; i++)
+        spaces[SPACE_STATE][i] = i >= model->input_deviation ? 1 : first_state[i];
+    for (size_t i = 0; i < SAMPLES * form_input_bytes(&form) / sizeof(float); i++)
+        spaces[SPACE_INPUT][i] = random_normal(&random);
+    for (int i = 0; i < SAMPLES; i++)
+        spaces[SPACE_TARGET][i] = i % CLASSES;
+
+    run_plan(&machine, model);
+    memcpy(gradient, spaces[SPACE_RESULT], sizeof gradient);
+
+    for (int i = 0; i < 4 * model->tensor_count; i++) {
+        const struct tensor *tensor = &model->tensors[i / 4];
+        const size_t index = tensor->offset + random_below(&random, tensor->count);
+        double *weight = &spaces[SPACE_STATE][index];
+
+        if (tensor->kind != TENSOR_TRAINED)
+            continue;
+        *weight += 1e-6;
+        const double above = run_plan(&machine, model);
+        *weight -= 2e-6;
+        const double slope = (above - run_plan(&machine, model)) / 2e-6;
+        *weight += 1e-6;
+        require(fabs(slope - gradient[index]) < 1e-7, "%s has gradient %g, and slope %g",
+                tensor->name, gradient[index], slope);
+    }
+
+    plan_destroy(plan);
+    model_destroy(model);
+}
+
+static bool overlaps_another(const struct plan *plan, size_t at, const struct op *op, int role)
+{
+    const size_t first = op->operands[role].offset;
+    const size_t end = first + op_operand_bytes(op, role, PRECISION_FP32);
+
+    for (int other = 0; other < ROLE_COUNT; other++) {
+        const struct operand operand = plan->ops[at].operands[other];
+
+        if (other != role && operand.space == SPACE_SCRATCH && operand.offset != first &&
+            operand.offset < end &&
+            first < operand.offset + op_operand_bytes(&plan->ops[at], other, PRECISION_FP32))
+            return true;
+    }
+    return false;
+}
+
+TEST(buffers_share_memory_but_no_operands_overlap)
+{
+    const struct plan_options options = {SAMPLES, SAMPLES, PRECISION_FP32, LOSS_CROSS_ENTROPY};
+    struct error error;
+    struct model *model = branching_model(&error);
+    struct plan *plan = model ? plan_create(model, &options, &error) : NULL;
+    size_t unshared = 0;
+
+    assert_succeeds(plan, error);
+    for (size_t i = 0; i < plan->op_count; i++) {
+        const struct op *op = &plan->ops[i];
+
+        unshared += op_operand_bytes(op, i < plan->forward_count ? ROLE_Y : ROLE_DX, PRECISION_FP32);
+        for (int role = 0; role < ROLE_COUNT; role++)
+            assert_false(op->operands[role].space == SPACE_SCRATCH && overlaps_another(plan, i, op, role));
+    }
+    assert_true(plan->scratch_bytes < unshared / 2);
+
+    plan_destroy(plan);
+    model_destroy(model);
+}
+
+TEST(a_shape_error_names_the_layer_and_both_shapes)
+{
+    struct error error;
+    struct graph graph = graph_begin(&form, &error);
+
+    add_plain(&graph, add_convolution(&graph, 0, 4, 2, false), LAYER_ADD, 0);
+    assert_null(graph_end(&graph));
+    assert_contains(error.message, "layer n2 (add): it adds 3x3x4 to 6x6x2");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_branching_plan_has_the_gradient_of_its_loss),
+        cmocka_unit_test(buffers_share_memory_but_no_operands_overlap),
+        cmocka_unit_test(a_shape_error_names_the_layer_and_both_shapes),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
