@@ -1,0 +1,112 @@
+#!/usr/bin/env bash
+# From a fresh checkout to a trained model: installs what is missing, builds stint, packs
+# Fashion-MNIST into data/fashion and trains jobs/configs/fashion.yaml into runs/.
+#
+# usage: jobs/quickstart.sh [--slurm] [key=value ...]
+#
+#   --slurm  submit the run to a private two-node Slurm on this machine, and preempt it once
+#
+# Where Debian's dataset-fashion-mnist is not to be had, set FASHION_MNIST to a folder with the
+# data set's four .gz files.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=jobs/packages.sh
+source jobs/packages.sh
+
+config=jobs/configs/fashion.yaml
+source_folder=${FASHION_MNIST:-/usr/share/datasets/fashion-mnist}
+with_slurm=false
+overrides=()
+
+for argument in "$@"; do
+    case $argument in
+    --slurm) with_slurm=true ;;
+    [!-]*=*) overrides+=("$argument") ;;
+    *)
+        sed -n '2,/^set /s/^# \?//p' jobs/quickstart.sh >&2
+        [[ $argument == --help || $argument == -h ]] && exit 0
+        exit 2
+        ;;
+    esac
+done
+
+install_what_is_missing() {
+    local packages=("${build_packages[@]}")
+
+    [[ -d $source_folder ]] || packages+=(dataset-fashion-mnist)
+
+    # A machine that is part of a cluster keeps the Slurm that it has.
+    if $with_slurm && { ! command -v sbatch || dpkg-query -S "$(command -v sbatch)"; } &>/dev/null; then
+        packages+=("${slurm_packages[@]}")
+    fi
+    install_packages "${packages[@]}"
+
+    if [[ ! -d $source_folder ]]; then
+        say "Missing: Fashion-MNIST. Set FASHION_MNIST to a folder with its four .gz files."
+        exit 2
+    fi
+}
+
+pack() {
+    build/stint pack "$source_folder/$1-images-idx3-ubyte.gz" \
+        --labels "$source_folder/$1-labels-idx1-ubyte.gz" -o "data/fashion/$2"
+}
+
+in_queue() {
+    [[ -n $(squeue --noheader --jobs "$1" 2>/dev/null) ]]
+}
+
+train_under_slurm() {
+    local job run log follower
+    cluster=$(mktemp -d)
+    trap 'jobs/private-slurm.sh stop "$cluster"; rm -rf "$cluster"' EXIT
+
+    say "Starting a private two-node Slurm"
+    jobs/private-slurm.sh start "$cluster"
+    # shellcheck source=/dev/null
+    source "$cluster/env"
+
+    # Without a run.dir, each job gets a folder of its own.
+    job=$(PATH=$PWD/build:$PATH sbatch --parsable jobs/train.sbatch "$config" run.dir=null \
+        "${overrides[@]}")
+    log=$(scontrol show job "$job" | sed -n 's/^ *StdOut=//p')
+    say "Submitted job $job, whose log is $log"
+    touch "$log"
+    tail -n +1 -f --pid=$$ "$log" >&2 &
+    follower=$!
+
+    until grep -q '^stint: step ' "$log" || ! in_queue "$job"; do sleep 0.2; done
+    if in_queue "$job"; then
+        sleep 2
+        say "Preempting it with a job of higher priority"
+        jobs/private-slurm.sh preempt "$cluster"
+    fi
+    while in_queue "$job"; do sleep 1; done
+    sleep 1
+    kill "$follower"
+
+    run=$(sed -n 's/^finished [0-9]* steps in \(.*\); digest .*/\1/p' "$log")
+    if [[ -z $run ]]; then
+        say "The job did not finish; see $log"
+        exit 1
+    fi
+    say "stint status $run"
+    build/stint status "$run"
+}
+
+install_what_is_missing
+
+say "Building build/stint"
+cmake -S . -B build --log-level=WARNING >/dev/null
+cmake --build build --target stint --parallel "$(nproc)" >/dev/null
+
+say "Packing Fashion-MNIST into data/fashion"
+pack train train
+pack t10k test
+
+if $with_slurm; then
+    train_under_slurm
+else
+    say "build/stint train $config ${overrides[*]}"
+    build/stint train "$config" "${overrides[@]}"
+fi

@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Installs what the tests need, builds, and runs them: linters, unit tests (also under
+# AddressSanitizer and UBSan), and end-to-end tests on real MPI and a private Slurm.
+#
+# usage: tests/run.sh [--quick] [pytest's arguments ...]
+#
+#   --quick  for the edit loop: the unit tests and the short end-to-end tests, in two minutes
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=jobs/packages.sh
+source jobs/packages.sh
+
+quick=false
+if [[ ${1:-} == --quick ]]; then
+    quick=true
+    shift
+fi
+
+install_packages "${build_packages[@]}" "${slurm_packages[@]}" dataset-fashion-mnist hdf5-tools \
+    libcmocka-dev clang clang-format clang-tidy libclang-rt-dev libomp-dev shellcheck
+# shellcheck source=tests/python.sh
+source tests/python.sh
+
+build() {
+    local folder=$1
+    shift
+    say "Building in $folder"
+    cmake -S . -B "$folder" --log-level=WARNING -DSTINT_TESTS=ON -DSTINT_WERROR=ON "$@" >/dev/null
+    cmake --build "$folder" --parallel "$(nproc)" | { grep -vE '^\[ *[0-9]+(%|/[0-9]+)\]' || true; }
+}
+
+unit_tests() {
+    ctest --test-dir "$1" --parallel "$(nproc)" --output-on-failure --no-tests=error "${@:2}"
+}
+
+# In CI, nothing may be left out for want of a toolkit.
+build build ${CI:+-DSTINT_CUDA=ON}
+
+if $quick; then
+    unit_tests build --label-regex unit
+    python -m pytest -q -m 'not slow' "$@"
+    exit
+fi
+
+say "Linting"
+tests/lint.sh
+
+say "Unit tests"
+unit_tests build
+
+build build-sanitized -DSTINT_SANITIZE=address,undefined -DSTINT_CUDA=OFF -DCMAKE_BUILD_TYPE=Debug \
+    -DCMAKE_C_FLAGS=-O1
+unit_tests build-sanitized
+
+say "End-to-end tests"
+python -m pytest -q --durations=10 "$@"
