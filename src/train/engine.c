@@ -1,6 +1,9 @@
 #include "train/engine.h"
 
+#include "base/log.h"
+
 #include <stdlib.h>
+#include <string.h>
 
 /* Device memory that lasts as long as the engine. After a failure, `*failed` stays true. */
 static void *take(struct engine *engine, size_t bytes, bool *failed, struct error *error)
@@ -154,6 +157,13 @@ static int compile_on_all_ranks(struct engine *engine, const char *plans, struct
     if (result == 0)
         result = cluster_agree(cluster, leader ? 0 : compile(engine, chosen, error), error);
 
+    /* A rank whose device or libraries differ from rank 0's has had to choose for itself. */
+    const char *own =
+        result == 0 && engine->program ? engine->backend->type->plans(engine->program) : NULL;
+    if (result == 0 && cluster_any(cluster, own && chosen && strcmp(own, chosen) != 0))
+        log_warning("some ranks cannot use rank 0's plans, so the bits may depend on which rank "
+                    "computes what; give all ranks the same GPUs and libraries");
+
     if (!leader)
         free(chosen);
     return result;
@@ -213,6 +223,9 @@ struct bindings engine_bind(const struct engine *engine, int worker, int slot, i
         .spaces[SPACE_INPUT] = inputs + samples * form_input_bytes(form),
         .spaces[SPACE_TARGET] = targets + samples * form_target_bytes(form),
         .spaces[SPACE_OUTPUT] = engine->outputs + place * recipe->plan->output_bytes,
+        .spaces[SPACE_CONTROLS] = engine->controls[side],
         .spaces[SPACE_SCALER] = engine->scaler,
+        .first_sample =
+            engine->layout.slots.first * recipe->plan_options.micro_batch + (int)samples,
     };
 }
