@@ -20,6 +20,11 @@ foreach(source ${programs})
   endif()
 endforeach()
 
+# Processors without AVX-512 convolve in another way.
+add_test(NAME test_ops_convolutions_avx2 COMMAND test_ops_convolutions)
+set_tests_properties(test_ops_convolutions_avx2 PROPERTIES LABELS unit TIMEOUT 600
+                                                           ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
+
 if(STINT_CUDA)
   add_subdirectory(cuda)
 endif()

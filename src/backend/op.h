@@ -261,6 +261,12 @@ uint32_t op_drop_threshold(const struct op *op);
 size_t op_attention_row(const struct op *op);
 size_t op_attention_scores_bytes(const struct op *op); /* a multiple of OP_ALIGNMENT */
 
+static inline bool op_is_convolution(const struct op *op)
+{
+    return op->kind == OP_CONVOLUTION || op->kind == OP_CONVOLUTION_DATA ||
+           op->kind == OP_CONVOLUTION_WEIGHTS;
+}
+
 static inline bool op_has(const struct op *op, enum op_role role)
 {
     return op->operands[role].space != SPACE_NONE;

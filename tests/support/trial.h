@@ -34,6 +34,12 @@ struct trial {
 /* In every precision that the device has. */
 void trial_run(const struct trial *trial);
 
+/* A `prepare` for sizes at which finite differences would take too long. */
+void trial_leave_as_drawn(const struct op *op, double *const *at);
+
+/* Of a convolution and its two gradients. */
+struct trial trial_of_convolution(struct extent in, int outputs, struct window window, int groups);
+
 /* Of a batch norm with these fused into it and, unless evaluating, of its gradient. */
 struct trial trial_of_norm(struct extent in, bool relu, bool skip, bool pool, bool evaluating);
 

@@ -40,16 +40,12 @@ TEST(convolutions_agree)
         {{2, 6, 6, 16}, 16, {{3, 3}, {2, 2}, {1, 1}, {1, 1}}, 16},
     };
 
-    for (size_t i = 0; i < COUNT_OF(cases); i++)
-        trial_run(&(struct trial){
-            .op = {.in = cases[i].in,
-                   .out = trial_windowed(cases[i].in, cases[i].window, cases[i].outputs),
-                   .window = cases[i].window,
-                   .groups = cases[i].groups},
-            .passes = {{OP_CONVOLUTION, OPERAND(X) | OPERAND(WEIGHT), OPERAND(Y)},
-                       {OP_CONVOLUTION_DATA, OPERAND(DY) | OPERAND(WEIGHT), OPERAND(DX)},
-                       {OP_CONVOLUTION_WEIGHTS, OPERAND(X) | OPERAND(DY), OPERAND(DWEIGHT)}},
-        });
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const struct trial trial =
+            trial_of_convolution(cases[i].in, cases[i].outputs, cases[i].window, cases[i].groups);
+
+        trial_run(&trial);
+    }
 }
 
 TEST(linear_layers_agree)
@@ -97,13 +93,6 @@ TEST(batch_norms_agree)
     }
 }
 
-/* Finite differences would take too long at these sizes. */
-static void leave_as_drawn(const struct op *op, double *const *at)
-{
-    (void)op;
-    (void)at;
-}
-
 /* A GPU sums these in more than one stage, and has more tiles of the last than it likes blocks. */
 TEST(sums_by_channel_agree_for_large_tensors)
 {
@@ -112,13 +101,13 @@ TEST(sums_by_channel_agree_for_large_tensors)
     for (size_t i = 0; i < COUNT_OF(large); i++) {
         struct trial trial = trial_of_norm(large[i], false, true, false, false);
 
-        trial.prepare = leave_as_drawn;
+        trial.prepare = trial_leave_as_drawn;
         trial.looseness = 4;
         trial_run(&trial);
         trial_run(&(struct trial){
             .op = {.in = large[i], .out = large[i]},
             .passes = {{OP_ACTIVATE_BACK, OPERAND(DY), OPERAND(DX) | OPERAND(DBIAS)}},
-            .prepare = leave_as_drawn,
+            .prepare = trial_leave_as_drawn,
         });
     }
 }

@@ -1,5 +1,7 @@
 #include "backend/cpu/onednn.h"
 
+#include <omp.h>
+
 /* Version 2 keeps a layout in a struct, and describes an operation before it looks for an
  * implementation. Version 3 has handles, and does both at once. */
 #if DNNL_VERSION_MAJOR >= 3
@@ -27,6 +29,12 @@
 #define THEN(...)
 #endif
 
+/* Each instruction set's value has the bits of those that it includes. */
+bool onednn_uses(dnnl_cpu_isa_t instructions)
+{
+    return (dnnl_get_effective_cpu_isa() & instructions) == instructions;
+}
+
 /* A layout that cannot be made stays empty, and fails the description that uses it. */
 static dnnl_memory_desc_t layout_of(int rank, const dnnl_dims_t extents, dnnl_data_type_t type,
                                     dnnl_format_tag_t tag)
@@ -37,18 +45,12 @@ static dnnl_memory_desc_t layout_of(int rank, const dnnl_dims_t extents, dnnl_da
     return layout;
 }
 
-static bool is_convolution(const struct op *op)
-{
-    return op->kind == OP_CONVOLUTION || op->kind == OP_CONVOLUTION_DATA ||
-           op->kind == OP_CONVOLUTION_WEIGHTS;
-}
-
 static dnnl_memory_desc_t activations(const struct op *op, struct extent extent,
                                       dnnl_data_type_t type, bool transposed)
 {
     const dnnl_dim_t rows = (dnnl_dim_t)extent_pixels(extent);
 
-    if (is_convolution(op))
+    if (op_is_convolution(op))
         return layout_of(
             4, (dnnl_dims_t){extent.samples, extent.channels, extent.height, extent.width}, type,
             dnnl_nhwc);
@@ -67,7 +69,7 @@ static dnnl_memory_desc_t weights(const struct op *op, dnnl_data_type_t type, bo
 
     if (op->kind == OP_LINEAR)
         return layout_of(2, (dnnl_dims_t){inputs, outputs}, type, dnnl_ba);
-    if (!is_convolution(op))
+    if (!op_is_convolution(op))
         return layout_of(2, (dnnl_dims_t){outputs, inputs}, type, dnnl_ab);
     if (groups == 1)
         return layout_of(4, (dnnl_dims_t){outputs, inputs, size[0], size[1]}, type,
@@ -126,7 +128,7 @@ dnnl_status_t onednn_describe(dnnl_primitive_desc_t *description, dnnl_engine_t 
     dnnl_memory_desc_t w = weights(op, for_weights ? dnnl_f32 : type, false);
     dnnl_status_t status;
 
-    if (is_convolution(op))
+    if (op_is_convolution(op))
         status = describe_convolution(description, engine, attributes, op, LAYOUT(x), LAYOUT(w),
                                       LAYOUT(y));
     else if (op->kind == OP_LINEAR)
@@ -201,4 +203,17 @@ dnnl_status_t onednn_describe_packing(dnnl_primitive_desc_t *description, dnnl_e
 onednn_layout onednn_argument(const_dnnl_primitive_desc_t description, int argument)
 {
     return dnnl_primitive_desc_query_md(description, dnnl_query_exec_arg_md, argument);
+}
+
+bool onednn_multiply(const char transposed[2], size_t rows, size_t columns, size_t depth,
+                     const float *left, const float *right, float *product, bool add)
+{
+    const size_t left_stride = transposed[0] == 'T' ? rows : depth;
+    const size_t right_stride = transposed[1] == 'T' ? depth : columns;
+
+    omp_set_num_threads(1);
+    return dnnl_sgemm(transposed[0], transposed[1], (dnnl_dim_t)rows, (dnnl_dim_t)columns,
+                      (dnnl_dim_t)depth, 1, left, (dnnl_dim_t)left_stride, right,
+                      (dnnl_dim_t)right_stride, add ? 1 : 0, product,
+                      (dnnl_dim_t)columns) == dnnl_success;
 }

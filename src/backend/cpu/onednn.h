@@ -13,6 +13,9 @@ typedef const_dnnl_memory_desc_t onednn_layout;
 typedef const dnnl_memory_desc_t *onednn_layout;
 #endif
 
+/* Whether it uses these instructions on this processor. */
+bool onednn_uses(dnnl_cpu_isa_t instructions);
+
 /* Any of the six convolution and linear operations. Activations are as op.h lays them out, and
  * oneDNN chooses the layout of the weights. The caller provides the scratchpad. */
 dnnl_status_t onednn_describe(dnnl_primitive_desc_t *description, dnnl_engine_t engine,
@@ -39,5 +42,10 @@ dnnl_status_t onednn_describe_packing(dnnl_primitive_desc_t *description, dnnl_e
 
 /* Of an argument such as DNNL_ARG_SRC. It lasts as long as the description. */
 onednn_layout onednn_argument(const_dnnl_primitive_desc_t description, int argument);
+
+/* Multiplies dense matrices on the calling thread, into `product` or, if `add`, onto it. A factor
+ * is stored transposed if its letter is 'T', and not if it is 'N'. Returns false if it fails. */
+bool onednn_multiply(const char transposed[2], size_t rows, size_t columns, size_t depth,
+                     const float *left, const float *right, float *product, bool add);
 
 #endif

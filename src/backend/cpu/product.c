@@ -2,6 +2,8 @@
 
 #include "backend/cpu/attention.h"
 #include "backend/cpu/onednn.h"
+#include "backend/cpu/unfold.h"
+#include "backend/cpu/winograd.h"
 
 #include <omp.h>
 #include <oneapi/dnnl/dnnl_debug.h>
@@ -30,6 +32,12 @@ static const struct signature {
                            {ROLE_DWEIGHT, ROLE_DY, ROLE_X}},
 };
 
+/* Ways to convolve in fp32 on one thread that beat oneDNN's own, the best first. */
+static const struct method {
+    size_t (*work_bytes)(const struct op *op);
+    bool (*run)(const struct cpu_call *call, void *work);
+} methods[] = {{winograd_bytes, winograd_run}, {unfold_bytes, unfold_run}};
+
 /* A oneDNN primitive, with a set of arguments for each worker to point at its own tensors. */
 struct primitive {
     dnnl_primitive_desc_t description;
@@ -39,6 +47,7 @@ struct primitive {
 };
 
 struct product {
+    const struct method *method; /* if there is one, the rest is empty */
     struct primitive compute;
     struct primitive packing; /* empty where oneDNN takes the weights as they are */
     void *packed_weights;     /* shared by the workers */
@@ -71,10 +80,7 @@ void cpu_products_identify(char *library, size_t size, const char **instructions
 
 bool cpu_products_have_bf16(void)
 {
-    const unsigned needed = dnnl_cpu_isa_avx512_core_bf16;
-
-    /* Each instruction set's value has the bits of those that it includes. */
-    return ((unsigned)dnnl_get_effective_cpu_isa() & needed) == needed;
+    return onednn_uses(dnnl_cpu_isa_avx512_core_bf16);
 }
 
 static void *allocate_aligned(size_t bytes)
@@ -138,12 +144,49 @@ static bool primitive_run(const struct cpu_products *products, const struct prim
            dnnl_stream_wait(own->stream) == dnnl_success;
 }
 
+static const struct method *method_for(const struct op *op, enum precision precision, int threads)
+{
+    if (precision != PRECISION_FP32 || threads > 1)
+        return NULL;
+
+    for (const struct method *method = methods; method < methods + COUNT_OF(methods); method++) {
+        if (method->work_bytes(op) > 0)
+            return method;
+    }
+    return NULL;
+}
+
+size_t cpu_product_shared_bytes(const struct op *op, enum precision precision, int threads)
+{
+    if (!op_has(op, ROLE_WEIGHT) || method_for(op, precision, threads))
+        return 0;
+    return op_operand_bytes(op, ROLE_WEIGHT, precision);
+}
+
+size_t cpu_product_worker_bytes(const struct op *op, enum precision precision, int threads)
+{
+    const struct method *method = method_for(op, precision, threads);
+    const size_t sample = op_operand_bytes(op, ROLE_X, PRECISION_FP32) / op->in.samples;
+    const size_t unfolded = sample * MAX_OF(op->window.size[0] * op->window.size[1], 1);
+
+    return method ? method->work_bytes(op)
+                  : 2 * op_operand_bytes(op, ROLE_WEIGHT, precision) + unfolded;
+}
+
 static dnnl_status_t product_create(struct cpu_products *products, struct product *product,
                                     const struct op *op, enum precision precision)
 {
     static const int packing_names[] = {DNNL_ARG_FROM, DNNL_ARG_TO};
     const struct signature *signature = &signatures[op->kind];
     const bool for_gradient = signature->roles[0] == ROLE_DWEIGHT;
+
+    product->method = method_for(op, precision, products->threads);
+    if (product->method) {
+        products->scratchpad_bytes =
+            MAX_OF(products->scratchpad_bytes, product->method->work_bytes(op));
+        return dnnl_success;
+    }
+
     dnnl_status_t status =
         onednn_describe(&product->compute.description, products->engine, op, precision);
 
@@ -301,6 +344,8 @@ bool cpu_products_run(struct cpu_products *products, size_t index, int worker,
     const bool unpacks = product->packing.handle && !product->packed_weights;
     void *tensors[] = {call->at[roles[0]], call->at[roles[1]], call->at[roles[2]]};
 
+    if (product->method)
+        return product->method->run(call, products->workers[worker].scratchpad);
     if (attention_product_count(call->op) > 0)
         return attention_run(call, multiply, &(struct attending){products, product, worker});
 

@@ -11,6 +11,10 @@ struct cpu_products;
 void cpu_products_identify(char *library, size_t size, const char **instructions);
 bool cpu_products_have_bf16(void);
 
+/* At most what an operation takes: for the workers together, and for each of them. */
+size_t cpu_product_shared_bytes(const struct op *op, enum precision precision, int threads);
+size_t cpu_product_worker_bytes(const struct op *op, enum precision precision, int threads);
+
 /* The weight gradient's bits change with the number of threads, so it is fixed here. */
 struct cpu_products *cpu_products_create(const struct program_options *options,
                                          enum precision precision, int threads,

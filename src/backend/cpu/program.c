@@ -36,29 +36,32 @@ struct cpu_program {
     int workers;
 };
 
+/* A lone worker has all the threads, unless the bits must not depend on their number. */
+static int product_threads(const struct backend *backend, const struct program_options *options)
+{
+    return !backend->options.exact && options->workers == 1 ? backend->options.threads : 1;
+}
+
 size_t cpu_program_bytes(struct backend *backend, const struct program_options *options)
 {
-    size_t packed = 0;
+    const enum precision precision = backend->options.precision;
+    const int threads = product_threads(backend, options);
+    size_t shared = 0;
     size_t largest = 0;
 
     for (const struct op *op = options->ops; op < options->ops + options->op_count; op++) {
         if (kernels[op->kind])
             continue;
 
-        const size_t weights = op_operand_bytes(op, ROLE_WEIGHT, backend->options.precision);
-        const size_t sample = op_operand_bytes(op, ROLE_X, PRECISION_FP32) / op->in.samples;
-        const size_t unfolded = sample * MAX_OF(op->window.size[0] * op->window.size[1], 1);
-
-        packed += op_has(op, ROLE_WEIGHT) ? weights : 0;
-        largest = MAX_OF(largest, 2 * weights + unfolded);
+        shared += cpu_product_shared_bytes(op, precision, threads);
+        largest = MAX_OF(largest, cpu_product_worker_bytes(op, precision, threads));
     }
-    return packed + largest * (size_t)options->workers;
+    return shared + largest * (size_t)options->workers;
 }
 
 struct program *cpu_compile(struct backend *backend, const struct program_options *options,
                             struct error *error)
 {
-    const bool shares_slot = !backend->options.exact && options->workers == 1;
     struct cpu_program *program = memory_allocate(1, sizeof *program, error);
 
     if (!program)
@@ -67,7 +70,7 @@ struct program *cpu_compile(struct backend *backend, const struct program_option
     program->program = (struct program){backend, options->ops, options->op_count};
     program->workers = MAX_OF(options->workers, 1);
     program->products = cpu_products_create(options, backend->options.precision,
-                                            shares_slot ? backend->options.threads : 1, error);
+                                            product_threads(backend, options), error);
     if (!program->products) {
         free(program);
         return NULL;

@@ -1,4 +1,24 @@
+/* Trials that several tests start from. */
 #include "support/trial.h"
+
+void trial_leave_as_drawn(const struct op *op, double *const *at)
+{
+    (void)op;
+    (void)at;
+}
+
+struct trial trial_of_convolution(struct extent in, int outputs, struct window window, int groups)
+{
+    return (struct trial){
+        .op = {.in = in,
+               .out = trial_windowed(in, window, outputs),
+               .window = window,
+               .groups = groups},
+        .passes = {{OP_CONVOLUTION, OPERAND(X) | OPERAND(WEIGHT), OPERAND(Y)},
+                   {OP_CONVOLUTION_DATA, OPERAND(DY) | OPERAND(WEIGHT), OPERAND(DX)},
+                   {OP_CONVOLUTION_WEIGHTS, OPERAND(X) | OPERAND(DY), OPERAND(DWEIGHT)}},
+    };
+}
 
 struct trial trial_of_norm(struct extent in, bool relu, bool skip, bool pool, bool evaluating)
 {

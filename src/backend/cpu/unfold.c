@@ -1,0 +1,139 @@
+#include "backend/cpu/unfold.h"
+
+#include "backend/cpu/onednn.h"
+
+enum {
+    MOST_ROWS = 512,
+    LEAST_CHANNELS = 32 /* with fewer, copying costs more than the better product saves */
+};
+
+static size_t row_length(const struct op *op)
+{
+    return (size_t)op->window.size[0] * (size_t)op->window.size[1] * (size_t)op->in.channels;
+}
+
+/* How many rows are taken at a time. */
+static size_t batch_of(const struct op *op)
+{
+    const size_t rows = extent_pixels(op->out);
+
+    return DIVIDE_UP(rows, DIVIDE_UP(rows, MOST_ROWS));
+}
+
+/* Whether X is its own unfolding. */
+static bool is_pointwise(const struct op *op)
+{
+    for (int axis = 0; axis < 2; axis++) {
+        if (op->window.size[axis] != 1 || op->window.stride[axis] != 1 ||
+            op->window.padding[axis] != 0)
+            return false;
+    }
+    return true;
+}
+
+size_t unfold_bytes(const struct op *op)
+{
+    /* With AVX-512, oneDNN's own convolutions are as fast as its matrix products. */
+    if (!op_is_convolution(op) || op->groups != 1 || op->in.channels < LEAST_CHANNELS ||
+        onednn_uses(dnnl_cpu_isa_avx512_core))
+        return 0;
+    return batch_of(op) * row_length(op) * sizeof(float);
+}
+
+/* Between a run of a row and the same of the image, which is NULL in the padding. */
+INLINE void move_run(float *row, float *image, size_t count, bool back)
+{
+    if (back && image) {
+#pragma omp simd
+        for (size_t i = 0; i < count; i++)
+            image[i] += row[i];
+    } else if (image) {
+        memcpy(row, image, count * sizeof *row);
+    } else if (!back) {
+        memset(row, 0, count * sizeof *row);
+    }
+}
+
+/* One line of a window, which begins at column `left` of a line of the image. */
+INLINE void move_line(const struct op *op, float *row, float *line, int left, bool back)
+{
+    const size_t channels = (size_t)op->in.channels;
+    const int size = op->window.size[1];
+
+    if (line && op->window.dilation[1] == 1 && left >= 0 && left + size <= op->in.width) {
+        move_run(row, line + left * channels, size * channels, back);
+        return;
+    }
+
+    for (int j = 0; j < size; j++) {
+        const int column = left + j * op->window.dilation[1];
+        const bool inside = line && column >= 0 && column < op->in.width;
+
+        move_run(row + j * channels, inside ? line + column * channels : NULL, channels, back);
+    }
+}
+
+/* Fills the rows from the image or, `back`, adds them to it. */
+VECTORISED static void move_rows(const struct op *op, float *rows, float *image, size_t first,
+                                 size_t count, bool back)
+{
+    const struct window *window = &op->window;
+    const size_t image_line = (size_t)op->in.width * (size_t)op->in.channels;
+
+    for (size_t pixel = first; pixel < first + count; pixel++) {
+        const size_t lines = pixel / (size_t)op->out.width;
+        const size_t sample = lines / (size_t)op->out.height;
+        const int top =
+            (int)(lines % (size_t)op->out.height) * window->stride[0] - window->padding[0];
+        const int left =
+            (int)(pixel % (size_t)op->out.width) * window->stride[1] - window->padding[1];
+
+        for (int i = 0; i < window->size[0]; i++) {
+            const int y = top + i * window->dilation[0];
+            const bool inside = y >= 0 && y < op->in.height;
+
+            move_line(op, rows, inside ? image + (sample * op->in.height + y) * image_line : NULL,
+                      left, back);
+            rows += (size_t)window->size[1] * (size_t)op->in.channels;
+        }
+    }
+}
+
+static bool multiply(const struct cpu_call *call, float *rows, size_t first, size_t count)
+{
+    const enum op_kind kind = call->op->kind;
+    const size_t outputs = (size_t)call->op->out.channels;
+    const size_t length = row_length(call->op);
+    float *y = (float *)call->at[kind == OP_CONVOLUTION ? ROLE_Y : ROLE_DY] + first * outputs;
+
+    if (kind == OP_CONVOLUTION)
+        return onednn_multiply("NT", count, outputs, length, rows, call->at[ROLE_WEIGHT], y, false);
+    if (kind == OP_CONVOLUTION_DATA)
+        return onednn_multiply("NN", count, length, outputs, y, call->at[ROLE_WEIGHT], rows, false);
+    return onednn_multiply("TN", outputs, length, count, y, rows, call->at[ROLE_DWEIGHT],
+                           first > 0);
+}
+
+bool unfold_run(const struct cpu_call *call, void *work)
+{
+    const struct op *op = call->op;
+    const bool back = op->kind == OP_CONVOLUTION_DATA;
+    const size_t pixels = extent_pixels(op->out);
+    float *image = call->at[back ? ROLE_DX : ROLE_X];
+    const bool moves = !is_pointwise(op);
+
+    if (moves && back)
+        memset(image, 0, extent_count(op->in) * sizeof *image);
+    for (size_t first = 0; first < pixels; first += batch_of(op)) {
+        const size_t count = MIN_OF(batch_of(op), pixels - first);
+        float *rows = moves ? work : image + first * row_length(op);
+
+        if (moves && !back)
+            move_rows(op, rows, image, first, count, false);
+        if (!multiply(call, rows, first, count))
+            return false;
+        if (moves && back)
+            move_rows(op, rows, image, first, count, true);
+    }
+    return true;
+}

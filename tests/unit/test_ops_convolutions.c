@@ -1,0 +1,59 @@
+/* Convolutions at the sizes where the CPU takes other ways than oneDNN's: Winograd's method, and
+ * unfolding. */
+#include "support/trial.h"
+#include "support/unit.h"
+
+struct convolution {
+    struct extent in;
+    int outputs;
+    struct window window;
+};
+
+static void try_convolutions(const struct convolution *cases, size_t count)
+{
+    for (const struct convolution *next = cases; next < cases + count; next++) {
+        struct trial trial = trial_of_convolution(next->in, next->outputs, next->window, 1);
+
+        trial.prepare = trial_leave_as_drawn;
+        trial_run(&trial);
+    }
+}
+
+/* Whole and ragged tiles, any padding, and more than one batch, block and run of channels. */
+TEST(three_by_three_convolutions_agree)
+{
+    static const struct convolution cases[] = {
+        {{4, 8, 8, 32}, 32, {{3, 3}, {1, 1}, {1, 1}, {1, 1}}},
+        {{4, 7, 7, 133}, 70, {{3, 3}, {1, 1}, {1, 1}, {1, 1}}},
+        {{3, 27, 25, 32}, 33, {{3, 3}, {1, 1}, {1, 1}, {1, 1}}},
+        {{2, 13, 10, 35}, 32, {{3, 3}, {1, 1}, {0, 2}, {1, 1}}},
+        {{2, 10, 12, 32}, 32, {{3, 3}, {1, 1}, {3, 0}, {1, 1}}},
+    };
+
+    try_convolutions(cases, COUNT_OF(cases));
+}
+
+/* More than one batch of rows, and pixels that lie in several windows or in none. */
+TEST(strided_and_pointwise_convolutions_agree)
+{
+    static const struct convolution cases[] = {
+        {{3, 29, 27, 32}, 16, {{3, 3}, {2, 2}, {1, 1}, {1, 1}}},
+        {{2, 17, 17, 33}, 40, {{1, 1}, {1, 1}, {0, 0}, {1, 1}}},
+        {{2, 7, 8, 32}, 16, {{1, 1}, {2, 2}, {0, 0}, {1, 1}}},
+        {{2, 5, 5, 32}, 16, {{1, 1}, {1, 1}, {1, 0}, {1, 1}}},
+        {{2, 9, 11, 32}, 17, {{2, 3}, {1, 2}, {2, 1}, {2, 3}}},
+        {{2, 9, 8, 32}, 24, {{4, 4}, {4, 4}, {0, 0}, {1, 1}}},
+    };
+
+    try_convolutions(cases, COUNT_OF(cases));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(three_by_three_convolutions_agree),
+        cmocka_unit_test(strided_and_pointwise_convolutions_agree),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
