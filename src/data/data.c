@@ -98,9 +98,13 @@ static int share_cache(struct data *data, struct error *error)
     data->budgets[SPLIT_VAL] = MIN_OF(val, spare);
     data->budgets[SPLIT_TRAIN] = MIN_OF(train, budget - data->budgets[SPLIT_VAL]);
 
+    /* A cache that cannot keep the whole set waits for a loader. Filled from this thread, its
+     * memory would stay with this thread's heap, beside what the loader's threads then take. */
     for (int split = 0; split < SPLIT_COUNT; split++) {
-        if (data->sets[split] && set_plan(data->sets[split], data->budgets[split],
-                                          (struct set_access){0}, &pace, error) < 0)
+        struct set *set = data->sets[split];
+
+        if (set && data->budgets[split] == set_whole_bytes(set) &&
+            set_plan(set, data->budgets[split], (struct set_access){0}, &pace, error) < 0)
             return -1;
     }
     return 0;
@@ -291,7 +295,8 @@ int data_prepare(struct data *data, enum split split, int batch_size, int count,
 
     stage(data, split);
     if (split != SPLIT_TRAIN)
-        return 0;
+        return set_plan(data->sets[split], data->budgets[split], (struct set_access){0}, &pace,
+                        error);
 
     /* Mixing needs one place more. */
     const int64_t block = data_sampler(data, batch_size).block;

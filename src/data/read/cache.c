@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 
 enum {
     MOST_BUCKET_BITS = 20,
+    TRIM_BYTES = 4 << 20,
     ENTRY_COST = 128 /* with what malloc() adds */
 };
 
@@ -28,6 +30,7 @@ struct cache {
     pthread_cond_t loaded;
     size_t budget;
     size_t used;
+    size_t freed; /* since the heaps were last trimmed */
     int bucket_bits;
     struct bucket *buckets;
     TAILQ_HEAD(, entry) entries; /* the one used longest ago is first */
@@ -60,6 +63,7 @@ static void drop(struct cache *cache, struct entry *entry)
     LIST_REMOVE(entry, in_bucket);
     TAILQ_REMOVE(&cache->entries, entry, by_age);
     cache->used -= entry->page.size + ENTRY_COST;
+    cache->freed += entry->page.size;
     free(entry->page.bytes);
     free(entry);
 }
@@ -115,7 +119,14 @@ static struct entry *add(struct cache *cache, int64_t key, page_loader *load, vo
     LIST_INSERT_HEAD(bucket_of(cache, key), entry, in_bucket);
     TAILQ_INSERT_TAIL(&cache->entries, entry, by_age);
 
+    /* Each thread has a heap of its own, which would keep as much as its pages ever took. */
+    const bool trims = cache->freed >= MAX_OF(TRIM_BYTES, cache->budget / 64);
+    if (trims)
+        cache->freed = 0;
+
     pthread_mutex_unlock(&cache->lock);
+    if (trims)
+        malloc_trim(0);
     const int result = load(context, &entry->page, error);
     pthread_mutex_lock(&cache->lock);
 

@@ -84,7 +84,7 @@ void files_destroy(struct files *files)
     if (!files)
         return;
 
-    for (size_t i = 0; i < files->seat_count; i++) {
+    for (size_t i = 0; files->seats && i < files->seat_count; i++) {
         close_file(&files->seats[i].file);
         pthread_mutex_destroy(&files->seats[i].opening);
     }
