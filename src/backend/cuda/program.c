@@ -1,8 +1,8 @@
-/* Programs: each operation is a product, or one of stint's own kernels. */
+/* Programs: each operation is a product, one of stint's own kernels, or attention, which is some
+ * of both. */
 #include "backend/cuda/gpu.h"
 
-#include "backend/cuda/kernels/kernels.h"
-#include "backend/cuda/product/product.h"
+#include "backend/cuda/attention.h"
 #include "base/memory.h"
 
 #include <stdlib.h>
@@ -14,10 +14,22 @@ static const struct {
     [OP_INPUT] = {kernel_input, NULL},
     [OP_ACTIVATE] = {kernel_activate, NULL},
     [OP_ACTIVATE_BACK] = {kernel_activate_back, columns_workspace},
+    [OP_GATE] = {kernel_gate, NULL},
+    [OP_GATE_BACK] = {kernel_gate_back, columns_workspace},
     [OP_NORM] = {kernel_norm, columns_workspace},
     [OP_NORM_BACK] = {kernel_norm_back, columns_workspace},
+    [OP_LAYER_NORM] = {kernel_layer_norm, NULL},
+    [OP_LAYER_NORM_BACK] = {kernel_layer_norm_back, columns_workspace},
     [OP_MAX_POOL] = {kernel_max_pool, NULL},
     [OP_MAX_POOL_BACK] = {kernel_max_pool_back, NULL},
+    [OP_AVERAGE_POOL] = {kernel_average_pool, NULL},
+    [OP_AVERAGE_POOL_BACK] = {kernel_average_pool_back, NULL},
+    [OP_DROPOUT] = {kernel_dropout, NULL},
+    [OP_COPY] = {kernel_copy, NULL},
+    [OP_EMBED] = {kernel_embed, NULL},
+    [OP_EMBED_BACK] = {kernel_embed_back, NULL},
+    [OP_ATTENTION] = {NULL, heads_workspace},
+    [OP_ATTENTION_BACK] = {NULL, heads_workspace},
     [OP_LOSS] = {kernel_loss, loss_workspace},
     [OP_OVERFLOW] = {kernel_overflow, NULL},
     [OP_SGD] = {kernel_sgd, NULL},
@@ -36,6 +48,7 @@ struct gpu_program {
     struct program program;
     enum element element; /* of the activations */
     int workers;          /* each has a workspace; at least 1 */
+    struct op *parts;     /* ATTENTION_PRODUCTS for each operation: its products, then zeros */
     struct products *products;
     size_t workspace_bytes;
     char *workspaces;
@@ -82,13 +95,24 @@ static struct gpu_program lay_out(struct backend *backend, const struct program_
     };
 }
 
-static struct product_options product_options_of(const struct gpu_program *self, const char *plans)
+static void find_products(const struct op *op, struct op parts[ATTENTION_PRODUCTS])
+{
+    if (op_is_attention(op))
+        attention_products(op, parts);
+    else if (op_is_product(op))
+        parts[0] = *op;
+}
+
+/* For the parts of so many operations. */
+static struct product_options product_options_of(const struct gpu_program *self,
+                                                 const struct op *parts, size_t op_count,
+                                                 const char *plans)
 {
     const struct backend *backend = self->program.backend;
 
     return (struct product_options){
-        .ops = self->program.ops,
-        .op_count = self->program.op_count,
+        .ops = parts,
+        .op_count = op_count * ATTENTION_PRODUCTS,
         .precision = backend->options.precision,
         .exact = backend->options.exact,
         .autotune = backend->options.autotune,
@@ -108,15 +132,23 @@ static size_t own_bytes(const struct gpu_program *self)
 size_t gpu_program_bytes(struct backend *backend, const struct program_options *options)
 {
     const struct gpu_program layout = lay_out(backend, options);
-    const struct product_options products = product_options_of(&layout, options->plans);
+    size_t most = 0;
 
-    return own_bytes(&layout) + products_bytes(&products);
+    /* Products share their memory, so they take what the largest takes. */
+    for (const struct op *op = options->ops; op < options->ops + options->op_count; op++) {
+        struct op parts[ATTENTION_PRODUCTS] = {0};
+        const struct product_options products = product_options_of(&layout, parts, 1, NULL);
+
+        find_products(op, parts);
+        most = MAX_OF(most, products_bytes(&products));
+    }
+    return own_bytes(&layout) + most;
 }
 
 static int check_ops(const struct program_options *options, struct error *error)
 {
     for (const struct op *op = options->ops; op < options->ops + options->op_count; op++) {
-        if (!op_is_product(op) && !kernels[op->kind].launch)
+        if (!op_is_product(op) && !op_is_attention(op) && !kernels[op->kind].launch)
             return error_input(error, "%s: the GPU back end has no %s; use run.device=cpu",
                                op->layer, op_name(op->kind));
         if (MAX_OF(extent_pixels(op->in), extent_pixels(op->out)) > KERNEL_MOST_PIXELS)
@@ -126,6 +158,22 @@ static int check_ops(const struct program_options *options, struct error *error)
                                op->layer, KERNEL_MOST_PIXELS);
     }
     return 0;
+}
+
+static struct products *plan_products(struct gpu_program *self, const char *plans,
+                                      struct error *error)
+{
+    const size_t op_count = self->program.op_count;
+
+    self->parts = memory_allocate(op_count * ATTENTION_PRODUCTS, sizeof *self->parts, error);
+    if (!self->parts)
+        return NULL;
+    for (size_t index = 0; index < op_count; index++)
+        find_products(&self->program.ops[index], &self->parts[index * ATTENTION_PRODUCTS]);
+
+    const struct product_options options = product_options_of(self, self->parts, op_count, plans);
+
+    return products_create(&options, error);
 }
 
 struct program *gpu_compile(struct backend *backend, const struct program_options *options,
@@ -139,10 +187,8 @@ struct program *gpu_compile(struct backend *backend, const struct program_option
         return NULL;
     *self = lay_out(backend, options);
 
-    const struct product_options products = product_options_of(self, options->plans);
-
     self->workspaces = gpu_allocate(backend, own_bytes(self), error);
-    self->products = self->workspaces ? products_create(&products, error) : NULL;
+    self->products = self->workspaces ? plan_products(self, options->plans, error) : NULL;
     if (!self->products) {
         gpu_discard(&self->program);
         return NULL;
@@ -158,6 +204,7 @@ void gpu_discard(struct program *program)
     /* This comes first, because it waits for queued work. */
     gpu_release(program->backend, self->workspaces);
     products_destroy(self->products);
+    free(self->parts);
     free(self);
 }
 
@@ -207,16 +254,7 @@ static void run_op(const struct gpu_program *self, int lane, size_t index,
 
     /* Workers begin after the main lane's work and join it again, so it can borrow a workspace. */
     const int worker = MAX_OF(lane - LANE_WORKERS, 0);
-
-    if (op_is_product(op)) {
-        const struct product_operands operands = operands_of(self, op, bindings);
-        struct error error;
-
-        if (products_run(self->products, index, worker, gpu->lanes[lane], &operands, &error) < 0)
-            gpu_keep(gpu, &error);
-        return;
-    }
-
+    const size_t first_product = index * ATTENTION_PRODUCTS;
     const struct kernel_call call = {
         .op = op,
         .bindings = bindings,
@@ -224,11 +262,23 @@ static void run_op(const struct gpu_program *self, int lane, size_t index,
         .workspace = (float *)(self->workspaces + (size_t)worker * self->workspace_bytes),
         .stream = gpu->lanes[lane],
     };
-    const cudaError_t status = kernels[op->kind].launch(&call);
+    struct error error;
 
-    if (status != cudaSuccess)
-        gpu_fail(gpu, "the GPU failed in the %s of %s: %s", op_name(op->kind), op->layer,
-                 cudaGetErrorString(status));
+    if (op_is_product(op)) {
+        const struct product_operands operands = operands_of(self, op, bindings);
+
+        if (products_run(self->products, first_product, worker, call.stream, &operands, &error) < 0)
+            gpu_keep(gpu, &error);
+    } else if (op_is_attention(op)) {
+        if (attention_queue(&call, self->products, first_product, worker, &error) < 0)
+            gpu_keep(gpu, &error);
+    } else {
+        const cudaError_t status = kernels[op->kind].launch(&call);
+
+        if (status != cudaSuccess)
+            gpu_fail(gpu, "the GPU failed in the %s of %s: %s", op_name(op->kind), op->layer,
+                     cudaGetErrorString(status));
+    }
 }
 
 void gpu_run(struct program *program, int lane, size_t first_op, size_t end_op,

@@ -31,6 +31,8 @@ struct layout {
     int64_t rows;
     int64_t columns;
     int64_t leading;
+    int32_t batch;
+    int64_t stride; /* in elements */
 };
 
 struct operation {
@@ -145,11 +147,26 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *matLayout, cud
     expect(type == CUDA_R_32F || type == CUDA_R_16F || type == CUDA_R_16BF,
            "a matrix is of type %d", type);
     expect(rows > 0 && cols > 0 && ld >= (int64_t)rows, "a matrix is empty, or overlaps itself");
-    *layout = (struct layout){.rows = (int64_t)rows, .columns = (int64_t)cols, .leading = ld};
+    *layout =
+        (struct layout){.rows = (int64_t)rows, .columns = (int64_t)cols, .leading = ld, .batch = 1};
     if (type != CUDA_R_32F)
         layout->element = type == CUDA_R_16F ? ELEMENT_F16 : ELEMENT_BF16;
     *matLayout = (cublasLtMatrixLayout_t)layout;
     return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t matLayout,
+                                                cublasLtMatrixLayoutAttribute_t attr,
+                                                const void *buf, size_t sizeInBytes)
+{
+    struct layout *layout = (struct layout *)matLayout;
+
+    if (attr == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT)
+        return set(&layout->batch, sizeof layout->batch, buf, sizeInBytes);
+
+    expect(attr == CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+           "the stand-in has no attribute %d of a matrix", attr);
+    return set(&layout->stride, sizeof layout->stride, buf, sizeInBytes);
 }
 
 cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t matLayout)
@@ -203,7 +220,10 @@ static struct job describe(cublasLtMatmulDesc_t operation, cublasLtMatrixLayout_
 
         rows[matrix] = turned ? layouts[matrix].columns : layouts[matrix].rows;
         columns[matrix] = turned ? layouts[matrix].rows : layouts[matrix].columns;
+        expect(layouts[matrix].batch == layouts[D].batch, "the matrices' batches differ");
     }
+    expect(layouts[D].batch == 1 || layouts[D].stride >= layouts[D].leading * layouts[D].columns,
+           "the results of a batch overlap");
     expect(columns[A] == rows[B] && rows[A] == rows[D] && columns[B] == columns[D] &&
                rows[C] == rows[D] && columns[C] == columns[D],
            "the matrices' shapes do not match");
@@ -296,9 +316,8 @@ static struct matrix load(const struct job *job, int which)
     return job->operation.transposes[which] == CUBLAS_OP_N ? matrix : matrix_transpose(matrix);
 }
 
-static void compute(const void *arguments)
+static void multiply(const struct job *job)
 {
-    const struct job *job = arguments;
     const struct layout *c = &job->layouts[C];
     const struct layout *d = &job->layouts[D];
     const struct matrix product =
@@ -315,18 +334,35 @@ static void compute(const void *arguments)
         }
     }
     free(product.values);
-    workspace_verify(&job->workspace);
-    emulator_spend(job->algorithm->milliseconds);
+}
+
+static size_t stride_bytes(const struct layout *layout)
+{
+    return layout->stride * element_bytes(layout->element);
+}
+
+static void compute(const void *arguments)
+{
+    struct job job = *(const struct job *)arguments;
+
+    for (int32_t done = 0; done < job.layouts[D].batch; done++) {
+        multiply(&job);
+        for (int matrix = A; matrix <= D; matrix++)
+            job.memory[matrix] = (char *)job.memory[matrix] + stride_bytes(&job.layouts[matrix]);
+    }
+    workspace_verify(&job.workspace);
+    emulator_spend(job.algorithm->milliseconds);
 }
 
 static void bind_matrix(struct job *job, int matrix, const void *memory)
 {
     const struct layout *layout = &job->layouts[matrix];
-    const int64_t span = (layout->columns - 1) * layout->leading + layout->rows;
+    const int64_t span = (layout->batch - 1) * layout->stride +
+                         (layout->columns - 1) * layout->leading + layout->rows;
 
     expect(emulator_is_device(memory, span * element_bytes(layout->element)),
            "matrix %c is not in enough device memory", 'A' + matrix);
-    expect((uintptr_t)memory % job->algorithm->alignment == 0,
+    expect(((uintptr_t)memory | stride_bytes(layout)) % job->algorithm->alignment == 0,
            "matrix %c is not aligned as the algorithm needs", 'A' + matrix);
     job->memory[matrix] = (void *)memory;
 }

@@ -69,21 +69,15 @@ cudaError_t kernel_activate_back(const kernel_call *call)
 {
     return with_pack(call->element, call->op->in.channels, [&](auto item, auto wide) {
         using T = decltype(item);
+        const auto kernel = activate_back<T, wide.value>;
         const tiling tiles = columns_tiling(call->op->in, wide.value);
         const T *dy = operand<T>(call, ROLE_DY);
         const T *y = call->op->relu ? operand<T>(call, ROLE_Y) : nullptr;
         T *dx = operand<T>(call, ROLE_DX);
-        float *dbias = operand<float>(call, ROLE_DBIAS);
 
-        /* The sums of a single part are the result already. */
-        const bool in_parts = dbias && tiles.blocks.y > 1;
-        const cudaError_t status =
-            launch(activate_back<T, wide.value>, tiles.blocks, call->stream, tiles, dy, y,
-                   y || dx != dy ? dx : nullptr, in_parts ? call->workspace : dbias);
-
-        if (status != cudaSuccess || !in_parts)
-            return status;
-        return columns_finish(call->stream, tiles.channels, {call->workspace, int(tiles.blocks.y)},
-                              dbias);
+        return columns_sum(call, tiles, operand<float>(call, ROLE_DBIAS), [&](float *parts) {
+            return launch(kernel, tiles.blocks, call->stream, tiles, dy, y,
+                          y || dx != dy ? dx : nullptr, parts);
+        });
     });
 }

@@ -29,30 +29,34 @@ size_t columns_workspace(const op *op, element type)
     return (parts + DIVIDE_UP(parts, GROUP)) * 2 * op->in.channels;
 }
 
-KERNEL add_groups(partials parts, int length, float *totals)
+KERNEL add_groups(partials parts, int length, destination totals)
 {
     const int column = int(blockIdx.x * THREADS + threadIdx.x);
     const int first = int(blockIdx.y) * GROUP;
     const partials group = {parts.sums + size_t(first) * length,
                             MIN_OF(GROUP, parts.count - first)};
+    const bool in_first = column < totals.first_count;
+    float *array = in_first ? totals.first : totals.rest;
+    const int place = in_first ? column : column - totals.first_count;
 
-    if (column < length)
-        totals[size_t(blockIdx.y) * length + column] = column_total(group, length, column);
+    if (column < length && array)
+        array[size_t(blockIdx.y) * length + place] = column_total(group, length, column);
 }
 
-/* Replaces `parts` by the sums of its groups, at `totals`. */
-static cudaError_t condense(cudaStream_t stream, int length, partials *parts, float *totals)
+static cudaError_t launch_groups(cudaStream_t stream, int length, partials parts,
+                                 destination totals)
+{
+    return launch(add_groups, dim3(DIVIDE_UP(length, THREADS), DIVIDE_UP(parts.count, GROUP)),
+                  stream, parts, length, totals);
+}
+
+/* Replaces `parts` by the sums of its groups, which follow it in memory. */
+static cudaError_t condense(cudaStream_t stream, int length, partials *parts)
 {
     const partials before = *parts;
 
-    *parts = {totals, DIVIDE_UP(before.count, GROUP)};
-    return launch(add_groups, dim3(DIVIDE_UP(length, THREADS), parts->count), stream, before,
-                  length, totals);
-}
-
-static float *end_of(partials parts, int length)
-{
-    return parts.sums + size_t(parts.count) * length;
+    *parts = {before.sums + size_t(before.count) * length, DIVIDE_UP(before.count, GROUP)};
+    return launch_groups(stream, length, before, {parts->sums, length, nullptr});
 }
 
 cudaError_t columns_condense(cudaStream_t stream, const tiling &tiles, int length, partials *parts)
@@ -62,14 +66,14 @@ cudaError_t columns_condense(cudaStream_t stream, const tiling &tiles, int lengt
 
     if (parts->count <= FEW_PARTS || (parts->count <= GROUP && reads <= FEW_PARTS * MOST_BLOCKS))
         return cudaSuccess;
-    return condense(stream, length, parts, end_of(*parts, length));
+    return condense(stream, length, parts);
 }
 
-cudaError_t columns_finish(cudaStream_t stream, int length, partials parts, float *totals)
+cudaError_t columns_finish(cudaStream_t stream, int length, partials parts, destination totals)
 {
     cudaError_t status = cudaSuccess;
 
     if (parts.count > GROUP)
-        status = condense(stream, length, &parts, end_of(parts, length));
-    return status == cudaSuccess ? condense(stream, length, &parts, totals) : status;
+        status = condense(stream, length, &parts);
+    return status == cudaSuccess ? launch_groups(stream, length, parts, totals) : status;
 }

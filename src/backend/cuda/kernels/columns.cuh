@@ -6,7 +6,7 @@
 #ifndef STINT_BACKEND_CUDA_KERNELS_COLUMNS_CUH
 #define STINT_BACKEND_CUDA_KERNELS_COLUMNS_CUH
 
-#include "backend/cuda/kernels/launch.cuh"
+#include "backend/cuda/kernels/pixel.cuh"
 
 constexpr int TILE = 64; /* channels: a whole cache line of each row, or two */
 
@@ -24,6 +24,13 @@ struct partials {
     int count;
 };
 
+/* Where a row of sums goes: so many to one array, and the rest to another. Either may be NULL. */
+struct destination {
+    float *first;
+    int first_count;
+    float *rest;
+};
+
 tiling columns_tiling(extent shape, int pack_width);
 
 /* Adds partial sums, `length` to a row, until few enough are left for each block of `tiles` to
@@ -31,7 +38,7 @@ tiling columns_tiling(extent shape, int pack_width);
 cudaError_t columns_condense(cudaStream_t stream, const tiling &tiles, int length, partials *parts);
 
 /* Adds them all. */
-cudaError_t columns_finish(cudaStream_t stream, int length, partials parts, float *totals);
+cudaError_t columns_finish(cudaStream_t stream, int length, partials parts, destination totals);
 
 /* Where this thread's pack begins, within the block's tile and within a row. */
 template <int N> DEVICE int place_in_tile(const tiling &tiles)
@@ -135,23 +142,20 @@ DEVICE values<floats<N>, KINDS> share_by_channel(const tiling &tiles, Compute co
     return result;
 }
 
-struct pixel {
-    unsigned sample;
-    int y;
-    int x;
-};
-
-DEVICE pixel pixel_of(const extent &shape, unsigned row)
+/* Launches through launch_with(parts) a kernel that calls leave_partials() with one kind of sum
+ * unless `parts` is NULL, and finishes the sums at `totals`, which may be NULL. */
+template <class Launch>
+static cudaError_t columns_sum(const kernel_call *call, const tiling &tiles, float *totals,
+                               Launch launch_with)
 {
-    const unsigned line = row / unsigned(shape.width);
+    /* The sums of a single part are the result already. */
+    const bool in_parts = totals && tiles.blocks.y > 1;
+    const cudaError_t status = launch_with(in_parts ? call->workspace : totals);
 
-    return {line / unsigned(shape.height), int(line % unsigned(shape.height)),
-            int(row % unsigned(shape.width))};
-}
-
-DEVICE unsigned row_of(const extent &shape, unsigned sample, int y, int x)
-{
-    return (sample * shape.height + y) * shape.width + x;
+    if (status != cudaSuccess || !in_parts)
+        return status;
+    return columns_finish(call->stream, tiles.channels, {call->workspace, int(tiles.blocks.y)},
+                          {totals, tiles.channels, nullptr});
 }
 
 #endif

@@ -29,8 +29,13 @@ typedef cudaError_t kernel_launcher(const struct kernel_call *call);
 
 kernel_launcher kernel_input;
 kernel_launcher kernel_activate, kernel_activate_back;
+kernel_launcher kernel_gate, kernel_gate_back;
 kernel_launcher kernel_norm, kernel_norm_back;
+kernel_launcher kernel_layer_norm, kernel_layer_norm_back;
 kernel_launcher kernel_max_pool, kernel_max_pool_back;
+kernel_launcher kernel_average_pool, kernel_average_pool_back;
+kernel_launcher kernel_dropout;
+kernel_launcher kernel_copy, kernel_embed, kernel_embed_back;
 kernel_launcher kernel_loss;
 kernel_launcher kernel_overflow, kernel_sgd, kernel_blend, kernel_rescale;
 

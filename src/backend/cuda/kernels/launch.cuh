@@ -43,13 +43,18 @@ template <class Use> static auto with_type(element type, Use use)
 }
 
 /* Returns use(T(), width<N>()), where N is the widest pack if that divides `channels`, else 1. */
-template <class Use> static auto with_pack(element type, int channels, Use use)
+template <class Use> static auto with_pack(element type, size_t channels, Use use)
 {
     return with_type(type, [&](auto item) {
         constexpr int N = WIDEST<decltype(item)>;
 
         return channels % N == 0 ? use(item, width<N>()) : use(item, width<1>());
     });
+}
+
+DEVICE size_t thread_in_grid()
+{
+    return size_t(blockIdx.x) * THREADS + threadIdx.x;
 }
 
 /* The grid for each_pack<N>(count). */
@@ -62,7 +67,7 @@ template <int N> static dim3 pack_blocks(size_t count)
  * each element of a last pack that is not whole. */
 template <int N, class Use> DEVICE void each_pack(size_t count, Use use)
 {
-    size_t first = (size_t(blockIdx.x) * THREADS + threadIdx.x) * N;
+    size_t first = thread_in_grid() * N;
 
     if (first + N <= count) {
         use(first, width<N>());

@@ -16,14 +16,14 @@ template <class T> struct norm_job {
     unsigned rows; /* of X */
     float epsilon;
     bool relu;
-    partials parts; /* none in evaluation */
+    partials parts; /* none if the running statistics are used */
     const T *x;
     const T *skip;
     const float *weight;
     const float *bias;
     float *mean; /* the batch's, to write, or the running ones, to read */
     float *variance;
-    float *saved;
+    float *saved; /* NULL in evaluation */
     T *y;
     uint8_t *choice;
 };
@@ -68,30 +68,39 @@ template <class T, int N> KERNEL sum_moments(tiling tiles, norm_job<T> job)
     leave_partials(tiles, sums, job.parts.sums);
 }
 
+struct moments {
+    float mean;
+    float variance;
+};
+
 /* Every block of a tile finishes the same statistics, and the first one writes them. */
-template <class T> DEVICE floats<COEFFICIENTS> coefficients_of(const norm_job<T> &job, int channel)
+template <class T> DEVICE moments batch_moments(const norm_job<T> &job, int channel)
 {
     const int channels = job.in.channels;
-    const float weight = job.weight[channel];
-    const float bias = job.bias[channel];
-
-    if (job.parts.count == 0)
-        return {job.mean[channel], weight / sqrtf(job.variance[channel] + job.epsilon), bias};
-
     const float rows = float(job.rows);
     const float distance = column_total(job.parts, 2 * channels, channel) / rows;
     const float square = column_total(job.parts, 2 * channels, channels + channel) / rows;
     const float mean = guess_mean<1>(job, channel)[0] + distance;
     const float variance = rectify(fmaf(-distance, distance, square));
-    const float inverse = 1 / sqrtf(variance + job.epsilon);
 
     if (blockIdx.y == 0) {
         job.mean[channel] = mean;
         job.variance[channel] = variance * (rows / fmaxf(rows - 1, 1));
-        job.saved[channel] = mean;
-        job.saved[channels + channel] = inverse;
     }
-    return {mean, weight * inverse, bias};
+    return {mean, variance};
+}
+
+template <class T> DEVICE floats<COEFFICIENTS> coefficients_of(const norm_job<T> &job, int channel)
+{
+    const moments found = job.parts.count > 0 ? batch_moments(job, channel)
+                                              : moments{job.mean[channel], job.variance[channel]};
+    const float inverse = 1 / sqrtf(found.variance + job.epsilon);
+
+    if (job.saved && blockIdx.y == 0) {
+        job.saved[channel] = found.mean;
+        job.saved[job.in.channels + channel] = inverse;
+    }
+    return {found.mean, job.weight[channel] * inverse, job.bias[channel]};
 }
 
 template <int N>
@@ -165,9 +174,14 @@ template <class T, int N> KERNEL normalize_and_pool(tiling tiles, norm_job<T> jo
     });
 }
 
+static bool measures_batch(const kernel_call *call)
+{
+    return call->bindings->training && !call->op->frozen;
+}
+
 template <class T> static norm_job<T> job_of(const kernel_call *call)
 {
-    const bool training = call->bindings->training;
+    const bool measures = measures_batch(call);
     norm_job<T> job = {};
 
     job.in = call->op->in;
@@ -179,9 +193,9 @@ template <class T> static norm_job<T> job_of(const kernel_call *call)
     job.skip = operand<T>(call, ROLE_SKIP);
     job.weight = operand<float>(call, ROLE_WEIGHT);
     job.bias = operand<float>(call, ROLE_BIAS);
-    job.mean = operand<float>(call, training ? ROLE_BATCH_MEAN : ROLE_MEAN);
-    job.variance = operand<float>(call, training ? ROLE_BATCH_VARIANCE : ROLE_VARIANCE);
-    job.saved = operand<float>(call, ROLE_SAVED);
+    job.mean = operand<float>(call, measures ? ROLE_BATCH_MEAN : ROLE_MEAN);
+    job.variance = operand<float>(call, measures ? ROLE_BATCH_VARIANCE : ROLE_VARIANCE);
+    job.saved = call->bindings->training ? operand<float>(call, ROLE_SAVED) : nullptr;
     job.y = operand<T>(call, ROLE_Y);
     job.choice = operand<uint8_t>(call, ROLE_CHOICE);
     return job;
@@ -198,7 +212,7 @@ cudaError_t kernel_norm(const kernel_call *call)
         cudaError_t status = cudaSuccess;
 
         out.rows = unsigned(extent_pixels(job.out));
-        if (call->bindings->training) {
+        if (measures_batch(call)) {
             job.parts = {call->workspace, int(in.blocks.y)};
             status = launch(sum_moments<T, N>, in.blocks, call->stream, in, job);
             if (status == cudaSuccess)

@@ -1,4 +1,5 @@
-/* The gradient of batch norm and of what is fused with it, in two passes over X. */
+/* The gradient of batch norm and of what is fused with it, in two passes over X. A frozen
+ * norm needs the first only for DWEIGHT and DBIAS, and the second does not read X. */
 #include "backend/cuda/kernels/columns.cuh"
 
 enum {
@@ -12,8 +13,9 @@ enum {
 template <class T> struct norm_back_job {
     extent in;
     extent out;
-    partials parts;
-    const T *x;
+    bool frozen;
+    partials parts; /* none without a first pass */
+    const T *x;     /* NULL in a frozen norm's second pass */
     const T *dy;
     const T *y; /* NULL without a ReLU */
     const uint8_t *choice;
@@ -40,7 +42,8 @@ DEVICE norm_back_pack<T, N> read_row(const tiling &tiles, const norm_back_job<T>
     size_t at = pack_at<N>(tiles, row);
     norm_back_pack<T, N> held = {};
 
-    held.x = fetch<N>(job.x + at);
+    if (job.x)
+        held.x = fetch<N>(job.x + at);
     if (POOL) {
         const pixel from = pixel_of(job.in, row);
 
@@ -98,15 +101,17 @@ DEVICE floats<COEFFICIENTS> coefficients_of(const norm_back_job<T> &job, float r
 {
     const int channels = job.in.channels;
     const float inverse = job.saved[channels + channel];
+    const float factor = job.weight[channel] * inverse;
     const float dbias = column_total(job.parts, 2 * channels, channel);
     const float dweight = column_total(job.parts, 2 * channels, channels + channel) * inverse;
 
-    if (blockIdx.y == 0) {
+    if (job.dbias && blockIdx.y == 0)
         job.dbias[channel] = dbias;
+    if (job.dweight && blockIdx.y == 0)
         job.dweight[channel] = dweight;
-    }
-    return {job.saved[channel], job.weight[channel] * inverse, dbias / rows,
-            dweight * inverse / rows};
+    if (job.frozen)
+        return {0, factor, 0, 0};
+    return {job.saved[channel], factor, dbias / rows, dweight * inverse / rows};
 }
 
 template <class T, int N, bool POOL> KERNEL spread_gradients(tiling tiles, norm_back_job<T> job)
@@ -121,6 +126,8 @@ template <class T, int N, bool POOL> KERNEL spread_gradients(tiling tiles, norm_
         const floats<N> x = unpack(held.x);
         floats<N> dx = gradient_of<POOL>(job, held);
 
+        if (job.dskip)
+            store(job.dskip + pack_at<N>(tiles, row), dx);
         FOR_EACH (index, N)
             dx[index] = coefficients[FACTOR][index] *
                         fmaf(coefficients[MEAN][index] - x[index], coefficients[SLOPE][index],
@@ -135,6 +142,7 @@ template <class T> static norm_back_job<T> job_of(const kernel_call *call)
 
     job.in = call->op->in;
     job.out = call->op->out;
+    job.frozen = call->op->frozen;
     job.x = operand<T>(call, ROLE_X);
     job.dy = operand<T>(call, ROLE_DY);
     job.y = call->op->relu ? operand<T>(call, ROLE_Y) : nullptr;
@@ -148,24 +156,39 @@ template <class T> static norm_back_job<T> job_of(const kernel_call *call)
     return job;
 }
 
-template <class T, int N, bool POOL> static cudaError_t launch_passes(const kernel_call *call)
+/* Leaves the job as the second pass needs it. */
+template <class T, int N, bool POOL>
+static cudaError_t launch_sums(const kernel_call *call, const tiling &tiles, norm_back_job<T> *job)
 {
-    const tiling tiles = columns_tiling(call->op->in, N);
-    norm_back_job<T> job = job_of<T>(call);
+    job->parts = {call->workspace, int(tiles.blocks.y)};
 
-    job.parts = {call->workspace, int(tiles.blocks.y)};
-    cudaError_t status = launch(sum_gradients<T, N, POOL>, tiles.blocks, call->stream, tiles, job);
+    const cudaError_t status =
+        launch(sum_gradients<T, N, POOL>, tiles.blocks, call->stream, tiles, *job);
 
-    if (status == cudaSuccess)
-        status = columns_condense(call->stream, tiles, 2 * tiles.channels, &job.parts);
     if (status != cudaSuccess)
         return status;
 
     /* DSKIP is DY behind the ReLU, which spares the second pass from reading Y. */
-    if (job.dskip) {
-        job.dy = job.dskip;
-        job.y = nullptr;
+    if (job->dskip) {
+        job->dy = job->dskip;
+        job->y = job->dskip = nullptr;
     }
+    return columns_condense(call->stream, tiles, 2 * tiles.channels, &job->parts);
+}
+
+template <class T, int N, bool POOL> static cudaError_t launch_passes(const kernel_call *call)
+{
+    const tiling tiles = columns_tiling(call->op->in, N);
+    norm_back_job<T> job = job_of<T>(call);
+    cudaError_t status = cudaSuccess;
+
+    if (!job.frozen || job.dweight || job.dbias)
+        status = launch_sums<T, N, POOL>(call, tiles, &job);
+    if (status != cudaSuccess)
+        return status;
+
+    if (job.frozen)
+        job.x = nullptr;
     return launch(spread_gradients<T, N, POOL>, tiles.blocks, call->stream, tiles, job);
 }
 

@@ -41,10 +41,15 @@ template <class T, int N> struct values {
 
 template <int N> using floats = values<float, N>;
 
-/* `memory` is aligned for the whole pack, here and in load() and store(). */
+/* `memory` is aligned for the whole pack, here and below. */
 template <int N, class T> DEVICE pack<T, N> fetch(const T *memory)
 {
     return *reinterpret_cast<const pack<T, N> *>(memory);
+}
+
+template <class T, int N> DEVICE void put(T *memory, pack<T, N> packed)
+{
+    *reinterpret_cast<pack<T, N> *>(memory) = packed;
 }
 
 template <class To = float, class T, int N> DEVICE values<To, N> unpack(pack<T, N> packed)
@@ -72,7 +77,13 @@ template <class T, class From, int N> DEVICE void store(T *memory, const values<
     FOR_EACH (index, N)
         items[index] = static_cast<T>(from[index]);
     memcpy(static_cast<void *>(&packed), items, sizeof items);
-    *reinterpret_cast<pack<T, N> *>(memory) = packed;
+    put(memory, packed);
+}
+
+template <int N> DEVICE void add_to(floats<N> &total, const floats<N> &term)
+{
+    FOR_EACH (index, N)
+        total[index] += term[index];
 }
 
 /* Unlike fmaxf(), these two pass a NaN on, so that divergence reaches the loss. */

@@ -1,11 +1,6 @@
-/* Max pooling. Its gradient gathers from the windows over each pixel, and so needs no atomics. */
+/* Max pooling. */
 #include "backend/cuda/kernels/columns.cuh"
-
-struct pooling {
-    extent in;
-    extent out;
-    window over;
-};
+#include "backend/cuda/kernels/pool.cuh"
 
 template <class T, int N>
 KERNEL max_pool(tiling tiles, pooling shape, const T *x, T *y, uint8_t *choices)
@@ -48,25 +43,6 @@ KERNEL max_pool(tiling tiles, pooling shape, const T *x, T *y, uint8_t *choices)
     });
 }
 
-/* Calls use(to, place) for each window along one axis that has position `from` at some place. */
-template <int AXIS, class Use>
-DEVICE void each_window(const window &over, int windows, int from, Use use)
-{
-    const int padded = from + over.padding[AXIS];
-    const int reach = (over.size[AXIS] - 1) * over.dilation[AXIS];
-
-    for (int to = MIN_OF(padded / over.stride[AXIS], windows - 1); to >= 0; to--) {
-        const int distance = padded - to * over.stride[AXIS];
-
-        if (distance > reach)
-            break;
-        if (over.dilation[AXIS] == 1)
-            use(to, distance);
-        else if (distance % over.dilation[AXIS] == 0)
-            use(to, distance / over.dilation[AXIS]);
-    }
-}
-
 template <class T, int N>
 KERNEL max_pool_back(tiling tiles, pooling shape, const T *dy, const uint8_t *choices, T *dx)
 {
@@ -90,11 +66,6 @@ KERNEL max_pool_back(tiling tiles, pooling shape, const T *dy, const uint8_t *ch
         });
         store(dx + pack_at<N>(tiles, row), total);
     });
-}
-
-static pooling pooling_of(const op *op)
-{
-    return {op->in, op->out, op->window};
 }
 
 cudaError_t kernel_max_pool(const kernel_call *call)

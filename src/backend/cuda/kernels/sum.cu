@@ -24,7 +24,7 @@ DEVICE void fold(stack &held)
 
 KERNEL add_tree(const __grid_constant__ sum tree)
 {
-    const size_t at = (size_t(blockIdx.x) * THREADS + threadIdx.x) * WIDE;
+    const size_t at = thread_in_grid() * WIDE;
     stack held = {};
 
     if (at >= tree.count)

@@ -8,6 +8,29 @@ constexpr int WARP = 32;
 constexpr int WARPS = THREADS / WARP;
 constexpr unsigned WHOLE_WARP = 0xffffffff;
 
+DEVICE size_t warp_in_grid()
+{
+    return thread_in_grid() / WARP;
+}
+
+DEVICE int lane_in_warp()
+{
+    return int(threadIdx.x) % WARP;
+}
+
+static inline dim3 warp_blocks(size_t warps)
+{
+    return dim3(unsigned(DIVIDE_UP(warps, WARPS)));
+}
+
+/* Calls use(first) for this thread's packs of a row that its warp shares. N divides the length. */
+template <int N, class Use> DEVICE void each_in_row(int length, Use use)
+{
+#pragma unroll 4
+    for (int first = lane_in_warp() * N; first < length; first += WARP * N)
+        use(first);
+}
+
 DEVICE float warp_sum(float value)
 {
     FOR_EACH (level, 5)

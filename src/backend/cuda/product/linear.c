@@ -17,12 +17,14 @@
     each(cublasLtMatmulDescCreate) each(cublasLtMatmulDescDestroy)                                 \
     each(cublasLtMatmulDescSetAttribute)                                                           \
     each(cublasLtMatrixLayoutCreate) each(cublasLtMatrixLayoutDestroy)                             \
+    each(cublasLtMatrixLayoutSetAttribute)                                                         \
     each(cublasLtMatmulPreferenceCreate) each(cublasLtMatmulPreferenceDestroy)                     \
     each(cublasLtMatmulPreferenceSetAttribute)                                                     \
     each(cublasLtMatmulAlgoGetHeuristic) each(cublasLtMatmulAlgoCheck) each(cublasLtMatmul)
 /* clang-format on */
 
 enum {
+    BATCH_ALIGNMENT = 16, /* in bytes, of each matrix in a batch */
     MOST_ALGORITHMS = 16,
     ALGORITHM_WORDS = sizeof(cublasLtMatmulAlgo_t) / sizeof(uint32_t)
 };
@@ -123,9 +125,18 @@ static cublasStatus_t make_layout(cublasLtMatrixLayout_t *layout, const struct o
         [ELEMENT_F32] = CUDA_R_32F, [ELEMENT_BF16] = CUDA_R_16BF, [ELEMENT_F16] = CUDA_R_16F};
     const struct operand_form form = shape_tensor(op, tensor, precision);
     const size_t rows = (size_t)(tensor == TENSOR_Y ? op->out.channels : op->in.channels);
+    const int32_t batch = shape_batch(op);
+    const int64_t stride = (int64_t)form.count / batch;
+    cublasStatus_t status = lt.cublasLtMatrixLayoutCreate(layout, types[form.element], rows,
+                                                          (size_t)stride / rows, (int64_t)rows);
 
-    return lt.cublasLtMatrixLayoutCreate(layout, types[form.element], rows, form.count / rows,
-                                         (int64_t)rows);
+    if (status == CUBLAS_STATUS_SUCCESS && batch > 1)
+        status = lt.cublasLtMatrixLayoutSetAttribute(*layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+                                                     &batch, sizeof batch);
+    if (status == CUBLAS_STATUS_SUCCESS && batch > 1)
+        status = lt.cublasLtMatrixLayoutSetAttribute(
+            *layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride, sizeof stride);
+    return status;
 }
 
 /* destroy_matmul() follows, even after a failure. */
@@ -163,15 +174,15 @@ static void destroy_matmul(const struct matmul *matmul)
         lt.cublasLtMatmulDescDestroy(matmul->operation);
 }
 
-static cublasStatus_t set_preferences(cublasLtMatmulPreference_t preference)
+static cublasStatus_t set_preferences(cublasLtMatmulPreference_t preference, const struct op *op)
 {
     static const uint64_t workspace = SHAPE_LEAST_WORKSPACE;
-    static const uint32_t alignment = PRODUCT_ALIGNMENT;
+    const uint32_t alignment = shape_batch(op) > 1 ? BATCH_ALIGNMENT : PRODUCT_ALIGNMENT;
 
     /* A sum that is split is finished in fp32 and in a fixed order. No split is always allowed. */
     static const uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
 
-    static const struct {
+    const struct {
         cublasLtMatmulPreferenceAttributes_t name;
         const void *value;
         size_t size;
@@ -201,7 +212,7 @@ static cublasStatus_t consult(const struct provider *provider, const struct op *
     if (status != CUBLAS_STATUS_SUCCESS)
         return status;
 
-    status = set_preferences(preference);
+    status = set_preferences(preference, op);
     if (status == CUBLAS_STATUS_SUCCESS)
         status = make_matmul(&matmul, op, provider->precision);
     if (status == CUBLAS_STATUS_SUCCESS)

@@ -22,7 +22,10 @@ struct product_options {
 #define PRODUCT_ALIGNMENT 128
 
 /* Device memory, aligned to that many bytes, for the three tensors of a product. Whichever way it
- * runs, one of them is the result. All are of the activations' type, except DWEIGHT: fp32. */
+ * runs, one of them is the result. All are of the activations' type, except DWEIGHT: fp32.
+ *
+ * A linear operation with `heads` is attention's: a batch of products, one for each row of pixels,
+ * each with weights of its own. Its DWEIGHT is of the activations' type too, but its Y is fp32. */
 struct product_operands {
     void *x;      /* X or DX */
     void *weight; /* DWEIGHT, or a copy of WEIGHT in the activations' type */

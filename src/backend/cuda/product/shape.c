@@ -20,6 +20,12 @@ struct shape_key shape_key(const struct op *op, enum precision precision)
     const struct window window = op->window;
     struct shape_key key;
 
+    if (op->heads > 0) {
+        snprintf(key.text, sizeof key.text, "attention %s %s %d of %dx%d to %d", result,
+                 precision_name(precision), shape_batch(op), op->in.width, op->in.channels,
+                 op->out.channels);
+        return key;
+    }
     if (!shape_is_convolution(op)) {
         snprintf(key.text, sizeof key.text, "linear %s %s %zux%d to %d", result,
                  precision_name(precision), extent_pixels(op->in), op->in.channels,
@@ -43,9 +49,12 @@ struct operand_form shape_tensor(const struct op *op, enum product_tensor tensor
     static const enum op_role roles[] = {
         [TENSOR_X] = ROLE_X, [TENSOR_WEIGHT] = ROLE_WEIGHT, [TENSOR_Y] = ROLE_Y};
     struct operand_form form = op_operand_form(op, roles[tensor], precision);
+    const enum product_tensor wide = op->heads > 0 ? TENSOR_Y : TENSOR_WEIGHT;
 
-    if (tensor != shape_result(op))
-        form.element = precision_element(precision);
+    if (tensor == TENSOR_WEIGHT)
+        form.count *= (size_t)shape_batch(op);
+    form.element =
+        tensor == wide && tensor == shape_result(op) ? ELEMENT_F32 : precision_element(precision);
     return form;
 }
 

@@ -25,6 +25,12 @@ static inline bool shape_is_convolution(const struct op *op)
     return op->kind <= OP_CONVOLUTION_WEIGHTS;
 }
 
+/* How many matrices each of a linear operation's tensors is. */
+static inline int shape_batch(const struct op *op)
+{
+    return op->heads > 0 ? op->in.samples * op->heads : 1;
+}
+
 struct shape_key shape_key(const struct op *op, enum precision precision);
 
 /* The tensor that the product writes. */

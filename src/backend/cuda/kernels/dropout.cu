@@ -1,0 +1,80 @@
+/* Dropout. Its gradient draws the same numbers again, so no mask is kept. */
+#include "backend/cuda/kernels/launch.cuh"
+
+constexpr int WORDS = 4; /* in a block of random numbers */
+
+struct dropping {
+    size_t count;
+    size_t sample_count; /* of elements */
+    int first_sample;
+    uint64_t seed;
+    uint32_t threshold;
+    float factor;
+};
+
+using random_block = values<uint32_t, WORDS>;
+
+/* Philox4x32-10. Random123's header would bring C++'s run-time library into a program in C. */
+DEVICE random_block philox(random_block counter, uint64_t seed)
+{
+    FOR_EACH (round, 10) {
+        const uint64_t first = uint64_t(counter[0]) * 0xd2511f53u;
+        const uint64_t second = uint64_t(counter[2]) * 0xcd9e8d57u;
+        const uint32_t low_key = uint32_t(seed) + round * 0x9e3779b9u;
+        const uint32_t high_key = uint32_t(seed >> 32) + round * 0xbb67ae85u;
+
+        counter = {uint32_t(second >> 32) ^ counter[1] ^ low_key, uint32_t(second),
+                   uint32_t(first >> 32) ^ counter[3] ^ high_key, uint32_t(first)};
+    }
+    return counter;
+}
+
+/* N divides a sample's elements, and is 1 or a multiple of WORDS. */
+template <class T, int N>
+KERNEL dropout(dropping rule, const step_controls *controls, const T *x, T *y)
+{
+    const size_t first = thread_in_grid() * N;
+
+    if (first >= rule.count)
+        return;
+
+    const size_t sample = first / rule.sample_count;
+    const size_t place = first - sample * rule.sample_count;
+    const uint64_t step = controls->step;
+    floats<N> result = load<N>(x + first);
+    unsigned dropped = 0; /* a bit for each word */
+
+    FOR_EACH (part, DIVIDE_UP(N, WORDS)) {
+        const random_block counter = {{uint32_t(place / WORDS + part),
+                                       uint32_t(rule.first_sample + sample), uint32_t(step),
+                                       uint32_t(step >> 32)}};
+        const random_block block = philox(counter, rule.seed);
+
+        FOR_EACH (word, WORDS)
+            dropped |= unsigned(block[word] < rule.threshold) << (part * WORDS + word);
+    }
+
+    FOR_EACH (index, N)
+        result[index] = dropped >> (place % WORDS + index) & 1 ? 0 : result[index] * rule.factor;
+    store(y + first, result);
+}
+
+cudaError_t kernel_dropout(const kernel_call *call)
+{
+    const op *op = call->op;
+    const size_t count = extent_count(op->in);
+    const dropping rule = {count,    count / op->in.samples, call->bindings->first_sample,
+                           op->seed, op_drop_threshold(op),  1 / (1 - op->probability)};
+
+    if (!call->bindings->training)
+        return operand<void>(call, ROLE_X) == operand<void>(call, ROLE_Y) ? cudaSuccess
+                                                                          : kernel_copy(call);
+
+    return with_pack(call->element, rule.sample_count, [&](auto item, auto wide) {
+        using T = decltype(item);
+
+        return launch(dropout<T, wide.value>, pack_blocks<wide.value>(count), call->stream, rule,
+                      operand<step_controls>(call, ROLE_CONTROLS), operand<T>(call, ROLE_X),
+                      operand<T>(call, ROLE_Y));
+    });
+}
