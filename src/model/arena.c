@@ -39,9 +39,9 @@ static void reuse_in_place(const struct plan *plan, struct buffer *buffers)
 {
     for (size_t i = 0; i < plan->op_count; i++) {
         const struct op *op = &plan->ops[i];
-        const bool forward = op->kind == OP_ACTIVATE;
+        const bool forward = op->kind == OP_ACTIVATE || op->kind == OP_DROPOUT;
 
-        if (!forward && op->kind != OP_ACTIVATE_BACK)
+        if (!forward && op->kind != OP_ACTIVATE_BACK && op->kind != OP_GATE_BACK)
             continue;
 
         struct buffer *input = buffer_of(buffers, op, forward ? ROLE_X : ROLE_DY);

@@ -42,7 +42,14 @@ static struct unit unit_from(const struct model *model, struct use *uses, int fi
     const struct layer *layer = &model->layers[first];
     const bool product = layer->kind == LAYER_CONVOLUTION || layer->kind == LAYER_LINEAR;
     const bool norm = layer->kind == LAYER_BATCH_NORM;
-    struct unit unit = {layer, NONE, layer->kind == LAYER_RELU, false, first};
+    struct unit unit = {layer, NONE, layer->kind == LAYER_RELU, false, NULL, first};
+
+    if (layer->kind == LAYER_GELU || layer->kind == LAYER_SILU ||
+        (product &&
+         (absorb(model, uses, &unit, LAYER_GELU) || absorb(model, uses, &unit, LAYER_SILU)))) {
+        unit.gate = &model->layers[unit.last];
+        return unit;
+    }
 
     if (layer->kind == LAYER_ADD)
         unit.skip = layer->inputs[1];

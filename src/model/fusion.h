@@ -10,6 +10,7 @@ struct unit {
     int skip;                  /* whose output is added, or NONE */
     bool relu;
     bool pool;
+    const struct layer *gate; /* a GELU or SiLU, or NULL */
     int last;
 };
 

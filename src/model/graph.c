@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct window window_square(int size, int stride, int padding)
 {
@@ -15,7 +16,9 @@ struct phrase shape_text(struct shape shape)
 {
     struct phrase phrase;
 
-    if (shape.height == 1 && shape.width == 1)
+    if (shape.tokens)
+        snprintf(phrase.text, sizeof phrase.text, "%dx%d", shape_pixels(shape), shape.channels);
+    else if (shape_pixels(shape) == 1)
         snprintf(phrase.text, sizeof phrase.text, "%d", shape.channels);
     else
         snprintf(phrase.text, sizeof phrase.text, "%dx%dx%d", shape.height, shape.width,
@@ -27,13 +30,35 @@ struct graph graph_begin(const struct sample_form *form, struct error *error)
 {
     struct graph graph = {memory_allocate(1, sizeof *graph.model, error), error, false};
     const struct layer input = {.kind = LAYER_INPUT,
-                                .shape = {form->height, form->width, form->channels, 1}};
+                                .shape = {form->height, form->width, form->channels, 1, false}};
 
     graph.failed = !graph.model;
     if (graph.model)
         graph.model->form = *form;
     graph_add(&graph, NONE, input, "input");
     return graph;
+}
+
+int graph_find(const struct graph *graph, const char *name)
+{
+    for (int i = 0; i < graph->model->layer_count; i++) {
+        if (strcmp(graph->model->layers[i].name, name) == 0)
+            return i;
+    }
+    return NONE;
+}
+
+static int check_room(const struct graph *graph, const char *name, int name_length)
+{
+    if (name_length >= NAME_BYTES)
+        return error_input(graph->error, "its name is longer than the limit of %d characters",
+                           NAME_BYTES - 1);
+    if (graph->model->layer_count == MOST_LAYERS)
+        return error_input(graph->error, "the model has more than the limit of %d layers",
+                           MOST_LAYERS);
+    if (graph_find(graph, name) != NONE)
+        return error_input(graph->error, "an earlier layer has the same name; rename one of them");
+    return 0;
 }
 
 int graph_add(struct graph *graph, int input, struct layer settings, const char *name_format, ...)
@@ -45,11 +70,12 @@ int graph_add(struct graph *graph, int input, struct layer settings, const char 
         return NONE;
 
     va_start(arguments, name_format);
-    vsnprintf(settings.name, sizeof settings.name, name_format, arguments);
+    const int length = vsnprintf(settings.name, sizeof settings.name, name_format, arguments);
     va_end(arguments);
     settings.inputs[0] = input;
 
-    if (layer_resolve(model, &settings, graph->error) < 0 ||
+    if (check_room(graph, settings.name, length) < 0 ||
+        layer_resolve(model, &settings, graph->error) < 0 ||
         memory_reserve(&model->layers, &model->layer_capacity, (size_t)model->layer_count + 1,
                        sizeof settings, graph->error) < 0) {
         error_prepend(graph->error, "layer %s (%s): ", settings.name,
@@ -59,6 +85,35 @@ int graph_add(struct graph *graph, int input, struct layer settings, const char 
     }
     model->layers[model->layer_count] = settings;
     return model->layer_count++;
+}
+
+int graph_add_attention(struct graph *graph, int input, struct layer settings, const char *name)
+{
+    if (graph->failed)
+        return NONE;
+
+    const int width = graph->model->layers[input].shape.channels;
+    const struct layer core = {.kind = LAYER_ATTENTION, .heads = settings.heads};
+    struct layer linear = {
+        .kind = LAYER_LINEAR, .outputs = 3 * width, .bias = settings.bias, .start = settings.start};
+    int last = graph_add(graph, input, linear, "%s.qkv", name);
+
+    last = graph_add(graph, last, core, "%s.heads", name);
+    linear.outputs = width;
+    linear.bias = true;
+    return graph_add(graph, last, linear, "%s.proj", name);
+}
+
+static void mark_head(struct model *model)
+{
+    const struct layer *layer = &model->layers[model->layer_count - 1];
+
+    while (layer > model->layers && layer->tensors[LAYER_WEIGHT] == NONE)
+        layer--;
+    for (int i = 0; i < LAYER_TENSORS; i++) {
+        if (layer->tensors[i] != NONE)
+            model->tensors[layer->tensors[i]].in_head = true;
+    }
 }
 
 /* Takes `count` floats at the end of the state, and gives their offset. */
@@ -88,8 +143,11 @@ struct model *graph_end(struct graph *graph)
         return NULL;
     }
 
+    mark_head(model);
     model->trained_end = place_tensors(model, TENSOR_TRAINED);
     model->running_end = place_tensors(model, TENSOR_RUNNING);
+    place_tensors(model, TENSOR_FROZEN);
+    place_tensors(model, TENSOR_FROZEN_RUNNING);
     model->input_mean = reserve(model, (size_t)model->form.channels);
     model->input_deviation = reserve(model, (size_t)model->form.channels);
     return model;

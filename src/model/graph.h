@@ -20,6 +20,13 @@ struct graph graph_begin(const struct sample_form *form, struct error *error);
 int graph_add(struct graph *graph, int input, struct layer settings, const char *name_format, ...)
     PRINTF_LIKE(4, 5);
 
+/* Adds multi-head attention as timm has it: <name>.qkv, the heads, and <name>.proj. Of the settings
+ * it reads `heads`, `start` and, for qkv, `bias`. */
+int graph_add_attention(struct graph *graph, int input, struct layer settings, const char *name);
+
+/* The index of the layer with this name, or NONE. */
+int graph_find(const struct graph *graph, const char *name);
+
 /* Lays the tensors out, and hands the model over; NULL after any failure. */
 struct model *graph_end(struct graph *graph);
 
@@ -27,7 +34,12 @@ struct window window_square(int size, int stride, int padding);
 
 const char *layer_kind_name(enum layer_kind kind);
 
-/* "28x28x32", or "128" for a vector. */
+static inline int shape_pixels(struct shape shape)
+{
+    return shape.height * shape.width;
+}
+
+/* "28x28x32" for an image, "197x192" for tokens, or "128" for a vector. */
 struct phrase shape_text(struct shape shape);
 
 #endif

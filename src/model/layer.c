@@ -1,167 +1,247 @@
 #include "model/layer.h"
 
 #include "model/graph.h"
+#include "model/parameters.h"
 
-#include <math.h>
-#include <stdio.h>
+enum {
+    MOST_MAX_POOL_PLACES = 256
+};
 
-static int add_tensor(struct model *model, struct layer *layer, enum layer_tensor which,
-                      struct tensor tensor, struct error *error)
+#define MOST_FLOPS 0x1p50
+
+/* Takes sides too large for an int, so that no rule need fear an overflow. */
+static int resize(struct layer *layer, int64_t height, int64_t width, int64_t channels,
+                  struct error *error)
 {
-    static const char *const suffixes[] = {"weight", "bias", "running_mean", "running_var"};
-    double count = 1;
+    const double count = (double)height * (double)width * (double)channels;
 
-    for (int axis = 0; axis < tensor.rank; axis++)
-        count *= tensor.extents[axis];
-    if (count > INT32_MAX)
-        return error_input(error, "its %s would have %.3g values, past the limit of 2^31",
-                           suffixes[which], count);
-    if (memory_reserve(&model->tensors, &model->tensor_capacity, (size_t)model->tensor_count + 1,
-                       sizeof tensor, error) < 0)
-        return -1;
+    if (count > MOST_ACTIVATIONS)
+        return error_input(
+            error, "its output would have %.3g values a sample, past the limit of 2^28", count);
 
-    snprintf(tensor.name, sizeof tensor.name, "%s.%s", layer->name, suffixes[which]);
-    tensor.count = (size_t)count;
-    layer->tensors[which] = model->tensor_count;
-    model->tensors[model->tensor_count++] = tensor;
+    layer->shape.height = (int)height;
+    layer->shape.width = (int)width;
+    layer->shape.channels = (int)channels;
     return 0;
 }
 
-/* A value for each channel of the layer's output. */
-static struct tensor by_channel(const struct layer *layer, enum tensor_kind kind, double constant)
-{
-    return (struct tensor){.rank = 1,
-                           .extents = {layer->shape.channels},
-                           .kind = kind,
-                           .spread = constant,
-                           .channels = layer->shape.channels / layer->shape.folded,
-                           .places = layer->shape.folded};
-}
-
-/* The weight and bias of a convolution or a linear layer, which start as PyTorch's do. */
-static int add_product(struct model *model, struct layer *layer, struct tensor weight,
-                       struct error *error)
-{
-    const double fan_in = (double)weight.channels * weight.places;
-    struct tensor bias = by_channel(layer, TENSOR_TRAINED, 1 / sqrt(fan_in));
-
-    layer->flops = 2 * fan_in * layer->outputs * layer->shape.height * layer->shape.width;
-    weight.start = START_UNIFORM;
-    weight.spread = bias.spread;
-    bias.start = START_UNIFORM;
-
-    if (add_tensor(model, layer, LAYER_WEIGHT, weight, error) < 0)
-        return -1;
-    return layer->bias ? add_tensor(model, layer, LAYER_BIAS, bias, error) : 0;
-}
-
-static int slide_window(struct layer *layer, struct error *error)
+static int slide_window(struct layer *layer, int channels, struct error *error)
 {
     const struct window *window = &layer->window;
     const struct shape in = layer->shape;
-    int *sides[] = {&layer->shape.height, &layer->shape.width};
+    int64_t sides[] = {in.height, in.width};
+
+    if (in.tokens || in.folded > 1)
+        return error_input(error, "it needs an image, but its input is %s %s", shape_text(in).text,
+                           in.tokens ? "tokens" : "flattened values");
 
     for (int axis = 0; axis < 2; axis++) {
-        const int room = *sides[axis] + 2 * window->padding[axis] -
-                         window->dilation[axis] * (window->size[axis] - 1) - 1;
+        const int64_t room = sides[axis] + 2 * (int64_t)window->padding[axis] -
+                             (int64_t)window->dilation[axis] * (window->size[axis] - 1) - 1;
 
-        if (room < 0 || in.folded > 1)
-            return error_input(error, "its %dx%d window does not fit its input, which is %s",
-                               window->size[0], window->size[1], shape_text(in).text);
-        *sides[axis] = room / window->stride[axis] + 1;
+        if (room < 0)
+            return error_input(error, "its %dx%d window does not fit its input, which is %dx%dx%d",
+                               window->size[0], window->size[1], in.height, in.width, in.channels);
+        sides[axis] = room / window->stride[axis] + 1;
     }
-    return 0;
+    return resize(layer, sides[0], sides[1], channels, error);
 }
 
-static int resolve_convolution(struct model *model, struct layer *layer, struct error *error)
+static int shape_convolution(const struct model *model, struct layer *layer, struct error *error)
 {
     const int inputs = layer->shape.channels;
-    const int *size = layer->window.size;
 
+    (void)model;
     layer->groups = MAX_OF(layer->groups, 1);
     if (inputs % layer->groups != 0 || layer->outputs % layer->groups != 0)
         return error_input(error,
                            "%d groups do not divide both its %d input and %d output channels",
                            layer->groups, inputs, layer->outputs);
-    if (slide_window(layer, error) < 0)
-        return -1;
-
-    layer->shape.channels = layer->outputs;
-    return add_product(
-        model, layer,
-        (struct tensor){.rank = 4,
-                        .extents = {layer->outputs, inputs / layer->groups, size[0], size[1]},
-                        .channels = inputs / layer->groups,
-                        .places = size[0] * size[1]},
-        error);
+    return slide_window(layer, layer->outputs, error);
 }
 
-static int resolve_linear(struct model *model, struct layer *layer, struct error *error)
+static int shape_patches(const struct model *model, struct layer *layer, struct error *error)
 {
     const struct shape in = layer->shape;
+    const int *size = layer->window.size;
 
-    layer->shape.channels = layer->outputs;
-    layer->shape.folded = 1;
-    return add_product(model, layer,
-                       (struct tensor){.rank = 2,
-                                       .extents = {layer->outputs, in.channels},
-                                       .channels = in.channels / in.folded,
-                                       .places = in.folded},
-                       error);
-}
-
-static int resolve_batch_norm(struct model *model, struct layer *layer, struct error *error)
-{
-    if (add_tensor(model, layer, LAYER_WEIGHT, by_channel(layer, TENSOR_TRAINED, 1), error) < 0 ||
-        add_tensor(model, layer, LAYER_BIAS, by_channel(layer, TENSOR_TRAINED, 0), error) < 0 ||
-        add_tensor(model, layer, LAYER_MEAN, by_channel(layer, TENSOR_RUNNING, 0), error) < 0)
+    if (shape_convolution(model, layer, error) < 0)
         return -1;
-    return add_tensor(model, layer, LAYER_VARIANCE, by_channel(layer, TENSOR_RUNNING, 1), error);
-}
-
-static int resolve_max_pool(struct model *model, struct layer *layer, struct error *error)
-{
-    (void)model;
-    return slide_window(layer, error);
-}
-
-static int resolve_flatten(struct model *model, struct layer *layer, struct error *error)
-{
-    const struct shape in = layer->shape;
-    const int pixels = in.height * in.width;
-
-    (void)model;
-    (void)error;
-    layer->shape = (struct shape){1, 1, pixels * in.channels, pixels * in.folded};
+    if (in.height % size[0] != 0 || in.width % size[1] != 0)
+        return error_input(error,
+                           "patches of %dx%d do not tile its input, which is %s; choose a patch "
+                           "size that divides both sides",
+                           size[0], size[1], shape_text(in).text);
+    layer->shape.tokens = true;
     return 0;
 }
 
-static int resolve_add(struct model *model, struct layer *layer, struct error *error)
+static int shape_linear(const struct model *model, struct layer *layer, struct error *error)
+{
+    const struct shape in = layer->shape;
+
+    (void)model;
+    if (!in.tokens && shape_pixels(in) > 1)
+        return error_input(error,
+                           "it needs a vector or tokens, but its input is an image of %s; put "
+                           "flatten or global_pool before it",
+                           shape_text(in).text);
+    layer->shape.folded = 1;
+    return resize(layer, in.height, in.width, layer->outputs, error);
+}
+
+static int shape_pool(const struct model *model, struct layer *layer, struct error *error)
+{
+    const struct window *window = &layer->window;
+
+    (void)model;
+    if (2 * window->padding[0] > window->size[0] || 2 * window->padding[1] > window->size[1])
+        return error_input(error, "its padding of %dx%d is more than half its %dx%d window",
+                           window->padding[0], window->padding[1], window->size[0],
+                           window->size[1]);
+    if (layer->kind == LAYER_MAX_POOL && window->size[0] * window->size[1] > MOST_MAX_POOL_PLACES)
+        return error_input(error, "its %dx%d window is past the limit of %d pixels",
+                           window->size[0], window->size[1], MOST_MAX_POOL_PLACES);
+    return slide_window(layer, layer->shape.channels, error);
+}
+
+static int shape_global_pool(const struct model *model, struct layer *layer, struct error *error)
+{
+    (void)model;
+    layer->window = window_square(1, 1, 0);
+    layer->window.size[0] = layer->shape.height;
+    layer->window.size[1] = layer->shape.width;
+    layer->shape.tokens = false;
+    return resize(layer, 1, 1, layer->shape.channels, error);
+}
+
+static int shape_flatten(const struct model *model, struct layer *layer, struct error *error)
+{
+    const struct shape in = layer->shape;
+
+    (void)model;
+    layer->shape.folded = in.tokens ? 1 : shape_pixels(in) * in.folded;
+    layer->shape.tokens = false;
+    if (layer->shape.folded == shape_pixels(in) * in.channels && in.folded == 1)
+        layer->shape.folded = 1; /* one channel has one order */
+    return resize(layer, 1, 1, (int64_t)shape_pixels(in) * in.channels, error);
+}
+
+static bool have_same_pixels(struct shape first, struct shape second)
+{
+    return first.height == second.height && first.width == second.width &&
+           first.tokens == second.tokens;
+}
+
+static int shape_add(const struct model *model, struct layer *layer, struct error *error)
 {
     const struct shape first = layer->shape;
     const struct shape second = model->layers[layer->inputs[1]].shape;
 
-    if (first.height != second.height || first.width != second.width ||
-        first.channels != second.channels || first.folded != second.folded)
+    if (!have_same_pixels(first, second) || first.channels != second.channels)
         return error_input(error, "it adds %s to %s, but the shapes must be the same",
                            shape_text(first).text, shape_text(second).text);
+    if (first.folded != second.folded)
+        return error_input(error, "only one of its inputs is a flattened image, or they were "
+                                  "flattened from different shapes, so their order cannot match "
+                                  "PyTorch's; add before flatten, or after a linear layer");
     return 0;
 }
 
-/* A rule finds its first input's shape in the layer. A kind without one leaves it as it is. */
-static const struct {
+static int shape_concatenate(const struct model *model, struct layer *layer, struct error *error)
+{
+    const struct shape first = layer->shape;
+    const struct shape second = model->layers[layer->inputs[1]].shape;
+
+    if (!have_same_pixels(first, second))
+        return error_input(error, "it joins %s and %s, but they may differ only in their channels",
+                           shape_text(first).text, shape_text(second).text);
+    if (first.folded > 1 || second.folded > 1)
+        return error_input(error, "an input is a flattened image, whose order cannot match "
+                                  "PyTorch's; concatenate before flatten, or after a linear layer");
+    return resize(layer, first.height, first.width, (int64_t)first.channels + second.channels,
+                  error);
+}
+
+static int shape_positions(const struct model *model, struct layer *layer, struct error *error)
+{
+    const struct shape in = layer->shape;
+
+    (void)model;
+    if (!in.tokens && shape_pixels(in) == 1)
+        return error_input(error, "it needs tokens or an image, but its input is a vector of %s",
+                           shape_text(in).text);
+    layer->shape.tokens = true;
+    return layer->bias ? resize(layer, 1, shape_pixels(in) + 1, in.channels, error) : 0;
+}
+
+static int require_tokens(struct shape in, struct error *error)
+{
+    if (!in.tokens)
+        return error_input(error,
+                           "it needs tokens, but its input is %s; put patch_embedding or "
+                           "position_embedding before it",
+                           shape_text(in).text);
+    return 0;
+}
+
+/* Its input is each token's queries, keys and values. */
+static int shape_attention(const struct model *model, struct layer *layer, struct error *error)
+{
+    const double tokens = shape_pixels(layer->shape);
+
+    (void)model;
+    layer->shape.channels /= 3;
+    if (require_tokens(layer->shape, error) < 0)
+        return -1;
+    if (layer->shape.channels % layer->heads != 0)
+        return error_input(error, "%d heads do not divide its %d channels", layer->heads,
+                           layer->shape.channels);
+    if (layer->heads * tokens * tokens > MOST_ACTIVATIONS)
+        return error_input(error,
+                           "%d heads on %.0f tokens are past the limit of 2^28 scores a sample",
+                           layer->heads, tokens);
+
+    layer->flops = 4 * tokens * tokens * layer->shape.channels;
+    return 0;
+}
+
+static int shape_class_token(const struct model *model, struct layer *layer, struct error *error)
+{
+    (void)model;
+    if (require_tokens(layer->shape, error) < 0)
+        return -1;
+    layer->shape.tokens = false;
+    return resize(layer, 1, 1, layer->shape.channels, error);
+}
+
+/* A shape rule finds its first input's shape in the layer. A kind without one keeps that. */
+static const struct rule {
     const char *name;
     int input_count;
-    int (*resolve)(struct model *model, struct layer *layer, struct error *error);
+    int (*shape)(const struct model *model, struct layer *layer, struct error *error);
+    parameters_rule *parameters;
 } rules[LAYER_KINDS] = {
-    [LAYER_INPUT] = {"input", 0, NULL},
-    [LAYER_CONVOLUTION] = {"convolution", 1, resolve_convolution},
-    [LAYER_LINEAR] = {"linear", 1, resolve_linear},
-    [LAYER_BATCH_NORM] = {"batch_norm", 1, resolve_batch_norm},
-    [LAYER_RELU] = {"relu", 1, NULL},
-    [LAYER_MAX_POOL] = {"max_pool", 1, resolve_max_pool},
-    [LAYER_FLATTEN] = {"flatten", 1, resolve_flatten},
-    [LAYER_ADD] = {"add", 2, resolve_add},
+    [LAYER_INPUT] = {"input", 0, NULL, NULL},
+    [LAYER_CONVOLUTION] = {"convolution", 1, shape_convolution, parameters_of_convolution},
+    [LAYER_LINEAR] = {"linear", 1, shape_linear, parameters_of_linear},
+    [LAYER_BATCH_NORM] = {"batch_norm", 1, NULL, parameters_of_batch_norm},
+    [LAYER_LAYER_NORM] = {"layer_norm", 1, NULL, parameters_of_layer_norm},
+    [LAYER_RELU] = {"relu", 1, NULL, NULL},
+    [LAYER_GELU] = {"gelu", 1, NULL, NULL},
+    [LAYER_SILU] = {"silu", 1, NULL, NULL},
+    [LAYER_DROPOUT] = {"dropout", 1, NULL, NULL},
+    [LAYER_MAX_POOL] = {"max_pool", 1, shape_pool, NULL},
+    [LAYER_AVERAGE_POOL] = {"average_pool", 1, shape_pool, NULL},
+    [LAYER_GLOBAL_POOL] = {"global_pool", 1, shape_global_pool, NULL},
+    [LAYER_FLATTEN] = {"flatten", 1, shape_flatten, NULL},
+    [LAYER_ADD] = {"add", 2, shape_add, NULL},
+    [LAYER_CONCATENATE] = {"concatenate", 2, shape_concatenate, NULL},
+    [LAYER_PATCH_EMBEDDING] = {"patch_embedding", 1, shape_patches, parameters_of_convolution},
+    [LAYER_POSITION_EMBEDDING] = {"position_embedding", 1, shape_positions,
+                                  parameters_of_positions},
+    [LAYER_ATTENTION] = {"attention", 1, shape_attention, NULL},
+    [LAYER_CLASS_TOKEN] = {"class_token", 1, shape_class_token, NULL},
 };
 
 const char *layer_kind_name(enum layer_kind kind)
@@ -171,12 +251,22 @@ const char *layer_kind_name(enum layer_kind kind)
 
 int layer_resolve(struct model *model, struct layer *layer, struct error *error)
 {
+    const struct rule *rule = &rules[layer->kind];
+    const struct shape *shape = &layer->shape;
+
     for (int i = 0; i < LAYER_TENSORS; i++)
         layer->tensors[i] = NONE;
-    for (int i = rules[layer->kind].input_count; i < 2; i++)
+    for (int i = rule->input_count; i < 2; i++)
         layer->inputs[i] = NONE;
-
     if (layer->inputs[0] != NONE)
         layer->shape = model->layers[layer->inputs[0]].shape;
-    return rules[layer->kind].resolve ? rules[layer->kind].resolve(model, layer, error) : 0;
+
+    if (resize(layer, shape->height, shape->width, shape->channels, error) < 0 ||
+        (rule->shape && rule->shape(model, layer, error) < 0) ||
+        (rule->parameters && rule->parameters(model, layer, error) < 0))
+        return -1;
+    if (layer->flops > MOST_FLOPS)
+        return error_input(error, "it would take %.3g FLOPs a sample, past the limit of 2^50",
+                           layer->flops);
+    return 0;
 }

@@ -1,8 +1,8 @@
 /* A model: a static graph of layers, and the tensors that they own. It does no arithmetic.
  *
  * All tensors lie in one vector of floats, the state: first the trained ones, then the running
- * statistics, then the constants. A slot's result has a gradient or a batch statistic at the same
- * offset as each of the first two kinds, and then the loss. */
+ * statistics, then whatever is frozen or constant. A slot's result has a gradient or a batch
+ * statistic at the same offset as each of the first two kinds, and then the loss. */
 #ifndef STINT_MODEL_MODEL_H
 #define STINT_MODEL_MODEL_H
 
@@ -12,7 +12,9 @@
 
 enum {
     NAME_BYTES = 128,
-    NONE = -1 /* for the index of a layer, tensor or buffer */
+    MOST_LAYERS = 4096,
+    MOST_ACTIVATIONS = 1 << 28, /* in one sample of one layer's output */
+    NONE = -1                   /* for the index of a layer, tensor or buffer */
 };
 
 enum layer_kind {
@@ -20,10 +22,21 @@ enum layer_kind {
     LAYER_CONVOLUTION,
     LAYER_LINEAR,
     LAYER_BATCH_NORM,
+    LAYER_LAYER_NORM,
     LAYER_RELU,
+    LAYER_GELU,
+    LAYER_SILU,
+    LAYER_DROPOUT,
     LAYER_MAX_POOL,
+    LAYER_AVERAGE_POOL,
+    LAYER_GLOBAL_POOL,
     LAYER_FLATTEN,
     LAYER_ADD,
+    LAYER_CONCATENATE,
+    LAYER_PATCH_EMBEDDING,    /* a convolution whose pixels become tokens */
+    LAYER_POSITION_EMBEDDING, /* whose `bias` is the class token */
+    LAYER_ATTENTION,          /* without the linear layers before and after it */
+    LAYER_CLASS_TOKEN,        /* keeps the first token alone */
     LAYER_KINDS
 };
 
@@ -36,6 +49,15 @@ struct shape {
     /* How many pixels were flattened into the channels, or 1. Flattening leaves them in H,W,C
      * order, where PyTorch has C,H,W, so the tensors of later layers are permuted to match. */
     int folded;
+
+    bool tokens; /* the pixels are a sequence, which PyTorch too keeps with its channels last */
+};
+
+/* How the weight and bias of a convolution or a linear layer start. */
+enum layer_start {
+    LAYER_START_UNIFORM, /* PyTorch's default */
+    LAYER_START_KAIMING, /* torchvision's: normal, by the fan out */
+    LAYER_START_NORMAL   /* timm's: a deviation of 0.02 */
 };
 
 enum layer_tensor {
@@ -54,6 +76,10 @@ struct layer {
     struct window window;
     int groups;
     bool bias;
+    enum layer_start start;
+    int heads;
+    float epsilon;     /* of a norm; 0 for PyTorch's default */
+    float probability; /* of dropout */
 
     /* Filled in when the layer is added. */
     struct shape shape;
@@ -63,12 +89,15 @@ struct layer {
 
 enum tensor_kind {
     TENSOR_TRAINED,
-    TENSOR_RUNNING
+    TENSOR_RUNNING,
+    TENSOR_FROZEN,        /* a parameter that is not trained */
+    TENSOR_FROZEN_RUNNING /* a statistic of a frozen batch norm */
 };
 
 enum tensor_start {
     START_CONSTANT,
-    START_UNIFORM /* within the spread on either side of 0 */
+    START_UNIFORM, /* within the spread on either side of 0 */
+    START_NORMAL   /* the spread is the deviation */
 };
 
 struct tensor {
@@ -76,6 +105,7 @@ struct tensor {
     int rank;
     int extents[4];
     enum tensor_kind kind;
+    bool in_head; /* of the last layer that has tensors, whose size depends on the targets */
     enum tensor_start start;
     double spread; /* or the constant */
 
@@ -87,6 +117,7 @@ struct tensor {
 };
 
 struct model {
+    const char *name; /* for messages */
     struct sample_form form;
     struct layer *layers; /* the input first, the output last */
     int layer_count;
@@ -111,7 +142,14 @@ struct model *model_create(const struct config *config, const struct sample_form
                            struct error *error);
 void model_destroy(struct model *model);
 
+/* All of them, frozen or not; and those that are trained. */
 int64_t model_parameters(const struct model *model);
+int64_t model_trained_parameters(const struct model *model);
+
+static inline bool tensor_is_parameter(const struct tensor *tensor)
+{
+    return tensor->kind == TENSOR_TRAINED || tensor->kind == TENSOR_FROZEN;
+}
 
 /* Fills the tensors of a state in host memory with their first values. */
 void model_initialise(const struct model *model, uint64_t seed, float *state);

@@ -9,6 +9,7 @@ struct plan_options {
     int batch; /* a slot's loss and gradients are its share of the batch's mean */
     enum precision precision;
     enum op_loss loss;
+    uint64_t seed; /* the run's, for dropout */
 };
 
 /* Evaluation runs the forward operations alone. They leave the model's outputs at the start of

@@ -11,8 +11,24 @@ int64_t model_parameters(const struct model *model)
     int64_t count = 0;
 
     for (int i = 0; i < model->tensor_count; i++)
+        count += tensor_is_parameter(&model->tensors[i]) ? (int64_t)model->tensors[i].count : 0;
+    return count;
+}
+
+int64_t model_trained_parameters(const struct model *model)
+{
+    int64_t count = 0;
+
+    for (int i = 0; i < model->tensor_count; i++)
         count += model->tensors[i].kind == TENSOR_TRAINED ? (int64_t)model->tensors[i].count : 0;
     return count;
+}
+
+static double draw(enum tensor_start start, struct random_stream *random)
+{
+    if (start == START_NORMAL)
+        return random_normal(random);
+    return start == START_UNIFORM ? 2 * random_uniform(random) - 1 : 1;
 }
 
 /* Keyed by name, so that a tensor starts the same whatever other layers the model has. */
@@ -21,11 +37,8 @@ static void initialise(const struct tensor *tensor, uint64_t seed, float *values
     struct random_stream random =
         random_stream(seed, RANDOM_WEIGHTS, XXH64(tensor->name, strlen(tensor->name), 0), 0);
 
-    for (size_t i = 0; i < tensor->count; i++) {
-        const double unit = tensor->start == START_UNIFORM ? 2 * random_uniform(&random) - 1 : 1;
-
-        values[i] = (float)(unit * tensor->spread);
-    }
+    for (size_t i = 0; i < tensor->count; i++)
+        values[i] = (float)(draw(tensor->start, &random) * tensor->spread);
 }
 
 void model_initialise(const struct model *model, uint64_t seed, float *state)

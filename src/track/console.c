@@ -28,8 +28,7 @@ static void show_start(struct console *console, const struct event *event)
     console->first_step = event->step;
 
     log_note("%s with %s parameters, %" PRId64 " steps of %d samples in %d slot%s, in %s",
-             config_text(recipe->config, "model.name"),
-             text_count(model_parameters(recipe->model)).text, recipe->steps,
+             recipe->model->name, text_count(model_parameters(recipe->model)).text, recipe->steps,
              recipe->plan_options.batch, recipe->slots, text_plural(recipe->slots),
              config_text(recipe->config, "run.dir"));
     log_note("%d rank%s on %d node%s, %d thread%s each; device %s, %s: %s", cluster->size,

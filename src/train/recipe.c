@@ -91,6 +91,7 @@ static int build(struct recipe *recipe, struct config *config, struct error *err
     if (settle_batches(recipe, config, error) < 0 || loss_resolve(config, form->target, error) < 0)
         return -1;
 
+    options->seed = (uint64_t)config_integer(config, "run.seed");
     options->precision = (enum precision)config_choice(config, "train.precision");
     loss_is_chosen(config, &options->loss);
     recipe->steps = steps_under(recipe, config);

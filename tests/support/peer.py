@@ -1,6 +1,7 @@
-"""stint's own small models in PyTorch, under the same names."""
+"""stint's named models in PyTorch, under the same names."""
 
 from collections import OrderedDict
+from functools import partial
 
 from torch import nn
 
@@ -32,4 +33,29 @@ def mlp(height, width, channels, outputs):
     )
 
 
-MODELS = {"cnn": cnn, "mlp": mlp}
+def resnet(name, height, width, channels, outputs, stem="standard"):
+    import torchvision
+
+    model = torchvision.models.get_model(name, num_classes=outputs)
+    size, stride = (3, 1) if stem == "small" else (7, 2)
+    model.conv1 = nn.Conv2d(channels, 64, size, stride, size // 2, bias=False)
+    nn.init.kaiming_normal_(model.conv1.weight, mode="fan_out", nonlinearity="relu")
+    if stem == "small":
+        model.maxpool = nn.Identity()
+    return model
+
+
+def vit(name, height, width, channels, outputs, **options):
+    """The options are timm's, such as patch_size and depth."""
+    import timm
+
+    form = {"img_size": (height, width), "in_chans": channels, "num_classes": outputs}
+    return timm.create_model(f"{name}_patch16_224", **form, **options)
+
+
+MODELS = {
+    "cnn": cnn,
+    "mlp": mlp,
+    **{name: partial(resnet, name) for name in ("resnet18", "resnet34", "resnet50")},
+    **{name: partial(vit, name) for name in ("vit_tiny", "vit_small", "vit_base")},
+}

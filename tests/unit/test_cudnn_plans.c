@@ -142,7 +142,7 @@ static size_t check_model(const struct config *config, const struct sample_form 
 TEST(every_named_model_has_exact_plans)
 {
     static const struct sample_form forms[] = {
-        {28, 28, 1, ELEMENT_U8, TARGET_CLASS, 10},
+        {32, 32, 1, ELEMENT_U8, TARGET_CLASS, 10},
         {224, 224, 3, ELEMENT_U8, TARGET_CLASS, 1000},
     };
     static config_schema schema = {model_keys, NULL};

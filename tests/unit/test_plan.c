@@ -79,7 +79,7 @@ TEST(a_branching_plan_has_the_gradient_of_its_loss)
     static double spaces[SPACE_COUNT][1 << 16];
     static double gradient[1 << 16];
     static float first_state[1 << 16];
-    const struct plan_options options = {SAMPLES, SAMPLES, PRECISION_FP32, LOSS_CROSS_ENTROPY};
+    const struct plan_options options = {.micro_batch = SAMPLES, .batch = SAMPLES};
     struct random_stream random = random_stream(1, RANDOM_TESTS, 0, 0);
     struct error error;
     struct model *model = branching_model(&error);
@@ -140,7 +140,7 @@ static bool overlaps_another(const struct plan *plan, size_t at, const struct op
 
 TEST(buffers_share_memory_but_no_operands_overlap)
 {
-    const struct plan_options options = {SAMPLES, SAMPLES, PRECISION_FP32, LOSS_CROSS_ENTROPY};
+    const struct plan_options options = {.micro_batch = SAMPLES, .batch = SAMPLES};
     struct error error;
     struct model *model = branching_model(&error);
     struct plan *plan = model ? plan_create(model, &options, &error) : NULL;

@@ -1,0 +1,93 @@
+/* From a config to a model. */
+#include "model/named/named.h"
+
+#define RESNETS "resnet18|resnet34|resnet50"
+#define VITS "vit_tiny|vit_small|vit_base"
+
+static const struct named_model {
+    const char *name;
+    model_builder *build;
+    bool needs_images;
+} named_models[] = {
+    {"mlp", build_mlp, false},
+    {"cnn", build_cnn, true},
+    {"resnet18", build_resnet18, true},
+    {"resnet34", build_resnet34, true},
+    {"resnet50", build_resnet50, true},
+    {"vit_tiny", build_vit_tiny, true},
+    {"vit_small", build_vit_small, true},
+    {"vit_base", build_vit_base, true},
+};
+
+static const char *const stems[] = {[STEM_STANDARD] = "standard", [STEM_SMALL] = "small"};
+
+const struct config_key model_keys[] = {
+    {.name = "model.name",
+     .type = CONFIG_CHOICE,
+     .traits = CONFIG_REQUIRED,
+     .choices = CONFIG_CHOICES(named_models),
+     .aliases = "arch architecture type",
+     .help = "The model. Its input shape and its number of outputs come from the data."},
+    {.name = "model.hidden",
+     .type = CONFIG_INTEGERS,
+     .fallback = "[256, 128]",
+     .least = 1,
+     .most = 1 << 20,
+     .only_with = "model.name=mlp",
+     .aliases = "hidden_sizes hidden_dims widths",
+     .help = "The widths of the hidden layers; [] gives a linear model."},
+    {.name = "model.stem",
+     .type = CONFIG_CHOICE,
+     .fallback = "standard",
+     .choices = CONFIG_CHOICES(stems),
+     .only_with = "model.name=" RESNETS,
+     .aliases = "small_images cifar",
+     .help = "small starts with a 3x3 convolution and no pooling, for images of about 32 pixels."},
+    {.name = "model.patch_size",
+     .type = CONFIG_INTEGER,
+     .fallback = "16",
+     .least = 1,
+     .most = 1024,
+     .only_with = "model.name=" VITS,
+     .aliases = "patch",
+     .help = "The side of a patch in pixels; it must divide the image's sides."},
+    {.name = "model.depth",
+     .type = CONFIG_INTEGER,
+     .fallback = "12",
+     .least = 1,
+     .most = 256,
+     .only_with = "model.name=" VITS,
+     .aliases = "num_layers blocks",
+     .help = "The number of transformer blocks."},
+    {.name = "model.dropout",
+     .type = CONFIG_REAL,
+     .fallback = "0",
+     .least = 0,
+     .most = 0.99,
+     .only_with = "model.name=" RESNETS "|" VITS,
+     .aliases = "drop_rate drop",
+     .help = "The share of values dropped before a ResNet's head, or throughout a ViT."},
+    {0},
+};
+
+struct model *model_create(const struct config *config, const struct sample_form *form,
+                           struct error *error)
+{
+    const struct named_model *named = &named_models[config_choice(config, "model.name")];
+
+    if (named->needs_images && form->height == 1 && form->width == 1) {
+        error_describe(error, STINT_BAD_INPUT,
+                       "model.name=%s needs images, but a sample is a row of %d values; use "
+                       "model.name=mlp or, if they are flattened images, set data.train.shape",
+                       named->name, form->channels);
+        return NULL;
+    }
+
+    struct graph graph = graph_begin(form, error);
+    if (graph.failed)
+        return graph_end(&graph);
+
+    graph.model->name = named->name;
+    named->build(&graph, config, form->outputs);
+    return graph_end(&graph);
+}
