@@ -191,13 +191,7 @@ static void print_summary(const char *folder, const struct pack_summary *summary
     if (summary->encoding != INPUT_ENCODED)
         printf(" %s", summary->encoding == INPUT_BYTES ? "uint8" : "float32");
 
-    if (summary->target == TARGET_CLASS)
-        printf(", %s class%s", text_count(summary->outputs).text,
-               summary->outputs == 1 ? "" : "es");
-    else
-        printf(", %d %s target%s", summary->outputs, target_kind_names[summary->target],
-               text_plural(summary->outputs));
-
+    printf(", %s", labelling_describe(summary->target, summary->outputs).text);
     printf(", %s in %s shard%s", text_bytes((double)written->bytes).text,
            text_count(written->totals.shards).text, text_plural(written->totals.shards));
     if (summary->skipped > 0)

@@ -20,16 +20,18 @@ enum {
 struct dense {
     struct stream stream;
     struct dense_header header;
+    size_t element_bytes;
     size_t values;     /* in one sample */
     size_t extents[3]; /* of one sample, as it is delivered */
     size_t strides[3]; /* in the block, in elements */
-    bool verbatim;     /* a sample in the block is what is delivered */
+    bool in_order;     /* so those strides are the plain ones */
 
     uint8_t *block;
     size_t block_room; /* in samples */
     int64_t block_first;
     int64_t block_end;
     int64_t next;
+    uint8_t *gathered;
     void *delivered;
 };
 
@@ -61,6 +63,7 @@ static int check_shape(struct dense *array, enum source_parts parts, struct erro
     const struct dense_header *header = &array->header;
     double values = 1;
 
+    array->element_bytes = number_bytes(header->type) * MAX_OF(header->characters, 1);
     if (header->rank < 1 || header->rank > DENSE_MOST_AXES)
         return refuse_shape(array,
                             "but samples come as (N), (N, F), (N, H, W), (N, H, W, C) or "
@@ -81,9 +84,9 @@ static int check_shape(struct dense *array, enum source_parts parts, struct erro
         error_append(error, "%s values", text_count(SOURCE_MOST_VALUES).text);
         return -1;
     }
-    if (values * (double)header->extents[0] * header->bytes > 0x1p62)
+    if (values * (double)header->extents[0] * array->element_bytes > 0x1p62)
         return refuse_shape(array, "which no file can hold; its header is damaged", error);
-    if (header->kind == NUMBER_TEXT && (parts != SOURCE_LABELS || values > 1))
+    if (header->characters > 0 && (parts != SOURCE_LABELS || values > 1))
         return refuse_shape(array,
                             "and holds text, which can only be a class name for each "
                             "sample",
@@ -129,8 +132,9 @@ static void plan_block(struct dense *array, bool channels_first)
 {
     const struct dense_header *header = &array->header;
     const size_t budget = header->fortran ? FORTRAN_BLOCK_BYTES : BLOCK_BYTES;
-    const size_t fitting = MAX_OF(budget / (array->values * header->bytes), 1);
+    const size_t fitting = MAX_OF(budget / (array->values * array->element_bytes), 1);
 
+    array->in_order = !header->fortran && !channels_first;
     array->block_room = MIN_OF(fitting, (size_t)header->extents[0]);
 
     size_t stride = header->fortran ? array->block_room : 1;
@@ -162,19 +166,17 @@ int dense_open(struct source *source, dense_header_reader *read_header, struct e
         return -1;
     plan_block(array, channels_first);
 
-    const bool bytes = header->kind == NUMBER_UNSIGNED && header->bytes == 1;
-    const bool floats = header->kind == NUMBER_FLOAT && header->bytes == 4;
-    source->encoding = bytes ? INPUT_BYTES : INPUT_FLOATS;
+    source->encoding = header->type == NUMBER_U8 ? INPUT_BYTES : INPUT_FLOATS;
     source->rank = header->rank > 2 ? 3 : 1;
     source->label_width = labels ? (int)array->values : 0;
     for (int axis = 0; axis < source->rank; axis++)
         source->extents[axis] = (int)array->extents[axis];
-    array->verbatim = !labels && !header->fortran && !channels_first &&
-                      (bytes || (floats && header->big_endian == (BYTE_ORDER == BIG_ENDIAN)));
 
-    array->block = memory_allocate(array->block_room * array->values, header->bytes, error);
-    array->delivered = memory_allocate(array->values + 1, MAX_OF(header->bytes, 8), error);
-    return array->block && array->delivered ? 0 : -1;
+    array->block = memory_allocate(array->block_room * array->values, array->element_bytes, error);
+    array->gathered = memory_allocate(array->values, array->element_bytes, error);
+    array->delivered =
+        memory_allocate(array->values + 1, MAX_OF(array->element_bytes, sizeof(double)), error);
+    return array->block && array->gathered && array->delivered ? 0 : -1;
 }
 
 void dense_close(struct source *source)
@@ -183,6 +185,7 @@ void dense_close(struct source *source)
 
     stream_close(&array->stream);
     free(array->block);
+    free(array->gathered);
     free(array->delivered);
     free(array);
 }
@@ -196,15 +199,16 @@ static int read_block(struct dense *array, struct error *error)
     array->block_first = array->next;
     array->block_end = array->next + (int64_t)samples;
     if (!header->fortran)
-        return dense_read(&array->stream, array->block, samples * array->values * header->bytes,
-                          error);
+        return dense_read(&array->stream, array->block,
+                          samples * array->values * array->element_bytes, error);
 
     for (size_t value = 0; value < array->values; value++) {
         const int64_t element = (int64_t)value * total + array->next;
-        uint8_t *place = array->block + value * array->block_room * header->bytes;
+        uint8_t *place = array->block + value * array->block_room * array->element_bytes;
 
-        if (stream_seek(&array->stream, header->start + element * header->bytes, error) < 0 ||
-            dense_read(&array->stream, place, samples * header->bytes, error) < 0)
+        if (stream_seek(&array->stream, header->start + element * array->element_bytes, error) <
+                0 ||
+            dense_read(&array->stream, place, samples * array->element_bytes, error) < 0)
             return -1;
     }
     return 0;
@@ -224,98 +228,49 @@ static int check_end(struct dense *array, struct error *error)
     return (int)read;
 }
 
-static uint64_t load_bits(const uint8_t *element, int bytes, bool big_endian)
+/* Copies a sample's elements out of the block, in the order in which they are delivered. */
+static const uint8_t *gather(const struct dense *array, const uint8_t *first)
 {
-    uint64_t bits = 0;
-
-    for (int i = 0; i < bytes; i++)
-        bits = bits << 8 | element[big_endian ? i : bytes - 1 - i];
-    return bits;
-}
-
-static double load_number(const struct dense_header *header, const uint8_t *element)
-{
-    const uint64_t bits = load_bits(element, header->bytes, header->big_endian);
-    const int unused = 64 - 8 * header->bytes;
-
-    if (header->kind == NUMBER_UNSIGNED)
-        return (double)bits;
-    if (header->kind == NUMBER_SIGNED)
-        return (double)((int64_t)(bits << unused) >> unused);
-
-    if (header->bytes == 2) {
-        const int exponent = (int)(bits >> 10 & 31);
-        const int fraction = (int)(bits & 1023);
-        const double size =
-            exponent == 0 ? ldexp(fraction, -24) : ldexp(fraction + 1024, exponent - 25);
-
-        return copysign(exponent < 31 ? size : fraction ? NAN : INFINITY, bits >> 15 ? -1 : 1);
-    }
-
-    const union {
-        uint32_t bits;
-        float value;
-    } narrow = {(uint32_t)bits};
-    const union {
-        uint64_t bits;
-        double value;
-    } wide = {bits};
-    return header->bytes == 4 ? narrow.value : wide.value;
-}
-
-static int refuse_number(const struct source *source, double number, struct error *error)
-{
-    error_describe(error, STINT_BAD_INPUT,
-                   "%g is not a finite float32; replace the value, or remove the sample", number);
-    return source_locate(source, source->position, error);
-}
-
-static int check_floats(const struct source *source, const float *values, size_t count,
-                        struct error *error)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (!isfinite(values[i]))
-            return refuse_number(source, values[i], error);
-    }
-    return 0;
-}
-
-static int convert(const struct source *source, const uint8_t *first, struct error *error)
-{
-    const struct dense *array = source->state;
-    size_t done = 0;
+    uint8_t *next = array->gathered;
 
     for (size_t row = 0; row < array->extents[0]; row++) {
         for (size_t column = 0; column < array->extents[1]; column++) {
-            for (size_t channel = 0; channel < array->extents[2]; channel++, done++) {
+            for (size_t channel = 0; channel < array->extents[2]; channel++) {
                 const size_t element = row * array->strides[0] + column * array->strides[1] +
                                        channel * array->strides[2];
-                const double number =
-                    load_number(&array->header, first + element * array->header.bytes);
 
-                if (!(fabs(number) <= FLT_MAX))
-                    return refuse_number(source, number, error);
-                if (source->parts == SOURCE_LABELS)
-                    ((double *)array->delivered)[done] = number;
-                else if (source->encoding == INPUT_BYTES)
-                    ((uint8_t *)array->delivered)[done] = (uint8_t)number;
-                else
-                    ((float *)array->delivered)[done] = (float)number;
+                next = mempcpy(next, first + element * array->element_bytes, array->element_bytes);
             }
         }
     }
-    return 0;
+    return array->gathered;
 }
 
-/* UTF-8 never takes more room than UTF-32. What is no character gives bytes that are refused as a
+static void convert(const struct dense *array, const uint8_t *stored, size_t count,
+                    enum number_type type, void *values)
+{
+    const struct number_format format = {
+        .type = array->header.type,
+        .swapped =
+            array->element_bytes > 1 && array->header.big_endian != (BYTE_ORDER == BIG_ENDIAN),
+    };
+
+    number_convert(&format, stored, count, type, values);
+}
+
+/* UTF-8 never takes more room than UTF-32. What is no character gives a byte that is refused in a
  * class name. */
-static void convert_text(const struct dense *array, const uint8_t *element)
+static void convert_text(const struct dense *array, const uint8_t *stored)
 {
     static const uint8_t leads[] = {0x00, 0xc0, 0xe0, 0xf0};
     uint8_t *text = array->delivered;
 
-    for (int i = 0; i < array->header.bytes; i += 4) {
-        const uint64_t code = load_bits(element + i, 4, array->header.big_endian);
+    for (int i = 0; i < array->header.characters; i++) {
+        double number;
+
+        convert(array, stored + i * sizeof(uint32_t), 1, NUMBER_F64, &number);
+
+        const uint32_t code = (uint32_t)number;
         int following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
 
         *text++ = code > 0x10ffff ? 0xff : leads[following] | code >> 6 * following;
@@ -323,6 +278,47 @@ static void convert_text(const struct dense *array, const uint8_t *element)
             *text++ = 0x80 | (code >> 6 * following & 0x3f);
     }
     *text = '\0';
+}
+
+static int check_finite(const struct source *source, enum number_type type, struct error *error)
+{
+    const struct dense *array = source->state;
+
+    for (size_t i = 0; type != NUMBER_U8 && i < array->values; i++) {
+        const double value = type == NUMBER_F64 ? ((const double *)array->delivered)[i]
+                                                : ((const float *)array->delivered)[i];
+
+        if (!(fabs(value) <= FLT_MAX)) {
+            error_describe(error, STINT_BAD_INPUT,
+                           "a value is %s; replace it, or remove the sample",
+                           isnan(value) ? "NaN" : "infinite, or too large for float32");
+            return source_locate(source, source->position, error);
+        }
+    }
+    return 0;
+}
+
+static int deliver(const struct source *source, const uint8_t *stored, struct source_sample *sample,
+                   struct error *error)
+{
+    const struct dense *array = source->state;
+    enum number_type type = source->encoding == INPUT_BYTES ? NUMBER_U8 : NUMBER_F32;
+
+    if (array->header.characters > 0) {
+        convert_text(array, stored);
+        sample->label.text = array->delivered;
+        return 0;
+    }
+
+    if (source->parts == SOURCE_LABELS) {
+        type = NUMBER_F64;
+        sample->label.values = array->delivered;
+    } else {
+        sample->input = array->delivered;
+        sample->size = array->values * number_bytes(type);
+    }
+    convert(array, stored, array->values, type, array->delivered);
+    return check_finite(source, type, error);
 }
 
 int dense_next(struct source *source, struct source_sample *sample, struct error *error)
@@ -335,26 +331,10 @@ int dense_next(struct source *source, struct source_sample *sample, struct error
     if (array->next == array->block_end && read_block(array, error) < 0)
         return -1;
 
-    const size_t step = header->bytes * (header->fortran ? 1 : array->values);
+    const size_t step = array->element_bytes * (header->fortran ? 1 : array->values);
     const uint8_t *first = array->block + (array->next - array->block_first) * step;
+
     source->position = array->next++;
-
-    if (header->kind == NUMBER_TEXT) {
-        convert_text(array, first);
-        sample->label.text = array->delivered;
-        return 1;
-    }
-    if (!array->verbatim && convert(source, first, error) < 0)
-        return -1;
-
-    if (source->parts == SOURCE_LABELS) {
-        sample->label.values = array->delivered;
-        return 1;
-    }
-    sample->input = array->verbatim ? first : array->delivered;
-    sample->size = array->values * (source->encoding == INPUT_BYTES ? 1 : sizeof(float));
-    if (array->verbatim && source->encoding == INPUT_FLOATS &&
-        check_floats(source, sample->input, array->values, error) < 0)
-        return -1;
-    return 1;
+    return deliver(source, array->in_order ? first : gather(array, first), sample, error) < 0 ? -1
+                                                                                              : 1;
 }

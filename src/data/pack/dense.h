@@ -5,21 +5,15 @@
 
 #include "data/pack/source.h"
 #include "data/pack/stream.h"
+#include "data/read/number.h"
 
 enum {
     DENSE_MOST_AXES = 4
 };
 
-enum number_kind {
-    NUMBER_UNSIGNED,
-    NUMBER_SIGNED,
-    NUMBER_FLOAT,
-    NUMBER_TEXT /* UTF-32, padded with zeros: labels only */
-};
-
 struct dense_header {
-    enum number_kind kind;
-    int bytes; /* of one element: 1, 2, 4 or 8, or for text a multiple of 4 */
+    enum number_type type;
+    int characters; /* if not 0, an element is text in this much UTF-32, padded with zeros */
     bool big_endian;
     bool fortran; /* the first axis varies fastest */
     int rank;     /* may be over DENSE_MOST_AXES, and is then refused */

@@ -7,11 +7,10 @@
 
 static const struct idx_type {
     uint8_t code;
-    enum number_kind kind;
-    int bytes;
+    enum number_type type;
 } idx_types[] = {
-    {0x08, NUMBER_UNSIGNED, 1}, {0x09, NUMBER_SIGNED, 1}, {0x0b, NUMBER_SIGNED, 2},
-    {0x0c, NUMBER_SIGNED, 4},   {0x0d, NUMBER_FLOAT, 4},  {0x0e, NUMBER_FLOAT, 8},
+    {0x08, NUMBER_U8},  {0x09, NUMBER_I8},  {0x0b, NUMBER_I16},
+    {0x0c, NUMBER_I32}, {0x0d, NUMBER_F32}, {0x0e, NUMBER_F64},
 };
 
 static const struct idx_type *find_type(const char *magic)
@@ -39,8 +38,7 @@ static int read_header(struct stream *stream, struct dense_header *header, struc
     if (!type)
         return error_input(error, "%s is not an IDX file", stream->path);
 
-    header->kind = type->kind;
-    header->bytes = type->bytes;
+    header->type = type->type;
     header->big_endian = true;
     header->rank = (uint8_t)magic[3];
     header->start = 4 + 4 * header->rank;

@@ -53,6 +53,21 @@ bool target_kind_from_name(const char *name, enum target_kind *kind)
     return false;
 }
 
+struct phrase labelling_describe(enum target_kind kind, int outputs)
+{
+    static const char *const nouns[][2] = {
+        [TARGET_CLASS] = {"class", "classes"},
+        [TARGET_SOFT] = {"class probability", "class probabilities"},
+        [TARGET_MULTI_LABEL] = {"yes-or-no label", "yes-or-no labels"},
+        [TARGET_REAL] = {"real value", "real values"},
+    };
+    struct phrase phrase;
+
+    snprintf(phrase.text, sizeof phrase.text, "%.20s %s", text_count(outputs).text,
+             nouns[kind][outputs != 1]);
+    return phrase;
+}
+
 void labelling_clear(struct labelling *targets)
 {
     names_clear(&targets->names);

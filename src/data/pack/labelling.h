@@ -2,6 +2,7 @@
 #ifndef STINT_DATA_PACK_LABELLING_H
 #define STINT_DATA_PACK_LABELLING_H
 
+#include "base/text.h"
 #include "data/pack/source.h"
 #include "model/form.h"
 
@@ -22,6 +23,9 @@ struct labelling {
 /* The words for the kinds, in files and on the command line. */
 extern const char *const target_kind_names[4];
 bool target_kind_from_name(const char *name, enum target_kind *kind);
+
+/* 10 classes, 1 real value */
+struct phrase labelling_describe(enum target_kind kind, int outputs);
 
 void labelling_clear(struct labelling *targets);
 

@@ -18,12 +18,11 @@ enum {
 
 static const struct {
     const char *code;
-    enum number_kind kind;
+    enum number_type type;
 } number_types[] = {
-    {"b1", NUMBER_UNSIGNED}, {"u1", NUMBER_UNSIGNED}, {"u2", NUMBER_UNSIGNED},
-    {"u4", NUMBER_UNSIGNED}, {"u8", NUMBER_UNSIGNED}, {"i1", NUMBER_SIGNED},
-    {"i2", NUMBER_SIGNED},   {"i4", NUMBER_SIGNED},   {"i8", NUMBER_SIGNED},
-    {"f2", NUMBER_FLOAT},    {"f4", NUMBER_FLOAT},    {"f8", NUMBER_FLOAT},
+    {"b1", NUMBER_U8},  {"u1", NUMBER_U8},  {"u2", NUMBER_U16}, {"u4", NUMBER_U32},
+    {"u8", NUMBER_U64}, {"i1", NUMBER_I8},  {"i2", NUMBER_I16}, {"i4", NUMBER_I32},
+    {"i8", NUMBER_I64}, {"f2", NUMBER_F16}, {"f4", NUMBER_F32}, {"f8", NUMBER_F64},
 };
 
 static bool recognise(const char *start, size_t size)
@@ -63,15 +62,14 @@ static int parse_type(const char *value, struct dense_header *header, struct err
 
     for (size_t i = 0; i < COUNT_OF(number_types); i++) {
         if (strcmp(code, number_types[i].code) == 0) {
-            header->kind = number_types[i].kind;
-            header->bytes = code[1] - '0';
+            header->type = number_types[i].type;
             return 0;
         }
     }
     if (code[0] == 'U' && text_to_integer(code + 1, &characters) && characters > 0 &&
         characters <= MOST_CHARACTERS) {
-        header->kind = NUMBER_TEXT;
-        header->bytes = 4 * (int)characters;
+        header->type = NUMBER_U32;
+        header->characters = (int)characters;
         return 0;
     }
 

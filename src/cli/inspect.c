@@ -1,0 +1,189 @@
+/* stint inspect: describes or verifies a data set or a checkpoint. */
+#include "cli/command.h"
+
+#include "api/inspect.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "data/pack/labelling.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    MOST_CLASSES_LISTED = 40
+};
+
+struct arguments {
+    struct set_options set;
+    bool verify;
+    bool all;
+};
+
+static void print_inputs(const struct set_facts *facts)
+{
+    const struct sample_form *form = &facts->form;
+
+    printf("input     %s: ", facts->input);
+    if (facts->encoded && form->height == 0)
+        printf("JPEG or PNG of various sizes, %s\n", form->channels == 1 ? "grey" : "colour");
+    else if (!facts->encoded && form->height == 1 && form->width == 1)
+        printf("%d %s\n", form->channels, form->element == ELEMENT_U8 ? "uint8" : "float32");
+    else
+        printf("%d x %d x %d %s\n", form->height, form->width, form->channels,
+               facts->encoded                ? "JPEG or PNG"
+               : form->element == ELEMENT_U8 ? "uint8"
+                                             : "float32");
+}
+
+static void print_class(const struct set_inspection *set, int index, const char *remark)
+{
+    const bool named = (size_t)index < set->class_names.count;
+
+    printf("  %6d %13s %5.1f%%%s%s%s\n", index, text_count(set->counts[index]).text,
+           100.0 * (double)set->counts[index] / (double)set->facts.samples, named ? "  " : "",
+           named ? set->class_names.items[index] : "", remark);
+}
+
+static void print_balance(const struct set_inspection *set, bool all)
+{
+    const int classes = set->facts.form.outputs;
+    int rarest = 0;
+    int commonest = 0;
+    int absent = 0;
+
+    printf("\n  %6s %13s %6s\n", "class", "samples", "share");
+    for (int index = 0; index < classes; index++) {
+        if (all || classes <= MOST_CLASSES_LISTED)
+            print_class(set, index, "");
+        rarest = set->counts[index] < set->counts[rarest] ? index : rarest;
+        commonest = set->counts[index] > set->counts[commonest] ? index : commonest;
+        absent += set->counts[index] == 0;
+    }
+
+    if (!all && classes > MOST_CLASSES_LISTED) {
+        print_class(set, commonest, "  (the commonest)");
+        print_class(set, rarest, "  (the rarest)");
+        printf("  %s without samples; --all lists every class\n", text_count(absent).text);
+    }
+}
+
+static void print_set(const struct set_inspection *set, const struct arguments *arguments)
+{
+    const struct set_facts *facts = &set->facts;
+
+    printf("samples   %s\n", text_count(facts->samples).text);
+    printf("files     %s, %s\n", text_count(facts->files).text,
+           text_bytes((double)facts->file_bytes).text);
+    print_inputs(facts);
+    printf("target    %s: %s\n", facts->target,
+           labelling_describe(facts->form.target, facts->form.outputs).text);
+
+    if (arguments->verify && set->checksummed_files == facts->files)
+        puts("verified  every checksum matches");
+    else if (arguments->verify)
+        puts("verified  every sample can be read; only packed shards have stint's checksums");
+    if (set->counts)
+        print_balance(set, arguments->all);
+}
+
+static void print_checkpoint(const struct checkpoint_summary *checkpoint)
+{
+    const struct checkpoint_header *header = &checkpoint->header;
+
+    printf("step      %s\n", text_count(header->step).text);
+    printf("model     %s values in %s tensors\n", text_count(checkpoint->model_values).text,
+           text_count(checkpoint->model_tensors).text);
+    printf("digest    %s\n", header->digest);
+    if (header->best_step > 0)
+        printf("best      %s %.6g at step %s\n", header->best_metric, header->best_score,
+               text_count(header->best_step).text);
+    printf("processor %s\n", header->processor);
+    printf("libraries %s\n", header->libraries);
+    printf("verified  its checksum matches\n\n%s", checkpoint->config);
+}
+
+static int parse(const struct command *command, int argc, char **argv, struct arguments *arguments,
+                 struct error *error)
+{
+    static const struct option options[] = {
+        {"verify", no_argument, NULL, 'v'},         {"all", no_argument, NULL, 'a'},
+        {"input", required_argument, NULL, 'i'},    {"target", required_argument, NULL, 't'},
+        {"channels", required_argument, NULL, 'c'}, {0},
+    };
+
+    for (int option; (option = command_option(command, argc, argv, ":", options, error)) != -1;) {
+        if (option == 'v')
+            arguments->verify = true;
+        else if (option == 'a')
+            arguments->all = true;
+        else if (option == 'i')
+            arguments->set.input = optarg;
+        else if (option == 't')
+            arguments->set.target = optarg;
+        else if (option == 'c' && strcmp(optarg, "first") == 0)
+            arguments->set.channels = CHANNELS_FIRST;
+        else if (option == 'c' && strcmp(optarg, "last") == 0)
+            arguments->set.channels = CHANNELS_LAST;
+        else
+            return option == 'c' ? command_misuse(command, error, "--channels is first or last")
+                                 : -1;
+    }
+
+    if (argc - optind != 1)
+        return command_misuse(command, error, "name one path, and put a glob in quotes");
+    arguments->set.path = argv[optind];
+    return 0;
+}
+
+/* Messages about a set speak of a config, which this command lacks. */
+static void translate_advice(struct error *error)
+{
+    static const char *const keys[][2] = {
+        {"data.train.input", "--input"},
+        {"data.train.target", "--target"},
+        {"data.train.channels", "--channels"},
+        {"data.train.path", "the path"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        for (char *found; (found = strstr(error->message, keys[i][0]));) {
+            const char *rest = found + strlen(keys[i][0]);
+
+            memmove(mempcpy(found, keys[i][1], strlen(keys[i][1])), rest, strlen(rest) + 1);
+        }
+    }
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+    struct arguments arguments = {.set.lenient = true};
+    struct inspection inspection;
+    struct error error;
+
+    if (parse(command, argc, argv, &arguments, &error) < 0)
+        return command_fail(&error);
+
+    const int result = inspect(&arguments.set, arguments.verify, &inspection, &error);
+    if (result < 0)
+        translate_advice(&error);
+    else if (inspection.is_checkpoint)
+        print_checkpoint(&inspection.checkpoint);
+    else
+        print_set(&inspection.set, &arguments);
+
+    inspection_release(&inspection);
+    return result < 0 ? command_fail(&error) : STINT_OK;
+}
+
+const struct command inspect_command = {
+    .name = "inspect",
+    .usage = "PATH [--verify] ...",
+    .summary = "describe or verify a data set or a checkpoint",
+    .details = "PATH is a checkpoint, or what data.train.path may be: an HDF5 file, a folder or a "
+               "glob.\n\n"
+               "  --verify                read everything, and name what is damaged\n"
+               "  --all                   list every class, however many there are\n"
+               "  --input, --target NAME  the datasets to read, where a file leaves a choice\n"
+               "  --channels first|last   N,C,H,W or N,H,W,C, where the shape does not tell\n",
+    .run = run,
+};
