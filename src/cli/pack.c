@@ -56,29 +56,45 @@ static const struct option pack_options[] = {
     {0},
 };
 
-struct progress {
+struct display {
     bool terminal;
-    double started;
+    double started; /* when the first sample was packed */
     double shown;
 };
 
-static void show_progress(void *context, int64_t done, int64_t total)
+static void print_packed(const struct display *display, int64_t done, int64_t total, double now)
 {
-    struct progress *progress = context;
-    const double now = clock_seconds();
     const double part = (double)done / (double)MAX_OF(total, done);
     char bar[BAR_WIDTH + 1] = "";
 
-    if (now - progress->shown < (progress->terminal ? SECONDS_BETWEEN_BARS : SECONDS_BETWEEN_LINES))
-        return;
-    progress->shown = now;
-
     memset(bar, '#', (size_t)(part * BAR_WIDTH));
-    if (progress->terminal)
-        fprintf(stderr, "\r\033[K[%-*s] ", BAR_WIDTH, bar);
-    fprintf(stderr, "packed %s of %s, %s left%s", text_count(done).text, text_count(total).text,
-            text_duration((now - progress->started) * (1 - part) / part).text,
-            progress->terminal ? "" : "\n");
+    if (display->terminal)
+        fprintf(stderr, "[%-*s] ", BAR_WIDTH, bar);
+    fprintf(stderr, "packed %s of %s", text_count(done).text, text_count(total).text);
+    if (now > display->started)
+        fprintf(stderr, ", %s left",
+                text_duration((now - display->started) * (1 - part) / part).text);
+}
+
+static void show_progress(void *context, int64_t done, int64_t total)
+{
+    struct display *display = context;
+    const double now = clock_seconds();
+    const double pause = display->terminal ? SECONDS_BETWEEN_BARS : SECONDS_BETWEEN_LINES;
+    const bool starting = total > 0 && display->started == 0;
+
+    if (starting)
+        display->started = now;
+    if (now - display->shown < pause && !(starting && display->terminal))
+        return;
+    display->shown = now;
+
+    fputs(display->terminal ? "\r\033[K" : "", stderr);
+    if (total > 0)
+        print_packed(display, done, total, now);
+    else
+        fprintf(stderr, "read %s labels", text_count(done).text);
+    fputs(display->terminal ? "" : "\n", stderr);
 }
 
 static int parse_choice(const char *name, const char *yes, const char *no,
@@ -202,12 +218,10 @@ static void print_summary(const char *folder, const struct pack_summary *summary
 
 static int run(const struct command *command, int argc, char **argv)
 {
-    const double now = clock_seconds();
-    struct progress progress = {isatty(STDERR_FILENO), now, now};
+    struct display display = {.terminal = isatty(STDERR_FILENO), .shown = clock_seconds()};
     struct pack_request request = {
         .shard_bytes = DEFAULT_SHARD_MEGABYTES * (size_t)1000000,
-        .progress = show_progress,
-        .context = &progress,
+        .progress = {show_progress, &display},
     };
     struct pack_summary summary;
     struct error error;
@@ -219,7 +233,7 @@ static int run(const struct command *command, int argc, char **argv)
     if (!packed)
         return command_fail(&error);
 
-    if (progress.terminal)
+    if (display.terminal)
         fputs("\r\033[K", stderr);
     print_summary(request.folder, &summary);
     return STINT_OK;

@@ -5,9 +5,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from PIL import Image
+
 from harness import refusal, status_of, stint
 from packing import packed, saved
-from PIL import Image
 
 
 def lines(*arguments):

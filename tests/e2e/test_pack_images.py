@@ -1,8 +1,11 @@
 """Packing folders of pictures."""
 
+import contextlib
 import io
 import os
+import pty
 import struct
+import subprocess
 import zlib
 from pathlib import Path
 
@@ -10,6 +13,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from harness import command
 from packing import data_limit, packed, refused, saved
 
 
@@ -108,6 +112,19 @@ def test_the_shards_do_not_depend_on_the_number_of_threads():
         )
     first, second = ([path.read_bytes() for path in sorted(Path(name).iterdir())] for name in "13")
     assert len(first) > 1 and first == second
+
+
+def test_a_terminal_gets_a_bar_which_is_wiped_at_the_end():
+    folder({"a/1.jpg": picture(), "b/2.jpg": picture()})
+    screen, terminal = pty.openpty()
+    subprocess.run(command("pack", "photos", "-o", "set"), stderr=terminal, check=True)
+    os.close(terminal)
+    shown = b""
+    # Once a closed terminal is drained, reading it fails or gives nothing.
+    with open(screen, "rb", buffering=0) as file, contextlib.suppress(OSError):
+        while piece := file.read(1000):
+            shown += piece
+    assert b"[############            ] packed 1 of 2" in shown and shown.endswith(b"\r\033[K")
 
 
 def test_a_validation_folder_takes_the_training_sets_classes():

@@ -91,6 +91,11 @@ def test_a_doubtful_first_row_is_asked_about():
     assert packed("t.csv", "--target", 3, "--header", "yes", into="b").y.tolist() == [1, 0]
 
 
+def test_a_row_of_numbers_that_ends_like_a_header_is_asked_about():
+    assert "cannot tell" in refused(saved("t.csv", "400,410,class\n" + BODY), "--target", 3)
+    assert packed(saved("t.csv", "1,y\n2,n\n3,y\n"), "--target", 2).y.tolist() == [1, 0, 1]
+
+
 def test_a_doubtful_decimal_mark_is_asked_about():
     saved("t.csv", "a;b\n1.234;0\n5;1\n")
     assert "line 2: column 'a' has '1.234'" in refused("t.csv", "--target", "b")

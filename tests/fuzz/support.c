@@ -76,7 +76,8 @@ static int read_labels(const char *path, const struct source_options *options, s
 {
     struct source *source = source_open(path, SOURCE_LABELS, options, error);
     struct labelling targets = {0};
-    const int64_t count = source ? labelling_survey(&targets, source, error) : -1;
+    const int64_t count =
+        source ? labelling_survey(&targets, source, (struct source_progress){0}, error) : -1;
 
     source_close(source);
     source = count < 0 ? NULL : source_open(path, SOURCE_LABELS, options, error);

@@ -299,7 +299,8 @@ static int decide(struct labelling *targets, struct census *census, const struct
     return names_add_all(&targets->names, &labels->label_names, error);
 }
 
-int64_t labelling_survey(struct labelling *targets, struct source *labels, struct error *error)
+int64_t labelling_survey(struct labelling *targets, struct source *labels,
+                         struct source_progress progress, struct error *error)
 {
     struct census census = {.least = INFINITY,
                             .most = -INFINITY,
@@ -312,6 +313,8 @@ int64_t labelling_survey(struct labelling *targets, struct source *labels, struc
         result = source_next(labels, &sample, error);
         if (result > 0 && note_label(&census, labels, sample.label, error) < 0)
             result = -1;
+        if (result > 0 && progress.report)
+            progress.report(progress.context, census.count, 0);
     } while (result > 0);
 
     if (result == 0)

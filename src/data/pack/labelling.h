@@ -30,7 +30,8 @@ struct phrase labelling_describe(enum target_kind kind, int outputs);
 void labelling_clear(struct labelling *targets);
 
 /* Reads the labels to their end, and decides what is not yet decided. Returns their count or -1. */
-int64_t labelling_survey(struct labelling *targets, struct source *labels, struct error *error);
+int64_t labelling_survey(struct labelling *targets, struct source *labels,
+                         struct source_progress progress, struct error *error);
 
 /* Of one stored target: an int64 for a class, else `outputs` floats. */
 size_t labelling_bytes(const struct labelling *targets);

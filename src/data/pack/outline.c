@@ -96,13 +96,11 @@ static bool is_clean_sample(const struct search *search, const struct row *row)
     return spans_table(search, row) && tally_row(search, row).numbers == search->numeric_count;
 }
 
-static bool has_named_target(const struct search *search, const struct row *row)
+static bool has_any_name(const struct row *row, const struct name_list *names)
 {
-    const struct name_list *targets = &search->options->targets;
-
-    for (size_t i = 0; i < targets->count; i++) {
+    for (size_t i = 0; i < names->count; i++) {
         for (size_t column = 0; column < row->filled; column++) {
-            if (strcasecmp(row->cells[column], targets->items[i]) == 0 &&
+            if (strcasecmp(row->cells[column], names->items[i]) == 0 &&
                 kind_of(row, column) == CELL_TEXT)
                 return true;
         }
@@ -110,14 +108,27 @@ static bool has_named_target(const struct search *search, const struct row *row)
     return false;
 }
 
-/* In a file of class names nothing else tells. A wrong guess shows in the count of labels. */
-static bool has_usual_name(const struct row *row)
+static bool has_given_name(const struct search *search, const struct row *row)
+{
+    return has_any_name(row, &search->options->targets) ||
+           has_any_name(row, &search->options->dropped);
+}
+
+/* Whether the row ends as a header often does, and unlike the rows below. Above a column of class
+ * names nothing else tells. */
+static bool has_usual_name(const struct search *search, size_t index)
 {
     static const char *const names[] = {"label",    "labels",  "class", "classes", "target",
                                         "category", "species", "name",  "y"};
+    const struct row *rows = search->preview.rows;
+    const char *last = rows[index].cells[rows[index].filled - 1];
 
+    for (size_t i = index + 1; i < search->preview.count; i++) {
+        if (strcmp(rows[i].cells[rows[i].filled - 1], last) == 0)
+            return false;
+    }
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (strcasecmp(row->cells[row->filled - 1], names[i]) == 0)
+        if (strcasecmp(last, names[i]) == 0)
             return true;
     }
     return false;
@@ -158,10 +169,10 @@ static bool is_header(const struct search *search, size_t index)
 
     if (!spans_table(search, row))
         return false;
-    if (has_named_target(search, row) || (tally.texts > 0 && tally.numbers == 0))
+    if (has_given_name(search, row) || (tally.texts > 0 && tally.numbers == 0))
         return true;
     if (search->numeric_count == 0)
-        return has_usual_name(row);
+        return has_usual_name(search, index);
 
     const size_t numbered = count_numbered(row);
     return (numbered >= 1 && !row->cells[0][0] && index + 1 < preview->count &&
@@ -196,7 +207,7 @@ static int64_t find_header(const struct search *search, size_t titles)
         clean++;
 
     for (size_t i = 0; i <= clean; i++) {
-        if (spans_table(search, &preview->rows[i]) && has_named_target(search, &preview->rows[i]))
+        if (spans_table(search, &preview->rows[i]) && has_given_name(search, &preview->rows[i]))
             return (int64_t)i;
     }
     for (size_t i = 0; i <= clean; i++) {
@@ -247,7 +258,9 @@ static int place_header(struct outline *outline, const struct search *search, co
         return take_names(outline, &preview->rows[header], path, error);
 
     const struct row *first = &preview->rows[titles];
-    if (given == CHOICE_OPEN && (tally_row(search, first).texts > 0 || count_numbered(first) >= 3))
+    const bool doubtful = tally_row(search, first).texts > 0 || count_numbered(first) >= 3 ||
+                          has_usual_name(search, titles);
+    if (given == CHOICE_OPEN && doubtful)
         return error_input(error,
                            "%s, line %" PRId64 ": cannot tell whether this row is the header or a "
                            "sample; say so with --header yes or no (for a file of labels, "

@@ -180,7 +180,9 @@ static int survey(struct packing *packing, struct error *error)
 {
     struct source *labels = open_labels(packing, error);
 
-    packing->total = labels ? labelling_survey(&packing->targets, labels, error) : -1;
+    packing->total =
+        labels ? labelling_survey(&packing->targets, labels, packing->request->progress, error)
+               : -1;
     source_close(labels);
     if (packing->total < 0)
         return -1;
@@ -247,8 +249,9 @@ static int copy_samples(struct packing *packing, struct error *error)
 
     while ((result = copy_sample(packing, copied, error)) > 0) {
         copied++;
-        if (request->progress)
-            request->progress(request->context, copied + packing->inputs->skipped, packing->total);
+        if (request->progress.report)
+            request->progress.report(request->progress.context, copied + packing->inputs->skipped,
+                                     packing->total);
     }
     if (result == 0 && copied == 0)
         return error_input(error, "%s holds no JPEG or PNG picture that can be read",

@@ -13,10 +13,7 @@ struct pack_request {
     enum source_choice labels_header;
     size_t shard_bytes;
     struct source_options options;
-
-    /* Called after each sample, if it is not NULL. Skipped files count as done. */
-    void (*progress)(void *context, int64_t done, int64_t total);
-    void *context;
+    struct source_progress progress; /* of reading the labels, and then of packing */
 };
 
 struct pack_summary {

@@ -24,6 +24,12 @@ enum source_choice {
     CHOICE_NO
 };
 
+/* Told after each sample how far a pass over a source is. `total` is 0 while it is unknown. */
+struct source_progress {
+    void (*report)(void *context, int64_t done, int64_t total); /* may be NULL */
+    void *context;
+};
+
 /* All zeros gives the defaults. An option that a source cannot honour is refused. */
 struct source_options {
     struct name_list targets; /* a table's columns of labels, by name or number */
