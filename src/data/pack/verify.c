@@ -16,7 +16,6 @@ enum {
 static const char *const DATASETS[] = {"x",     "encoded",     "offsets", "y",
                                        "names", "class_names", "columns"};
 
-/* A user's own file has no format; a shard that has lost its format still has its index. */
 static int verify_file(hid_t file, const char *path, struct error *error)
 {
     if (H5Aexists(file, "shard") == 0 || H5Aexists(file, "format") == 0)
@@ -73,15 +72,16 @@ int64_t verify_shards(const char *path, struct error *error)
 
         sound += result > 0;
         damaged += result < 0;
-        if (result < 0 && strlen(error->message) < MOST_NAMED_BYTES)
+        if (result < 0 && listing.count == 1)
+            *error = fault;
+        else if (result < 0 && strlen(error->message) < MOST_NAMED_BYTES)
             error_append(error, "\n  %s", fault.message);
     }
 
-    if (damaged > 0)
-        error_prepend(error, "%s: %s of %s file%s %s damaged; copy %s again, or pack anew:", path,
+    if (damaged > 0 && listing.count > 1)
+        error_prepend(error, "%s: %s of %s files %s damaged; copy %s again, or pack anew:", path,
                       text_count(damaged).text, text_count((int64_t)listing.count).text,
-                      text_plural((int64_t)listing.count), damaged == 1 ? "is" : "are",
-                      damaged == 1 ? "it" : "them");
+                      damaged == 1 ? "is" : "are", damaged == 1 ? "it" : "them");
     listing_release(&listing);
     return damaged > 0 ? -1 : sound;
 }
