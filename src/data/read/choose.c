@@ -291,6 +291,7 @@ int choose_datasets(struct set_facts *facts, hid_t file, const char *path,
                     struct error *error)
 {
     const bool has_encoded = h5_exists(file, "/encoded") && h5_exists(file, "/offsets");
+    const bool is_packed = H5Aexists(file, "shards") > 0 && h5_exists(file, "/y");
 
     if (take_name(facts->input, options->input, "input", file, path, options, error) < 0 ||
         take_name(facts->target, options->target, "target", file, path, options, error) < 0)
@@ -299,7 +300,9 @@ int choose_datasets(struct set_facts *facts, hid_t file, const char *path,
     if (!facts->input[0] && has_encoded)
         snprintf(facts->input, SET_MOST_NAME, "/encoded");
     facts->encoded = has_encoded && strcmp(facts->input, "/encoded") == 0;
-    if (facts->encoded && !facts->target[0])
+    if (is_packed && !facts->input[0] && h5_exists(file, "/x"))
+        snprintf(facts->input, SET_MOST_NAME, "/x");
+    if ((facts->encoded || is_packed) && !facts->target[0])
         snprintf(facts->target, SET_MOST_NAME, "/y");
     if (facts->input[0] && facts->target[0])
         return 0;
