@@ -58,7 +58,8 @@ INLINE void activate_back_block(const struct cpu_call *call, int first, int widt
 #pragma omp simd
         for (int c = 0; c < width; c++) {
             const float arriving = load(dy, start + c, bf16);
-            const float gradient = relu && !(load(y, start + c, bf16) > 0) ? 0 : arriving;
+            const float gradient =
+                relu ? pick(load(y, start + c, bf16) > 0, arriving, 0) : arriving;
 
             store(dx, start + c, gradient, bf16);
             sums.run[c] += gradient;

@@ -100,6 +100,21 @@ INLINE void store(void *tensor, size_t index, float value, bool bf16)
         ((float *)tensor)[index] = value;
 }
 
+/* `condition ? yes : no`, in bits. Given a branch, compilers move the loads into it, and vectorise
+ * them as masked loads, which are slow. */
+INLINE float pick(bool condition, float yes, float no)
+{
+    const uint32_t mask = -(uint32_t)condition;
+    uint32_t yes_bits;
+    uint32_t no_bits;
+
+    memcpy(&yes_bits, &yes, sizeof yes);
+    memcpy(&no_bits, &no, sizeof no);
+    yes_bits = (yes_bits & mask) | (no_bits & ~mask);
+    memcpy(&yes, &yes_bits, sizeof yes);
+    return yes;
+}
+
 /* ReLU for a floor of 0, nothing for one of -INFINITY. A NaN stays. */
 INLINE float at_least(float value, float floor)
 {

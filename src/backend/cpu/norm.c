@@ -135,13 +135,15 @@ INLINE void pool_window(const struct cpu_call *call, const struct block *block, 
         const float top_right = normalised(block, x, from + right, c, bf16);
         const float bottom_left = normalised(block, x, from + down, c, bf16);
         const float bottom_right = normalised(block, x, from + down + right, c, bf16);
-        const float top = top_right > top_left ? top_right : top_left;
-        const float bottom = bottom_right > bottom_left ? bottom_right : bottom_left;
-        const int top_place = top_right > top_left ? 1 : 0;
-        const int bottom_place = bottom_right > bottom_left ? 3 : 2;
+        const int right_wins_top = top_right > top_left;
+        const int right_wins_bottom = bottom_right > bottom_left;
+        const float top = pick(right_wins_top, top_right, top_left);
+        const float bottom = pick(right_wins_bottom, bottom_right, bottom_left);
+        const int bottom_wins = bottom > top;
 
-        store(y, to + c, at_least(bottom > top ? bottom : top, floor), bf16);
-        choice[to + c] = (uint8_t)(bottom > top ? bottom_place : top_place);
+        store(y, to + c, at_least(pick(bottom_wins, bottom, top), floor), bf16);
+        choice[to + c] = (uint8_t)(2 * bottom_wins + ((bottom_wins & right_wins_bottom) |
+                                                      (~bottom_wins & right_wins_top)));
     }
 }
 

@@ -31,7 +31,7 @@ INLINE float gradient_at(struct tensors tensors, size_t index)
 {
     const float arriving = load(tensors.dy, index, tensors.bf16);
 
-    return tensors.relu && !(load(tensors.y, index, tensors.bf16) > 0) ? 0 : arriving;
+    return tensors.relu ? pick(load(tensors.y, index, tensors.bf16) > 0, arriving, 0) : arriving;
 }
 
 INLINE void store_dx(struct tensors tensors, const struct block *block, size_t start, int c,
@@ -71,11 +71,11 @@ INLINE void sum_window(struct tensors tensors, struct block *block, size_t from,
         const float bottom_left = load(tensors.x, from + tensors.down + c, tensors.bf16);
         const float bottom_right =
             load(tensors.x, from + tensors.down + tensors.right + c, tensors.bf16);
-        const float top = place == 0 ? top_left : top_right;
-        const float bottom = place == 2 ? bottom_left : bottom_right;
+        const float top = pick(place == 0, top_left, top_right);
+        const float bottom = pick(place == 2, bottom_left, bottom_right);
 
         block->gradients.run[c] += gradient;
-        block->products.run[c] += gradient * ((place < 2 ? top : bottom) - block->mean[c]);
+        block->products.run[c] += gradient * (pick(place < 2, top, bottom) - block->mean[c]);
     }
 }
 
@@ -103,10 +103,11 @@ INLINE void spread_window(struct tensors tensors, const struct block *block, siz
         const float scaled = gradient_at(tensors, to + c) * block->scale[c];
         const int place = tensors.choice[to + c];
 
-        store_dx(tensors, block, from, c, place == 0 ? scaled : 0);
-        store_dx(tensors, block, from + tensors.right, c, place == 1 ? scaled : 0);
-        store_dx(tensors, block, from + tensors.down, c, place == 2 ? scaled : 0);
-        store_dx(tensors, block, from + tensors.down + tensors.right, c, place == 3 ? scaled : 0);
+        store_dx(tensors, block, from, c, pick(place == 0, scaled, 0));
+        store_dx(tensors, block, from + tensors.right, c, pick(place == 1, scaled, 0));
+        store_dx(tensors, block, from + tensors.down, c, pick(place == 2, scaled, 0));
+        store_dx(tensors, block, from + tensors.down + tensors.right, c,
+                 pick(place == 3, scaled, 0));
     }
 }
 
