@@ -6,6 +6,7 @@
 #include "model/loss.h"
 #include "store/folder.h"
 #include "train/recipe.h"
+#include "train/score.h"
 
 static const struct config_key run_keys[] = {
     {.name = "run.dir",
@@ -24,6 +25,6 @@ static const struct config_key run_keys[] = {
 };
 
 config_schema run_schema = {
-    run_keys,    backend_keys,   data_keys,     augment_keys, model_keys, loss_keys,
-    recipe_keys, optimizer_keys, schedule_keys, folder_keys,  NULL,
+    run_keys,    backend_keys,   data_keys,     augment_keys, model_keys,  loss_keys,
+    recipe_keys, optimizer_keys, schedule_keys, score_keys,   folder_keys, NULL,
 };

@@ -99,6 +99,9 @@ static void pass_header(struct passage *passage, struct checkpoint_header *heade
     pass_integer(passage, "best_step", &header->best_step);
     pass_real(passage, "best_score", &header->best_score);
     pass_text(passage, "best_metric", header->best_metric, sizeof header->best_metric);
+    pass_real(passage, "plateau_least_loss", &header->plateau.least_loss);
+    pass_integer(passage, "plateau_idle_epochs", &header->plateau.idle_epochs);
+    pass_integer(passage, "plateau_reductions", &header->plateau.reductions);
     pass_real(passage, "loss_scale", &scale);
     pass_integer(passage, "loss_scale_steps", &good_steps);
     pass_text(passage, "train_fingerprint", header->fingerprints[SPLIT_TRAIN],

@@ -8,6 +8,13 @@
 #include "data/data.h"
 #include "model/model.h"
 
+/* What the schedule of that name remembers. */
+struct plateau {
+    double least_loss;
+    int64_t idle_epochs;
+    int64_t reductions;
+};
+
 /* Everything but the arrays. It has no pointers, so that it can be copied and broadcast. */
 struct checkpoint_header {
     int64_t step;
@@ -15,6 +22,7 @@ struct checkpoint_header {
     int64_t best_step;      /* 0 if there is no best score yet */
     double best_score;
     char best_metric[32];
+    struct plateau plateau;
     struct loss_scaler scaler; /* its scale is 0 unless the loss is scaled */
     char fingerprints[SPLIT_COUNT][128];
     char processor[128];

@@ -14,6 +14,7 @@
 
 struct column {
     char name[32];
+    size_t side; /* of the matrix in each row; 1 for a number */
     double *values;
     size_t capacity;
 };
@@ -67,24 +68,33 @@ static struct stream *stream_named(struct metrics *metrics, const char *name, st
 
 static int pad_column(struct column *column, size_t first, size_t end, struct error *error)
 {
-    if (memory_reserve(&column->values, &column->capacity, end, sizeof(double), error) < 0)
+    const size_t cells = column->side * column->side;
+
+    if (memory_reserve(&column->values, &column->capacity, end * cells, sizeof(double), error) < 0)
         return -1;
-    for (size_t row = first; row < end; row++)
-        column->values[row] = NAN;
+    for (size_t i = first * cells; i < end * cells; i++)
+        column->values[i] = NAN;
     return 0;
 }
 
-static struct column *column_named(struct stream *stream, const char *name, struct error *error)
+static struct column *column_named(struct stream *stream, const char *name, size_t side,
+                                   struct error *error)
 {
     for (size_t i = 0; i < stream->column_count; i++) {
-        if (strcmp(stream->columns[i].name, name) == 0)
+        if (strcmp(stream->columns[i].name, name) != 0)
+            continue;
+        if (stream->columns[i].side == side)
             return &stream->columns[i];
+        error_describe(error, STINT_BAD_INPUT,
+                       "the metric /%s/%s has changed its shape; is metrics.h5 another run's?",
+                       stream->name, name);
+        return NULL;
     }
     if (memory_reserve(&stream->columns, &stream->column_capacity, stream->column_count + 1,
                        sizeof(struct column), error) < 0)
         return NULL;
 
-    struct column column = {0};
+    struct column column = {.side = side};
     snprintf(column.name, sizeof column.name, "%s", name);
     if (pad_column(&column, 0, stream->rows, error) < 0)
         return NULL;
@@ -112,26 +122,50 @@ static void drop_after(struct stream *stream, int64_t last_step)
         stream->rows--;
 }
 
-int metrics_append(struct metrics *metrics, const char *name, int64_t step,
-                   const struct metric *row, size_t count, struct error *error)
+static struct stream *begin_row(struct metrics *metrics, const char *name, int64_t step,
+                                struct error *error)
 {
     struct stream *stream = stream_named(metrics, name, error);
 
     if (!stream)
-        return -1;
+        return NULL;
     drop_after(stream, step - 1);
     if (add_rows(stream, 1, error) < 0)
-        return -1;
+        return NULL;
 
     stream->steps[stream->rows - 1] = step;
-    for (size_t i = 0; i < count; i++) {
-        struct column *column = column_named(stream, row[i].name, error);
+    return stream;
+}
 
-        if (!column)
-            return -1;
-        column->values[stream->rows - 1] = row[i].value;
-    }
+static int fill_cell(struct stream *stream, const char *name, size_t side, const double *values,
+                     struct error *error)
+{
+    struct column *column = column_named(stream, name, side, error);
+
+    if (!column)
+        return -1;
+    memcpy(column->values + (stream->rows - 1) * side * side, values, side * side * sizeof *values);
     return 0;
+}
+
+int metrics_append(struct metrics *metrics, const char *stream, int64_t step,
+                   const struct metric *row, size_t count, struct error *error)
+{
+    struct stream *found = begin_row(metrics, stream, step, error);
+    int result = found ? 0 : -1;
+
+    for (size_t i = 0; result == 0 && i < count; i++)
+        result = fill_cell(found, row[i].name, 1, &row[i].value, error);
+    return result;
+}
+
+int metrics_append_matrix(struct metrics *metrics, const char *stream, int64_t step,
+                          const char *column, size_t side, const double *values,
+                          struct error *error)
+{
+    struct stream *found = begin_row(metrics, stream, step, error);
+
+    return found ? fill_cell(found, column, side, values, error) : -1;
 }
 
 struct loading {
@@ -150,10 +184,16 @@ static herr_t load_column(hid_t group, const char *name, const H5L_info_t *link,
     if (strcmp(name, "step") == 0)
         return h5_read(group, name, H5T_NATIVE_INT64, stream->rows, stream->steps, loading->error);
 
-    struct column *column = column_named(stream, name, loading->error);
+    const int64_t count = h5_count(group, name, loading->error);
+    if (count <= 0 || stream->rows == 0)
+        return count < 0 ? -1 : 0;
+
+    const size_t side = (size_t)llround(sqrt((double)count / (double)stream->rows));
+    struct column *column = column_named(stream, name, side, loading->error);
     if (!column)
         return -1;
-    return h5_read(group, name, H5T_NATIVE_DOUBLE, stream->rows, column->values, loading->error);
+    return h5_read(group, name, H5T_NATIVE_DOUBLE, stream->rows * side * side, column->values,
+                   loading->error);
 }
 
 static herr_t load_stream(hid_t file, const char *name, const H5L_info_t *link, void *context)
@@ -205,9 +245,11 @@ static int write_stream(hid_t file, const struct stream *stream, struct error *e
     int result = h5_write(file, name, H5T_NATIVE_INT64, 1, &rows, stream->steps, error);
 
     for (size_t i = 0; result == 0 && i < stream->column_count; i++) {
+        const hsize_t side = stream->columns[i].side;
+
         snprintf(name, sizeof name, "%s/%s", stream->name, stream->columns[i].name);
-        result =
-            h5_write(file, name, H5T_NATIVE_DOUBLE, 1, &rows, stream->columns[i].values, error);
+        result = h5_write(file, name, H5T_NATIVE_DOUBLE, side > 1 ? 3 : 1,
+                          (hsize_t[]){rows, side, side}, stream->columns[i].values, error);
     }
     return result;
 }

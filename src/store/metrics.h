@@ -22,6 +22,11 @@ void metrics_destroy(struct metrics *metrics);
 int metrics_append(struct metrics *metrics, const char *stream, int64_t step,
                    const struct metric *row, size_t count, struct error *error);
 
+/* The same, for a row that is one square matrix. A column's matrices all have one size. */
+int metrics_append_matrix(struct metrics *metrics, const char *stream, int64_t step,
+                          const char *column, size_t side, const double *values,
+                          struct error *error);
+
 int metrics_save(const struct metrics *metrics, const char *path, struct error *error);
 
 #endif

@@ -11,6 +11,9 @@
 
 #define BAR_SECONDS 0.1
 
+/* The first of a validation's; metrics.h5 has them all. */
+#define SHOWN_METRICS 3
+
 /* A log gets lines ten seconds apart at first, and at most this far apart later. */
 #define MOST_LINE_SECONDS 300
 
@@ -124,7 +127,8 @@ static void show_validation(const struct event *event)
     const struct scores *scores = event->scores;
     char text[1024] = "";
 
-    for (size_t i = 0, used = 0; i < scores->count && used < sizeof text; i++)
+    for (size_t i = 0, used = 0; i < MIN_OF(scores->count, SHOWN_METRICS) && used < sizeof text;
+         i++)
         used += (size_t)snprintf(text + used, sizeof text - used, "  %s %.*f",
                                  scores->metrics[i].name, 4, scores->metrics[i].value);
     log_note("epoch %" PRId64 ", step %" PRId64 ": val%s",

@@ -9,7 +9,8 @@
 struct evaluation {
     struct engine *engine;
     struct feed feed;
-    int real_samples; /* in this rank's part of the batch */
+    struct scorer *scorer; /* on rank 0 */
+    int real_samples;      /* in this rank's part of the batch */
 
     /* On the host, slot after slot: of the whole batch on rank 0, and of its own part elsewhere. */
     float *outputs;
@@ -37,6 +38,14 @@ static int open_evaluation(struct evaluation *evaluation, enum split split, int6
         memory_allocate(2 * (size_t)cluster->size, sizeof(struct transfer), error);
     if (!evaluation->outputs || !evaluation->targets || !evaluation->transfers)
         return -1;
+
+    if (cluster->rank == 0) {
+        evaluation->scorer =
+            scorer_create(recipe->config, &recipe->model->form, data_statistics(recipe->data),
+                          data_samples(recipe->data, split), error);
+        if (!evaluation->scorer)
+            return -1;
+    }
 
     if (engine->program)
         engine->backend->type->refresh(engine->program, engine->state);
@@ -115,17 +124,18 @@ static void send_to_leader(struct evaluation *evaluation)
     cluster_transfer(cluster, evaluation->transfers, count);
 }
 
-static void score_batch(const struct evaluation *evaluation, struct scorer *scorer, size_t samples)
+static void score_batch(const struct evaluation *evaluation, size_t samples)
 {
+    const struct sample_form *form = &evaluation->engine->recipe->model->form;
     const size_t micro_batch = (size_t)evaluation->engine->recipe->plan_options.micro_batch;
-    const size_t outputs = (size_t)scorer->form->outputs;
+    const size_t outputs = (size_t)form->outputs;
 
     for (size_t sample = 0; sample < samples; sample++) {
         const float *slot = evaluation->outputs + sample / micro_batch * evaluation->slot_outputs;
         const size_t place = sample % micro_batch;
 
-        scorer_add(scorer, slot + place * outputs,
-                   (const char *)evaluation->targets + sample * form_target_bytes(scorer->form),
+        scorer_add(evaluation->scorer, slot + place * outputs,
+                   (const char *)evaluation->targets + sample * form_target_bytes(form),
                    slot[micro_batch * outputs + place]);
     }
 }
@@ -137,8 +147,6 @@ int evaluate(struct engine *engine, enum split split, struct scores *scores, str
     const int64_t samples = data_samples(recipe->data, split);
     const int64_t batch = recipe->plan_options.batch;
     struct evaluation evaluation = {.engine = engine};
-    struct scorer scorer = {.form = &recipe->model->form,
-                            .statistics = data_statistics(recipe->data)};
     struct vote vote = {0};
     int result = open_evaluation(&evaluation, split, DIVIDE_UP(samples, batch), error);
 
@@ -151,17 +159,23 @@ int evaluate(struct engine *engine, enum split split, struct scores *scores, str
 
         send_to_leader(&evaluation);
         if (cluster->rank == 0)
-            score_batch(&evaluation, &scorer, (size_t)MIN_OF(batch, samples - done));
+            score_batch(&evaluation, (size_t)MIN_OF(batch, samples - done));
     }
 
+    const bool finished = result == 0 && !vote.signals;
+    if (finished && evaluation.scorer)
+        *scores = scorer_finish(evaluation.scorer);
+
+    scorer_destroy(evaluation.scorer);
     feed_close(&evaluation.feed);
     free(evaluation.transfers);
     free(evaluation.targets);
     free(evaluation.outputs);
-    if (result < 0 || vote.signals)
+    if (!finished)
         return result;
 
-    *scores = scorer_finish(&scorer);
     cluster_broadcast(cluster, 0, scores, sizeof *scores);
+    if (cluster->rank != 0)
+        scores->confusion = NULL;
     return 1;
 }

@@ -6,8 +6,8 @@
 #include "train/engine.h"
 #include "train/score.h"
 
-/* Collective, with one outcome, while no step is pending. Returns 1 with the scores, or 0 if a
- * signal cut it short. */
+/* Collective, with one outcome, while no step is pending. Returns 1 with the scores, of which only
+ * rank 0 gets the matrix, or 0 if a signal cut it short. */
 int evaluate(struct engine *engine, enum split split, struct scores *scores, struct error *error);
 
 #endif

@@ -11,6 +11,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 struct loop {
     struct training *training;
@@ -61,7 +62,7 @@ static void collect(struct loop *loop, int left)
             return;
 
         const int64_t step = outcome.controls.step;
-        const double rate = schedule_rate(&loop->recipe->schedule, step);
+        const double rate = schedule_rate(&loop->recipe->schedule, step, &loop->position->plateau);
         loader_give_back(loop->feed.loader);
         record(loop, "train", step, (struct metric[]){{"loss", outcome.loss}, {"lr", rate}}, 2);
         record(loop, "time", step, &(struct metric){"data_wait", loop->step_waits[step % SIDES]},
@@ -133,8 +134,15 @@ static int validate(struct loop *loop)
 
     position->validated_step = position->step;
     loop->validated_since_saving = true;
+    schedule_observe(&loop->recipe->schedule, position->step, scores.metrics[0].value,
+                     &position->plateau);
     record(loop, "val", position->step, scores.metrics, scores.count);
+    if (scores.confusion && loop->result == 0)
+        loop->result = metrics_append_matrix(loop->training->metrics, "confusion", position->step,
+                                             "val", (size_t)loop->recipe->model->form.outputs,
+                                             scores.confusion, loop->error);
     announce(loop, (struct event){EVENT_VALIDATION, .step = position->step, .scores = &scores});
+    free(scores.confusion);
     if (!is_best(position, &scores))
         return 0;
 
@@ -177,7 +185,7 @@ static int run_steps(struct loop *loop, unsigned *signals)
         if (vote.checkpoint_due && save(loop) < 0)
             return -1;
 
-        const double rate = schedule_rate(&loop->recipe->schedule, step);
+        const double rate = schedule_rate(&loop->recipe->schedule, step, &loop->position->plateau);
         step_submit(loop->engine, &batch, (struct step_controls){step, (float)rate});
         loop->position->step = step;
         loop->step_waits[step % SIDES] = vote.data_wait;

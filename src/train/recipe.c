@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "model/loss.h"
+#include "train/score.h"
 #include "train/tree.h"
 
 #include <inttypes.h>
@@ -95,7 +96,10 @@ static int build(struct recipe *recipe, struct config *config, struct error *err
     options->precision = (enum precision)config_choice(config, "train.precision");
     loss_is_chosen(config, &options->loss);
     recipe->steps = steps_under(recipe, config);
-    recipe->schedule = schedule_from(config, recipe->steps);
+    recipe->schedule = schedule_from(config, recipe->epoch_steps, recipe->steps);
+    if (schedule_check(&recipe->schedule, data_samples(recipe->data, SPLIT_VAL) > 0, error) < 0 ||
+        scorer_check(config, form, error) < 0)
+        return -1;
 
     recipe->model = model_create(config, form, error);
     recipe->plan = recipe->model ? plan_create(recipe->model, options, error) : NULL;
@@ -174,14 +178,17 @@ int recipe_check_change(const struct recipe *recipe, const struct config *before
     if (list_changes(recipe, before, true, error) == 0)
         return 0;
 
-    const struct schedule earlier = schedule_from(before, steps_under(recipe, before));
+    const struct schedule earlier =
+        schedule_from(before, recipe->epoch_steps, steps_under(recipe, before));
     if (recipe->steps < earlier.steps) {
         error_append(error, ", but a run cannot be made shorter");
         return -1;
     }
 
+    const struct plateau level = {0};
     for (int64_t past = step; past >= 1; past--) {
-        if (schedule_rate(&earlier, past) != schedule_rate(&recipe->schedule, past)) {
+        if (schedule_rate(&earlier, past, &level) !=
+            schedule_rate(&recipe->schedule, past, &level)) {
             error_append(error, ", which would have given step %" PRId64 " another learning rate",
                          past);
             return -1;

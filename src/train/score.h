@@ -5,26 +5,33 @@
 #include "data/data.h"
 #include "store/metrics.h"
 
-/* It has no pointers, so that it can be broadcast. */
 struct scores {
-    struct metric metrics[16];
+    struct metric metrics[16]; /* the loss first */
     size_t count;
     size_t deciding; /* the metric that says which model is best */
     bool higher_is_better;
+
+    /* Counts by true class, then by predicted class; or NULL. The caller frees it. */
+    double *confusion;
 };
 
-struct scorer {
-    const struct sample_form *form;
-    const struct data_statistics *statistics;
-    int64_t samples;
-    double loss;
-    double correct;
-    double absolute_error;
-    double squared_error;
-};
+struct scorer;
+
+extern const struct config_key score_keys[];
+
+/* Refuses a metric that does not suit the targets. */
+int scorer_check(const struct config *config, const struct sample_form *form, struct error *error);
+
+/* For up to `samples` samples. The form and the statistics outlive it. */
+struct scorer *scorer_create(const struct config *config, const struct sample_form *form,
+                             const struct data_statistics *statistics, int64_t samples,
+                             struct error *error);
+void scorer_destroy(struct scorer *scorer);
 
 /* `target` is as the loader delivers it. */
 void scorer_add(struct scorer *scorer, const float *outputs, const void *target, float loss);
-struct scores scorer_finish(const struct scorer *scorer);
+
+/* Once, after the last sample. */
+struct scores scorer_finish(struct scorer *scorer);
 
 #endif

@@ -1,6 +1,7 @@
 /* Moves a run's state between the engine and its checkpoints. */
 #include "train/training.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -55,7 +56,7 @@ static int begin_anew(struct training *training, const struct checkpoint_arrays 
 {
     const struct recipe *recipe = training->engine->recipe;
 
-    training->position = (struct checkpoint_header){0};
+    training->position = (struct checkpoint_header){.plateau.least_loss = DBL_MAX};
     if (precision_is_scaled(recipe->plan_options.precision))
         training->position.scaler.scale = SCALER_FIRST_SCALE;
 

@@ -1,0 +1,3 @@
+name: plateau
+patience: 3
+gamma: 0.3
