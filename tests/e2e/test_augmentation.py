@@ -2,11 +2,13 @@
 
 import io
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
+from harness import BUILD, datasets, stint, write_config, write_shard
 from pictures import augmented, distance, encode, photograph
 
 pytestmark = pytest.mark.slow  # importing torch takes seconds
@@ -223,3 +225,65 @@ def test_erasing(v2, apply, dtype, keys):
     assert_same_distribution(boxes, theirs)
     for picture, (top, left, height, width) in zip(ours, boxes):
         assert (picture[top : top + height, left : left + width] == ERASED).all()
+
+
+def batches(split, count, batch_size, ranks=1, **sections):
+    """What the loader delivers from the folder `set`, on all ranks together."""
+    data = {"train": {"path": "set"}, "val": {"path": "set"}}
+    config = write_config("c.yaml", data=data, model={"name": "cnn"}, **sections)
+    tool = BUILD / "tests/dump_batches"
+    stint(config, "out", split, batch_size, 0, count, program=tool, ranks=ranks)
+    parts = [datasets(f"out.{rank}" if rank else "out") for rank in range(ranks)]
+    return [np.concatenate([part[name] for part in parts], axis=1) for name in "xy"]
+
+
+@pytest.mark.parametrize("name, alpha", [("MixUp", 0.2), ("MixUp", 3), ("CutMix", 1)])
+def test_mixing(v2, torch, name, alpha):
+    labels = np.arange(3)
+    write_shard(
+        "set/shard-00000.h5",
+        np.ones((3, 12, 17, 1), "f4") * np.float32(labels.reshape(3, 1, 1, 1)),
+        labels,
+    )
+    _, orders = batches("train", DRAWS, 3)
+    inputs, targets = batches("train", DRAWS, 3, augment={name.lower(): alpha})
+
+    def summary(order, inputs, targets):
+        """Of the middle sample: each sample's weight in its target, and any box."""
+        own, partner = order[1], order[0]
+        picture = (inputs[1].squeeze() - partner) / (own - partner)
+        box = box_of(picture == 0) if name == "CutMix" else []
+        assert picture.mean() == pytest.approx(targets[1, own], abs=1e-5)
+        return np.round([*targets[1, order], *box], 4)
+
+    transform, theirs = getattr(v2, name)(alpha=alpha, num_classes=3), []
+    for order in orders:
+        classes = torch.tensor(order).long()
+        mixed = transform(torch.ones(3, 1, 12, 17) * classes.reshape(3, 1, 1, 1), classes)
+        theirs.append(summary(order, *(tensor.numpy() for tensor in mixed)))
+    assert_same_distribution(list(map(summary, orders, inputs, targets)), theirs)
+
+
+def test_packed_pictures_of_every_mode_give_the_same_bits_on_any_ranks(v2):
+    modes = [("RGB", "JPEG"), ("L", "JPEG"), ("CMYK", "JPEG"), ("P", "PNG"), ("RGBA", "PNG")] * 2
+    upright = []
+    for index, (mode, kind) in enumerate(modes):
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = 1 + index % 8
+        picture = Image.fromarray(photograph(40 + 9 * index, 90, index)).convert(mode)
+        path = Path(f"folder/class {index // 5}/{index}.JPEG")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(encode(picture, kind, exif=exif))
+        upright.append(ImageOps.exif_transpose(Image.open(path)).convert("RGB"))
+    stint("pack", "folder", "-o", "set")
+
+    inputs, _ = batches("val", 1, 10)
+    for ours, picture in zip(inputs[0], upright, strict=True):
+        assert distance(ours, v2.CenterCrop(224)(v2.Resize(224)(picture))).max() <= 1
+
+    keys = dict.fromkeys(
+        ["brightness", "contrast", "saturation", "hue", "erase", "mixup", "cutmix"], 0.4
+    )
+    keys |= {"size": 24, "crop": "random_resized", "flip": True, "vertical_flip": True}
+    alone, together = (batches("train", 12, 5, ranks, augment=keys) for ranks in (1, 3))
+    assert [part.tobytes() for part in alone] == [part.tobytes() for part in together]
