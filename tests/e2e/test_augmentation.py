@@ -237,7 +237,7 @@ def batches(split, count, batch_size, ranks=1, **sections):
     return [np.concatenate([part[name] for part in parts], axis=1) for name in "xy"]
 
 
-@pytest.mark.parametrize("name, alpha", [("MixUp", 0.2), ("MixUp", 3), ("CutMix", 1)])
+@pytest.mark.parametrize("name, alpha", [("MixUp", 0.2), ("MixUp", 3.0), ("CutMix", 1.0)])
 def test_mixing(v2, torch, name, alpha):
     labels = np.arange(3)
     write_shard(
