@@ -201,9 +201,15 @@ static void record(struct rig *rig, backend_task *task)
     rig->type->replay(rig->backend, task, rig, 0);
 }
 
-static void record_without_joining(struct rig *rig)
+TEST(a_recorded_task_must_join_its_workers)
 {
-    record(rig, double_without_joining);
+    struct rig rig = open_rig();
+    struct error error;
+
+    record(&rig, double_without_joining);
+    assert_int_equal(backend_finish(rig.backend, &error), -1);
+    assert_contains(error.message, "unjoined work");
+    close_rig(&rig);
 }
 
 static void finish(void *context, int index)
@@ -235,7 +241,6 @@ static void record_an_await_of_the_outside(struct rig *rig)
 
 TEST(what_a_capture_forbids_is_refused)
 {
-    assert_caught(record_without_joining, SIGABRT, "never waited for a kernel");
     assert_caught(record_a_wait, SIGABRT, "cudaEventQuery during a capture");
     assert_caught(record_an_await_of_the_outside, SIGABRT, "from outside the capture");
 }
@@ -318,6 +323,7 @@ int main(void)
         cmocka_unit_test(a_mark_that_was_never_set_is_done),
         cmocka_unit_test(a_task_is_recorded_once_for_each_index_until_memory_is_released),
         cmocka_unit_test(wrong_uses_of_device_memory_crash),
+        cmocka_unit_test(a_recorded_task_must_join_its_workers),
         cmocka_unit_test(what_a_capture_forbids_is_refused),
         cmocka_unit_test(a_failure_in_a_capture_ends_it_and_is_kept_with_its_layer),
         cmocka_unit_test(running_out_of_memory_does_no_harm),

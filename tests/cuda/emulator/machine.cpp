@@ -150,6 +150,7 @@ const char *cudaGetErrorString(cudaError_t error)
         {cudaSuccess, "no error"},
         {cudaErrorMemoryAllocation, "out of memory"},
         {cudaErrorIllegalAddress, "an illegal memory access was encountered"},
+        {cudaErrorStreamCaptureUnjoined, "capturing stream has unjoined work"},
         {cudaErrorLaunchOutOfResources, "too many resources requested for launch"},
     };
 

@@ -66,15 +66,16 @@ void join_capture(cudaStream_t stream)
     capture.streams.push_back(stream);
 }
 
-void require_joined()
+bool is_joined()
 {
     std::set<std::shared_ptr<work>> joined(capture.origin->end.begin(), capture.origin->end.end());
 
     for (auto item = capture.graph.items.rbegin(); item != capture.graph.items.rend(); ++item) {
         if (!joined.count(*item))
-            emulator_refuse("a capture ended, but its stream never waited for %s", (*item)->name);
+            return false;
         joined.insert((*item)->before.begin(), (*item)->before.end());
     }
+    return true;
 }
 
 void require_uncaptured(cudaEvent_t event, const char *call)
@@ -242,19 +243,22 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *pGraph)
 {
     if (&checked(stream) != capture.origin)
         emulator_refuse("a capture must end on the stream where it began");
-    require_joined();
+
+    /* Not refused, since it is how a capture ends that a failure has cut short. */
+    const bool joined = is_joined();
 
     for (cudaStream_t member : capture.streams) {
         member->capturing = false;
         member->end.swap(member->end_before_capture);
     }
-    *pGraph = new CUgraph_st(capture.graph);
-    graphs.insert(*pGraph);
+    *pGraph = joined ? new CUgraph_st(capture.graph) : nullptr;
+    if (joined)
+        graphs.insert(*pGraph);
 
     capture.origin = nullptr;
     capture.streams.clear();
     capture.graph = {};
-    return cudaSuccess;
+    return joined ? cudaSuccess : cudaErrorStreamCaptureUnjoined;
 }
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t *pGraphExec, cudaGraph_t graph, unsigned long long)
