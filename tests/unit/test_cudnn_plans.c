@@ -129,7 +129,7 @@ static size_t check_model(const struct config *config, const struct sample_form 
 
     assert_succeeds(slot, error);
     for (size_t index = 0; index < slot->op_count; index++)
-        if (op_is_product(&slot->ops[index]) && shape_is_convolution(&slot->ops[index]))
+        if (op_is_convolution(&slot->ops[index]))
             slot->ops[count++] = slot->ops[index];
     if (count > 0)
         check_ops(slot->ops, count, 0);

@@ -76,7 +76,8 @@ static struct trial attention_trial(int samples, int tokens, int heads, int dept
 TEST(attention_agrees)
 {
     static const int cases[][4] = {
-        {2, 5, 3, 8}, {1, 16, 1, 16}, {3, 1, 2, 4}, {2, 7, 2, 3}, {2, 4, 3, 1}, {1, 69, 2, 32},
+        {2, 5, 3, 8}, {1, 16, 1, 16}, {3, 1, 2, 4},   {2, 7, 2, 3},
+        {2, 4, 3, 1}, {1, 69, 2, 32}, {2, 197, 1, 8}, {1, 261, 1, 4},
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

@@ -106,7 +106,7 @@ static int write_text(struct plans *plans, const struct planner *planner, struct
 static const struct provider *provider_for(struct plans *plans, const struct planner *planner,
                                            const struct op *op, struct error *error)
 {
-    const int index = shape_is_convolution(op) ? PROVIDER_CONVOLUTION : PROVIDER_LINEAR;
+    const int index = op_is_convolution(op) ? PROVIDER_CONVOLUTION : PROVIDER_LINEAR;
     const struct provider_type *type = provider_types[index];
 
     if (plans->providers[index])

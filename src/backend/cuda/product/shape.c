@@ -26,7 +26,7 @@ struct shape_key shape_key(const struct op *op, enum precision precision)
                  op->out.channels);
         return key;
     }
-    if (!shape_is_convolution(op)) {
+    if (!op_is_convolution(op)) {
         snprintf(key.text, sizeof key.text, "linear %s %s %zux%d to %d", result,
                  precision_name(precision), extent_pixels(op->in), op->in.channels,
                  op->out.channels);
@@ -70,7 +70,7 @@ size_t shape_workspace_limit(const struct op *op, enum precision precision)
     size_t limit = SHAPE_LEAST_WORKSPACE;
 
     /* cuDNN's best engines may copy every tensor, to pad its channels or to transpose it. */
-    if (shape_is_convolution(op))
+    if (op_is_convolution(op))
         for (enum product_tensor tensor = 0; tensor < TENSOR_COUNT; tensor++)
             limit += 2 * shape_bytes(op, tensor, precision);
     return limit;

@@ -20,11 +20,6 @@ struct shape_key {
     char text[256];
 };
 
-static inline bool shape_is_convolution(const struct op *op)
-{
-    return op->kind <= OP_CONVOLUTION_WEIGHTS;
-}
-
 /* How many matrices each of a linear operation's tensors is. */
 static inline int shape_batch(const struct op *op)
 {
