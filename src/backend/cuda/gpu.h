@@ -23,6 +23,7 @@ struct gpu {
     cudaEvent_t *marks;   /* NULL until first set */
     size_t mark_count;
 
+    bool capturing;
     struct recording *recordings;
     struct exchange *exchange; /* NULL for a rank that is alone */
 };

@@ -82,6 +82,14 @@ static void complete(struct gpu *gpu, const char *call, ncclResult_t result)
     ((gpu)->failed ? (void)0                                                                       \
                    : complete(gpu, #function, nccl_of(gpu)->library.function(__VA_ARGS__)))
 
+/* A kernel's first launch loads its code, which may wait for all that is on the GPU, and so does a
+ * launch into a full queue. Neither has a deadline, so outside a graph no exchange is left open. */
+static void settle(struct gpu *gpu)
+{
+    if (!gpu->capturing)
+        gpu_drain_lane(gpu, LANE_MAIN);
+}
+
 static void queue_transfer(struct gpu *gpu, const struct transfer *transfer)
 {
     const struct nccl *nccl = nccl_of(gpu);
@@ -110,6 +118,7 @@ static void nccl_transfer(struct gpu *gpu, const struct transfer *transfers, siz
             queue_transfer(gpu, &transfers[index]);
     }
     complete(gpu, "ncclGroupEnd", nccl->library.ncclGroupEnd());
+    settle(gpu);
 }
 
 static void nccl_gather(struct gpu *gpu, float *parts, size_t count)
@@ -118,12 +127,14 @@ static void nccl_gather(struct gpu *gpu, float *parts, size_t count)
 
     NCCL_CALL(gpu, ncclAllGather, mine, parts, count, ncclFloat, nccl_of(gpu)->communicator,
               gpu->lanes[LANE_MAIN]);
+    settle(gpu);
 }
 
 static void nccl_all_reduce(struct gpu *gpu, float *values, size_t count)
 {
     NCCL_CALL(gpu, ncclAllReduce, values, values, count, ncclFloat, ncclSum,
               nccl_of(gpu)->communicator, gpu->lanes[LANE_MAIN]);
+    settle(gpu);
 }
 
 static void nccl_watch(struct gpu *gpu)
@@ -183,6 +194,10 @@ static int prepare(struct gpu *gpu, ncclUniqueId *id, struct error *error)
         return -1;
     nccl->exchange.type = &nccl_type;
     gpu->exchange = &nccl->exchange;
+
+    /* By default NCCL registers the buffers of captured calls. That is known to hang a graph with
+     * both small and large gathers between nodes (NCCL's issue 2389), and one with sends. */
+    setenv("NCCL_GRAPH_REGISTER", "0", 0);
     if (library_load("libnccl.so.2", names, &nccl->library, error) < 0)
         return -1;
 

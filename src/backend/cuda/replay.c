@@ -45,10 +45,16 @@ static void capture(struct gpu *gpu, struct recording *recording)
     cudaStream_t stream = gpu->lanes[LANE_MAIN];
     cudaGraph_t graph = NULL;
 
+    /* Making a graph allocates, which may wait for the step before. */
+    if (exchange_is_on_gpu(gpu))
+        gpu_drain_lane(gpu, LANE_MAIN);
+
     /* The global mode would also forbid calls that NCCL's and MPI's threads may make meanwhile. */
     if (!GPU_CALL(gpu, cudaStreamBeginCapture, stream, cudaStreamCaptureModeThreadLocal))
         return;
+    gpu->capturing = true;
     recording->task(recording->context, recording->index);
+    gpu->capturing = false;
 
     /* Even after a failure, or the streams would stay in capture. */
     gpu_check(gpu, "cudaStreamEndCapture", cudaStreamEndCapture(stream, &graph));

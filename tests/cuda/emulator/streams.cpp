@@ -264,6 +264,7 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *pGraph)
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t *pGraphExec, cudaGraph_t graph, unsigned long long)
 {
     forbid_in_capture("cudaGraphInstantiate");
+    forbid_behind_peers("cudaGraphInstantiate");
     *pGraphExec = new CUgraphExec_st{*graph};
     graphs.insert(*pGraphExec);
     return cudaSuccess;

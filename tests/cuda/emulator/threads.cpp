@@ -166,6 +166,7 @@ cudaError_t emulator_launch(const cudaLaunchConfig_t *config, const std::functio
     if (blocks.z * threads.y * threads.z != 1 || threads.x % WARP || config->dynamicSmemBytes)
         emulator_refuse("only flat grids of whole warps, with static shared memory, are emulated");
 
+    forbid_behind_peers("a launch, which loads code on demand,");
     if (emulator_count("launches"))
         return cudaErrorLaunchOutOfResources;
     return stream_add(config->stream, {"a kernel", run});

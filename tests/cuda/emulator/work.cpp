@@ -110,6 +110,12 @@ void work_finish_all()
     work_finish(frontier(pending));
 }
 
+void forbid_behind_peers(const char *call)
+{
+    if (std::any_of(pending.begin(), pending.end(), [](auto &item) { return item->has_peers; }))
+        emulator_refuse("%s may wait for other ranks, and with no deadline", call);
+}
+
 cudaError_t work_fault()
 {
     return fault;

@@ -32,6 +32,9 @@ bool work_advance(const frontier &point);
 void work_finish(const frontier &point);
 void work_finish_all();
 
+/* Refuses a call that may wait for the whole GPU, while that may be waiting for other ranks. */
+void forbid_behind_peers(const char *call);
+
 /* Kept by every later call, like the fault of a real kernel. */
 cudaError_t work_fault();
 

@@ -2,6 +2,7 @@
 #include "cuda/nccl/stand_in.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -151,12 +152,21 @@ void comm_require_ready(ncclComm_t comm, const char *call)
         emulator_refuse("%s on a communicator that is in progress, or finalized", call);
 }
 
+static bool registers_buffers(void)
+{
+    const char *setting = getenv("NCCL_GRAPH_REGISTER");
+
+    return !setting || strcmp(setting, "0") != 0;
+}
+
 ncclResult_t comm_accept(const struct exchange *exchange)
 {
     ncclComm_t comm = exchange->comm;
 
     if (comm->error != ncclSuccess)
         return comm->error;
+    if (emulator_is_capturing() && registers_buffers())
+        emulator_refuse("a captured call may hang, since NCCL_GRAPH_REGISTER is not 0");
     comm->waiting = *exchange;
     comm->waiting.captured = emulator_is_capturing();
     return enter(comm, PHASE_QUEUEING);
