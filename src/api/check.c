@@ -1,6 +1,9 @@
 #include "api/check.h"
 
+#include "api/weights.h"
 #include "train/layout.h"
+
+#include <stdlib.h>
 
 int check_open(struct check *check, const struct request *request, struct error *error)
 {
@@ -14,7 +17,8 @@ int check_open(struct check *check, const struct request *request, struct error 
     if (!check->recipe ||
         folder_locate(&folder, config_text(check->config, "run.dir"), error) < 0 ||
         (folder_holds_run(&folder) &&
-         resume_find(&check->resumption, &folder, check->recipe, error) < 0)) {
+         resume_find(&check->resumption, &folder, check->recipe, error) < 0) ||
+        (!check->resumption.found && weights_load(&check->first_state, check->recipe, error) < 0)) {
         check_close(check);
         return -1;
     }
@@ -29,6 +33,7 @@ int check_open(struct check *check, const struct request *request, struct error 
 
 void check_close(struct check *check)
 {
+    free(check->first_state);
     recipe_destroy(check->recipe);
     config_destroy(check->config);
 }

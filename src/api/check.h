@@ -10,6 +10,7 @@ struct check {
     struct config *config;
     struct recipe *recipe;
     struct resumption resumption;
+    float *first_state;  /* from model.weights, or NULL */
     size_t rank_bytes;   /* of tensors, for one rank with one worker */
     size_t worker_bytes; /* for each further worker */
     size_t data_bytes;

@@ -1,6 +1,7 @@
 #include "api/train.h"
 
 #include "api/resume.h"
+#include "api/weights.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cluster/signals.h"
@@ -60,12 +61,21 @@ static int open_folder(struct stint *stint, struct error *error)
     if (path_absolute(&path, config_text(stint->config, "run.dir"), error) < 0 ||
         folder_locate(&stint->folder, path.text, error) < 0)
         return -1;
+
+    /* Weights that are refused leave no new folder behind. */
+    const bool is_new = !folder_holds_run(&stint->folder);
+    if (is_new && weights_load(&stint->training.first_state, stint->recipe, error) < 0)
+        return -1;
+
     if (folder_claim(&stint->folder, error) < 0) {
         if (folder_is_claimed(&stint->folder))
             name_owner(&stint->folder, error);
         return -1;
     }
     if (resume_find(&stint->resumption, &stint->folder, stint->recipe, error) < 0)
+        return -1;
+    if (!is_new && !stint->resumption.found &&
+        weights_load(&stint->training.first_state, stint->recipe, error) < 0)
         return -1;
 
     stint->training.position = stint->resumption.header;
@@ -256,6 +266,7 @@ struct train_outcome train_stint(const struct request *request, int64_t stop_aft
     backend_destroy(stint.backend);
     recipe_destroy(stint.recipe);
     config_destroy(stint.config);
+    free(stint.training.first_state);
     free(stint.plans);
     free(command);
     return outcome;

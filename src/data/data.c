@@ -136,7 +136,8 @@ static int set_up(struct data *data, struct error *error)
     if (!(statistics->input_mean = filled(form->channels, 0, error)) ||
         !(statistics->input_deviation = filled(form->channels, 1, error)) ||
         !(statistics->target_mean = filled(form->outputs, 0, error)) ||
-        !(statistics->target_deviation = filled(form->outputs, 1, error)))
+        !(statistics->target_deviation = filled(form->outputs, 1, error)) ||
+        data_take_given(data, error) < 0)
         return -1;
 
     for (int split = 0; split < SPLIT_COUNT && data->cluster->rank == 0; split++) {

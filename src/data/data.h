@@ -20,6 +20,19 @@ struct data_statistics {
     float *target_deviation;
 };
 
+enum data_side {
+    DATA_INPUTS,
+    DATA_TARGETS,
+    DATA_SIDES
+};
+
+/* One value for each channel or output, or one for all. */
+struct data_numbers {
+    const char *name; /* for messages */
+    const double *values;
+    size_t count;
+};
+
 struct data;
 
 /* The keys under data, and those of augmentation. */
@@ -47,6 +60,14 @@ const char *data_class_names(const struct data *data);
 /* The data owns the arrays. Before the first loader, either data_measure() fills them, or the
  * caller does from a checkpoint. */
 struct data_statistics *data_statistics(struct data *data);
+
+/* False if that side's statistics have been given, or it is not standardised. */
+bool data_would_measure(const struct data *data, enum data_side side);
+
+/* On rank 0, before data_measure(), which then passes them on in place of its own. Those of inputs
+ * are in units of form_input_scale(). */
+int data_give_statistics(struct data *data, enum data_side side, const struct data_numbers *means,
+                         const struct data_numbers *deviations, struct error *error);
 
 /* Collective, with one outcome. The bits do not depend on ranks, threads or shards. */
 int data_measure(struct data *data, struct error *error);

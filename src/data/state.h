@@ -16,7 +16,11 @@ struct data {
     struct fingerprint fingerprints[SPLIT_COUNT];
     struct augment *augment;
     struct data_statistics statistics;
+    bool given[DATA_SIDES]; /* whether those statistics are settled without measuring */
 };
+
+/* Takes data.mean and data.std, if the config has them. */
+int data_take_given(struct data *data, struct error *error);
 
 struct sampler data_sampler(const struct data *data, int batch_size);
 

@@ -24,7 +24,7 @@ struct moments {
 
 struct measurement {
     const struct data *data;
-    bool of_targets;
+    enum data_side side;
     enum element element;
     size_t channels;
     size_t places; /* values that a sample has for each channel */
@@ -89,7 +89,7 @@ static int measure(const struct measurement *measurement, struct error *error)
     for (int64_t i = 0; i < survey.count && result == 0; i++) {
         const int64_t sample = survey_sample(&survey, i);
 
-        result = measurement->of_targets
+        result = measurement->side == DATA_TARGETS
                      ? set_read_target(data->sets[SPLIT_TRAIN], sample, values, error)
                      : data_read_input(data, SPLIT_TRAIN, sample, -1, workspace, values, error);
         if (result == 0)
@@ -109,8 +109,10 @@ static int measure_for_all(const struct measurement *measurement, struct error *
 {
     const struct cluster *cluster = measurement->data->cluster;
     const size_t bytes = measurement->channels * sizeof(float);
+    const bool measures =
+        cluster->rank == 0 && data_would_measure(measurement->data, measurement->side);
 
-    if (cluster_agree(cluster, cluster->rank == 0 ? measure(measurement, error) : 0, error) < 0)
+    if (cluster_agree(cluster, measures ? measure(measurement, error) : 0, error) < 0)
         return -1;
     cluster_broadcast(cluster, 0, measurement->mean, bytes);
     cluster_broadcast(cluster, 0, measurement->deviation, bytes);
@@ -127,16 +129,12 @@ int data_measure(struct data *data, struct error *error)
                                        .mean = data->statistics.input_mean,
                                        .deviation = data->statistics.input_deviation};
     const struct measurement targets = {.data = data,
-                                        .of_targets = true,
+                                        .side = DATA_TARGETS,
                                         .element = ELEMENT_F32,
                                         .channels = (size_t)form->outputs,
                                         .places = 1,
                                         .mean = data->statistics.target_mean,
                                         .deviation = data->statistics.target_deviation};
 
-    if (config_flag(data->config, "data.standardize_inputs") && measure_for_all(&inputs, error) < 0)
-        return -1;
-    if (form->target == TARGET_REAL && config_flag(data->config, "data.standardize_targets"))
-        return measure_for_all(&targets, error);
-    return 0;
+    return measure_for_all(&inputs, error) < 0 ? -1 : measure_for_all(&targets, error);
 }

@@ -27,6 +27,12 @@ static inline size_t form_input_bytes(const struct sample_form *form)
            element_bytes(form->element);
 }
 
+/* What PyTorch's users divide an input by before they standardise it. */
+static inline int form_input_scale(const struct sample_form *form)
+{
+    return form->element == ELEMENT_U8 ? 255 : 1;
+}
+
 static inline size_t form_target_bytes(const struct sample_form *form)
 {
     return form->target == TARGET_CLASS ? 4 : 4 * (size_t)form->outputs;

@@ -143,10 +143,14 @@ static void pass_arrays(struct passage *passage, const struct checkpoint_arrays 
 static void write_for_readers(struct passage *passage, const struct model *model, int64_t step)
 {
     const int64_t shape[] = {model->form.height, model->form.width, model->form.channels};
+    const int64_t scale = form_input_scale(&model->form);
 
     if (passage->result == 0)
         passage->result = h5_write(passage->file, "/data/input_shape", H5T_NATIVE_INT64, 1,
                                    (hsize_t[]){COUNT_OF(shape)}, shape, passage->error);
+    if (passage->result == 0)
+        passage->result = h5_write(passage->file, "/data/input_scale", H5T_NATIVE_INT64, 0, NULL,
+                                   &scale, passage->error);
 
     for (int i = 0; passage->result == 0 && i < model->layer_count; i++) {
         char name[2 * NAME_BYTES];

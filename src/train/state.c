@@ -55,13 +55,20 @@ static int begin_anew(struct training *training, const struct checkpoint_arrays 
                       struct error *error)
 {
     const struct recipe *recipe = training->engine->recipe;
+    const struct cluster *cluster = training->engine->backend->options.cluster;
+    const size_t state_bytes = recipe->model->state_count * sizeof(float);
 
     training->position = (struct checkpoint_header){.plateau.least_loss = DBL_MAX};
     if (precision_is_scaled(recipe->plan_options.precision))
         training->position.scaler.scale = SCALER_FIRST_SCALE;
 
-    model_initialise(recipe->model, (uint64_t)config_integer(recipe->config, "run.seed"),
-                     arrays->state);
+    if (training->first_state)
+        memcpy(arrays->state, training->first_state, state_bytes);
+    if (cluster_any(cluster, training->first_state != NULL))
+        cluster_broadcast(cluster, 0, arrays->state, state_bytes);
+    else
+        model_initialise(recipe->model, (uint64_t)config_integer(recipe->config, "run.seed"),
+                         arrays->state);
     return data_measure(recipe->data, error);
 }
 
@@ -117,6 +124,8 @@ int training_load(struct training *training, const char *path, struct error *err
 
     training->saved_step = resuming ? training->position.step : -1;
     sign(&training->position, training->engine);
+    free(training->first_state);
+    training->first_state = NULL;
     free(arrays.state);
     return result;
 }

@@ -12,6 +12,7 @@ struct training {
     int64_t stop_after;                /* steps; -1 for no such limit */
 
     /* On rank 0 only. */
+    float *first_state; /* of a new run, or NULL for a random one; training_load() frees it */
     const struct folder *folder;
     struct metrics *metrics;
     const struct listener *listeners;

@@ -1,0 +1,14 @@
+/* Matches the tensors of a file with those of a model, by name. */
+#ifndef STINT_API_MATCH_H
+#define STINT_API_MATCH_H
+
+#include "model/model.h"
+#include "store/state_dict.h"
+
+/* Copies the dict's tensors into a state in host memory, and sorts the dict. A head of another size
+ * stays as the state has it, and `*new_head` is then true. Any other difference is bad input.
+ * Messages call the dict `source`. */
+int match_weights(struct state_dict *dict, const char *source, const struct model *model,
+                  float *state, bool *new_head, struct error *error);
+
+#endif

@@ -1,0 +1,14 @@
+/* model.weights: what a new run starts from, in place of random weights. */
+#ifndef STINT_API_WEIGHTS_H
+#define STINT_API_WEIGHTS_H
+
+#include "train/recipe.h"
+
+extern const struct config_key weights_keys[];
+
+/* On rank 0, for a run without a checkpoint. Sets `*state` to the model's first state, which the
+ * caller frees, and gives the data any statistics that come with the weights. Does nothing if the
+ * config names no weights. */
+int weights_load(float **state, const struct recipe *recipe, struct error *error);
+
+#endif

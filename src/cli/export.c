@@ -1,0 +1,64 @@
+/* stint export */
+#include "cli/command.h"
+
+#include "api/export.h"
+#include "base/log.h"
+
+#include <inttypes.h>
+
+static int parse(const struct command *command, int argc, char **argv,
+                 struct extract_options *source, const char **output, struct error *error)
+{
+    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
+                                            {"best", no_argument, NULL, 'b'},
+                                            {"ema", no_argument, NULL, 'e'},
+                                            {"no-ema", no_argument, NULL, 'n'},
+                                            {0}};
+
+    for (int option; (option = command_option(command, argc, argv, ":o:", options, error)) != -1;) {
+        if (option == '?')
+            return -1;
+        if (option == 'o')
+            *output = optarg;
+        else if (option == 'b')
+            source->best = true;
+        else
+            source->weights = option == 'e' ? EXTRACT_AVERAGE : EXTRACT_TRAINED;
+    }
+
+    if (argc - optind != 1)
+        return command_misuse(command, error, "name one run's folder, or one checkpoint");
+    if (!*output)
+        return command_misuse(command, error, "name the file to write, with -o");
+    source->path = argv[optind];
+    return 0;
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+    struct extract_options source = {0};
+    const char *output = NULL;
+    struct extracted extracted;
+    struct error error;
+
+    if (parse(command, argc, argv, &source, &output, &error) < 0 ||
+        export_weights(&source, output, &extracted, &error) < 0)
+        return command_fail(&error);
+
+    log_note("wrote %s: the %s at step %" PRId64 ", from %s", output,
+             extracted.is_average ? "moving average" : "weights", extracted.step,
+             extracted.checkpoint.text);
+    return STINT_OK;
+}
+
+const struct command export_command = {
+    .name = "export",
+    .usage = "RUN -o FILE.safetensors [--best] [--ema | --no-ema]",
+    .summary = "Write a run's weights as a safetensors file, for PyTorch.",
+    .details = "RUN is a run's folder, for its newest checkpoint, or one checkpoint.\n\n"
+               "  -o, --output FILE  the file to write; an earlier export there is replaced\n"
+               "  --best             the checkpoint with the best validation score\n"
+               "  --ema              the moving average (default, if the run has one)\n"
+               "  --no-ema           the weights as the optimizer left them\n",
+    .run = run,
+};

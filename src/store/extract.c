@@ -1,0 +1,196 @@
+#include "store/extract.h"
+
+#include "base/h5.h"
+#include "store/folder.h"
+
+#include <stdlib.h>
+
+#define EXPORT_VERSION 1
+
+struct extraction {
+    struct state_dict *dict;
+    hid_t file;
+    struct error *error;
+};
+
+static int find_checkpoint(const struct extract_options *options, struct path *path,
+                           struct checkpoint_summary *summary, struct error *error)
+{
+    struct folder folder;
+
+    if (folder_locate(&folder, options->path, error) < 0)
+        return -1;
+
+    if (!file_is_folder(options->path)) {
+        *path = folder.path;
+        if (options->best && file_exists(path->text))
+            return error_input(error, "%s is one file; for the best weights, name the run's folder",
+                               options->path);
+        return checkpoint_describe(path->text, summary, error);
+    }
+
+    if (options->best) {
+        *path = folder_file(&folder, FOLDER_BEST);
+        if (file_exists(path->text))
+            return checkpoint_describe(path->text, summary, error);
+    } else {
+        const int found = folder_find_checkpoint(&folder, path, summary, error);
+
+        if (found != 0)
+            return MIN_OF(found, 0);
+    }
+
+    if (!folder_holds_run(&folder))
+        return error_input(error, "%s is a folder, but not a run's; name the file of weights",
+                           options->path);
+    return error_input(error, "%s has no %s", options->path,
+                       options->best ? FOLDER_BEST ", as the run has not been validated"
+                                     : "checkpoint yet; wait for the run to write one");
+}
+
+static bool read_form(struct array_form *form, hid_t group, const char *name)
+{
+    hsize_t extents[H5S_MAX_RANK];
+    const hid_t dataset = H5Dopen2(group, name, H5P_DEFAULT);
+    const hid_t type = H5Dget_type(dataset);
+    const hid_t space = H5Dget_space(dataset);
+
+    form->rank = H5Sget_simple_extent_dims(space, extents, NULL);
+    form->count = (size_t)H5Sget_simple_extent_npoints(space);
+    form->is_integer = H5Tget_class(type) == H5T_INTEGER;
+    for (int axis = 0; axis < MIN_OF(form->rank, ARRAY_MOST_RANK); axis++)
+        form->extents[axis] = (int64_t)extents[axis];
+
+    h5_close(space);
+    h5_close(type);
+    h5_close(dataset);
+    return form->rank >= 0 && form->rank <= ARRAY_MOST_RANK;
+}
+
+static herr_t take_array(hid_t group, const char *name, const H5L_info_t *link, void *context)
+{
+    const struct extraction *extraction = context;
+    struct array_form form = {0};
+
+    (void)link;
+    if (!read_form(&form, group, name))
+        return -1;
+
+    void *values = state_dict_add(extraction->dict, name, &form, extraction->error);
+    return values ? h5_read(group, name, form.is_integer ? H5T_NATIVE_INT64 : H5T_NATIVE_FLOAT,
+                            form.count, values, extraction->error)
+                  : -1;
+}
+
+/* A dataset, divided by `scale`, as a list in JSON. */
+static int note_reals(const struct extraction *extraction, const char *key, const char *name,
+                      double scale)
+{
+    struct error *error = extraction->error;
+    const int64_t count = h5_count(extraction->file, name, error);
+    double *values = count < 0 ? NULL : memory_allocate((size_t)count, sizeof *values, error);
+    int result = -1;
+
+    if (values &&
+        h5_read(extraction->file, name, H5T_NATIVE_DOUBLE, (size_t)count, values, error) == 0) {
+        json_t *list = json_array();
+
+        for (int64_t i = 0; i < count; i++)
+            json_array_append_new(list, json_real(values[i] / scale));
+        result = state_dict_set_json(extraction->dict, key, list, error);
+    }
+    free(values);
+    return result;
+}
+
+static int note_inputs(const struct extraction *extraction)
+{
+    struct state_dict *dict = extraction->dict;
+    struct error *error = extraction->error;
+    int shape[3];
+    int scale;
+
+    if (h5_read(extraction->file, "/data/input_shape", H5T_NATIVE_INT, 3, shape, error) < 0 ||
+        h5_read(extraction->file, "/data/input_scale", H5T_NATIVE_INT, 1, &scale, error) < 0)
+        return -1;
+
+    json_t *channels_first = shape[0] == 1 && shape[1] == 1
+                                 ? json_pack("[i]", shape[2])
+                                 : json_pack("[iii]", shape[2], shape[0], shape[1]);
+    if (state_dict_set_json(dict, "input_shape", channels_first, error) < 0 ||
+        state_dict_set_json(dict, "input_scale", json_integer(scale), error) < 0 ||
+        note_reals(extraction, "mean", "/data/input_mean", scale) < 0)
+        return -1;
+    return note_reals(extraction, "std", "/data/input_deviation", scale);
+}
+
+static int note_outputs(const struct extraction *extraction)
+{
+    if (note_reals(extraction, "target_mean", "/data/target_mean", 1) < 0 ||
+        note_reals(extraction, "target_std", "/data/target_deviation", 1) < 0)
+        return -1;
+    if (H5Aexists(extraction->file, "class_names") <= 0)
+        return 0;
+
+    char *names = h5_get_text(extraction->file, "class_names", extraction->error);
+    const int result =
+        names ? state_dict_set_text(extraction->dict, "class_names", names, extraction->error) : -1;
+
+    free(names);
+    return result;
+}
+
+static int take_all(const struct extraction *extraction, enum extract_weights weights,
+                    struct extracted *extracted)
+{
+    const char *path = extracted->checkpoint.text;
+    struct error *error = extraction->error;
+
+    extracted->is_average = weights != EXTRACT_TRAINED && h5_exists(extraction->file, "/ema");
+    if (weights == EXTRACT_AVERAGE && !extracted->is_average)
+        return error_input(error, "%s has no moving average, as its run had no optimizer.ema_decay",
+                           path);
+
+    /* take_array() may have a better message. */
+    const char *group = extracted->is_average ? "ema" : "model";
+    error_describe(error, STINT_BAD_INPUT, "%s: the tensors of /%s cannot be read", path, group);
+    if (H5Literate_by_name(extraction->file, group, H5_INDEX_NAME, H5_ITER_INC, NULL, take_array,
+                           (void *)extraction, H5P_DEFAULT) < 0 ||
+        state_dict_set_text(extraction->dict, "weights", group, error) < 0 ||
+        note_inputs(extraction) < 0)
+        return -1;
+    return note_outputs(extraction);
+}
+
+/* Hugging Face's loaders insist on the format. */
+static int note_run(struct state_dict *dict, const struct checkpoint_summary *summary,
+                    struct error *error)
+{
+    if (state_dict_set_text(dict, "format", "pt", error) < 0 ||
+        state_dict_set_json(dict, "stint_export", json_integer(EXPORT_VERSION), error) < 0 ||
+        state_dict_set_json(dict, "step", json_integer(summary->header.step), error) < 0)
+        return -1;
+    return state_dict_set_text(dict, "config", summary->config, error);
+}
+
+int extract(struct state_dict *dict, const struct extract_options *options,
+            struct extracted *extracted, struct error *error)
+{
+    struct checkpoint_summary summary = {0};
+
+    if (find_checkpoint(options, &extracted->checkpoint, &summary, error) < 0)
+        return -1;
+
+    int result = note_run(dict, &summary, error);
+    extracted->step = summary.header.step;
+    free(summary.config);
+    if (result < 0)
+        return -1;
+
+    h5_lock();
+    const struct extraction extraction = {dict, h5_open(extracted->checkpoint.text, error), error};
+    result = extraction.file < 0 ? -1 : take_all(&extraction, options->weights, extracted);
+    h5_close(extraction.file);
+    h5_unlock();
+    return result;
+}
