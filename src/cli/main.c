@@ -10,9 +10,8 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
-    &train_command,   &check_command, &status_command,
-    &requeue_command, &pack_command,  &inspect_command,
-    &export_command,  &bench_command, NULL,
+    &train_command,   &check_command,  &status_command, &requeue_command, &pack_command,
+    &inspect_command, &export_command, &bench_command,  &doctor_command,
 };
 
 static void print_commands(FILE *output)
@@ -21,7 +20,7 @@ static void print_commands(FILE *output)
           "and on however many ranks it continues, it ends with the same bits.\n\n"
           "usage: stint COMMAND ...\n\n",
           output);
-    for (size_t i = 0; commands[i]; i++)
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
         fprintf(output, "  %-9s%s\n", commands[i]->name, commands[i]->summary);
     fputs("\n'stint help COMMAND' explains a command, and 'stint help config' lists every key.\n",
           output);
@@ -39,7 +38,7 @@ static const struct command *find_command(const char *name, struct error *error)
 {
     const struct command *nearest = commands[0];
 
-    for (size_t i = 0; commands[i]; i++) {
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (strcmp(name, commands[i]->name) == 0)
             return commands[i];
         if (text_distance(name, commands[i]->name) < text_distance(name, nearest->name))

@@ -148,12 +148,6 @@ void cluster_sum_floats(const struct cluster *cluster, float *values, size_t cou
         transport_reduce(TRANSPORT_SUM_FLOATS, false, values, count);
 }
 
-void cluster_sum_doubles(const struct cluster *cluster, double *values, size_t count)
-{
-    if (cluster->size > 1)
-        transport_reduce(TRANSPORT_SUM_DOUBLES, false, values, count);
-}
-
 void cluster_transfer(const struct cluster *cluster, const struct transfer *transfers, size_t count)
 {
     if (cluster->size > 1)

@@ -6,6 +6,7 @@
 #define STINT_CLUSTER_CLUSTER_H
 
 #include "base/error.h"
+#include "base/text.h"
 #include "cluster/launch.h"
 
 #include <stddef.h>
@@ -29,6 +30,9 @@ struct transfer {
     float *values;
     size_t count;
 };
+
+/* "Open MPI v4.1.4", or "no MPI". */
+struct phrase cluster_library(void);
 
 /* Collective. Once in a process. */
 int cluster_join(struct cluster *cluster, const struct launch *launch, struct error *error);
@@ -62,10 +66,8 @@ int cluster_share_text(const struct cluster *cluster, char **text, struct error 
 /* Collective. `parts` has `size` bytes for each rank, of which each fills its own and gets all. */
 void cluster_gather(const struct cluster *cluster, void *parts, size_t size);
 
-/* Collective. Sums in place, in an order that depends on the ranks: the result has the same bits on
- * any number of them only where a single rank's value is not zero. */
+/* Collective. Sums in place, in an order that depends on the ranks. */
 void cluster_sum_floats(const struct cluster *cluster, float *values, size_t count);
-void cluster_sum_doubles(const struct cluster *cluster, double *values, size_t count);
 
 /* Carries out all the transfers at once. Those between two ranks pair up in order. */
 void cluster_transfer(const struct cluster *cluster, const struct transfer *transfers,

@@ -14,8 +14,7 @@ enum transport_reduction {
     TRANSPORT_SUM_INTS,
     TRANSPORT_LEAST_INT,
     TRANSPORT_MOST_DOUBLES,
-    TRANSPORT_SUM_FLOATS,
-    TRANSPORT_SUM_DOUBLES
+    TRANSPORT_SUM_FLOATS
 };
 
 /* In place, over all ranks or over those on this node. */

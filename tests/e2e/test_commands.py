@@ -7,7 +7,17 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import ROOT, command, environment, refusal, status_of, stint, toy_images, write_config, write_shard
+from harness import (
+    ROOT,
+    command,
+    environment,
+    refusal,
+    status_of,
+    stint,
+    toy_images,
+    write_config,
+    write_shard,
+)
 
 BAD_INPUT = {
     "missing config": (["nowhere.yaml"], "nowhere.yaml: No such file"),
@@ -80,7 +90,9 @@ def test_the_default_micro_batch_divides_the_batch(toy, batch, micro_batch):
 
 
 def test_two_keys_are_enough_and_the_folder_is_named_for_the_config(toy):
-    write_config("least.yaml", data={"train": {"path": toy.parent / "train"}}, model={"name": "mlp"})
+    write_config(
+        "least.yaml", data={"train": {"path": toy.parent / "train"}}, model={"name": "mlp"}
+    )
     stint("train", "least.yaml")
     assert status_of("runs/least")["state"] == "finished"
 
@@ -123,7 +135,13 @@ def test_a_terminal_gets_a_bar_with_loss_rate_and_time_left(toy):
 @pytest.mark.parametrize("cpus, ranks, threads", [(1, 1, 1), (2, 1, 2), (2, 2, 1)])
 def test_threads_follow_the_cpu_affinity(toy, cpus, ranks, threads):
     allowed = sorted(os.sched_getaffinity(0))[:cpus]
-    stint("train", toy, "train.steps=1", ranks=ranks, preexec_fn=lambda: os.sched_setaffinity(0, allowed))
+    stint(
+        "train",
+        toy,
+        "train.steps=1",
+        ranks=ranks,
+        preexec_fn=lambda: os.sched_setaffinity(0, allowed),
+    )
     assert status_of("run")["stints"][0]["threads"] == min(threads, len(allowed))
 
 
@@ -135,7 +153,22 @@ def test_bf16_trains_where_the_cpu_has_it_and_is_refused_where_not(toy):
         assert status_of("run")["best"]["score"] > 0.8
 
     limited = {"DNNL_MAX_CPU_ISA": "AVX2"}
-    assert "AVX-512 BF16" in refusal("train", toy, "train.precision=bf16", "run.dir=other", env=limited)
+    assert "AVX-512 BF16" in refusal(
+        "train", toy, "train.precision=bf16", "run.dir=other", env=limited
+    )
+
+
+def test_doctor_reports_on_each_thing_that_training_needs(toy):
+    shown = stint("doctor", toy, ranks=3).stdout
+
+    assert re.search(r"with HDF5 [\d.]+, Open MPI v\d", shown)
+    assert "launcher    mpirun; 3 ranks on 1 node" in shown
+    assert re.search(r"node +\S+: 3 ranks, .* with oneDNN \d", shown)
+    assert re.search(r"all-reduce +16.0 MB in [\d.]+ ms", shown)
+    assert "run folder  run can be written" in shown
+    assert "launcher    none" in stint("doctor").stdout
+    assert os.listdir() == []
+    assert "cannot be written" in refusal("doctor", toy, f"run.dir={toy}/below")
 
 
 def test_help_covers_every_command():
@@ -151,10 +184,14 @@ def test_the_config_reference_is_the_schemas():
     assert stint("help", "config").stdout in (ROOT / "docs/config.md").read_text()
 
 
-@pytest.mark.parametrize("file, line", [("base/bad.c", '#include "train/step.h"'), ("train/bad.c", "#include <mpi.h>")])
+@pytest.mark.parametrize(
+    "file, line", [("base/bad.c", '#include "train/step.h"'), ("train/bad.c", "#include <mpi.h>")]
+)
 def test_the_layer_check_sees_an_include_that_points_up(file, line):
     Path(file).parent.mkdir()
     Path(file).write_text(line + "\n")
-    checked = subprocess.run([ROOT / "tests/layers.sh", os.getcwd()], capture_output=True, text=True)
+    checked = subprocess.run(
+        [ROOT / "tests/layers.sh", os.getcwd()], capture_output=True, text=True
+    )
 
     assert checked.returncode == 1 and file in checked.stdout

@@ -4,7 +4,9 @@
 #include "base/memory.h"
 
 #include <mpi.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* MPI counts in ints, so longer messages go in pieces of this many items. */
 #define PIECE ((size_t)1 << 30)
@@ -13,6 +15,17 @@
 static MPI_Comm node = MPI_COMM_NULL;
 static MPI_Request *requests;
 static size_t request_capacity;
+
+struct phrase cluster_library(void)
+{
+    char version[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+    struct phrase phrase;
+    int length;
+
+    MPI_Get_library_version(version, &length);
+    snprintf(phrase.text, sizeof phrase.text, "%.*s", (int)strcspn(version, ",\n"), version);
+    return phrase;
+}
 
 int transport_start(struct cluster *cluster, struct error *error)
 {
@@ -49,7 +62,6 @@ void transport_reduce(enum transport_reduction reduction, bool local, void *valu
         [TRANSPORT_LEAST_INT] = {MPI_INT, MPI_MIN, sizeof(int)},
         [TRANSPORT_MOST_DOUBLES] = {MPI_DOUBLE, MPI_MAX, sizeof(double)},
         [TRANSPORT_SUM_FLOATS] = {MPI_FLOAT, MPI_SUM, sizeof(float)},
-        [TRANSPORT_SUM_DOUBLES] = {MPI_DOUBLE, MPI_SUM, sizeof(double)},
     };
 
     for (size_t done = 0; done < count; done += PIECE)

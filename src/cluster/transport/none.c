@@ -5,6 +5,11 @@
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
+struct phrase cluster_library(void)
+{
+    return (struct phrase){"no MPI"};
+}
+
 int transport_start(struct cluster *cluster, struct error *error)
 {
     return error_input(error,

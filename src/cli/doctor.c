@@ -1,0 +1,85 @@
+/* stint doctor */
+#include "cli/command.h"
+
+#include "api/doctor.h"
+#include "base/log.h"
+#include "base/text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A line for each run of ranks that are alike. */
+static void print_ranks(const struct rank_report *ranks, int count)
+{
+    for (int first = 0, end = 0; first < count; first = end) {
+        const struct rank_report *rank = &ranks[first];
+
+        while (end < count && memcmp(&ranks[end], rank, sizeof *rank) == 0)
+            end++;
+        printf("node        %s: %d rank%s, %d thread%s each, on %s with %s\n", rank->host,
+               end - first, text_plural(end - first), rank->threads, text_plural(rank->threads),
+               rank->processor, rank->libraries);
+    }
+}
+
+static void print_diagnosis(const struct diagnosis *diagnosis, const struct cluster *cluster)
+{
+    const double bytes = (double)diagnosis->all_reduce_bytes;
+
+    printf("stint       " STINT_VERSION ", with %s\n", diagnosis->libraries);
+    printf("launcher    %s; %d rank%s on %d node%s\n", launch_name(cluster->launcher),
+           cluster->size, text_plural(cluster->size), cluster->nodes, text_plural(cluster->nodes));
+    if (diagnosis->ranks) {
+        printf("device      %s: %s\n", diagnosis->device, diagnosis->reason);
+        print_ranks(diagnosis->ranks, cluster->size);
+    }
+
+    if (bytes > 0 && cluster->size == 1)
+        puts("all-reduce  one rank has nothing to exchange; use srun or mpirun to time several");
+    else if (bytes > 0)
+        printf("all-reduce  %s in %.2f ms, %s/s\n", text_bytes(bytes).text,
+               1e3 * diagnosis->all_reduce_seconds,
+               text_bytes(bytes / diagnosis->all_reduce_seconds).text);
+    if (diagnosis->folder.text[0])
+        printf("run folder  %s can be written\n", diagnosis->folder.text);
+    fflush(stdout);
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+    static const struct option options[] = {{0}};
+    const struct launch launch = launch_detect();
+    struct diagnosis diagnosis;
+    struct cluster cluster;
+    struct error error;
+
+    if (launch.rank != 0)
+        log_set_sink(NULL);
+    if (command_option(command, argc, argv, ":", options, &error) != -1 ||
+        launch_check(&launch, true, &error) < 0 || cluster_join(&cluster, &launch, &error) < 0)
+        return command_fail_once(&launch, &error);
+
+    struct request request;
+    const bool has_config =
+        command_request(command, argc - optind, argv + optind, &request, &error) == 0;
+    const int result = doctor_examine(&diagnosis, has_config ? &request : NULL, &cluster, &error);
+
+    if (cluster.rank == 0)
+        print_diagnosis(&diagnosis, &cluster);
+    if (cluster.rank == 0 && result < 0)
+        command_fail(&error);
+    free(diagnosis.ranks);
+    cluster_leave(&cluster);
+    return result < 0 ? (int)error.status : STINT_OK;
+}
+
+const struct command doctor_command = {
+    .name = "doctor",
+    .usage = "[CONFIG [key=value ...]]",
+    .summary = "Check an installation: launcher, devices, libraries, interconnect and run folder.",
+    .details =
+        "Run it as you would run 'stint train', such as 'srun --mpi=pmix stint doctor'. A config\n"
+        "gives it the device, the precision and the run folder to try.\n",
+    .run = run,
+};
