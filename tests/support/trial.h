@@ -32,7 +32,7 @@ struct trial {
 };
 
 /* In every precision that the device has. */
-void trial_run(const struct trial *trial);
+void trial_run(const struct trial *given);
 
 /* A `prepare` for sizes at which finite differences would take too long. */
 void trial_leave_as_drawn(const struct op *op, double *const *at);

@@ -7,8 +7,7 @@ enum {
     MOST_TILES = 128,   /* in a batch */
     MOST_CHANNELS = 64, /* in a block */
     LEAST_CHANNELS = 32,
-    LEAST_TILES = 16,
-    LINE = 16 /* floats in a line of the cache */
+    LEAST_TILES = 16
 };
 
 /* A matrix for each of the 36 points, `size` floats apart. */
@@ -43,7 +42,8 @@ struct piece {
 /* An odd number of lines, so that the 36 places of a square fall in different sets of the cache. */
 static struct planes planes_for(int rows, int columns)
 {
-    return (struct planes){NULL, (DIVIDE_UP((size_t)rows * (size_t)columns, LINE) | 1) * LINE};
+    return (struct planes){NULL, (DIVIDE_UP((size_t)rows * (size_t)columns, CACHE_LINE) | 1) *
+                                     CACHE_LINE};
 }
 
 /* The data gradient is a convolution from DY to DX, with the kernels turned half around. */
@@ -94,12 +94,14 @@ size_t winograd_bytes(const struct op *op)
 
 static struct grid points_at(struct planes planes, int row, int columns)
 {
-    return (struct grid){planes.values,
-                         (ptrdiff_t)row * columns,
-                         PATCH_SIDE * (ptrdiff_t)planes.size,
-                         (ptrdiff_t)planes.size,
-                         {0, 0},
-                         {PATCH_SIDE, PATCH_SIDE}};
+    return (struct grid){
+        .values = planes.values,
+        .origin = (ptrdiff_t)row * columns,
+        .down = PATCH_SIDE * (ptrdiff_t)planes.size,
+        .across = (ptrdiff_t)planes.size,
+        .end = {PATCH_SIDE, PATCH_SIDE},
+        .ahead = columns,
+    };
 }
 
 /* The square of a tensor that begins `padding` before a tile. */
@@ -119,6 +121,7 @@ static struct grid square_at(const struct job *job, float *tensor, struct extent
         .across = extent.channels,
         .first = {-top, -left},
         .end = {extent.height - top, extent.width - left},
+        .ahead = (ptrdiff_t)TILE_SIDE * extent.channels,
     };
 }
 
@@ -163,6 +166,7 @@ static void transform_kernels(const struct job *job, struct piece piece, float *
         .down = (back ? -inputs : inputs) * KERNEL_SIDE,
         .across = back ? -inputs : inputs,
         .end = {KERNEL_SIDE, KERNEL_SIDE},
+        .ahead = size,
     };
 
     for (int row = 0; row < rows; row++, kernel.origin += size) {

@@ -101,6 +101,13 @@ INLINE float *place_at(const struct grid *grid, int i, int j, int channel)
     return grid->values + (grid->origin + i * grid->down + j * grid->across + channel);
 }
 
+/* The processor does not foresee runs so short and so far apart. */
+INLINE void fetch_ahead(const struct grid *grid, const float *place, int width)
+{
+    for (int c = 0; grid->ahead && c < width; c += CACHE_LINE)
+        __builtin_prefetch(place + grid->ahead + c, 0, 2);
+}
+
 /* Down each column, and then along each row. */
 INLINE void transform_run(enum transform transform, const struct grid *from, const struct grid *to,
                           int first, int width)
@@ -115,6 +122,8 @@ INLINE void transform_run(enum transform transform, const struct grid *from, con
         for (int i = 0; i < PATCH_SIDE; i++) {
             sources[i] = has_place(from, i, j) ? place_at(from, i, j, first) : zeros;
             targets[i] = halfway[i][j];
+            if (has_place(from, i, j))
+                fetch_ahead(from, sources[i], width);
         }
         transform_line(transform, sources, targets, width, false);
     }
@@ -123,6 +132,8 @@ INLINE void transform_run(enum transform transform, const struct grid *from, con
         for (int j = 0; j < PATCH_SIDE; j++) {
             sources[j] = halfway[i][j];
             targets[j] = has_place(to, i, j) ? place_at(to, i, j, first) : unwanted[j];
+            if (has_place(to, i, j))
+                fetch_ahead(to, targets[j], width);
         }
         transform_line(transform, sources, targets, width, transform == ONTO_KERNEL);
     }

@@ -14,6 +14,10 @@ enum {
     PATCH_POINTS = PATCH_SIDE * PATCH_SIDE
 };
 
+enum {
+    CACHE_LINE = 16 /* floats */
+};
+
 /* Each leads to the points where products are taken, or from them. */
 enum transform {
     FROM_PATCH,
@@ -34,6 +38,7 @@ struct grid {
     ptrdiff_t across;
     int first[2];
     int end[2];
+    ptrdiff_t ahead; /* how far on the next square will be, to fetch it meanwhile; 0 for no need */
 };
 
 void winograd_transform(enum transform transform, const struct grid *from, const struct grid *to,
