@@ -319,7 +319,7 @@ bool cpu_products_refresh(struct cpu_products *products, size_t index, int worke
 
     return !product->packed_weights ||
            primitive_run(products, &product->packing, worker,
-                         (void *[]){(char *)state + offset, product->packed_weights});
+                         (void *[MOST_ARGUMENTS]){(char *)state + offset, product->packed_weights});
 }
 
 struct attending {
@@ -342,7 +342,7 @@ bool cpu_products_run(struct cpu_products *products, size_t index, int worker,
     const struct product *product = &products->products[index];
     const enum op_role *roles = signatures[call->op->kind].roles;
     const bool unpacks = product->packing.handle && !product->packed_weights;
-    void *tensors[] = {call->at[roles[0]], call->at[roles[1]], call->at[roles[2]]};
+    void *tensors[MOST_ARGUMENTS] = {call->at[roles[0]], call->at[roles[1]], call->at[roles[2]]};
 
     if (product->method)
         return product->method->run(call, products->workers[worker].scratchpad);
@@ -355,5 +355,5 @@ bool cpu_products_run(struct cpu_products *products, size_t index, int worker,
         return false;
 
     return !unpacks || primitive_run(products, &product->packing, worker,
-                                     (void *[]){tensors[0], call->at[ROLE_DWEIGHT]});
+                                     (void *[MOST_ARGUMENTS]){tensors[0], call->at[ROLE_DWEIGHT]});
 }
