@@ -1,7 +1,9 @@
 #include "api/resume.h"
 
 #include "api/schema.h"
+#include "train/training.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,8 +17,10 @@ static int check_config(const struct checkpoint_summary *summary, const char *pa
 
     const int result = recipe_check_change(recipe, before, summary->header.step, error);
     if (result < 0)
-        error_append(error, "; change it back to continue this run, or give a new run another "
-                            "run.dir");
+        error_append(error,
+                     "; change it back to continue this run, or give a new run another run.dir, "
+                     "and --from %s to branch it off this one",
+                     path);
     config_destroy(before);
     return result;
 }
@@ -60,6 +64,52 @@ int resume_find(struct resumption *resumption, const struct folder *folder,
         error_prepend(error, "%s: ", folder->path.text);
     free(summary.config);
     return result;
+}
+
+static int check_parent(const struct resumption *resumption, const struct recipe *recipe,
+                        struct error *error)
+{
+    if (resumption->header.step >= recipe->steps)
+        return error_input(error,
+                           "--from: %s is at step %" PRId64 ", and this run ends at step %" PRId64
+                           "; raise train.epochs, or use model.weights to start at step 0",
+                           resumption->path.text, resumption->header.step, recipe->steps);
+
+    if (training_try_checkpoint(recipe, resumption->path.text, error) < 0) {
+        error_prepend(error, "--from: ");
+        error_append(error, "; a branch needs the same model and kind of optimizer, whereas "
+                            "model.weights takes the weights alone");
+        return -1;
+    }
+    return 0;
+}
+
+int resume_branch(struct resumption *resumption, const char *parent, const struct recipe *recipe,
+                  struct error *error)
+{
+    struct checkpoint_header *header = &resumption->header;
+    struct checkpoint_summary summary;
+
+    *resumption = (struct resumption){.found = true, .branched = true};
+    if (checkpoint_describe(parent, &summary, error) < 0) {
+        error_prepend(error, "--from takes a checkpoint, such as RUN/last.h5: ");
+        return -1;
+    }
+    free(summary.config);
+
+    /* The branch has its own data and its own best. */
+    *header = summary.header;
+    header->validated_step = header->step;
+    header->best_step = 0;
+    memset(header->fingerprints, 0, sizeof header->fingerprints);
+    if (!precision_is_scaled(recipe->plan_options.precision))
+        header->scaler = (struct loss_scaler){0};
+    else if (header->scaler.scale == 0)
+        header->scaler.scale = SCALER_FIRST_SCALE;
+
+    if (path_absolute(&resumption->path, parent, error) < 0)
+        return -1;
+    return check_parent(resumption, recipe, error);
 }
 
 bool resume_is_finished(const struct resumption *resumption, const struct recipe *recipe)

@@ -6,7 +6,8 @@
 #include "train/recipe.h"
 
 struct resumption {
-    bool found; /* false for a new run, and the rest is then zero */
+    bool found;    /* false for a new run, and the rest is then zero */
+    bool branched; /* the checkpoint is another run's */
     struct path path;
     struct checkpoint_header header;
 };
@@ -14,6 +15,11 @@ struct resumption {
 /* Finds the run's checkpoint, and refuses a config or data that has changed since. */
 int resume_find(struct resumption *resumption, const struct folder *folder,
                 const struct recipe *recipe, struct error *error);
+
+/* For a run without a checkpoint of its own: starts it from another run's, whose config may differ.
+ */
+int resume_branch(struct resumption *resumption, const char *parent, const struct recipe *recipe,
+                  struct error *error);
 
 /* Whether nothing is left to do. */
 bool resume_is_finished(const struct resumption *resumption, const struct recipe *recipe);

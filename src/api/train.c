@@ -15,6 +15,7 @@
 
 struct stint {
     const struct cluster *cluster;
+    const char *parent;
     struct job job;
     struct config *config;
     struct recipe *recipe;
@@ -54,6 +55,14 @@ static void name_owner(const struct folder *folder, struct error *error)
     json_decref(status);
 }
 
+/* For a run without a checkpoint of its own. */
+static int find_beginning(struct stint *stint, struct error *error)
+{
+    if (stint->parent)
+        return resume_branch(&stint->resumption, stint->parent, stint->recipe, error);
+    return weights_load(&stint->training.first_state, stint->recipe, error);
+}
+
 static int open_folder(struct stint *stint, struct error *error)
 {
     struct path path;
@@ -62,9 +71,9 @@ static int open_folder(struct stint *stint, struct error *error)
         folder_locate(&stint->folder, path.text, error) < 0)
         return -1;
 
-    /* Weights that are refused leave no new folder behind. */
+    /* A beginning that is refused leaves no new folder behind. */
     const bool is_new = !folder_holds_run(&stint->folder);
-    if (is_new && weights_load(&stint->training.first_state, stint->recipe, error) < 0)
+    if (is_new && find_beginning(stint, error) < 0)
         return -1;
 
     if (folder_claim(&stint->folder, error) < 0) {
@@ -72,10 +81,14 @@ static int open_folder(struct stint *stint, struct error *error)
             name_owner(&stint->folder, error);
         return -1;
     }
-    if (resume_find(&stint->resumption, &stint->folder, stint->recipe, error) < 0)
+
+    /* Even a folder that was new a moment ago may have been another stint's since. */
+    struct resumption own;
+    if (resume_find(&own, &stint->folder, stint->recipe, error) < 0)
         return -1;
-    if (!is_new && !stint->resumption.found &&
-        weights_load(&stint->training.first_state, stint->recipe, error) < 0)
+    if (own.found)
+        stint->resumption = own;
+    else if (!is_new && find_beginning(stint, error) < 0)
         return -1;
 
     stint->training.position = stint->resumption.header;
@@ -89,7 +102,7 @@ static int open_folder(struct stint *stint, struct error *error)
 static int load_metrics(struct stint *stint, struct error *error)
 {
     const struct path path = folder_file(&stint->folder, FOLDER_METRICS);
-    const int64_t step = stint->resumption.header.step;
+    const int64_t step = stint->resumption.branched ? 0 : stint->resumption.header.step;
     const bool stored = step > 0 && file_exists(path.text);
 
     if (step > 0 && !stored)
@@ -126,6 +139,7 @@ static int begin_record(struct stint *stint, struct error *error)
         .processor = backend->processor,
         .step = stint->training.position.step,
         .steps = stint->recipe->steps,
+        .parent = stint->resumption.branched ? stint->resumption.path.text : NULL,
     };
 
     if (load_metrics(stint, error) < 0 || store_config(stint, error) < 0)
@@ -143,7 +157,7 @@ static int mend_folder(struct stint *stint, struct error *error)
 {
     const struct resumption *resumption = &stint->resumption;
 
-    if (!resumption->found)
+    if (!resumption->found || resumption->branched)
         return 0;
 
     const struct path numbered = folder_checkpoint(&stint->folder, resumption->header.step);
@@ -225,6 +239,9 @@ static enum stint_status carry_out(struct stint *stint, struct error *error)
         lead(stint, begin_record, error) < 0)
         return error->status;
 
+    if (cluster_any(stint->cluster, stint->resumption.branched))
+        training->saved_step = -1;
+
     struct console console = {0};
     struct journal journal = {
         .folder = &stint->folder, .job = &stint->job, .record = stint->record};
@@ -239,14 +256,15 @@ static enum stint_status carry_out(struct stint *stint, struct error *error)
     return status;
 }
 
-struct train_outcome train_stint(const struct request *request, int64_t stop_after,
+struct train_outcome train_stint(const struct request *request, const struct train_options *options,
                                  const struct cluster *cluster, struct error *error)
 {
     char *command = request_text(request, error);
     struct stint stint = {
         .cluster = cluster,
         .job = job_detect(command ? command : ""),
-        .training.stop_after = stop_after,
+        .parent = options->parent,
+        .training.stop_after = options->stop_after,
         .folder.lock = -1,
     };
     struct train_outcome outcome = {0};

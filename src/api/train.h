@@ -5,6 +5,11 @@
 #include "api/request.h"
 #include "store/checkpoint.h"
 
+struct train_options {
+    int64_t stop_after; /* steps, or -1 */
+    const char *parent; /* the checkpoint that a new run branches off, or NULL */
+};
+
 struct train_outcome {
     enum stint_status status;
     bool failed; /* the error says why */
@@ -14,8 +19,8 @@ struct train_outcome {
     struct checkpoint_header position;
 };
 
-/* Collective, with one outcome. `stop_after` is a number of steps, or -1. */
-struct train_outcome train_stint(const struct request *request, int64_t stop_after,
+/* Collective, with one outcome. */
+struct train_outcome train_stint(const struct request *request, const struct train_options *options,
                                  const struct cluster *cluster, struct error *error);
 
 #endif

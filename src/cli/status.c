@@ -48,6 +48,8 @@ static void print_status(const json_t *status)
     if (json_is_object(best))
         printf("best    val %s %.4f at step %.0f\n", text_in(best, "metric", ""),
                number_in(best, "score"), number_in(best, "step"));
+    if (text_in(status, "parent", NULL))
+        printf("parent  %s\n", text_in(status, "parent", ""));
     if (text_in(status, "digest", NULL))
         printf("digest  %s at step %.0f\n", text_in(status, "digest", ""),
                number_in(status, "checkpoint_step"));

@@ -20,7 +20,7 @@ enum {
 
 struct arguments {
     struct request request;
-    int64_t stop_after;
+    struct train_options options;
     int64_t ranks;
 };
 
@@ -30,14 +30,17 @@ static int parse(const struct command *command, int argc, char **argv, struct ar
     static const struct option options[] = {
         {"stop-after", required_argument, NULL, 's'},
         {"ranks", required_argument, NULL, 'r'},
+        {"from", required_argument, NULL, 'f'},
         {0},
     };
 
     for (int option; (option = command_option(command, argc, argv, ":", options, error)) != -1;) {
         if (option == '?')
             return -1;
-        if (option == 's' &&
-            (!text_to_integer(optarg, &arguments->stop_after) || arguments->stop_after < 0))
+        if (option == 'f')
+            arguments->options.parent = optarg;
+        if (option == 's' && (!text_to_integer(optarg, &arguments->options.stop_after) ||
+                              arguments->options.stop_after < 0))
             return error_input(error, "--stop-after takes a number of steps, not '%s'", optarg);
 
         if (option == 'r' && strcmp(optarg, "auto") == 0)
@@ -74,7 +77,7 @@ static int train_on(const struct launch *launch, const struct arguments *argumen
 
     signals_catch();
     const struct train_outcome outcome =
-        train_stint(&arguments->request, arguments->stop_after, &cluster, &error);
+        train_stint(&arguments->request, &arguments->options, &cluster, &error);
 
     if (outcome.failed && cluster.rank == 0)
         command_fail(&error);
@@ -87,7 +90,7 @@ static int train_on(const struct launch *launch, const struct arguments *argumen
 static int run(const struct command *command, int argc, char **argv)
 {
     const struct launch launch = launch_detect();
-    struct arguments arguments = {.stop_after = -1};
+    struct arguments arguments = {.options.stop_after = -1};
     struct error error;
 
     signals_catch();
@@ -113,12 +116,13 @@ static int run(const struct command *command, int argc, char **argv)
 
 const struct command train_command = {
     .name = "train",
-    .usage = "CONFIG [key=value ...] [--stop-after N] [--ranks N]",
+    .usage = "CONFIG [key=value ...] [--stop-after N] [--ranks N] [--from CHECKPOINT]",
     .summary = "Start a run, or continue it: one command does both.",
     .details = "  key=value       overrides a key of the config; 'stint help config' lists them\n"
                "  group=name      swaps in <the config's folder>/<group>/<name>.yaml\n"
                "  --stop-after N  ends this stint after N steps, as a preemption would\n"
                "  --ranks N       starts N ranks on this machine; auto is one for each GPU\n"
+               "  --from FILE     branches a new run off that checkpoint's whole state\n"
                "\n"
                "USR1, USR2, TERM and Ctrl-C end the stint with a checkpoint.\n"
                "Exit status: 0 finished, 75 stopped and wants another stint, 130 Ctrl-C,\n"

@@ -76,6 +76,8 @@ json_t *stints_begin(const struct folder *folder, const struct stint_start *star
         note_killed(last_stint(record), start->step);
 
     json_object_set_new(record, "steps", json_integer(start->steps));
+    if (start->parent)
+        json_object_set_new(record, "parent", json_string(start->parent));
     json_array_append_new(json_object_get(record, "stints"),
                           json_pack("{s:s?, s:s, s:i, s:s, s:i, s:i, s:i, s:s, s:s, s:f, s:I}",
                                     "job", start->job[0] ? start->job : NULL, "host",
@@ -189,12 +191,12 @@ json_t *stints_status(const struct folder *folder, struct error *error)
                        ? NULL
                        : json_pack("{s:s, s:f, s:I}", "metric", last.best_metric, "score",
                                    last.best_score, "step", (json_int_t)last.best_step);
-    json_t *status =
-        json_pack("{s:s, s:I, s:I, s:I, s:s?, s:o?, s:O}", "state",
-                  running ? "running" : state_after(stint, &last, steps), "step",
-                  MAX_OF(reached, (json_int_t)last.step), "steps", steps, "checkpoint_step",
-                  (json_int_t)last.step, "digest", last.digest[0] ? last.digest : NULL, "best",
-                  best, "stints", json_object_get(record, "stints"));
+    json_t *status = json_pack(
+        "{s:s, s:I, s:I, s:I, s:s?, s:o?, s:O?, s:O}", "state",
+        running ? "running" : state_after(stint, &last, steps), "step",
+        MAX_OF(reached, (json_int_t)last.step), "steps", steps, "checkpoint_step",
+        (json_int_t)last.step, "digest", last.digest[0] ? last.digest : NULL, "best", best,
+        "parent", json_object_get(record, "parent"), "stints", json_object_get(record, "stints"));
 
     json_decref(record);
     if (!status)

@@ -16,6 +16,7 @@ struct stint_start {
     const char *processor;
     int64_t step; /* that the run stands at */
     int64_t steps;
+    const char *parent; /* the checkpoint that this stint branches the run off, or NULL */
 };
 
 /* Reads the record of a claimed folder, adds a stint, and writes it. The caller releases it with

@@ -199,3 +199,15 @@ int training_save(struct training *training, bool as_best, struct error *error)
         training->saved_step = training->position.step;
     return 0;
 }
+
+int training_try_checkpoint(const struct recipe *recipe, const char *path, struct error *error)
+{
+    struct checkpoint_arrays arrays;
+
+    if (allocate_arrays(recipe, &arrays, error) < 0)
+        return -1;
+
+    const int result = checkpoint_read_arrays(path, &arrays, error);
+    free(arrays.state);
+    return result;
+}

@@ -23,6 +23,9 @@ struct training {
  * `path`, whose header is the position, or if `path` is NULL on rank 0, a new one. */
 int training_load(struct training *training, const char *path, struct error *error);
 
+/* Whether the checkpoint has every array that the recipe needs. */
+int training_try_checkpoint(const struct recipe *recipe, const char *path, struct error *error);
+
 /* Collective, with one outcome, while no step is pending. Writes the metrics and a checkpoint, or
  * else best.h5. Weights that are not finite fail it as divergence. */
 int training_save(struct training *training, bool as_best, struct error *error);

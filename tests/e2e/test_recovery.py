@@ -33,7 +33,12 @@ def test_the_files_are_as_documented(unbroken):
 
     metrics = datasets(unbroken / "metrics.h5")
     assert list(metrics["val/step"]) == [8, 16, 24]
-    assert len(metrics["train/loss"]) == len(metrics["train/lr"]) == len(metrics["time/data_wait"]) == 24
+    assert (
+        len(metrics["train/loss"])
+        == len(metrics["train/lr"])
+        == len(metrics["time/data_wait"])
+        == 24
+    )
     assert metrics["val/accuracy"][-1] > 0.8
 
     best = metrics["val/step"][np.argmax(metrics["val/accuracy"])]
@@ -65,7 +70,15 @@ def test_a_finished_run_is_left_as_it_is(toy):
 
 def test_the_stored_config_continues_a_moved_run_from_anywhere(toy, unbroken):
     shutil.copytree(toy.parent / "train", "relative")
-    stint("train", toy, "data.train.path=relative", "train.micro_batch=4", "--stop-after", 5, status=75)
+    stint(
+        "train",
+        toy,
+        "data.train.path=relative",
+        "train.micro_batch=4",
+        "--stop-after",
+        5,
+        status=75,
+    )
     os.mkdir("elsewhere")
     os.rename("run", "elsewhere/moved")
     stint("train", "moved/config.yaml", cwd="elsewhere")
@@ -97,7 +110,10 @@ def test_a_cosine_run_may_be_made_longer_in_its_warm_up(toy, unbroken):
         ("run.seed=2", "run.seed was 1 and is now 2"),
         ("model.name=mlp", "model.name was cnn and is now mlp"),
         ("train.micro_batch=8", "train.micro_batch was 4 and is now 8"),
-        ("train.epochs=4", "train.epochs was 3 and is now 4, which would have given step 10 another"),
+        (
+            "train.epochs=4",
+            "train.epochs was 3 and is now 4, which would have given step 10 another",
+        ),
         ("train.steps=12", "cannot be made shorter"),
     ],
 )
@@ -108,6 +124,25 @@ def test_a_changed_config_is_refused_and_harms_nothing(toy, change, message):
     assert message in refusal("train", toy, change)
     assert message in refusal("check", toy, change)
     assert contents("run") == before
+
+
+def test_a_branch_takes_the_whole_state_under_another_config(toy, unbroken):
+    stint("train", toy, "run.dir=trunk", "--stop-after", 10, status=75)
+    assert "--from" in refusal("train", toy, "run.dir=trunk", "optimizer.lr=0.01")
+    branch = ["--from", "trunk/last.h5"]
+
+    stint("train", toy, *branch, "--stop-after", 0, ranks=2, status=75)
+    stint("train", toy, *branch, "--stop-after", 5, status=75)
+    stint("train", toy, *branch)
+    assert status_of("run")["digest"] == status_of(unbroken)["digest"]
+    assert status_of("run")["parent"] == str(Path("trunk/last.h5").resolve())
+    assert list(datasets("run/metrics.h5")["train/step"]) == list(range(11, 25))
+
+    stint("train", toy, *branch, "run.dir=slower", "optimizer.lr=0.01")
+    assert status_of("slower")["digest"] != status_of(unbroken)["digest"]
+    assert "needs the same model" in refusal("train", toy, *branch, "run.dir=no", "model.name=mlp")
+    assert "raise train.epochs" in refusal("train", toy, *branch, "run.dir=no", "train.epochs=1")
+    assert not Path("no").exists()
 
 
 def truncate(path):
@@ -167,7 +202,9 @@ def test_a_failed_write_keeps_the_checkpoint_before(toy, unbroken):
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
     stint("train", toy, "checkpoint.keep=1", "--stop-after", 3, status=75)
-    failed = stint("train", toy, "checkpoint.keep=1", "--stop-after", 3, status=1, preexec_fn=small_files)
+    failed = stint(
+        "train", toy, "checkpoint.keep=1", "--stop-after", 3, status=1, preexec_fn=small_files
+    )
 
     assert "cannot write" in failed.stderr and "step-000000006.h5" in failed.stderr
     assert (checkpoints(), status_of("run")["state"]) == ([3], "failed")
@@ -177,7 +214,9 @@ def test_a_failed_write_keeps_the_checkpoint_before(toy, unbroken):
 
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_divergence_is_status_3_and_saves_nothing_that_is_not_finite(toy, ranks):
-    failed = stint("train", toy, "optimizer.lr=1e30", "checkpoint.every_steps=1", ranks=ranks, status=3)
+    failed = stint(
+        "train", toy, "optimizer.lr=1e30", "checkpoint.every_steps=1", ranks=ranks, status=3
+    )
 
     assert failed.stderr.count("training diverged") == 1
     assert status_of("run")["state"] == "failed"
