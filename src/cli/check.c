@@ -9,15 +9,31 @@
 #include <stdio.h>
 #include <string.h>
 
-static int64_t parameters_of(const struct model *model, const struct layer *layer)
+static int64_t count_of(const struct model *model, const struct layer *layer, enum tensor_kind kind)
 {
     int64_t count = 0;
 
     for (int i = 0; i < LAYER_TENSORS; i++) {
-        if (layer->tensors[i] != NONE && model->tensors[layer->tensors[i]].kind == TENSOR_TRAINED)
+        if (layer->tensors[i] != NONE && model->tensors[layer->tensors[i]].kind == kind)
             count += (int64_t)model->tensors[layer->tensors[i]].count;
     }
     return count;
+}
+
+static void print_layer(const struct model *model, const struct layer *layer, int width)
+{
+    const int64_t frozen = count_of(model, layer, TENSOR_FROZEN);
+    const int64_t parameters = frozen + count_of(model, layer, TENSOR_TRAINED);
+
+    printf("%-*s  %-18s  %14s", width, layer->name, layer_kind_name(layer->kind),
+           shape_text(layer->shape).text);
+    if (parameters > 0 || layer->flops > 0)
+        printf("  %12s", parameters > 0 ? text_count(parameters).text : "");
+    if (frozen > 0 || layer->flops > 0)
+        printf("  %15s", layer->flops > 0 ? text_count((int64_t)layer->flops).text : "");
+    if (frozen > 0)
+        printf("  %s", frozen < parameters ? "partly frozen" : "frozen");
+    putchar('\n');
 }
 
 static void print_model(const struct model *model)
@@ -30,20 +46,12 @@ static void print_model(const struct model *model)
 
     printf("%-*s  %-18s  %14s  %12s  %15s\n", width, "layer", "kind", "output", "parameters",
            "FLOPs");
-    for (const struct layer *layer = model->layers; layer < model->layers + model->layer_count;
-         layer++) {
-        const int64_t parameters = parameters_of(model, layer);
-
-        printf("%-*s  %-18s  %14s", width, layer->name, layer_kind_name(layer->kind),
-               shape_text(layer->shape).text);
-        if (parameters > 0 || layer->flops > 0)
-            printf("  %12s", parameters > 0 ? text_count(parameters).text : "");
-        if (layer->flops > 0)
-            printf("  %15s", text_count((int64_t)layer->flops).text);
-        putchar('\n');
-        flops += layer->flops;
+    for (int i = 0; i < model->layer_count; i++) {
+        print_layer(model, &model->layers[i], width);
+        flops += model->layers[i].flops;
     }
     printf("\nparameters  %s\n", text_count(model_parameters(model)).text);
+    printf("trainable   %s\n", text_count(model_trained_parameters(model)).text);
     printf("FLOPs       %s in a sample's forward pass\n", text_count((int64_t)flops).text);
 }
 

@@ -16,6 +16,8 @@ static void print_values(const struct config_key *key)
         [CONFIG_CHOICE] = "",
         [CONFIG_INTEGERS] = "list of integers",
         [CONFIG_REALS] = "list of numbers",
+        [CONFIG_WORDS] = "list of names",
+        [CONFIG_ITEMS] = "list of ",
     };
 
     printf("%s%s", key->traits & CONFIG_AUTO ? "auto, " : "", types[key->type]);
@@ -31,6 +33,8 @@ static void print_key(const struct config_key *key)
     print_values(key);
     printf(" | %s | %s", key->fallback ? key->fallback : unset, key->help);
 
+    if (key->instead)
+        printf(" Not with %s.", key->instead);
     if (key->only_with) {
         fputs(" Only with ", stdout);
         for (const char *next = key->only_with; *next; next++)

@@ -80,15 +80,32 @@ int config_assign(struct config_entry *entry, const char *text, const char *orig
         return -1;
     }
 
+    return config_store(entry, value, text ? origin : NULL, error);
+}
+
+int config_store(struct config_entry *entry, struct config_value value, const char *origin,
+                 struct error *error)
+{
     config_value_clear(&entry->value);
     entry->value = value;
     free(entry->origin);
     entry->origin = NULL;
-    if (!text || !origin)
+    if (!origin)
         return 0;
 
     entry->origin = text_format(error, "%s", origin);
     return entry->origin ? 0 : -1;
+}
+
+bool config_holds_default(const struct config_entry *entry, struct error *error)
+{
+    struct config_value fallback = {0};
+    const bool same = entry->key->fallback &&
+                      config_value_parse(&fallback, entry->key, entry->key->fallback, error) == 0 &&
+                      strcmp(fallback.text, entry->value.text) == 0;
+
+    config_value_clear(&fallback);
+    return same;
 }
 
 int config_reset(struct config *config, const char *section, struct error *error)
@@ -146,6 +163,11 @@ bool config_has(const struct config *config, const char *name)
     return value_of(config, name)->text != NULL;
 }
 
+bool config_is_auto(const struct config *config, const char *name)
+{
+    return entry_of(config, name)->value.automatic;
+}
+
 bool config_flag(const struct config *config, const char *name)
 {
     return value_of(config, name)->integer != 0;
@@ -176,6 +198,22 @@ size_t config_list(const struct config *config, const char *name, const double *
     const struct config_value *value = value_of(config, name);
 
     *items = value->items;
+    return value->item_count;
+}
+
+size_t config_words(const struct config *config, const char *name, const char *const **words)
+{
+    const struct config_value *value = value_of(config, name);
+
+    *words = value->words;
+    return value->item_count;
+}
+
+size_t config_items(const struct config *config, const char *name, const struct config_item **items)
+{
+    const struct config_value *value = value_of(config, name);
+
+    *items = value->configs;
     return value->item_count;
 }
 

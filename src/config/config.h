@@ -14,10 +14,16 @@
 enum {
     CONFIG_MOST_BYTES = 1000000, /* in one file */
     CONFIG_MOST_DEPTH = 32,      /* of nested mappings and lists */
-    CONFIG_MOST_ITEMS = 1024     /* in one list */
+    CONFIG_MOST_ITEMS = 1024,    /* in one list, with the lists in its items */
+    CONFIG_MOST_ITEM_DEPTH = 8   /* of lists in the items of lists */
 };
 
 struct config;
+
+struct config_item {
+    size_t kind; /* the row's index */
+    struct config *settings;
+};
 
 /* Reads a YAML file, then applies each `group=name`, then each `key=value`. */
 struct config *config_load(config_schema schema, const char *path, int override_count,
@@ -33,6 +39,8 @@ void config_destroy(struct config *config);
 /* False if the key has neither a value nor a default, is "auto", or does not apply. */
 bool config_has(const struct config *config, const char *name);
 
+bool config_is_auto(const struct config *config, const char *name);
+
 /* A key without a value reads as false, 0, NULL or an empty list. */
 bool config_flag(const struct config *config, const char *name);
 int64_t config_integer(const struct config *config, const char *name); /* bytes too */
@@ -40,6 +48,9 @@ double config_real(const struct config *config, const char *name);
 const char *config_text(const struct config *config, const char *name); /* of any type */
 size_t config_choice(const struct config *config, const char *name);    /* the row's index */
 size_t config_list(const struct config *config, const char *name, const double **items);
+size_t config_words(const struct config *config, const char *name, const char *const **words);
+size_t config_items(const struct config *config, const char *name,
+                    const struct config_item **items);
 
 /* Gives a key its value, written as in an override: for settling what was "auto". */
 int config_set(struct config *config, const char *name, const char *text, struct error *error);

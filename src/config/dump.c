@@ -16,31 +16,38 @@ struct dumper {
 };
 
 /* A JSON string is a YAML string too. */
+int config_write_value(FILE *output, const struct config_key *key, const char *text,
+                       struct error *error)
+{
+    if (key->type != CONFIG_TEXT && key->type != CONFIG_PATH) {
+        fputs(text, output);
+        return 0;
+    }
+
+    json_t *quoted = json_string(text);
+    if (!quoted)
+        return error_input(error, "%s is not UTF-8 text; rename what it names", key->name);
+
+    json_dumpf(quoted, output, JSON_ENCODE_ANY);
+    json_decref(quoted);
+    return 0;
+}
+
 static int write_value(const struct dumper *dumper, const struct config_entry *entry,
                        struct error *error)
 {
     const bool anchored = dumper->style == CONFIG_ANCHORED && entry->key->type == CONFIG_PATH &&
                           !entry->value.automatic;
-    FILE *output = dumper->output;
     struct path path;
-
-    if (entry->key->type != CONFIG_TEXT && entry->key->type != CONFIG_PATH) {
-        fprintf(output, " %s\n", entry->value.text);
-        return 0;
-    }
 
     if (anchored && path_absolute(&path, entry->value.text, error) < 0)
         return -1;
 
-    json_t *text = json_string(anchored ? path.text : entry->value.text);
-    if (!text)
-        return error_input(error, "%s is not UTF-8 text; rename what it names", entry->key->name);
-
-    fputc(' ', output);
-    json_dumpf(text, output, JSON_ENCODE_ANY);
-    fputc('\n', output);
-    json_decref(text);
-    return 0;
+    fputc(' ', dumper->output);
+    const int result = config_write_value(dumper->output, entry->key,
+                                          anchored ? path.text : entry->value.text, error);
+    fputc('\n', dumper->output);
+    return result;
 }
 
 /* Writes the pending keys within `section`, though their rows may lie in several tables. */

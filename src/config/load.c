@@ -50,7 +50,7 @@ static int set_key(struct config *config, const struct override *override, struc
         return config_refuse_unknown(config, override->name, override->origin, error);
     if (strcmp(override->value, "null") == 0)
         return config_reset(config, override->name, error);
-    if (is_yaml(override->value))
+    if (is_yaml(override->value) || (entry && entry->key->type == CONFIG_ITEMS))
         return config_read_text(config, override->name, override->value, override->origin, error);
     return config_assign(entry, override->value, override->origin, error);
 }
@@ -76,27 +76,20 @@ static int apply_overrides(struct config *config, const char *folder, int count,
     return 0;
 }
 
-static bool holds_default(const struct config_entry *entry, struct error *error)
-{
-    struct config_value fallback = {0};
-    const bool same = entry->key->fallback &&
-                      config_value_parse(&fallback, entry->key, entry->key->fallback, error) == 0 &&
-                      strcmp(fallback.text, entry->value.text) == 0;
-
-    config_value_clear(&fallback);
-    return same;
-}
-
 static int check_whole(const struct config *config, const char *path, struct error *error)
 {
     for (size_t i = 0; i < config->count; i++) {
         const struct config_entry *entry = &config->entries[i];
         const struct config_key *key = entry->key;
+        const bool replaced = key->instead && config_has(config, key->instead);
 
-        if ((key->traits & CONFIG_REQUIRED) && !entry->value.text)
+        if (replaced && entry->value.text)
+            return error_input(error, "%s: %s and %s are both set; remove one, or pass %s=null",
+                               entry->origin, key->name, key->instead, key->name);
+        if ((key->traits & CONFIG_REQUIRED) && !entry->value.text && !replaced)
             return error_input(error, "%s: %s is missing; set it there, or pass %s=...", path,
                                key->name, key->name);
-        if (entry->origin && !config_applies(config, key) && !holds_default(entry, error))
+        if (entry->origin && !config_applies(config, key) && !config_holds_default(entry, error))
             return error_input(error,
                                "%s: %s has an effect only with %s; remove it, or pass %s=null",
                                entry->origin, key->name, key->only_with, key->name);

@@ -2,91 +2,41 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "config/document.h"
+#include "config/walk.h"
 
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Merge keys can make a small file very long to walk. */
 enum {
-    MOST_VISITS = 100000
+    MOST_VISITS = 100000,  /* merge keys can make a small file very long to walk */
+    MOST_ITEM_LENGTH = 160 /* of a word in a list */
 };
-
-struct reader {
-    struct config *config;
-    yaml_document_t document;
-    const char *source; /* what messages call the text */
-    bool is_file;       /* so it has line numbers, and may have `defaults` */
-    size_t *lines;      /* for each entry, where this text has set it; 0 if it has not */
-    int visits;
-};
-
-static yaml_node_t *node_at(struct reader *reader, int index)
-{
-    return yaml_document_get_node(&reader->document, index);
-}
-
-/* NULL unless the node is a scalar. */
-static const char *scalar_of(const yaml_node_t *node)
-{
-    return node->type == YAML_SCALAR_NODE ? (const char *)node->data.scalar.value : NULL;
-}
-
-static bool scalar_is(const yaml_node_t *node, const char *text)
-{
-    return scalar_of(node) && strcmp(scalar_of(node), text) == 0;
-}
-
-static bool is_null(const yaml_node_t *node)
-{
-    return (scalar_is(node, "") || scalar_is(node, "~") || scalar_is(node, "null") ||
-            scalar_is(node, "Null") || scalar_is(node, "NULL")) &&
-           node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
-}
-
-/* The only pair of a mapping, or NULL. */
-static const yaml_node_pair_t *only_pair(const yaml_node_t *node)
-{
-    if (node->type != YAML_MAPPING_NODE ||
-        node->data.mapping.pairs.top - node->data.mapping.pairs.start != 1)
-        return NULL;
-    return &node->data.mapping.pairs.top[-1];
-}
-
-static struct path origin_of(const struct reader *reader, const yaml_node_t *node)
-{
-    struct path origin;
-
-    if (reader->is_file)
-        snprintf(origin.text, sizeof origin.text, "%s:%zu", reader->source,
-                 node->start_mark.line + 1);
-    else
-        snprintf(origin.text, sizeof origin.text, "%s", reader->source);
-    return origin;
-}
 
 static int assign_list(struct reader *reader, struct config_entry *entry, const yaml_node_t *list,
                        const char *origin, struct error *error)
 {
-    char *text = memory_allocate(CONFIG_MOST_ITEMS + 1, sizeof(struct phrase), error);
+    const bool words = entry->key->type == CONFIG_WORDS;
+    char *text = memory_allocate(CONFIG_MOST_ITEMS + 2, MOST_ITEM_LENGTH + 1, error);
     const yaml_node_item_t *item = list->data.sequence.items.start;
-    char *end = text;
+    char *end = text ? stpcpy(text, "[") : NULL;
     int result = text ? 0 : -1;
 
     /* One item past the limit is enough to have the list refused. */
     for (int count = 0; result == 0 && item < list->data.sequence.items.top; item++, count++) {
-        const char *number = scalar_of(node_at(reader, *item));
+        const char *one = scalar_of(node_at(reader, *item));
 
-        if (!number || !number[0] || strlen(number) > 40 || strpbrk(number, ", "))
-            result = error_input(error, "%s: each item of %s must be one number", origin,
-                                 entry->key->name);
+        if (!one || !one[0] || strlen(one) > (words ? MOST_ITEM_LENGTH : 40) || strpbrk(one, ", "))
+            result = error_input(error, "%s: each item of %s must be one %s", origin,
+                                 entry->key->name, words ? "name" : "number");
         else if (count <= CONFIG_MOST_ITEMS)
-            end = stpcpy(stpcpy(end, number), ",");
+            end = stpcpy(stpcpy(end, one), ",");
     }
-    if (result == 0)
+    if (result == 0) {
+        *end = ']';
         result = config_assign(entry, text, origin, error);
+    }
     free(text);
     return result;
 }
@@ -95,12 +45,15 @@ static int assign_node(struct reader *reader, struct config_entry *entry, const 
                        const char *origin, struct error *error)
 {
     const char *text = scalar_of(node);
+    const bool has_items = entry->key->type == CONFIG_ITEMS;
 
+    if (node->type == YAML_SEQUENCE_NODE && has_items)
+        return reader_assign_items(reader, entry, node, origin, error);
     if (node->type == YAML_SEQUENCE_NODE && config_is_list(entry->key))
         return assign_list(reader, entry, node, origin, error);
     if (!text)
         return error_input(error, "%s: %s takes %s, not a %s", origin, entry->key->name,
-                           config_is_list(entry->key) ? "a list" : "one value",
+                           has_items || config_is_list(entry->key) ? "a list" : "one value",
                            node->type == YAML_MAPPING_NODE ? "mapping" : "list");
     if (text_starts_with(text, "\xe2\x80\x9c") || text_starts_with(text, "\xe2\x80\x98"))
         return error_input(error, "%s: %s is in typographic quotes; use plain ones, or none",
@@ -121,9 +74,8 @@ static const char *main_key(const struct config *config, const char *section)
 static int read_mapping(struct reader *reader, const char *section, const yaml_node_t *mapping,
                         int merge_depth, struct error *error);
 
-/* `place` is the node whose line a message names. */
-static int read_node(struct reader *reader, const char *name, const yaml_node_t *node,
-                     const yaml_node_t *place, int merge_depth, struct error *error)
+int reader_apply(struct reader *reader, const char *name, const yaml_node_t *node,
+                 const yaml_node_t *place, int merge_depth, struct error *error)
 {
     const struct path origin = origin_of(reader, place);
     struct config_entry *entry = config_find(reader->config, name);
@@ -163,13 +115,13 @@ static int read_merge(struct reader *reader, const char *section, const yaml_nod
         return error_input(error, "%s: merges are nested deeper than the limit of %d levels",
                            origin_of(reader, node).text, CONFIG_MOST_DEPTH);
     if (node->type != YAML_SEQUENCE_NODE)
-        return read_node(reader, section, node, node, merge_depth + 1, error);
+        return reader_apply(reader, section, node, node, merge_depth + 1, error);
 
     for (const yaml_node_item_t *item = node->data.sequence.items.top;
          item > node->data.sequence.items.start; item--) {
         const yaml_node_t *merged = node_at(reader, item[-1]);
 
-        if (read_node(reader, section, merged, merged, merge_depth + 1, error) < 0)
+        if (reader_apply(reader, section, merged, merged, merge_depth + 1, error) < 0)
             return -1;
     }
     return 0;
@@ -196,8 +148,8 @@ static int read_mapping(struct reader *reader, const char *section, const yaml_n
         snprintf(name, sizeof name, "%s%s%s", section, section[0] ? "." : "", scalar_of(key));
         if (scalar_is(key, "<<"))
             result = read_merge(reader, section, value, merge_depth, error);
-        else if (!reader->is_file || strcmp(name, "defaults") != 0)
-            result = read_node(reader, name, value, key, merge_depth, error);
+        else if (!reader->is_file || reader->item_depth > 0 || strcmp(name, "defaults") != 0)
+            result = reader_apply(reader, name, value, key, merge_depth, error);
         if (result < 0)
             return -1;
     }
@@ -261,7 +213,7 @@ static int read_root(struct reader *reader, const char *name, struct error *erro
     if (!name[0] && reader->is_file && root->type == YAML_MAPPING_NODE &&
         read_defaults(reader, root, error) < 0)
         return -1;
-    return read_node(reader, name, root, root, 0, error);
+    return reader_apply(reader, name, root, root, 0, error);
 }
 
 static int read_document(struct reader reader, const char *name, const char *text, size_t size,

@@ -15,7 +15,10 @@ enum config_type {
     CONFIG_PATH,   /* text, where a leading ~/ is the home folder */
     CONFIG_CHOICE, /* the name of a row in `choices` */
     CONFIG_INTEGERS,
-    CONFIG_REALS
+    CONFIG_REALS,
+    CONFIG_WORDS, /* a list of names or patterns, in ASCII without spaces, commas or quotes */
+    CONFIG_ITEMS  /* a list of `kind: {key: value}`; each row of `choices` begins with a config_kind
+                   */
 };
 
 enum config_trait {
@@ -45,8 +48,17 @@ struct config_key {
     double most;
     struct config_choices choices;
     const char *only_with; /* "model.name=mlp" or "a.b=x|y": setting it otherwise is an error */
+    const char *instead;   /* a key that may stand in for this required one, but not beside it */
     const char *aliases;   /* what other tools call it, between spaces, for "did you mean" */
     const char *help;
+};
+
+/* One kind of item in a list of them. An item is a config of its own. */
+struct config_kind {
+    const char *name;
+    const char *aliases;
+    const char *shorthand;              /* the key that `kind: value` sets, or NULL */
+    const struct config_key *schema[5]; /* as below */
 };
 
 /* A schema is an array of tables that ends with NULL. A table ends with a row without a name. */

@@ -15,14 +15,14 @@ static const char *last_word(const char *name)
     return dot ? dot + 1 : name;
 }
 
-static bool has_alias(const struct config_key *key, const char *word)
+static bool has_alias(const char *aliases, const char *word)
 {
     char padded_word[160];
     char padded_aliases[256];
 
     snprintf(padded_word, sizeof padded_word, " %.128s ", word);
-    snprintf(padded_aliases, sizeof padded_aliases, " %s ", key->aliases ? key->aliases : "");
-    return word[0] && strstr(padded_aliases, padded_word);
+    snprintf(padded_aliases, sizeof padded_aliases, " %s ", aliases ? aliases : "");
+    return word[0] && strcasestr(padded_aliases, padded_word);
 }
 
 /* A key's own last word, or another tool's name for it, counts as one edit, in whatever section. */
@@ -30,7 +30,7 @@ static int remoteness(const char *name, const struct config_key *key)
 {
     const char *word = last_word(name);
     const int edits = text_distance(name, key->name);
-    const bool same_word = strcmp(word, last_word(key->name)) == 0 || has_alias(key, word);
+    const bool same_word = strcmp(word, last_word(key->name)) == 0 || has_alias(key->aliases, word);
 
     return (same_word ? 1 : edits) * 100 + edits;
 }
@@ -76,5 +76,32 @@ int config_refuse_unknown(const struct config *config, const char *name, const c
         find_nearest(config, name, nearest, sizeof nearest);
         error_append(error, "did you mean '%s'?", nearest);
     }
+    return -1;
+}
+
+int config_refuse_kind(const struct config_key *key, const char *name, const char *origin,
+                       struct error *error)
+{
+    const char *nearest = "";
+    int least = INT_MAX;
+
+    for (size_t i = 0; i < key->choices.count; i++) {
+        const struct config_kind *kind = config_kind_at(key, i);
+        const int edits = has_alias(kind->aliases, name) ? 0 : text_distance(name, kind->name);
+
+        if (edits < least) {
+            least = edits;
+            nearest = kind->name;
+        }
+    }
+
+    error_describe(error, STINT_BAD_INPUT, "%s: unknown kind '%.128s' in %s; ", origin, name,
+                   key->name);
+    if (strchr(name, ':'))
+        error_append(error, "write 'kind: value', with a colon and a space");
+    else
+        error_append(error, "did you mean '%s'? The kinds are", nearest);
+    for (size_t i = 0; !strchr(name, ':') && i < key->choices.count; i++)
+        error_append(error, "%s %s", i > 0 ? "," : "", config_choice_name(key, i));
     return -1;
 }

@@ -155,9 +155,10 @@ static int parse_list(struct config_value *value, const struct config_key *key, 
                       struct error *error)
 {
     static const char separators[] = "[](), \t";
+    const size_t room = MIN_OF(strlen(text) + 1, CONFIG_MOST_ITEMS);
 
-    value->items = memory_allocate(CONFIG_MOST_ITEMS, sizeof *value->items, error);
-    value->text = memory_allocate(CONFIG_MOST_ITEMS, sizeof(struct phrase), error);
+    value->items = memory_allocate(room, sizeof *value->items, error);
+    value->text = memory_allocate(room, sizeof(struct phrase), error);
     if (!value->items || !value->text)
         return -1;
 
@@ -180,6 +181,47 @@ static int parse_list(struct config_value *value, const struct config_key *key, 
         end = stpcpy(end, spell_real((double)number).text);
         value->items[value->item_count++] = (double)number;
         text += length;
+    }
+    *end = ']';
+    return 0;
+}
+
+static bool is_word(const char *text)
+{
+    for (; *text; text++) {
+        if (*text <= ' ' || *text > '~' || *text == '\\')
+            return false;
+    }
+    return true;
+}
+
+/* Only the outermost brackets are the list's, since a pattern may have its own. */
+static int parse_words(struct config_value *value, const struct config_key *key, const char *text,
+                       struct error *error)
+{
+    static const char separators[] = ", \t\"'";
+    const size_t bracket = text_starts_with(text, "[") && text_ends_with(text, "]");
+    const size_t length = strlen(text) - 2 * bracket;
+    const size_t room = MIN_OF(length, CONFIG_MOST_ITEMS);
+    char *rest;
+
+    value->words = memory_allocate(1, room * sizeof *value->words + length + 1, error);
+    value->text = memory_allocate(1, length + room * sizeof "\"\", " + sizeof "[]", error);
+    if (!value->words || !value->text)
+        return -1;
+
+    char *letters = memcpy(value->words + room, text + bracket, length);
+    char *end = stpcpy(value->text, "[");
+    for (const char *word = strtok_r(letters, separators, &rest); word;
+         word = strtok_r(NULL, separators, &rest)) {
+        if (value->item_count == CONFIG_MOST_ITEMS)
+            return error_input(error, "%s has more than %d items", key->name, CONFIG_MOST_ITEMS);
+        if (!is_word(word))
+            return refuse(key, word, "a list of names in ASCII, without backslashes", error);
+
+        end = stpcpy(end, value->item_count > 0 ? ", \"" : "\"");
+        end = stpcpy(stpcpy(end, word), "\"");
+        value->words[value->item_count++] = word;
     }
     *end = ']';
     return 0;
@@ -242,6 +284,10 @@ int config_value_parse(struct config_value *value, const struct config_key *key,
     case CONFIG_INTEGERS:
     case CONFIG_REALS:
         return parse_list(value, key, text, error);
+    case CONFIG_WORDS:
+        return parse_words(value, key, text, error);
+    case CONFIG_ITEMS:
+        return refuse(key, text, "a list, with a '- ' before each item", error);
     default:
         return parse_scalar(value, key, text, error);
     }
@@ -249,6 +295,10 @@ int config_value_parse(struct config_value *value, const struct config_key *key,
 
 void config_value_clear(struct config_value *value)
 {
+    for (size_t i = 0; value->configs && i < value->item_count; i++)
+        config_destroy(value->configs[i].settings);
+    free(value->configs);
+    free(value->words);
     free(value->text);
     free(value->items);
     *value = (struct config_value){0};

@@ -9,7 +9,9 @@ struct config_value {
     bool automatic;  /* the text is "auto" */
     int64_t integer; /* also a flag, or a choice's index */
     double real;
-    double *items;
+    double *items;      /* a list has one of these three */
+    const char **words; /* their letters follow them, in the same allocation */
+    struct config_item *configs;
     size_t item_count;
 };
 
@@ -21,7 +23,12 @@ void config_value_clear(struct config_value *value);
 
 static inline bool config_is_list(const struct config_key *key)
 {
-    return key->type == CONFIG_INTEGERS || key->type == CONFIG_REALS;
+    return key->type == CONFIG_INTEGERS || key->type == CONFIG_REALS || key->type == CONFIG_WORDS;
+}
+
+static inline const struct config_kind *config_kind_at(const struct config_key *key, size_t index)
+{
+    return (const void *)((const char *)key->choices.rows + index * key->choices.row_size);
 }
 
 #endif

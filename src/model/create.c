@@ -1,4 +1,7 @@
 /* From a config to a model. */
+#include "model/described/described.h"
+#include "model/described/kinds.h"
+#include "model/freeze.h"
 #include "model/named/named.h"
 
 #define RESNETS "resnet18|resnet34|resnet50"
@@ -26,8 +29,19 @@ const struct config_key model_keys[] = {
      .type = CONFIG_CHOICE,
      .traits = CONFIG_REQUIRED,
      .choices = CONFIG_CHOICES(named_models),
+     .instead = "model.layers",
      .aliases = "arch architecture type",
      .help = "The model. Its input shape and its number of outputs come from the data."},
+    {.name = "model.layers",
+     .type = CONFIG_ITEMS,
+     .choices = CONFIG_CHOICES(item_kinds),
+     .aliases = "graph modules",
+     .help = "A model of your own, in place of model.name; see docs/models.md."},
+    {.name = "model.freeze",
+     .type = CONFIG_WORDS,
+     .fallback = "[]",
+     .aliases = "frozen freeze_layers",
+     .help = "Layers or parameters that are not trained, by name or by a pattern with *, ? or []."},
     {.name = "model.hidden",
      .type = CONFIG_INTEGERS,
      .fallback = "[256, 128]",
@@ -73,7 +87,10 @@ const struct config_key model_keys[] = {
 struct model *model_create(const struct config *config, const struct sample_form *form,
                            struct error *error)
 {
-    const struct named_model *named = &named_models[config_choice(config, "model.name")];
+    static const struct named_model described = {"model.layers", build_described, false};
+    const struct named_model *named = config_has(config, "model.layers")
+                                          ? &described
+                                          : &named_models[config_choice(config, "model.name")];
 
     if (named->needs_images && form->height == 1 && form->width == 1) {
         error_describe(error, STINT_BAD_INPUT,
@@ -89,5 +106,6 @@ struct model *model_create(const struct config *config, const struct sample_form
 
     graph.model->name = named->name;
     named->build(&graph, config, form->outputs);
+    graph.failed = graph.failed || freeze_apply(graph.model, config, error) < 0;
     return graph_end(&graph);
 }

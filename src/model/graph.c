@@ -39,13 +39,10 @@ struct graph graph_begin(const struct sample_form *form, struct error *error)
     return graph;
 }
 
-int graph_find(const struct graph *graph, const char *name)
+void graph_fail(struct graph *graph, const char *layer, const char *kind)
 {
-    for (int i = 0; i < graph->model->layer_count; i++) {
-        if (strcmp(graph->model->layers[i].name, name) == 0)
-            return i;
-    }
-    return NONE;
+    error_prepend(graph->error, "layer %s (%s): ", layer, kind);
+    graph->failed = true;
 }
 
 static int check_room(const struct graph *graph, const char *name, int name_length)
@@ -56,8 +53,12 @@ static int check_room(const struct graph *graph, const char *name, int name_leng
     if (graph->model->layer_count == MOST_LAYERS)
         return error_input(graph->error, "the model has more than the limit of %d layers",
                            MOST_LAYERS);
-    if (graph_find(graph, name) != NONE)
-        return error_input(graph->error, "an earlier layer has the same name; rename one of them");
+
+    for (int i = 0; i < graph->model->layer_count; i++) {
+        if (strcmp(graph->model->layers[i].name, name) == 0)
+            return error_input(graph->error,
+                               "an earlier layer has the same name; rename one of them");
+    }
     return 0;
 }
 
@@ -78,9 +79,7 @@ int graph_add(struct graph *graph, int input, struct layer settings, const char 
         layer_resolve(model, &settings, graph->error) < 0 ||
         memory_reserve(&model->layers, &model->layer_capacity, (size_t)model->layer_count + 1,
                        sizeof settings, graph->error) < 0) {
-        error_prepend(graph->error, "layer %s (%s): ", settings.name,
-                      layer_kind_name(settings.kind));
-        graph->failed = true;
+        graph_fail(graph, settings.name, layer_kind_name(settings.kind));
         return NONE;
     }
     model->layers[model->layer_count] = settings;
@@ -104,16 +103,23 @@ int graph_add_attention(struct graph *graph, int input, struct layer settings, c
     return graph_add(graph, last, linear, "%s.proj", name);
 }
 
-static void mark_head(struct model *model)
+int graph_head(const struct graph *graph)
 {
-    const struct layer *layer = &model->layers[model->layer_count - 1];
+    const struct layer *layers = graph->model->layers;
+    int head = graph->model->layer_count - 1;
 
-    while (layer > model->layers && layer->tensors[LAYER_WEIGHT] == NONE)
-        layer--;
-    for (int i = 0; i < LAYER_TENSORS; i++) {
-        if (layer->tensors[i] != NONE)
-            model->tensors[layer->tensors[i]].in_head = true;
-    }
+    while (head > 0 && layers[head].kind != LAYER_LINEAR && layers[head].kind != LAYER_CONVOLUTION)
+        head--;
+    return head;
+}
+
+static void mark_head(const struct graph *graph)
+{
+    struct model *model = graph->model;
+    const int first = model->layers[graph_head(graph)].tensors[LAYER_WEIGHT];
+
+    for (int i = first; first != NONE && i < model->tensor_count; i++)
+        model->tensors[i].in_head = true;
 }
 
 /* Takes `count` floats at the end of the state, and gives their offset. */
@@ -143,7 +149,7 @@ struct model *graph_end(struct graph *graph)
         return NULL;
     }
 
-    mark_head(model);
+    mark_head(graph);
     model->trained_end = place_tensors(model, TENSOR_TRAINED);
     model->running_end = place_tensors(model, TENSOR_RUNNING);
     place_tensors(model, TENSOR_FROZEN);

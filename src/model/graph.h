@@ -24,8 +24,11 @@ int graph_add(struct graph *graph, int input, struct layer settings, const char 
  * it reads `heads`, `start` and, for qkv, `bias`. */
 int graph_add_attention(struct graph *graph, int input, struct layer settings, const char *name);
 
-/* The index of the layer with this name, or NONE. */
-int graph_find(const struct graph *graph, const char *name);
+/* Ends the building, and says in the error which layer it is about. */
+void graph_fail(struct graph *graph, const char *layer, const char *kind);
+
+/* The last linear layer or convolution; 0 if there is none. */
+int graph_head(const struct graph *graph);
 
 /* Lays the tensors out, and hands the model over; NULL after any failure. */
 struct model *graph_end(struct graph *graph);

@@ -105,7 +105,7 @@ struct tensor {
     int rank;
     int extents[4];
     enum tensor_kind kind;
-    bool in_head; /* of the last layer that has tensors, whose size depends on the targets */
+    bool in_head; /* of the last linear layer or convolution, or after it */
     enum tensor_start start;
     double spread; /* or the constant */
 

@@ -1,0 +1,272 @@
+#include "model/described/described.h"
+
+#include "model/described/kinds.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MOST_BRANCHES = 2 * MOST_LAYERS
+};
+
+/* What an item's name stands for: the last of its layers. */
+struct branch {
+    char name[NAME_BYTES];
+    int layer;
+};
+
+/* One list of items, as far as it has been built. */
+struct scope {
+    const struct scope *outer;
+    char prefix[2 * NAME_BYTES]; /* "" or "blocks.3." */
+    int input;
+    int previous;
+};
+
+struct builder {
+    struct graph *graph;
+    struct branch *branches;
+    int branch_count;
+    int targets;
+    int fitted; /* the first layer that took its size from the targets, or NONE */
+};
+
+static int find_branch(const struct builder *builder, const char *prefix, const char *name)
+{
+    const size_t length = strlen(prefix);
+
+    for (int i = builder->branch_count - 1; i >= 0; i--) {
+        const struct branch *branch = &builder->branches[i];
+
+        if (strncmp(branch->name, prefix, length) == 0 && strcmp(branch->name + length, name) == 0)
+            return branch->layer;
+    }
+    return NONE;
+}
+
+/* The layer that a name means here: the innermost list that has it wins. */
+static int resolve(const struct builder *builder, const struct scope *scope, const char *name)
+{
+    struct error *error = builder->graph->error;
+    const char *nearest = "input";
+
+    if (strcmp(name, "input") == 0)
+        return scope->input;
+    if (strcmp(name, "previous") == 0)
+        return scope->previous;
+    for (const struct scope *each = scope; each; each = each->outer) {
+        const int layer = find_branch(builder, each->prefix, name);
+
+        if (layer != NONE)
+            return layer;
+    }
+
+    for (int i = 0; i < builder->branch_count; i++) {
+        const char *other = builder->branches[i].name;
+
+        other += text_starts_with(other, scope->prefix) ? strlen(scope->prefix) : 0;
+        if (text_distance(name, other) < text_distance(name, nearest))
+            nearest = other;
+    }
+    return error_input(error, "nothing before it is named '%.128s'; did you mean '%s'?", name,
+                       nearest);
+}
+
+static int check_name(const struct builder *builder, const char *own, const char *name)
+{
+    static const char letters[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.";
+    struct error *error = builder->graph->error;
+
+    if (own[strspn(own, letters)] || own[0] == '.' || text_ends_with(own, ".") || strstr(own, ".."))
+        return error_input(error,
+                           "a name is words of letters, digits and _, with dots between them");
+    if (strcmp(own, "input") == 0 || strcmp(own, "previous") == 0)
+        return error_input(error, "the names input and previous are taken; choose another");
+    if (strlen(name) >= NAME_BYTES)
+        return error_input(error, "its name is longer than the limit of %d characters",
+                           NAME_BYTES - 1);
+    if (find_branch(builder, "", name) != NONE)
+        return error_input(error, "an earlier layer has the same name; rename one of them");
+    return 0;
+}
+
+/* Each of these gives the index of its last layer, or NONE. */
+static int add_list(struct builder *builder, struct scope *scope, const struct config *config,
+                    const char *key);
+
+static int add_block(struct builder *builder, const struct scope *outer,
+                     const struct config *settings, const char *name, int last)
+{
+    const int repeat = (int)config_integer(settings, "repeat");
+
+    for (int copy = 0; copy < MAX_OF(repeat, 1) && last != NONE; copy++) {
+        struct scope scope = {.outer = outer, .input = last, .previous = last};
+
+        if (repeat > 0)
+            snprintf(scope.prefix, sizeof scope.prefix, "%.*s.%d.", NAME_BYTES, name, copy);
+        else
+            snprintf(scope.prefix, sizeof scope.prefix, "%.*s.", NAME_BYTES, name);
+        last = add_list(builder, &scope, settings, "layers");
+    }
+    return last;
+}
+
+static int add_concatenation(struct builder *builder, const struct scope *scope,
+                             const struct config *settings, const char *name)
+{
+    const char *const *inputs;
+    const size_t count = config_words(settings, "inputs", &inputs);
+
+    if (count < 2)
+        return error_input(builder->graph->error,
+                           "it needs two inputs or more, such as [input, previous]");
+
+    int last = resolve(builder, scope, inputs[0]);
+    for (size_t i = 1; i < count && last != NONE; i++) {
+        const struct layer layer = {.kind = LAYER_CONCATENATE,
+                                    .inputs[1] = resolve(builder, scope, inputs[i])};
+
+        if (layer.inputs[1] == NONE)
+            return NONE;
+        last = i + 1 < count ? graph_add(builder->graph, last, layer, "%s.%zu", name, i)
+                             : graph_add(builder->graph, last, layer, "%s", name);
+    }
+    return last;
+}
+
+static int add_layers(struct builder *builder, const struct scope *scope,
+                      const struct config_item *item, const char *name)
+{
+    struct graph *graph = builder->graph;
+    struct layer layer;
+
+    if (item->kind == LAYER_CONCATENATE)
+        return add_concatenation(builder, scope, item->settings, name);
+
+    const int input = resolve(builder, scope, config_text(item->settings, "from"));
+    if (input == NONE)
+        return NONE;
+    if (item->kind == ITEM_BLOCK)
+        return add_block(builder, scope, item->settings, name, input);
+
+    if (item_layer(item, graph->model->layers[input].shape.channels, builder->targets, &layer,
+                   graph->error) < 0)
+        return NONE;
+    if (item->kind == LAYER_ADD)
+        layer.inputs[1] = resolve(builder, scope, config_text(item->settings, "with"));
+    if (layer.inputs[1] == NONE)
+        return NONE;
+    if (item_fits_targets(item) && builder->fitted == NONE)
+        builder->fitted = graph->model->layer_count;
+
+    if (item->kind == LAYER_ATTENTION)
+        return graph_add_attention(graph, input, layer, name);
+    return graph_add(graph, input, layer, "%s%s", name,
+                     item->kind == LAYER_PATCH_EMBEDDING ? ".proj" : "");
+}
+
+static int add_branch(struct builder *builder, const char *name, int layer)
+{
+    if (builder->branch_count == MOST_BRANCHES)
+        return error_input(builder->graph->error,
+                           "the model has more than the limit of %d layers and blocks",
+                           MOST_BRANCHES);
+
+    struct branch *branch = &builder->branches[builder->branch_count++];
+    snprintf(branch->name, sizeof branch->name, "%.*s", NAME_BYTES - 1, name);
+    branch->layer = layer;
+    return layer;
+}
+
+static int add_item(struct builder *builder, const struct scope *scope,
+                    const struct config_item *item, size_t place)
+{
+    struct graph *graph = builder->graph;
+    const char *own = config_text(item->settings, "name");
+    char number[24];
+    char name[3 * NAME_BYTES];
+
+    snprintf(number, sizeof number, "%zu", place);
+    if (!own)
+        own = item->kind == LAYER_POSITION_EMBEDDING ? "pos_embed" : number;
+    snprintf(name, sizeof name, "%s%.*s", scope->prefix, NAME_BYTES, own);
+
+    int last = check_name(builder, own, name) < 0 ? NONE : add_layers(builder, scope, item, name);
+    if (last != NONE)
+        last = add_branch(builder, name, last);
+    if (last == NONE && !graph->failed)
+        graph_fail(graph, name, item_kinds[item->kind].name);
+    return last;
+}
+
+static int add_list(struct builder *builder, struct scope *scope, const struct config *config,
+                    const char *key)
+{
+    const struct config_item *items;
+    const size_t count = config_items(config, key, &items);
+
+    for (size_t place = 0; place < count && scope->previous != NONE; place++)
+        scope->previous = add_item(builder, scope, &items[place], place);
+    return scope->previous;
+}
+
+static bool is_used(const struct model *model, int layer)
+{
+    for (int user = layer + 1; user < model->layer_count; user++) {
+        if (model->layers[user].inputs[0] == layer || model->layers[user].inputs[1] == layer)
+            return true;
+    }
+    return false;
+}
+
+static int check_layer(const struct builder *builder, int index)
+{
+    const struct model *model = builder->graph->model;
+    const struct shape shape = model->layers[index].shape;
+    struct error *error = builder->graph->error;
+    const bool is_last = index == model->layer_count - 1;
+
+    if (!is_last && !is_used(model, index))
+        return error_input(error, "nothing uses its output; remove it, or name it in a later "
+                                  "layer's from, add or concatenate");
+    if (index == builder->fitted && index != graph_head(builder->graph))
+        return error_input(error, "only the last linear layer or convolution takes its size from "
+                                  "the data; give this one its outputs");
+    if (is_last && (shape.tokens || shape_pixels(shape) > 1 || shape.channels != builder->targets))
+        return error_input(
+            error,
+            "it is the last and gives %s, but the targets need %d; end with a "
+            "linear layer without outputs, after flatten, global_pool or class_token",
+            shape_text(shape).text, builder->targets);
+    if (is_last && shape.folded > 1)
+        return error_input(error, "it is the last and gives a flattened image, whose order cannot "
+                                  "match PyTorch's; end with a linear layer");
+    return 0;
+}
+
+void build_described(struct graph *graph, const struct config *config, int outputs)
+{
+    struct builder builder = {
+        .graph = graph,
+        .branches = memory_allocate(MOST_BRANCHES, sizeof(struct branch), graph->error),
+        .targets = outputs,
+        .fitted = NONE};
+    struct scope scope = {0};
+
+    graph->failed = !builder.branches;
+    if (!graph->failed)
+        add_list(&builder, &scope, config, "model.layers");
+
+    for (int i = 0; !graph->failed && i < graph->model->layer_count; i++) {
+        const struct layer *layer = &graph->model->layers[i];
+
+        if (check_layer(&builder, i) < 0)
+            graph_fail(graph, layer->name, layer_kind_name(layer->kind));
+    }
+
+    if (graph->failed)
+        error_prepend(graph->error, "model.layers: ");
+    free(builder.branches);
+}
