@@ -88,6 +88,8 @@ int graph_add(struct graph *graph, int input, struct layer settings, const char 
 
 int graph_add_attention(struct graph *graph, int input, struct layer settings, const char *name)
 {
+    if (!graph->failed && layer_require_tokens(graph->model->layers[input].shape, graph->error) < 0)
+        graph_fail(graph, name, layer_kind_name(LAYER_ATTENTION));
     if (graph->failed)
         return NONE;
 

@@ -175,7 +175,7 @@ static int shape_positions(const struct model *model, struct layer *layer, struc
     return layer->bias ? resize(layer, 1, shape_pixels(in) + 1, in.channels, error) : 0;
 }
 
-static int require_tokens(struct shape in, struct error *error)
+int layer_require_tokens(struct shape in, struct error *error)
 {
     if (!in.tokens)
         return error_input(error,
@@ -192,8 +192,6 @@ static int shape_attention(const struct model *model, struct layer *layer, struc
 
     (void)model;
     layer->shape.channels /= 3;
-    if (require_tokens(layer->shape, error) < 0)
-        return -1;
     if (layer->shape.channels % layer->heads != 0)
         return error_input(error, "%d heads do not divide its %d channels", layer->heads,
                            layer->shape.channels);
@@ -209,7 +207,7 @@ static int shape_attention(const struct model *model, struct layer *layer, struc
 static int shape_class_token(const struct model *model, struct layer *layer, struct error *error)
 {
     (void)model;
-    if (require_tokens(layer->shape, error) < 0)
+    if (layer_require_tokens(layer->shape, error) < 0)
         return -1;
     layer->shape.tokens = false;
     return resize(layer, 1, 1, layer->shape.channels, error);

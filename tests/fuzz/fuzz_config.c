@@ -4,6 +4,7 @@
 #include "api/schema.h"
 #include "base/memory.h"
 #include "config/config.h"
+#include "model/plan.h"
 
 #include <string.h>
 
@@ -26,6 +27,21 @@ static void check_dump(const struct config *config)
     free(dump);
 }
 
+/* Whatever layers a config lists, they give a plan or a refusal. */
+static void check_model(const struct config *config)
+{
+    const struct sample_form form = {8, 12, 3, ELEMENT_U8, TARGET_CLASS, 4};
+    const struct plan_options options = {.micro_batch = 2, .batch = 4};
+    struct error error = {0};
+    struct model *model = model_create(config, &form, &error);
+    struct plan *plan = model ? plan_create(model, &options, &error) : NULL;
+
+    if (!plan)
+        fuzz_check_refusal(&error);
+    plan_destroy(plan);
+    model_destroy(model);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     struct error error = {0};
@@ -40,10 +56,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 
     struct config *config =
         config_load(run_schema, fuzz_file(text, strlen(text)), count, overrides, &error);
-    if (config)
+    if (config) {
         check_dump(config);
-    else
+        check_model(config);
+    } else {
         fuzz_check_refusal(&error);
+    }
 
     config_destroy(config);
     free(text);

@@ -160,6 +160,31 @@ TEST(buffers_share_memory_but_no_operands_overlap)
     model_destroy(model);
 }
 
+TEST(nothing_runs_backward_below_the_first_trained_layer)
+{
+    static config_schema schema = {model_keys, NULL};
+    const struct plan_options options = {.micro_batch = SAMPLES, .batch = SAMPLES};
+    struct error error;
+    struct config *config = config_parse(schema, "the test", "model: {name: resnet18, freeze: [conv1, bn1, layer*]}", &error);
+    struct model *model = config ? model_create(config, &form, &error) : NULL;
+    struct plan *plan = model ? plan_create(model, &options, &error) : NULL;
+
+    assert_succeeds(plan, error);
+    assert_true(plan->op_count > plan->forward_count);
+    for (size_t i = plan->forward_count; i < plan->op_count; i++)
+        assert_string_equal(plan->ops[i].layer, "fc");
+
+    assert_int_equal(model->running_end, model->trained_end);
+    for (int i = 0; i < model->tensor_count; i++) {
+        assert_int_equal(model->tensors[i].in_head, text_starts_with(model->tensors[i].name, "fc."));
+        assert_int_equal(model->tensors[i].in_head, model->tensors[i].offset < model->trained_end);
+    }
+
+    plan_destroy(plan);
+    model_destroy(model);
+    config_destroy(config);
+}
+
 TEST(a_shape_error_names_the_layer_and_both_shapes)
 {
     struct error error;
@@ -175,6 +200,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_branching_plan_has_the_gradient_of_its_loss),
         cmocka_unit_test(buffers_share_memory_but_no_operands_overlap),
+        cmocka_unit_test(nothing_runs_backward_below_the_first_trained_layer),
         cmocka_unit_test(a_shape_error_names_the_layer_and_both_shapes),
     };
 

@@ -15,7 +15,25 @@ optimizer: {name: sgd, lr: 0.05, momentum: 0.9, nesterov: yes, weight_decay: 5e-
 schedule: {name: cosine, warmup_steps: 100}
 checkpoint: {every_steps: 1_000, every_seconds: 600, keep: 2}
 """
+layers = """\
+data: {train: {path: a}}
+model:
+  freeze: [stem, "*.bias"]
+  layers:
+    - convolution: {name: stem, outputs: 4, kernel: [3, 1], padding: 1, stride: 1, dilation: 1, groups: 1}
+    - block: {repeat: 2, layers: &body [batch_norm, silu, add: input, concatenate: [input, previous]]}
+    - block: *body
+    - max_pool: 2
+    - average_pool: {kernel: 1, from: previous}
+    - patch_embedding: {patch: 1, outputs: 8, init: normal}
+    - position_embedding: {class_token: true}
+    - block: [layer_norm, attention: 2, dropout: 0.1, add: input, gelu]
+    - class_token
+    - linear
+"""
 seeds = [
+    layers,
+    least + "\0model.name=null\0model.layers=[global_pool, flatten, linear: 3, relu, linear]\0model.freeze=2",
     least,
     whole,
     "defaults:\n  - optimizer: sgd\n  - _self_\n" + least,
