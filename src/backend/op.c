@@ -32,8 +32,10 @@ const char *op_name(enum op_kind kind)
         [OP_ATTENTION_BACK] = "attention gradient",
         [OP_LOSS] = "loss",
         [OP_OVERFLOW] = "overflow check",
+        [OP_ADVANCE] = "gradient norm",
         [OP_SGD] = "sgd",
-        [OP_BLEND] = "running statistics",
+        [OP_ADAM] = "adam",
+        [OP_BLEND] = "running mean",
         [OP_RESCALE] = "loss scale",
     };
 
@@ -121,6 +123,8 @@ struct operand_form op_operand_form(const struct op *op, enum op_role role,
     case ROLE_ATTENTION:
         return (struct operand_form){activation, attention_count(op)};
     case ROLE_WORK:
+        if (op->piece_count > 0)
+            return (struct operand_form){ELEMENT_U8, op->piece_count * sizeof(struct piece_work)};
         return (struct operand_form){ELEMENT_U8,
                                      op_attention_scores_bytes(op) +
                                          attention_count(op) * element_bytes(activation)};
@@ -130,11 +134,16 @@ struct operand_form op_operand_form(const struct op *op, enum op_role role,
         return (struct operand_form){op->source,
                                      op->source == ELEMENT_I32 ? samples : extent_count(op->in)};
     case ROLE_LOSS:
-        return (struct operand_form){ELEMENT_F32, 1};
+        return (struct operand_form){ELEMENT_F32, op->sums_weights ? 2 : 1};
     case ROLE_OUTPUT:
         return (struct operand_form){ELEMENT_F32, extent_count(op->in)};
     case ROLE_SAMPLE_LOSS:
         return (struct operand_form){ELEMENT_F32, samples};
+    case ROLE_PIECES:
+        return (struct operand_form){ELEMENT_I32,
+                                     op->piece_count * sizeof(struct op_piece) / sizeof(int32_t)};
+    case ROLE_PROGRESS:
+        return (struct operand_form){ELEMENT_U8, sizeof(struct optimizer_progress)};
     case ROLE_CONTROLS:
         return (struct operand_form){ELEMENT_U8, sizeof(struct step_controls)};
     case ROLE_SCALER:

@@ -91,18 +91,30 @@ enum op_kind {
 
     /* X (a row of outputs for each sample) and TARGET (of type `source`: a class, or a row of
      * floats). In training: LOSS = `scale` times the sum of the samples' losses, and DX = its
-     * gradient, times the scale in [SCALER]. Otherwise: OUTPUT = X as fp32, and SAMPLE_LOSS. */
+     * gradient, times the scale in [SCALER]. Otherwise: OUTPUT = X as fp32, and SAMPLE_LOSS.
+     * Cross entropy's targets are smoothed by `smoothing`, and then multiplied by [CLASS_WEIGHTS].
+     * If `sums_weights`, LOSS has a second float: `scale` times the sum of the weights of the
+     * samples' classes, by which OP_ADVANCE divides once the slots are summed. */
     OP_LOSS,
 
-    /* The rest work on `count` floats. While [SCALER] shows an overflow, SGD and BLEND do nothing.
-     */
+    /* The rest work on `count` floats. While [SCALER] shows an overflow, none of them changes
+     * PROGRESS, weights, moments or means. The optimizers' settings are in `optimizer`. They leave
+     * alone what no piece of PIECES covers, and WORK has a struct piece_work for each piece. */
 
     /* Sets SCALER's overflow if any of DWEIGHT is not finite. */
     OP_OVERFLOW,
-    /* PyTorch's SGD on WEIGHT and [VELOCITY], for DWEIGHT over the scale in [SCALER], at the
-     * learning rate in CONTROLS. */
+    /* DWEIGHT, PIECES, WORK -> PROGRESS, which it moves on by a step. Its gradient factor undoes
+     * the scale in [SCALER], divides by the second float of [LOSS], and then clips as PyTorch
+     * does. It divides the first float of LOSS likewise. Where the second is 0, both become 0. */
+    OP_ADVANCE,
+    /* PyTorch's SGD on WEIGHT and [VELOCITY], for DWEIGHT times the factor in PROGRESS, at the
+     * learning rate in CONTROLS. With `trust` it is timm's LARS. */
     OP_SGD,
-    /* MEAN += `momentum` * (`scale` * BATCH_MEAN - MEAN), for all running statistics at once. */
+    /* Likewise PyTorch's Adam on WEIGHT, VELOCITY and SQUARE; AdamW if `decoupled`; and with
+     * `trust` as well, timm's LAMB. */
+    OP_ADAM,
+    /* MEAN += `momentum` * (`scale` * BATCH_MEAN - MEAN), for all running statistics at once, or
+     * for a moving average. The momentum is 1 while [PROGRESS] is at its first step. */
     OP_BLEND,
     /* Halves SCALER's scale after an overflow, and clears it; doubles the scale, while that stays
      * finite, after SCALER_GROWTH_STEPS steps in a row without one. */
@@ -116,11 +128,13 @@ enum op_gate {
     GATE_SILU  /* x times the sigmoid of x */
 };
 
-/* A sample's loss; the last two are means over its outputs, as in PyTorch. */
+/* A sample's loss; all but the first are means over its outputs, as in PyTorch. */
 enum op_loss {
     LOSS_CROSS_ENTROPY,
     LOSS_BINARY_CROSS_ENTROPY, /* from logits */
-    LOSS_MSE
+    LOSS_MSE,
+    LOSS_L1,
+    LOSS_HUBER /* which is linear past a miss of `delta` */
 };
 
 /* A leading D marks the loss's gradient with respect to the operand of that name. */
@@ -148,7 +162,11 @@ enum op_role {
     ROLE_LOSS,
     ROLE_OUTPUT,
     ROLE_SAMPLE_LOSS,
+    ROLE_CLASS_WEIGHTS,
     ROLE_VELOCITY,
+    ROLE_SQUARE,
+    ROLE_PIECES,
+    ROLE_PROGRESS,
     ROLE_CONTROLS,
     ROLE_SCALER,
     ROLE_COUNT
@@ -166,6 +184,7 @@ enum op_space {
     SPACE_OPTIMIZER, /* the optimizer's state */
     SPACE_CONTROLS,  /* a struct step_controls */
     SPACE_SCALER,    /* a struct loss_scaler */
+    SPACE_CLASS_WEIGHTS,
     SPACE_COUNT
 };
 
@@ -187,6 +206,43 @@ struct loss_scaler {
     float scale;
     int32_t good_steps; /* since the scale last changed */
     int32_t overflow;
+};
+
+struct optimizer_progress {
+    int64_t steps; /* that were not skipped */
+    float gradient_factor;
+    float corrections[2]; /* Adam's: 1 / (1 - beta1^steps), and 1 / sqrt(1 - beta2^steps) */
+};
+
+enum {
+    PIECE_LINE = 16, /* floats */
+    PIECE_MOST_LINES = 256
+};
+
+/* The optimizers cut each tensor into pieces, so that one pass serves all tensors, and a norm is
+ * summed in an order that follows from the model alone. A tensor's pieces are neighbours. */
+struct op_piece {
+    int32_t first_line;
+    int32_t lines;
+    int32_t tensor_pieces; /* how many the tensor has, in its first; 0 in the others */
+    int32_t decays;        /* whether it has weight decay and any trust ratio */
+};
+
+struct piece_work {
+    float weight_squares;
+    float direction_squares;
+    float trust;
+};
+
+struct op_optimizer {
+    float momentum;
+    bool nesterov;
+    double betas[2];
+    float epsilon;
+    float weight_decay;
+    bool decoupled;  /* the decay joins the step, not the gradient */
+    float trust;     /* multiplies each tensor's trust ratio; 0 for no such ratio */
+    float clip_norm; /* 0 for no limit */
 };
 
 struct operand {
@@ -226,14 +282,17 @@ struct op {
     int first_channel;
     float probability; /* in [0, 1) */
     uint64_t seed;     /* drawn from the run's seed, for this layer alone */
-    bool nesterov;
     enum element source;
     enum op_loss loss;
+    float smoothing;
+    float delta;
+    bool sums_weights;
     size_t count;
     float epsilon;
     float scale;
     float momentum;
-    float weight_decay;
+    struct op_optimizer optimizer;
+    size_t piece_count;
     struct operand operands[ROLE_COUNT];
 };
 

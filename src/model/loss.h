@@ -11,7 +11,13 @@ extern const struct config_key loss_keys[];
 /* False while loss.name is auto, when the targets decide. */
 bool loss_is_chosen(const struct config *config, enum op_loss *loss);
 
+/* Whether it is one for real values. */
+bool loss_is_for_values(enum op_loss loss);
+
 /* Settles loss.name=auto, and refuses a loss that does not suit the targets. */
-int loss_resolve(struct config *config, enum target_kind target, struct error *error);
+int loss_resolve(struct config *config, const struct sample_form *form, struct error *error);
+
+/* Gives a plan's OP_LOSS the settings of a resolved config. */
+void loss_complete(const struct config *config, struct op *op);
 
 #endif

@@ -102,6 +102,7 @@ static void pass_header(struct passage *passage, struct checkpoint_header *heade
     pass_real(passage, "plateau_least_loss", &header->plateau.least_loss);
     pass_integer(passage, "plateau_idle_epochs", &header->plateau.idle_epochs);
     pass_integer(passage, "plateau_reductions", &header->plateau.reductions);
+    pass_integer(passage, "optimizer_steps", &header->optimizer_steps);
     pass_real(passage, "loss_scale", &scale);
     pass_integer(passage, "loss_scale_steps", &good_steps);
     pass_text(passage, "train_fingerprint", header->fingerprints[SPLIT_TRAIN],
@@ -124,6 +125,8 @@ static void pass_arrays(struct passage *passage, const struct checkpoint_arrays 
         const struct tensor *tensor = &model->tensors[i];
 
         pass_tensor(passage, "/model", tensor, arrays->state);
+        if (arrays->average)
+            pass_tensor(passage, "/ema", tensor, arrays->average);
         for (size_t m = 0; tensor->kind == TENSOR_TRAINED && arrays->moment_names[m]; m++) {
             char group[64];
 
@@ -138,10 +141,25 @@ static void pass_arrays(struct passage *passage, const struct checkpoint_arrays 
     pass_floats(passage, "/data/target_deviation", 1, &form->outputs, statistics->target_deviation);
 }
 
+static void write_counters(struct passage *passage, const char *group, const struct model *model,
+                           int64_t step)
+{
+    for (int i = 0; passage->result == 0 && i < model->layer_count; i++) {
+        char name[2 * NAME_BYTES];
+
+        snprintf(name, sizeof name, "%s/%s.num_batches_tracked", group, model->layers[i].name);
+        if (model->layers[i].kind == LAYER_BATCH_NORM)
+            passage->result =
+                h5_write(passage->file, name, H5T_NATIVE_INT64, 0, NULL, &step, passage->error);
+    }
+}
+
 /* What resuming does not need, but using the model elsewhere does: the form of a sample, and the
  * counters that PyTorch expects of a batch norm. */
-static void write_for_readers(struct passage *passage, const struct model *model, int64_t step)
+static void write_for_readers(struct passage *passage, const struct checkpoint_arrays *arrays,
+                              int64_t step)
 {
+    const struct model *model = arrays->model;
     const int64_t shape[] = {model->form.height, model->form.width, model->form.channels};
     const int64_t scale = form_input_scale(&model->form);
 
@@ -152,14 +170,9 @@ static void write_for_readers(struct passage *passage, const struct model *model
         passage->result = h5_write(passage->file, "/data/input_scale", H5T_NATIVE_INT64, 0, NULL,
                                    &scale, passage->error);
 
-    for (int i = 0; passage->result == 0 && i < model->layer_count; i++) {
-        char name[2 * NAME_BYTES];
-
-        snprintf(name, sizeof name, "/model/%s.num_batches_tracked", model->layers[i].name);
-        if (model->layers[i].kind == LAYER_BATCH_NORM)
-            passage->result =
-                h5_write(passage->file, name, H5T_NATIVE_INT64, 0, NULL, &step, passage->error);
-    }
+    write_counters(passage, "/model", model, step);
+    if (arrays->average)
+        write_counters(passage, "/ema", model, step);
 }
 
 int checkpoint_write(const char *path, struct checkpoint_header *header,
@@ -174,7 +187,7 @@ int checkpoint_write(const char *path, struct checkpoint_header *header,
 
     passage.result = passage.file < 0 ? -1 : 0;
     pass_arrays(&passage, arrays);
-    write_for_readers(&passage, arrays->model, header->step);
+    write_for_readers(&passage, arrays, header->step);
     if (passage.result == 0)
         passage.result = checksums_compute(passage.file, &checksums, error);
 

@@ -23,6 +23,7 @@ struct checkpoint_header {
     double best_score;
     char best_metric[32];
     struct plateau plateau;
+    int64_t optimizer_steps;   /* those that no overflow skipped */
     struct loss_scaler scaler; /* its scale is 0 unless the loss is scaled */
     char fingerprints[SPLIT_COUNT][128];
     char processor[128];
@@ -38,6 +39,7 @@ struct checkpoint_arrays {
     /* The optimizer's: a vector like the trained part of the state for each name, up to a NULL. */
     const char *const *moment_names;
     float *moments;
+    float *average; /* like the state; NULL if the run has no moving average */
     struct data_statistics *statistics;
 };
 

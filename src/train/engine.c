@@ -30,7 +30,9 @@ static int allocate(struct engine *engine, struct error *error)
     bool failed = false;
 
     engine->state = take(engine, recipe->model->state_count * sizeof(float), &failed, error);
-    engine->moments = take(engine, recipe->update.moment_floats * sizeof(float), &failed, error);
+    engine->optimizer = take(engine, recipe->update.bytes, &failed, error);
+    engine->class_weights =
+        take(engine, (size_t)recipe->model->form.outputs * sizeof(float), &failed, error);
     engine->total = take(engine, result_bytes, &failed, error);
     engine->scaler = take(engine, sizeof *engine->scaler, &failed, error);
     engine->outputs = take(engine, output_bytes, &failed, error);
@@ -106,6 +108,23 @@ static void list_stages(struct engine *engine)
     engine->stages[engine->stage_count - 1].ready_after = engine->recipe->plan->op_count;
 }
 
+static int upload_constants(struct engine *engine, struct error *error)
+{
+    const struct update *update = &engine->recipe->update;
+    const double *given;
+    const size_t classes = config_list(engine->recipe->config, "loss.class_weights", &given);
+    float weights[CONFIG_MOST_ITEMS];
+
+    for (size_t i = 0; i < classes; i++)
+        weights[i] = (float)given[i];
+    if (classes > 0 && backend_upload(engine->backend, engine->class_weights, weights,
+                                      classes * sizeof(float), error) < 0)
+        return -1;
+
+    return backend_upload(engine->backend, engine->optimizer + update->pieces_offset,
+                          update->pieces, update->piece_count * sizeof(struct op_piece), error);
+}
+
 static int prepare(struct engine *engine, struct error *error)
 {
     struct backend *backend = engine->backend;
@@ -118,9 +137,12 @@ static int prepare(struct engine *engine, struct error *error)
     engine->stages = memory_allocate((size_t)engine->stage_count, sizeof(struct stage), error);
     engine->workers = memory_allocate(workers, sizeof(struct worker), error);
     engine->terms = memory_allocate(workers * TREE_MOST_SPANS, sizeof(struct term), error);
-    if (!engine->stages || !engine->workers || !engine->terms || allocate(engine, error) < 0)
+    if (!engine->stages || !engine->workers || !engine->terms || allocate(engine, error) < 0 ||
+        upload_constants(engine, error) < 0)
         return -1;
 
+    engine->validated =
+        update->has_average ? (float *)engine->optimizer + update->moment_floats : engine->state;
     list_terms(engine);
     list_stages(engine);
     engine->mailboxes =
@@ -225,6 +247,7 @@ struct bindings engine_bind(const struct engine *engine, int worker, int slot, i
         .spaces[SPACE_OUTPUT] = engine->outputs + place * recipe->plan->output_bytes,
         .spaces[SPACE_CONTROLS] = engine->controls[side],
         .spaces[SPACE_SCALER] = engine->scaler,
+        .spaces[SPACE_CLASS_WEIGHTS] = engine->class_weights,
         .first_sample =
             engine->layout.slots.first * recipe->plan_options.micro_batch + (int)samples,
     };

@@ -52,7 +52,9 @@ struct engine {
 
     /* Device memory. */
     float *state;
-    float *moments;
+    char *optimizer;  /* its space, as the update has it */
+    float *validated; /* the state that validation judges: the moving average, if there is one */
+    float *class_weights;
     float *total; /* a step's summed result */
     struct loss_scaler *scaler;
     char *batches[SIDES];

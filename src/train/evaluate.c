@@ -48,7 +48,7 @@ static int open_evaluation(struct evaluation *evaluation, enum split split, int6
     }
 
     if (engine->program)
-        engine->backend->type->refresh(engine->program, engine->state);
+        engine->backend->type->refresh(engine->program, engine->validated);
     return feed_open(&evaluation->feed, engine, split, 0, batches, error);
 }
 
@@ -63,8 +63,9 @@ static void run_slots(void *context, int worker)
 
     for (int slot = range.first; slot < MIN_OF(range.end, engine->layout.tree_range.first + filled);
          slot++) {
-        const struct bindings bindings = engine_bind(engine, worker, slot, 0);
+        struct bindings bindings = engine_bind(engine, worker, slot, 0);
 
+        bindings.spaces[SPACE_STATE] = engine->validated;
         backend->type->run(engine->program, LANE_WORKERS + worker, 0,
                            engine->recipe->plan->forward_count, &bindings);
     }

@@ -23,9 +23,9 @@ static size_t device_bytes(const struct layout *layout, const struct recipe *rec
     for (int worker = 0; worker < layout->workers; worker++)
         vectors += (size_t)layout_worker_vectors(layout, worker);
 
-    const size_t floats =
-        recipe->model->state_count + recipe->update.moment_floats + vectors * layout->result_floats;
-    return floats * sizeof(float) + (size_t)layout->workers * recipe->plan->scratch_bytes +
+    const size_t floats = recipe->model->state_count + vectors * layout->result_floats;
+    return floats * sizeof(float) + recipe->update.bytes +
+           (size_t)layout->workers * recipe->plan->scratch_bytes +
            (size_t)span_size(layout->slots) * recipe->plan->output_bytes + 2 * layout->batch.bytes +
            exchange_inbox_bytes(&layout->exchange);
 }
@@ -34,7 +34,7 @@ struct layout layout_plan(const struct recipe *recipe, const struct cluster *clu
                           int most_workers, size_t bucket_bytes)
 {
     const size_t granule = exchange_granule(cluster->size);
-    const size_t result_floats = ROUND_UP(recipe->model->running_end + 1, granule);
+    const size_t result_floats = ROUND_UP(recipe->model->running_end + 2, granule);
     const size_t bucket_floats = ROUND_UP(MAX_OF(bucket_bytes / sizeof(float), 1), granule);
     struct layout layout = {
         .exchange = {.slots = recipe->slots,

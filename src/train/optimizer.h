@@ -1,22 +1,20 @@
-/* The update: the operations that turn a step's summed result into the next state. Every rank runs
- * them on the whole vector. */
+/* Which optimizer a run uses, and with what settings. */
 #ifndef STINT_TRAIN_OPTIMIZER_H
 #define STINT_TRAIN_OPTIMIZER_H
 
-#include "model/model.h"
+#include "backend/op.h"
+#include "config/config.h"
 
-struct update {
-    struct op ops[4];
-    size_t op_count;
-
-    /* The optimizer keeps a vector like the trained part of the state for each; then a NULL. */
-    const char *moment_names[2];
-    size_t moment_floats;
+struct optimizer {
+    enum op_kind kind; /* OP_SGD or OP_ADAM */
+    struct op_optimizer settings;
+    bool decays_all;      /* norms and biases too */
+    double average_decay; /* 0 for no moving average */
 };
 
 extern const struct config_key optimizer_keys[];
 
-struct update update_plan(const struct config *config, const struct model *model, int slots,
-                          enum precision precision);
+/* Settles the keys that are auto, and refuses values that the schema cannot. */
+int optimizer_resolve(struct optimizer *optimizer, struct config *config, struct error *error);
 
 #endif

@@ -88,8 +88,10 @@ static int build(struct recipe *recipe, struct config *config, struct error *err
 {
     const struct sample_form *form = data_form(recipe->data);
     struct plan_options *options = &recipe->plan_options;
+    struct optimizer optimizer;
 
-    if (settle_batches(recipe, config, error) < 0 || loss_resolve(config, form->target, error) < 0)
+    if (settle_batches(recipe, config, error) < 0 || loss_resolve(config, form, error) < 0 ||
+        optimizer_resolve(&optimizer, config, error) < 0)
         return -1;
 
     options->seed = (uint64_t)config_integer(config, "run.seed");
@@ -106,8 +108,9 @@ static int build(struct recipe *recipe, struct config *config, struct error *err
     if (!recipe->plan)
         return -1;
 
-    recipe->update = update_plan(config, recipe->model, recipe->slots, options->precision);
-    return 0;
+    loss_complete(config, &recipe->plan->ops[recipe->plan->forward_count - 1]);
+    return update_plan(&recipe->update, &optimizer, recipe->model, recipe->plan, recipe->slots,
+                       error);
 }
 
 struct recipe *recipe_create(struct config *config, const struct cluster *cluster,
@@ -136,6 +139,7 @@ void recipe_destroy(struct recipe *recipe)
     if (!recipe)
         return;
 
+    update_release(&recipe->update);
     plan_destroy(recipe->plan);
     model_destroy(recipe->model);
     data_close(recipe->data);

@@ -4,8 +4,8 @@
 
 #include "data/data.h"
 #include "model/plan.h"
-#include "train/optimizer.h"
 #include "train/schedule.h"
+#include "train/update.h"
 
 struct recipe {
     const struct config *config;

@@ -51,7 +51,9 @@ struct scorer {
     int top_k;
     size_t capacity;
     size_t samples;
+    const double *class_weights; /* the loss's, or NULL */
     double loss;
+    double weight; /* what the summed loss is divided by */
     double correct;
     double near; /* within the top k */
     struct tally *tallies;
@@ -101,6 +103,7 @@ struct scorer *scorer_create(const struct config *config, const struct sample_fo
                         : NULL,
         .confusion = confused ? memory_allocate(outputs * outputs, sizeof(double), error) : NULL,
     };
+    config_list(config, "loss.class_weights", &scorer->class_weights);
     if (!scorer->tallies || (ranked && !scorer->verdicts) || (confused && !scorer->confusion)) {
         scorer_destroy(scorer);
         return NULL;
@@ -197,6 +200,14 @@ static void add_values(struct scorer *scorer, const float *outputs, const float 
     }
 }
 
+/* As in PyTorch, a sample whose target is probabilities counts once, whatever the weights. */
+static double weight_of(const struct scorer *scorer, const void *target)
+{
+    if (!scorer->class_weights || scorer->form->target != TARGET_CLASS)
+        return 1;
+    return scorer->class_weights[*(const int32_t *)target];
+}
+
 void scorer_add(struct scorer *scorer, const float *outputs, const void *target, float loss)
 {
     if (scorer->form->target == TARGET_CLASS)
@@ -210,6 +221,7 @@ void scorer_add(struct scorer *scorer, const float *outputs, const void *target,
 
     scorer->samples++;
     scorer->loss += loss;
+    scorer->weight += weight_of(scorer, target);
 }
 
 static void add_metric(struct scores *scores, const char *name, double value)
@@ -290,7 +302,7 @@ struct scores scorer_finish(struct scorer *scorer)
     char top_name[32];
 
     scorer->confusion = NULL;
-    add_metric(&scores, "loss", scorer->loss / samples);
+    add_metric(&scores, "loss", scorer->weight > 0 ? scorer->loss / scorer->weight : 0);
     if (scorer->form->target == TARGET_REAL) {
         score_values(scorer, &scores);
         return scores;

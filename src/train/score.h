@@ -22,7 +22,7 @@ extern const struct config_key score_keys[];
 /* Refuses a metric that does not suit the targets. */
 int scorer_check(const struct config *config, const struct sample_form *form, struct error *error);
 
-/* For up to `samples` samples. The form and the statistics outlive it. */
+/* For up to `samples` samples. The config, the form and the statistics outlive it. */
 struct scorer *scorer_create(const struct config *config, const struct sample_form *form,
                              const struct data_statistics *statistics, int64_t samples,
                              struct error *error);

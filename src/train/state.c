@@ -13,8 +13,7 @@ static int allocate_arrays(const struct recipe *recipe, struct checkpoint_arrays
                            struct error *error)
 {
     const size_t state_count = recipe->model->state_count;
-    float *floats =
-        memory_allocate(state_count + recipe->update.moment_floats, sizeof(float), error);
+    float *floats = memory_allocate(state_count + recipe->update.kept_floats, sizeof(float), error);
 
     *arrays = (struct checkpoint_arrays){
         .model = recipe->model,
@@ -23,12 +22,14 @@ static int allocate_arrays(const struct recipe *recipe, struct checkpoint_arrays
         .moments = floats ? floats + state_count : NULL,
         .statistics = data_statistics(recipe->data),
     };
+    if (floats && recipe->update.has_average)
+        arrays->average = arrays->moments + recipe->update.moment_floats;
     return floats ? 0 : -1;
 }
 
 static size_t array_floats(const struct recipe *recipe)
 {
-    return recipe->model->state_count + recipe->update.moment_floats;
+    return recipe->model->state_count + recipe->update.kept_floats;
 }
 
 static int read_checkpoint(const struct training *training, const char *path,
@@ -72,24 +73,41 @@ static int begin_anew(struct training *training, const struct checkpoint_arrays 
     return data_measure(recipe->data, error);
 }
 
+/* In device memory. */
+static void *optimizer_steps(const struct engine *engine)
+{
+    return engine->optimizer + engine->recipe->update.progress_offset +
+           offsetof(struct optimizer_progress, steps);
+}
+
 static int upload(const struct training *training, const struct checkpoint_arrays *arrays,
                   struct error *error)
 {
     const struct engine *engine = training->engine;
     const struct model *model = arrays->model;
     const size_t input_bytes = (size_t)model->form.channels * sizeof(float);
-    const size_t moment_bytes = engine->recipe->update.moment_floats * sizeof(float);
+    const size_t state_bytes = model->state_count * sizeof(float);
+    const struct update *update = &engine->recipe->update;
     struct backend *backend = engine->backend;
 
     memcpy(arrays->state + model->input_mean, arrays->statistics->input_mean, input_bytes);
     memcpy(arrays->state + model->input_deviation, arrays->statistics->input_deviation,
            input_bytes);
 
-    backend->type->copy_in(backend, LANE_MAIN, engine->moments, arrays->moments, moment_bytes);
+    /* The average begins as the state, and a checkpoint holds no constants for it. */
+    if (arrays->average) {
+        const size_t first = training->position.step == 0 ? 0 : model->running_end;
+
+        memcpy(arrays->average + first, arrays->state + first, state_bytes - first * sizeof(float));
+    }
+
+    backend->type->copy_in(backend, LANE_MAIN, engine->optimizer, arrays->moments,
+                           update->kept_floats * sizeof(float));
+    backend->type->copy_in(backend, LANE_MAIN, optimizer_steps(engine),
+                           &training->position.optimizer_steps, sizeof(int64_t));
     backend->type->copy_in(backend, LANE_MAIN, engine->scaler, &training->position.scaler,
                            sizeof *engine->scaler);
-    return backend_upload(backend, engine->state, arrays->state, model->state_count * sizeof(float),
-                          error);
+    return backend_upload(backend, engine->state, arrays->state, state_bytes, error);
 }
 
 /* What this stint's checkpoints will say of where their bits came from. */
@@ -138,8 +156,10 @@ static int download(struct training *training, const struct checkpoint_arrays *a
     struct backend *backend = engine->backend;
     bool finite = true;
 
-    backend->type->copy_out(backend, LANE_MAIN, arrays->moments, engine->moments,
-                            recipe->update.moment_floats * sizeof(float));
+    backend->type->copy_out(backend, LANE_MAIN, arrays->moments, engine->optimizer,
+                            recipe->update.kept_floats * sizeof(float));
+    backend->type->copy_out(backend, LANE_MAIN, &training->position.optimizer_steps,
+                            optimizer_steps(engine), sizeof(int64_t));
     backend->type->copy_out(backend, LANE_MAIN, &training->position.scaler, engine->scaler,
                             sizeof *engine->scaler);
     if (backend_download(backend, arrays->state, engine->state,

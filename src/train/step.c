@@ -58,7 +58,7 @@ static void queue_step(void *context, int side)
     const struct bindings totals = {
         .spaces[SPACE_STATE] = engine->state,
         .spaces[SPACE_RESULT] = engine->total,
-        .spaces[SPACE_OPTIMIZER] = engine->moments,
+        .spaces[SPACE_OPTIMIZER] = engine->optimizer,
         .spaces[SPACE_CONTROLS] = engine->controls[side],
         .spaces[SPACE_SCALER] = engine->scaler,
         .training = true,

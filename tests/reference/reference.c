@@ -30,7 +30,9 @@ void reference_run(const struct reference_call *call)
         [OP_ATTENTION_BACK] = reference_attention_back,
         [OP_LOSS] = reference_loss,
         [OP_OVERFLOW] = reference_overflow,
-        [OP_SGD] = reference_sgd,
+        [OP_ADVANCE] = reference_advance,
+        [OP_SGD] = reference_optimizer,
+        [OP_ADAM] = reference_optimizer,
         [OP_BLEND] = reference_blend,
         [OP_RESCALE] = reference_rescale,
     };

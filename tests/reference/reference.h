@@ -4,7 +4,7 @@
 
 #include "backend/op.h"
 
-/* Every operand is an array of doubles, NULL if absent. The two structs are their fields in turn.
+/* Every operand is an array of doubles, NULL if absent. Structs are their fields in turn.
  */
 struct reference_call {
     const struct op *op;
@@ -24,17 +24,34 @@ enum {
     SCALER_OVERFLOW
 };
 
+enum {
+    PROGRESS_STEPS,
+    PROGRESS_FACTOR,
+    PROGRESS_CORRECTIONS,
+    PROGRESS_FIELDS = PROGRESS_CORRECTIONS + 2
+};
+
+enum {
+    PIECE_FIRST_LINE,
+    PIECE_LINES,
+    PIECE_TENSOR_PIECES,
+    PIECE_DECAYS,
+    PIECE_FIELDS
+};
+
 typedef void reference(const struct reference_call *call);
 
 reference reference_run; /* any operation, through one of those below */
 reference reference_input, reference_convolution, reference_linear, reference_activate,
     reference_activate_back, reference_norm, reference_norm_back, reference_max_pool,
-    reference_max_pool_back, reference_loss, reference_overflow, reference_sgd, reference_blend,
-    reference_rescale;
+    reference_max_pool_back, reference_loss, reference_overflow, reference_advance,
+    reference_optimizer, reference_blend, reference_rescale;
 
 reference reference_gate, reference_gate_back, reference_layer_norm, reference_layer_norm_back,
     reference_average_pool, reference_dropout, reference_copy, reference_embed,
     reference_embed_back, reference_attention, reference_attention_back;
+
+bool reference_overflowed(const struct reference_call *call);
 
 /* Adds term i of a tensor, taken in order, to sums[i % count]. Does nothing if `sums` is absent. */
 void reference_sum_into(double *sums, size_t count, size_t i, double term);

@@ -4,10 +4,10 @@ import torch
 from harness import BUILD, datasets, stint
 
 
-def state_of(checkpoint):
-    """A checkpoint's /model, as a state_dict."""
+def state_of(checkpoint, group="model"):
+    """A group of a checkpoint, as a state_dict."""
     found = datasets(checkpoint).items()
-    return {name[6:]: torch.as_tensor(values) for name, values in found if name.startswith("model/")}
+    return {name.split("/", 1)[1]: torch.as_tensor(values) for name, values in found if name.startswith(f"{group}/")}
 
 
 def batches_of(config, split, batch, count, *overrides):

@@ -74,9 +74,12 @@ static double draw(struct bench *bench, enum op_role role, size_t index)
         return controls[index % COUNT_OF(controls)];
     if (role == ROLE_SCALER)
         return scaler[index % COUNT_OF(scaler)];
+    if (role == ROLE_PROGRESS || role == ROLE_PIECES)
+        return 2;
     if (element == ELEMENT_U8 || element == ELEMENT_I32)
         return (double)random_below(&bench->random, element == ELEMENT_U8 ? 256 : op->in.channels);
-    if (role == ROLE_VARIANCE || role == ROLE_DEVIATION)
+    if (role == ROLE_VARIANCE || role == ROLE_DEVIATION || role == ROLE_SQUARE ||
+        role == ROLE_CLASS_WEIGHTS)
         return 0.5 + random_uniform(&bench->random);
     return role == ROLE_TARGET ? random_uniform(&bench->random) : random_normal(&bench->random);
 }
@@ -208,7 +211,7 @@ static void compare_result(const struct bench *bench, const struct op *op, enum 
 {
     const size_t count = values_count(op, role);
     const double *expected = bench->expected[role];
-    const double typical = root_mean_square(expected, count);
+    const double typical = role == ROLE_PROGRESS ? 0 : root_mean_square(expected, count);
 
     for (size_t i = 0; i < count; i++) {
         const double difference = fabs(bench->actual[role][i] - expected[i]);

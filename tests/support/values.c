@@ -40,6 +40,8 @@ size_t values_count(const struct op *op, enum op_role role)
 {
     if (role == ROLE_CONTROLS)
         return 2;
+    if (role == ROLE_PROGRESS)
+        return PROGRESS_FIELDS;
     return role == ROLE_SCALER ? 3 : op_operand_form(op, role, PRECISION_FP32).count;
 }
 
@@ -53,6 +55,15 @@ void values_encode(const struct op *op, enum op_role role, enum precision precis
 
         controls->step = (int64_t)values[CONTROLS_STEP];
         controls->learning_rate = (float)values[CONTROLS_RATE];
+        return;
+    }
+    if (role == ROLE_PROGRESS) {
+        struct optimizer_progress *progress = bytes;
+
+        progress->steps = (int64_t)values[PROGRESS_STEPS];
+        progress->gradient_factor = (float)values[PROGRESS_FACTOR];
+        for (int i = 0; i < 2; i++)
+            progress->corrections[i] = (float)values[PROGRESS_CORRECTIONS + i];
         return;
     }
     if (role == ROLE_SCALER) {
@@ -84,6 +95,15 @@ void values_decode(const struct op *op, enum op_role role, enum precision precis
 
         values[CONTROLS_STEP] = (double)controls->step;
         values[CONTROLS_RATE] = controls->learning_rate;
+        return;
+    }
+    if (role == ROLE_PROGRESS) {
+        const struct optimizer_progress *progress = bytes;
+
+        values[PROGRESS_STEPS] = (double)progress->steps;
+        values[PROGRESS_FACTOR] = progress->gradient_factor;
+        for (int i = 0; i < 2; i++)
+            values[PROGRESS_CORRECTIONS + i] = progress->corrections[i];
         return;
     }
     if (role == ROLE_SCALER) {

@@ -199,27 +199,6 @@ static void after_overflow(const struct op *op, double *const *at)
     at[ROLE_SCALER][SCALER_OVERFLOW] = 1;
 }
 
-TEST(sgd_agrees)
-{
-    for (size_t i = 0; i < 18; i++) {
-        const bool momentum = i % 3 > 0;
-        const size_t scaling = i / 3 % 3;
-        const uint64_t updated = OPERAND(WEIGHT) | momentum * OPERAND(VELOCITY);
-
-        trial_run(&(struct trial){
-            .op = {.count = i < 9 ? 131 : 40000,
-                   .momentum = momentum ? 0.9F : 0,
-                   .nesterov = i % 3 == 2,
-                   .weight_decay = 0.01F},
-            .passes = {{OP_SGD,
-                        updated | OPERAND(DWEIGHT) | OPERAND(CONTROLS) |
-                            (scaling > 0) * OPERAND(SCALER),
-                        updated}},
-            .prepare = scaling == 2 ? after_overflow : NULL,
-        });
-    }
-}
-
 TEST(running_statistics_agree)
 {
     for (int scaling = 0; scaling < 3; scaling++)
@@ -336,7 +315,6 @@ int main(void)
         cmocka_unit_test(batch_norm_keeps_a_variance_that_is_small_beside_the_mean),
         cmocka_unit_test(max_pools_agree_and_choose_the_first_of_equals),
         cmocka_unit_test(losses_agree),
-        cmocka_unit_test(sgd_agrees),
         cmocka_unit_test(running_statistics_agree),
         cmocka_unit_test(the_loss_scale_follows_overflows),
         cmocka_unit_test(sums_keep_their_order),

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "model/loss.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -191,7 +192,7 @@ static bool is_told(const struct catalog *catalog, enum target_kind *kind)
 
     if (options->loss == LOSS_BINARY_CROSS_ENTROPY)
         *kind = TARGET_MULTI_LABEL;
-    else if (options->loss == LOSS_MSE && !(states_classes && catalog->class_names))
+    else if (loss_is_for_values(options->loss) && !(states_classes && catalog->class_names))
         *kind = TARGET_REAL;
     else if (!summary->has_stated_target || *kind != TARGET_SOFT)
         *kind = TARGET_CLASS;

@@ -6,9 +6,12 @@ template <class T> struct loss_job {
     int samples;
     int outputs;
     float scale;
+    float smoothing;
+    float delta;
     const T *x;
     const int32_t *classes; /* or else */
     const float *targets;
+    const float *class_weights;
     const loss_scaler *scaler;
     float *losses;
     T *dx;         /* in training; or else */
@@ -23,9 +26,11 @@ struct term {
 
 template <class T> DEVICE float target_of(const loss_job<T> &job, size_t sample, int output)
 {
-    if (job.classes)
-        return job.classes[sample] == output ? 1.0f : 0.0f;
-    return job.targets[sample * job.outputs + output];
+    const float given = job.classes ? float(job.classes[sample] == output)
+                                    : job.targets[sample * job.outputs + output];
+
+    return ((1 - job.smoothing) * given + job.smoothing / float(job.outputs)) *
+           (job.class_weights ? job.class_weights[output] : 1);
 }
 
 /* Adds up term_of(x, target) over the sample's outputs, times `weight`, and writes the results. */
@@ -86,9 +91,16 @@ DEVICE term binary_cross_entropy(float x, float target)
     return {rectify(x) - x * target + log1pf(small), (x < 0 ? small : 1) / (1 + small) - target};
 }
 
-DEVICE term squared_error(float x, float target)
+/* Of a real value's miss. A NaN stays in the loss. */
+DEVICE term cost_of(op_loss loss, float delta, float miss)
 {
-    return {(x - target) * (x - target), 2 * (x - target)};
+    const float held = fminf(fmaxf(miss, -delta), delta);
+
+    if (loss == LOSS_MSE)
+        return {miss * miss, 2 * miss};
+    if (loss == LOSS_L1)
+        return {fabsf(miss), float((miss > 0) - (miss < 0))};
+    return {held * (miss - held / 2), held};
 }
 
 template <class T> KERNEL sample_losses(loss_job<T> job)
@@ -102,22 +114,31 @@ template <class T> KERNEL sample_losses(loss_job<T> job)
         return;
     }
     add_terms(job, sample, 1 / float(job.outputs), [&](float x, float target) {
-        return job.loss == LOSS_MSE ? squared_error(x, target) : binary_cross_entropy(x, target);
+        return job.loss == LOSS_BINARY_CROSS_ENTROPY ? binary_cross_entropy(x, target)
+                                                     : cost_of(job.loss, job.delta, x - target);
     });
 }
 
-KERNEL total_loss(const float *losses, int samples, float scale, float *loss)
+/* `weights` is NULL unless they are to be summed too. */
+KERNEL total_loss(const float *losses, int samples, float scale, const int32_t *classes,
+                  const float *weights, float *loss)
 {
     float total = 0;
+    float weight = 0;
 
     if (threadIdx.x >= WARP)
         return;
-    for (int sample = int(threadIdx.x); sample < samples; sample += WARP)
+    for (int sample = int(threadIdx.x); sample < samples; sample += WARP) {
         total += losses[sample];
+        weight += weights ? weights[classes[sample]] : 0;
+    }
 
     total = warp_sum(total);
+    weight = warp_sum(weight);
     if (threadIdx.x == 0)
-        *loss = scale * total;
+        loss[0] = scale * total;
+    if (threadIdx.x == 0 && weights)
+        loss[1] = scale * weight;
 }
 
 template <class T> static loss_job<T> job_of(const kernel_call *call)
@@ -129,6 +150,9 @@ template <class T> static loss_job<T> job_of(const kernel_call *call)
     job.samples = op->in.samples;
     job.outputs = op->in.height * op->in.width * op->in.channels;
     job.scale = op->scale;
+    job.smoothing = op->smoothing;
+    job.delta = op->delta;
+    job.class_weights = operand<float>(call, ROLE_CLASS_WEIGHTS);
     job.x = operand<T>(call, ROLE_X);
     if (op->source == ELEMENT_I32)
         job.classes = operand<int32_t>(call, ROLE_TARGET);
@@ -164,5 +188,7 @@ cudaError_t kernel_loss(const kernel_call *call)
     if (status != cudaSuccess || !call->bindings->training)
         return status;
     return launch(total_loss, dim3(1), call->stream, call->workspace, samples, call->op->scale,
+                  operand<int32_t>(call, ROLE_TARGET),
+                  call->op->sums_weights ? operand<float>(call, ROLE_CLASS_WEIGHTS) : nullptr,
                   operand<float>(call, ROLE_LOSS));
 }

@@ -1,0 +1,225 @@
+/* The optimizers. A thread takes a piece at a time, and pieces' sums are added in their order. */
+#include "backend/cpu/kernel.h"
+
+#include "backend/optimizer_rule.h"
+
+/* One piece of each vector. */
+struct view {
+    size_t count;
+    const float *gradients;
+    float *weights;
+    float *velocities;
+    float *squares;
+    struct piece_work *work;
+    bool adapts; /* by a trust ratio */
+};
+
+INLINE struct op_piece piece_at(const struct cpu_call *call, size_t index)
+{
+    return ((const struct op_piece *)call->at[ROLE_PIECES])[index];
+}
+
+INLINE float *part_of(const struct cpu_call *call, enum op_role role, struct op_piece piece)
+{
+    return call->at[role] ? (float *)call->at[role] + (size_t)piece.first_line * PIECE_LINE : NULL;
+}
+
+INLINE struct view view_of(const struct cpu_call *call, size_t index)
+{
+    const struct op_piece piece = piece_at(call, index);
+
+    return (struct view){
+        .count = (size_t)piece.lines * PIECE_LINE,
+        .gradients = part_of(call, ROLE_DWEIGHT, piece),
+        .weights = part_of(call, ROLE_WEIGHT, piece),
+        .velocities = part_of(call, ROLE_VELOCITY, piece),
+        .squares = part_of(call, ROLE_SQUARE, piece),
+        .work = (struct piece_work *)call->at[ROLE_WORK] + index,
+        .adapts = call->op->optimizer.trust > 0 && piece.decays,
+    };
+}
+
+INLINE struct rule rule_at(const struct cpu_call *call, size_t index)
+{
+    return rule_of(&call->op->optimizer, call->at[ROLE_CONTROLS], call->at[ROLE_PROGRESS],
+                   piece_at(call, index));
+}
+
+static void each_piece(const struct cpu_call *call, team_task *task)
+{
+    const int most_members = (int)DIVIDE_UP(call->op->count, VECTOR_BLOCK);
+
+    team_run(call->team, most_members, call->op->piece_count, task, (void *)call);
+}
+
+/* Each place in a line has a sum of its own, so that vectors of any width give the same bits. */
+INLINE float sum_of_squares(const float *values, size_t count, float factor)
+{
+    float sums[PIECE_LINE] = {0};
+    float total = 0;
+
+    for (size_t first = 0; first < count; first += PIECE_LINE) {
+#pragma omp simd
+        for (size_t i = 0; i < PIECE_LINE; i++) {
+            const float value = values[first + i] * factor;
+
+            sums[i] += value * value;
+        }
+    }
+
+    for (size_t i = 0; i < PIECE_LINE; i++)
+        total += sums[i];
+    return total;
+}
+
+VECTORISED static void measure_gradient(void *context, size_t index, int member)
+{
+    const struct cpu_call *call = context;
+    const struct view view = view_of(call, index);
+
+    (void)member;
+    view.work->direction_squares = sum_of_squares(
+        view.gradients, view.count, unscaling_of(call->at[ROLE_SCALER], call->at[ROLE_LOSS]));
+}
+
+void cpu_advance(const struct cpu_call *call)
+{
+    const struct piece_work *work = call->at[ROLE_WORK];
+    double squares = 0;
+
+    if (call->op->optimizer.clip_norm > 0) {
+        each_piece(call, measure_gradient);
+        for (size_t i = 0; i < call->op->piece_count; i++)
+            squares += work[i].direction_squares;
+    }
+    advance(&call->op->optimizer, call->at[ROLE_SCALER], (float)squares, call->at[ROLE_LOSS],
+            call->at[ROLE_PROGRESS]);
+}
+
+static void share_trust(const struct cpu_call *call)
+{
+    for (size_t first = 0; first < call->op->piece_count; first++) {
+        const struct op_piece piece = piece_at(call, first);
+        struct piece_work *work = (struct piece_work *)call->at[ROLE_WORK] + first;
+        double weights = 0;
+        double directions = 0;
+
+        if (!piece.decays || piece.tensor_pieces == 0)
+            continue;
+        for (int i = 0; i < piece.tensor_pieces; i++) {
+            weights += work[i].weight_squares;
+            directions += work[i].direction_squares;
+        }
+
+        const float trust = trust_of(&call->op->optimizer, (float)weights, (float)directions);
+        for (int i = 0; i < piece.tensor_pieces; i++)
+            work[i].trust = trust;
+    }
+}
+
+VECTORISED static void lars_measure(void *context, size_t index, int member)
+{
+    const struct view view = view_of(context, index);
+    const struct rule rule = rule_at(context, index);
+
+    (void)member;
+    if (!view.adapts)
+        return;
+    view.work->weight_squares = sum_of_squares(view.weights, view.count, 1);
+    view.work->direction_squares = sum_of_squares(view.gradients, view.count, rule.gradient_factor);
+}
+
+VECTORISED static void sgd_move(void *context, size_t index, int member)
+{
+    const struct view view = view_of(context, index);
+    const struct rule rule = rule_at(context, index);
+    const float trust = view.adapts ? view.work->trust : 1;
+
+    (void)member;
+    if (!view.velocities) {
+#pragma omp simd
+        for (size_t i = 0; i < view.count; i++)
+            view.weights[i] -=
+                rule.rate * (trust * rule_gradient(&rule, view.gradients[i], view.weights[i]));
+        return;
+    }
+
+#pragma omp simd
+    for (size_t i = 0; i < view.count; i++) {
+        const float gradient = trust * rule_gradient(&rule, view.gradients[i], view.weights[i]);
+
+        view.weights[i] -= rule.rate * rule_momentum(&rule, gradient, &view.velocities[i]);
+    }
+}
+
+void cpu_sgd(const struct cpu_call *call)
+{
+    if (skips_step(call->at[ROLE_SCALER]))
+        return;
+
+    if (call->op->optimizer.trust > 0) {
+        each_piece(call, lars_measure);
+        share_trust(call);
+    }
+    each_piece(call, sgd_move);
+}
+
+/* Renews the moments at one place, and gives the direction there. */
+INLINE float adam_at(const struct view *view, const struct rule *rule, size_t i)
+{
+    const float weight = view->weights[i];
+
+    rule_moments(rule, rule_gradient(rule, view->gradients[i], weight), &view->velocities[i],
+                 &view->squares[i]);
+    return rule_adam_direction(rule, view->velocities[i], view->squares[i], weight);
+}
+
+/* A piece that adapts is only measured, until its tensor's trust ratio is known. */
+VECTORISED static void adam_move(void *context, size_t index, int member)
+{
+    const struct view view = view_of(context, index);
+    const struct rule rule = rule_at(context, index);
+    float directions[PIECE_MOST_LINES * PIECE_LINE];
+
+    (void)member;
+    if (!view.adapts) {
+#pragma omp simd
+        for (size_t i = 0; i < view.count; i++)
+            view.weights[i] -= rule.rate * adam_at(&view, &rule, i);
+        return;
+    }
+
+#pragma omp simd
+    for (size_t i = 0; i < view.count; i++)
+        directions[i] = adam_at(&view, &rule, i);
+    view.work->weight_squares = sum_of_squares(view.weights, view.count, 1);
+    view.work->direction_squares = sum_of_squares(directions, view.count, 1);
+}
+
+VECTORISED static void lamb_move(void *context, size_t index, int member)
+{
+    const struct view view = view_of(context, index);
+    const struct rule rule = rule_at(context, index);
+
+    (void)member;
+    if (!view.adapts)
+        return;
+
+    const float rate = rule.rate * view.work->trust;
+#pragma omp simd
+    for (size_t i = 0; i < view.count; i++)
+        view.weights[i] -=
+            rate * rule_adam_direction(&rule, view.velocities[i], view.squares[i], view.weights[i]);
+}
+
+void cpu_adam(const struct cpu_call *call)
+{
+    if (skips_step(call->at[ROLE_SCALER]))
+        return;
+
+    each_piece(call, adam_move);
+    if (call->op->optimizer.trust > 0) {
+        share_trust(call);
+        each_piece(call, lamb_move);
+    }
+}
