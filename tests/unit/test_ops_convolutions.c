@@ -15,6 +15,7 @@ static void try_convolutions(const struct convolution *cases, size_t count)
         struct trial trial = trial_of_convolution(next->in, next->outputs, next->window, 1);
 
         trial.prepare = trial_leave_as_drawn;
+        trial.looseness = 3; /* Winograd's method rounds about five times worse than a plain sum */
         trial_run(&trial);
     }
 }
