@@ -1,29 +1,27 @@
 # shellcheck shell=bash
-# Puts the Python of the tests and benchmarks first on PATH, and makes it if need be: from
-# conda-forge where micromamba is installed, and else from Debian's packages, whose PyTorch is older.
-# It needs jobs/packages.sh.
+# Puts the Python of the tests and benchmarks first on PATH, and makes it from conda-forge if need
+# be: Debian's PyTorch is too old for the tests, and Ubuntu has none. It needs jobs/packages.sh.
 
 python_folder=${STINT_PYTHON:-${XDG_CACHE_HOME:-$HOME/.cache}/stint/python}
-conda_packages=(python=3.12 pytorch-cpu 'torchvision=*=cpu*' h5py netcdf4 pillow pyyaml pytest ruff
-    timm safetensors scikit-learn)
-debian_python_packages=(python3-venv python3-torch python3-torchvision python3-h5py python3-netcdf4
-    python3-pil python3-yaml python3-pytest python3-sklearn)
-pip_packages=(ruff 'numpy<2' timm safetensors)
+conda_packages=(python=3.12 pytorch-cpu 'torchvision=*=cpu*' timm safetensors scikit-learn h5py
+    netcdf4 pillow pyyaml pytest ruff)
 
 make_python() {
+    local verb=create installer=$python_folder-installer
+
+    say "Installing from conda-forge into $python_folder: ${conda_packages[*]}"
     if command -v micromamba >/dev/null; then
-        say "Installing from conda-forge into $python_folder: ${conda_packages[*]}"
-        local verb=create
         [[ -d $python_folder/conda-meta ]] && verb=install
         micromamba "$verb" --yes --quiet --prefix "$python_folder" --override-channels \
             --channel conda-forge "${conda_packages[@]}"
         return
     fi
 
-    install_packages "${debian_python_packages[@]}"
-    say "Installing with pip into $python_folder: ${pip_packages[*]}"
-    /usr/bin/python3 -m venv --system-site-packages "$python_folder"
-    "$python_folder/bin/pip" install --quiet "${pip_packages[@]}"
+    install_packages python3-venv ca-certificates
+    say "Installing conda's own client, py-rattler, with pip into $installer"
+    python3 -m venv "$installer"
+    "$installer/bin/pip" install --quiet py-rattler
+    "$installer/bin/python" tests/support/conda_install.py "$python_folder" "${conda_packages[@]}"
 }
 
 if [[ $(cat "$python_folder/stint-packages" 2>/dev/null) != "${conda_packages[*]}" ]]; then
