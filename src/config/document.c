@@ -1,15 +1,51 @@
 #include "config/document.h"
 
+#include "base/text.h"
 #include "config/config.h"
 
 #include <string.h>
 
-/* The line with that number, counted from 0. */
-static const char *find_line(const char *text, size_t line)
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
+
+static const char *first_line(const char *text)
 {
-    for (; line > 0 && strchr(text, '\n'); line--)
-        text = strchr(text, '\n') + 1;
-    return text;
+    return text + (text_starts_with(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+}
+
+/* After the last line, the text's end. */
+static const char *next_line(const char *line)
+{
+    line += strcspn(line, "\r\n");
+    line += *line == '\r';
+    return line + (*line == '\n');
+}
+
+/* The line with that number, counted from 0. */
+static const char *find_line(const char *text, size_t number)
+{
+    const char *line = first_line(text);
+
+    for (; number > 0; number--)
+        line = next_line(line);
+    return line;
+}
+
+/* To YAML such a space is a letter, so that its own complaint would be about something else. One
+ * within a value, a quotation or a comment is left alone. */
+static int check_spaces(const char *name, const char *text, struct error *error)
+{
+    size_t number = 1;
+
+    for (const char *line = first_line(text); *line; line = next_line(line), number++) {
+        if (text_starts_with(line + strspn(line, " -"), NO_BREAK_SPACE) ||
+            memmem(line, strcspn(line, "\r\n#\"'"), ":" NO_BREAK_SPACE, strlen(":" NO_BREAK_SPACE)))
+            return error_input(error,
+                               "%s:%zu: a no-break space, as text pasted from a web page often "
+                               "has; retype the line's spaces",
+                               name, number);
+    }
+    return 0;
 }
 
 static int refuse_syntax(const yaml_parser_t *parser, const char *name, const char *text,
@@ -26,10 +62,12 @@ static int refuse_syntax(const yaml_parser_t *parser, const char *name, const ch
                    parser->problem_mark.line + 1, parser->problem);
     if (parser->context)
         error_append(error, " %s from line %zu", parser->context, parser->context_mark.line + 1);
-    if (line[strspn(line, " ")] == '\t')
+    if (line[strspn(line, " -")] == '\t')
         error_append(error, "; indent with spaces, not tabs");
-    else if (strstr(line, "\xc2\xa0"))
-        error_append(error, "; the file holds no-break spaces: retype them as plain ones");
+    else if (text_starts_with(line + strspn(line, " "), "```"))
+        error_append(error, "; remove the lines of ```, which are Markdown's code fence");
+    else if (memmem(line, strcspn(line, "\r\n#"), NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)))
+        error_append(error, "; the line holds a no-break space: retype its spaces");
     else
         error_append(error, "; check the indentation, brackets and colons there");
     return -1;
@@ -70,7 +108,7 @@ static int check_structure(yaml_parser_t *parser, const char *name, const char *
 int config_document_parse(yaml_document_t *document, const char *name, const char *text,
                           size_t size, struct error *error)
 {
-    int result = 0;
+    int result = check_spaces(name, text, error);
 
     for (int pass = 0; pass < 2 && result == 0; pass++) {
         yaml_parser_t parser;
