@@ -62,12 +62,37 @@ static int add_folder(struct listing *listing, const char *path, struct error *e
     return result;
 }
 
-static int add_matches(struct listing *listing, const char *pattern, struct error *error)
+/* Folders that exist stand for themselves, whatever their names: a run's stored config puts the
+ * working directory before a pattern. The caller frees the result. */
+static char *quote_folders(const char *given, struct error *error)
 {
+    char *pattern = memory_allocate(2 * strlen(given) + 1, 1, error);
+    struct path folder = path_folder(given);
+
+    while (!file_is_folder(folder.text) && strchr(folder.text + 1, '/'))
+        folder = path_folder(folder.text);
+
+    const bool found = file_is_folder(folder.text) && text_starts_with(given, folder.text);
+    const size_t literal = found ? strlen(folder.text) : 0;
+    for (size_t from = 0, to = 0; pattern && given[from]; from++) {
+        if (from < literal && strchr("*?[{\\", given[from]))
+            pattern[to++] = '\\';
+        pattern[to++] = given[from];
+    }
+    return pattern;
+}
+
+static int add_matches(struct listing *listing, const char *given, struct error *error)
+{
+    char *pattern = quote_folders(given, error);
     glob_t matches = {0};
     int result = 0;
 
+    if (!pattern)
+        return -1;
+
     glob(pattern, GLOB_NOSORT | GLOB_BRACE, NULL, &matches);
+    free(pattern);
     for (size_t i = 0; i < matches.gl_pathc && result == 0; i++)
         result = add(listing, text_format(error, "%s", matches.gl_pathv[i]), error);
     globfree(&matches);
