@@ -16,8 +16,8 @@ int check_open(struct check *check, const struct request *request, struct error 
 
     if (!check->recipe ||
         folder_locate(&folder, config_text(check->config, "run.dir"), error) < 0 ||
-        (folder_holds_run(&folder) &&
-         resume_find(&check->resumption, &folder, check->recipe, error) < 0) ||
+        (folder_holds_run(&folder) ? resume_find(&check->resumption, &folder, check->recipe, error)
+                                   : folder_check_vacant(&folder, error)) < 0 ||
         (!check->resumption.found && weights_load(&check->first_state, check->recipe, error) < 0)) {
         check_close(check);
         return -1;

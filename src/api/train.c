@@ -76,6 +76,7 @@ static int open_folder(struct stint *stint, struct error *error)
     if (is_new && find_beginning(stint, error) < 0)
         return -1;
 
+    stints_await_orphans(&stint->folder);
     if (folder_claim(&stint->folder, error) < 0) {
         if (folder_is_claimed(&stint->folder))
             name_owner(&stint->folder, error);

@@ -128,10 +128,13 @@ bool folder_holds_run(const struct folder *folder)
            file_exists(folder_file(folder, LOCK).text);
 }
 
-static int refuse_foreign(const struct folder *folder, struct error *error)
+int folder_check_vacant(const struct folder *folder, struct error *error)
 {
     static const char *const names[] = {FOLDER_CONFIG, FOLDER_PLANS, FOLDER_METRICS, FOLDER_LAST,
                                         FOLDER_BEST};
+
+    if (file_exists(folder->path.text) && !file_is_folder(folder->path.text))
+        return error_input(error, "%s is a file; give run.dir a folder", folder->path.text);
 
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (file_exists(folder_file(folder, names[i]).text))
@@ -147,7 +150,7 @@ int folder_claim(struct folder *folder, struct error *error)
 {
     const struct flock whole = {.l_type = F_WRLCK};
 
-    if (!folder_holds_run(folder) && refuse_foreign(folder, error) < 0)
+    if (!folder_holds_run(folder) && folder_check_vacant(folder, error) < 0)
         return -1;
 
     if (file_make_folder(folder_file(folder, CHECKPOINTS).text, error) == 0) {

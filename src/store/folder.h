@@ -27,6 +27,9 @@ struct path folder_checkpoint(const struct folder *folder, int64_t step);
 
 bool folder_holds_run(const struct folder *folder);
 
+/* For a folder that holds no run: refuses one where a new run would overwrite something. */
+int folder_check_vacant(const struct folder *folder, struct error *error);
+
 /* Makes the folder if need be, and locks it until folder_release() or the end of the process.
  * Refuses one that another process has locked, or that has someone else's files under our names. */
 int folder_claim(struct folder *folder, struct error *error);

@@ -13,6 +13,9 @@
  * silent for this long. */
 #define SILENCE_SECONDS 300
 
+/* Open MPI's ranks outlive a killed launcher by one or two seconds. */
+#define ORPHAN_SECONDS 5
+
 static json_t *new_record(void)
 {
     return json_pack("{s:s, s:i, s:i, s:[]}", "format", FORMAT, "version", VERSION, "steps", 0,
@@ -62,6 +65,19 @@ static struct path machine_name(void)
 
     gethostname(name.text, sizeof name.text - 1);
     return name;
+}
+
+void stints_await_orphans(const struct folder *folder)
+{
+    const double deadline = clock_seconds() + ORPHAN_SECONDS;
+    struct error ignored;
+    json_t *record = folder_is_claimed(folder) ? read_record(folder, &ignored) : NULL;
+    const char *launcher = json_string_value(json_object_get(last_stint(record), "launcher"));
+    const bool may_be_orphans = launcher && strcmp(launcher, launch_name(LAUNCHER_MPIRUN)) == 0;
+
+    while (may_be_orphans && folder_is_claimed(folder) && clock_seconds() < deadline)
+        clock_sleep(0.05);
+    json_decref(record);
 }
 
 json_t *stints_begin(const struct folder *folder, const struct stint_start *start,
@@ -119,6 +135,8 @@ int stints_confirm_finished(const struct folder *folder, int64_t steps, struct e
                                             json_number_value(json_object_get(stint, "data_wait"))};
     int result = record ? 0 : -1;
 
+    /* A stint that would have made the run longer may have ended without a checkpoint. */
+    json_object_set_new(record, "steps", json_integer(steps));
     if (stint && (!json_is_integer(status) || json_integer_value(status) != STINT_OK))
         result = stints_update(folder, record, progress, "finished", STINT_OK, error);
     json_decref(record);
@@ -191,9 +209,11 @@ json_t *stints_status(const struct folder *folder, struct error *error)
                        ? NULL
                        : json_pack("{s:s, s:f, s:I}", "metric", last.best_metric, "score",
                                    last.best_score, "step", (json_int_t)last.best_step);
+
+    /* A stint holds the folder for a while before it enters itself in the record. */
     json_t *status = json_pack(
         "{s:s, s:I, s:I, s:I, s:s?, s:o?, s:O?, s:O}", "state",
-        running ? "running" : state_after(stint, &last, steps), "step",
+        running || claimed ? "running" : state_after(stint, &last, steps), "step",
         MAX_OF(reached, (json_int_t)last.step), "steps", steps, "checkpoint_step",
         (json_int_t)last.step, "digest", last.digest[0] ? last.digest : NULL, "best", best,
         "parent", json_object_get(record, "parent"), "stints", json_object_get(record, "stints"));

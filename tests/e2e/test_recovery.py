@@ -1,5 +1,6 @@
 """Checkpoints, resuming, and what a run's folder holds."""
 
+import fcntl
 import os
 import resource
 import shutil
@@ -87,6 +88,14 @@ def test_the_stored_config_continues_a_moved_run_from_anywhere(toy, unbroken):
     stored = yaml.safe_load(Path("elsewhere/moved/config.yaml").read_text())
     assert stored["optimizer"]["weight_decay"] == 5e-4
     assert stored["loss"] == {"name": "cross_entropy"}
+
+
+def test_the_stored_config_finds_a_glob_below_a_folder_named_like_one(toy, unbroken):
+    shutil.copytree(toy.parent / "train", "try[1]{a,b}/data")
+    stint("train", toy, "data.train.path=d*/*.h5", "--stop-after", 5, status=75, cwd="try[1]{a,b}")
+    stint("train", "try[1]{a,b}/run/config.yaml")
+
+    assert_same_bits("try[1]{a,b}/run", unbroken)
 
 
 def test_a_run_may_be_made_longer_if_no_past_rate_changes(toy):
@@ -235,10 +244,37 @@ def test_a_second_stint_is_refused_and_a_killed_one_blocks_nothing(toy):
     assert [each["ended"] for each in status_of("run")["stints"]] == ["killed", "--stop-after"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("flags, ranks", [(["--ranks", 2], 1), ([], 2)])
+def test_the_ranks_of_a_killed_launcher_block_nothing(toy, flags, ranks):
+    with training(toy, *ENDLESS, *flags, ranks=ranks) as launcher:
+        launcher.kill()
+        launcher.wait()
+        stint("train", toy, *ENDLESS, "--stop-after", 1, status=75)
+
+
+def test_a_stint_that_is_still_starting_counts_as_running(toy):
+    stint("train", toy, "--stop-after", 1, status=75)
+    with open("run/.stint.lock", "w") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_EX)
+        assert status_of("run")["state"] == "running"
+
+
+def test_a_run_that_was_not_made_longer_after_all_is_finished(toy):
+    short = [toy, "schedule.name=constant", "train.epochs=1"]
+    stint("train", *short)
+    stint("train", toy, *ENDLESS, "--stop-after", 0, status=75)
+    stint("train", *short)
+
+    assert (status_of("run")["state"], status_of("run")["steps"]) == ("finished", 8)
+
+
 def test_a_folder_of_other_files_is_not_overwritten(toy):
     shutil.copy(toy, "config.yaml")
 
     assert "would overwrite its config.yaml" in refusal("train", "config.yaml", "run.dir=.")
+    assert "would overwrite its config.yaml" in refusal("check", "config.yaml", "run.dir=.")
+    assert "is a file" in refusal("check", "config.yaml", "run.dir=config.yaml")
     assert os.listdir() == ["config.yaml"]
 
 
