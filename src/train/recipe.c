@@ -151,9 +151,10 @@ static void append_change(const struct recipe *recipe, const struct config *befo
 {
     const char *was = config_text(before, key->name);
     const char *is = config_text(recipe->config, key->name);
+    const char *absent = key->traits & CONFIG_AUTO ? "auto" : "not set";
 
     error_append(error, "%s%s was %s and is now %s", (*count)++ > 0 ? ", " : "", key->name,
-                 was ? was : "not set", is ? is : "not set");
+                 was ? was : absent, is ? is : absent);
 }
 
 /* Lists the changed keys that set the run's length, or else the others. */

@@ -211,6 +211,8 @@ def test_what_is_no_data_is_named():
     assert "holds no HDF5 files" in complaint("empty")
     assert "Git LFS pointer" in complaint("pointer.h5")
     assert "truncated" in complaint("half.h5")
+    Path("table.csv").write_text("x,y\n1,0\n")
+    assert "stint pack" in complaint("table.csv")
     assert "has no samples" in complaint(save("a.h5", x=X[:0], y=Y[:0]))
     assert "45 samples, but /y has 44" in complaint(save("a.h5", x=X, y=Y[1:]))
     assert "holds records" in complaint(save("a.h5", x=X.astype("c8"), y=Y))

@@ -2,6 +2,7 @@
 #include "data/read/scan.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "data/read/choose.h"
 #include "data/read/listing.h"
 
@@ -265,6 +266,17 @@ static int scan_open_file(struct scan *scan, struct error *error)
     return append_shard(scan, error);
 }
 
+static bool needs_packing(const char *path)
+{
+    static const char *const endings[] = {".csv", ".tsv", ".npy", "-ubyte", "-ubyte.gz"};
+
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        if (text_ends_with(path, endings[i]))
+            return true;
+    }
+    return false;
+}
+
 static int scan_file(struct scan *scan, const char *path, struct error *error)
 {
     h5_lock();
@@ -272,6 +284,8 @@ static int scan_file(struct scan *scan, const char *path, struct error *error)
     scan->file = h5_open(path, error);
     const int result = scan->file < 0 ? -1 : scan_open_file(scan, error);
 
+    if (scan->file < 0 && needs_packing(path))
+        error_append(error, "; make shards of it with 'stint pack', and name their folder");
     h5_close(scan->file);
     h5_unlock();
     return result;
