@@ -64,13 +64,12 @@ static int write_placed(const struct state_dict *dict, size_t *offsets, const ch
     const size_t used = strlen(header);
     const uint64_t length = ROUND_UP(used, sizeof length);
     const size_t start = sizeof length + length;
-    char *image = memory_allocate(start + value_bytes, 1, error);
+    char *image = memory_allocate(start + value_bytes + 1, 1, error);
     int result = -1;
 
     if (image) {
-        memset(image, ' ', start);
         memcpy(image, &length, sizeof length);
-        memcpy(image + sizeof length, header, used);
+        memset(stpcpy(image + sizeof length, header), ' ', length - used);
         for (size_t i = 0; i < dict->count; i++)
             memcpy(image + start + offsets[i], dict->arrays[i].values,
                    array_form_bytes(&dict->arrays[i].form));

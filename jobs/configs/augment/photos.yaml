@@ -1,0 +1,3 @@
+size: 224
+crop: random_resized
+flip: true
