@@ -46,7 +46,7 @@ def their_outputs(torch, model, images, mean, std, scale=255):
 
 
 def assert_matches_timm(torch, model, name, weights):
-    images = np.stack([np.asarray(photograph(224, 224, seed)) for seed in range(SAMPLES)])
+    images = np.stack([photograph(224, 224, seed) for seed in range(SAMPLES)])
     labels = np.full((SAMPLES, 1000), 0.5, np.float32)
     config = config_for(images, labels, {"name": name, "weights": weights}, mean=MEAN, std=STD)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from harness import ROOT, datasets, status_of, stint, toy_images
 from pictures import photograph
@@ -35,7 +36,7 @@ def write_photographs(root, classes):
         for seed in range(2 * classes):
             folder = Path(root, split, f"class{seed % classes}")
             folder.mkdir(parents=True, exist_ok=True)
-            photograph(60, 80 + seed, seed).save(folder / f"{seed}.jpg")
+            Image.fromarray(photograph(60, 80 + seed, seed)).save(folder / f"{seed}.jpg")
 
 
 @pytest.mark.slow
@@ -60,6 +61,7 @@ def test_finetune():
     assert "warning" not in said
 
 
+@pytest.mark.slow
 def test_vit():
     for split in ("train", "val"):
         images, labels = toy_images(8, shape=(16, 16, 3))
