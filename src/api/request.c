@@ -53,6 +53,24 @@ static int settle_folder(struct config *config, const struct request *request,
     return config_set(config, "run.dir", path.text, error);
 }
 
+/* The run's own HDF5 files would be taken for shards when it resumes. */
+static int refuse_folder_of_data(const struct config *config, struct error *error)
+{
+    static const char *const keys[] = {"data.train.path", "data.val.path"};
+    struct path folder;
+    struct path data;
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (config_has(config, keys[i]) && realpath(config_text(config, keys[i]), data.text) &&
+            realpath(config_text(config, "run.dir"), folder.text) &&
+            strcmp(folder.text, data.text) == 0)
+            return error_input(error,
+                               "run.dir and %s are both %s; give the run a folder of its own",
+                               keys[i], data.text);
+    }
+    return 0;
+}
+
 static struct config *load(const struct request *request, const struct job *job,
                            struct error *error)
 {
@@ -67,7 +85,8 @@ static struct config *load(const struct request *request, const struct job *job,
 
     struct config *config =
         config_load(run_schema, chosen.config_path, chosen.override_count, chosen.overrides, error);
-    if (config && settle_folder(config, &chosen, job, error) < 0) {
+    if (config && (settle_folder(config, &chosen, job, error) < 0 ||
+                   refuse_folder_of_data(config, error) < 0)) {
         config_destroy(config);
         return NULL;
     }

@@ -109,10 +109,10 @@ static int parse_number(const struct config_key *key, const char *text, long dou
     }
 
     const bool bounded = key->least != 0 || key->most != 0;
-    if (bounded && *number < key->least)
+    if (bounded && (double)*number < key->least)
         return error_input(error, "%s must be at least %s, not %s", key->name,
                            text_real(key->least).text, text);
-    if (bounded && *number > key->most)
+    if (bounded && (double)*number > key->most)
         return error_input(error, "%s must be at most %s, not %s", key->name,
                            text_real(key->most).text, text);
     if (whole && fabsl(*number) > (long double)INT64_MAX)

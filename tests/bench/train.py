@@ -74,9 +74,18 @@ def watch(command, first_step_mark):
     """Runs a command. Gives its output, when its first step and it ended, and its peak memory."""
     with tempfile.NamedTemporaryFile("r") as memory:
         # A child of this process would start out with this process's peak.
-        measured = ["/usr/bin/time", "-f", "%M", "-o", memory.name] if os.path.exists("/usr/bin/time") else []
+        measured = (
+            ["/usr/bin/time", "-f", "%M", "-o", memory.name]
+            if os.path.exists("/usr/bin/time")
+            else []
+        )
         launched = time.perf_counter()
-        process = subprocess.Popen([*measured, *map(str, command)], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        process = subprocess.Popen(
+            [*measured, *map(str, command)],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
         lines, first_step = [], None
         for line in process.stdout:
             lines.append(line)
@@ -94,7 +103,12 @@ def time_stint(options, folder, number):
         "run": {"dir": str(folder / f"run-{number}"), "device": options.device},
         "data": {"train": {"path": str(folder / "shards")}},
         "model": {"name": options.model},
-        "train": {"steps": options.steps + 1, "batch": options.batch, "micro_batch": options.micro_batch, "precision": options.precision},
+        "train": {
+            "steps": options.steps + 1,
+            "batch": options.batch,
+            "micro_batch": options.micro_batch,
+            "precision": options.precision,
+        },
         "optimizer": {"lr": 0.01, "momentum": 0.9, "nesterov": True, "weight_decay": 5e-4},
     }
     (folder / "bench.yaml").write_text(json.dumps(config))
@@ -104,7 +118,9 @@ def time_stint(options, folder, number):
 
 
 def time_pytorch(options, folder, compiled):
-    settings = {name: getattr(options, name) for name in ("model", "device", "precision", "batch", "steps")}
+    settings = {
+        name: getattr(options, name) for name in ("model", "device", "precision", "batch", "steps")
+    }
     peer = Path(__file__).with_name("train_peer.py")
     command = [sys.executable, peer, folder, json.dumps({**settings, "compiled": compiled})]
     lines, first_step, _, peak = watch(command, "first step")
@@ -122,7 +138,11 @@ def report(timings):
             f"{name:16}{statistics.median(timing.rate for timing in rounds):12,.1f}"
             f"{statistics.median(timing.first_step for timing in rounds):11.2f} s"
             + (f"{peak / 1e6:11,.0f} MB" if peak else f"{'unknown':>14}")
-            + (f"   {statistics.median(ratios):.2f} x ({min(ratios):.2f} to {max(ratios):.2f})" if name != "stint" else "")
+            + (
+                f"   {statistics.median(ratios):.2f} x ({min(ratios):.2f} to {max(ratios):.2f})"
+                if name != "stint"
+                else ""
+            )
         )
 
 

@@ -26,7 +26,9 @@ def train(folder, model, device, precision, batch, steps, compiled):
     images = torch.from_numpy(np.load(folder / "x.npy")).to(device)
     labels = torch.from_numpy(np.load(folder / "y.npy")).to(device)
     network = MODELS[model](*images.shape[1:], 10).to(device, memory_format=torch.channels_last)
-    optimizer = torch.optim.SGD(network.parameters(), lr=0.01, momentum=0.9, nesterov=True, weight_decay=5e-4)
+    optimizer = torch.optim.SGD(
+        network.parameters(), lr=0.01, momentum=0.9, nesterov=True, weight_decay=5e-4
+    )
     forward = torch.compile(network) if compiled else network
 
     def step():

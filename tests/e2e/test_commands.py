@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from harness import (
     ROOT,
     command,
@@ -29,6 +30,7 @@ BAD_INPUT = {
     "fewer samples than a batch": (["TOY", "train.batch=512"], "270 samples, fewer than one batch"),
     "uneven slots": (["TOY", "train.micro_batch=5"], "try train.micro_batch=8"),
     "key without effect": (["TOY", "model.hidden=[3]"], "has an effect only with model.name=mlp"),
+    "run among the data": (["TOY", "data.val.path=.", "run.dir=."], "a folder of its own"),
     "precision": (["TOY", "train.precision=fp16"], "needs a GPU"),
     "unknown option": (["TOY", "--epochs", "3"], "unknown option '--epochs'"),
     "no config": ([], "name a config file"),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from harness import datasets, refusal, stint, write_config, write_shard
 
 pytestmark = pytest.mark.slow

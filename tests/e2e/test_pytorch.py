@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+
 from harness import ROOT, datasets, stint
 
 pytestmark = pytest.mark.slow
@@ -18,9 +19,12 @@ def rate_factor(done):
     return (1 + math.cos(math.pi * (done - WARM_UP) / (STEPS - WARM_UP))) / 2
 
 
-@pytest.mark.parametrize("name, momentum, nesterov", [("cnn", 0.9, True), ("mlp", 0.9, False), ("mlp", 0, False)])
+@pytest.mark.parametrize(
+    "name, momentum, nesterov", [("cnn", 0.9, True), ("mlp", 0.9, False), ("mlp", 0, False)]
+)
 def test_twenty_steps_and_a_validation(fashion, name, momentum, nesterov):
     import torch
+
     from oracle import assert_close_states, backward_by_slots, batches_of, state_of
     from peer import MODELS
 
@@ -40,7 +44,9 @@ def test_twenty_steps_and_a_validation(fashion, name, momentum, nesterov):
     model.load_state_dict(state_of("run/last.h5"), strict=True)
     stint("train", config, *recipe)
 
-    optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=momentum, nesterov=nesterov, weight_decay=5e-4)
+    optimizer = torch.optim.SGD(
+        model.parameters(), 0.01, momentum=momentum, nesterov=nesterov, weight_decay=5e-4
+    )
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, rate_factor)
     criterion = torch.nn.CrossEntropyLoss()
     losses, rates = [], []
@@ -61,5 +67,7 @@ def test_twenty_steps_and_a_validation(fashion, name, momentum, nesterov):
     with torch.no_grad():
         outputs = torch.cat([model.float().eval()(part.float()) for part in inputs])
     accuracy = (outputs.argmax(1) == targets.flatten()).double().mean().item()
-    assert metrics["val/loss"] == pytest.approx([criterion(outputs, targets.flatten()).item()], rel=1e-5)
+    assert metrics["val/loss"] == pytest.approx(
+        [criterion(outputs, targets.flatten()).item()], rel=1e-5
+    )
     assert metrics["val/accuracy"] == pytest.approx([accuracy], abs=2.5e-4)

@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 import pytest
 import yaml
+
 from harness import assert_same_bits, datasets, refusal, status_of, stint, training
 
 ENDLESS = ["train.epochs=100000", "schedule.name=constant"]

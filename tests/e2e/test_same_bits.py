@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from harness import assert_same_bits, datasets, status_of, stint, training
 
 # So many epochs that no run ends before its signal.
@@ -17,7 +18,10 @@ ENDLESS = ["train.epochs=100000", "schedule.name=constant"]
 @pytest.mark.parametrize(
     "ranks, threads",
     [(1, 2), (1, 3), (2, 1), (3, 2)]
-    + [pytest.param(*pair, marks=pytest.mark.slow) for pair in [(2, 2), (3, 1), (4, 1), (4, 2), (8, 1), (8, 2)]],
+    + [
+        pytest.param(*pair, marks=pytest.mark.slow)
+        for pair in [(2, 2), (3, 1), (4, 1), (4, 2), (8, 1), (8, 2)]
+    ],
 )
 def test_ranks_and_threads(toy, unbroken, ranks, threads):
     stint("train", toy, f"run.threads={threads}", ranks=ranks)
@@ -71,7 +75,9 @@ def test_ranks_that_stint_starts_itself(toy, unbroken):
 
 
 @pytest.mark.parametrize("flags", [[], pytest.param(["--ranks", 2], marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name, status", [("SIGUSR1", 75), ("SIGUSR2", 75), ("SIGTERM", 75), ("SIGINT", 130)])
+@pytest.mark.parametrize(
+    "name, status", [("SIGUSR1", 75), ("SIGUSR2", 75), ("SIGTERM", 75), ("SIGINT", 130)]
+)
 def test_a_signal_stops_with_a_checkpoint(toy, name, status, flags):
     with training(toy, *ENDLESS, *flags) as process:
         process.send_signal(getattr(signal, name))
@@ -106,7 +112,9 @@ def test_fifty_signals_and_kills_at_random_times(toy):
     assert Path("run/best.h5").read_bytes() == Path("unbroken/best.h5").read_bytes()
 
 
-@pytest.mark.parametrize("ranks, batch", [(1, 4), (3, 32), pytest.param(3, 8, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "ranks, batch", [(1, 4), (3, 32), pytest.param(3, 8, marks=pytest.mark.slow)]
+)
 def test_without_exact_mode_the_result_is_close(toy, ranks, batch):
     """Threads inside a slot; native all-reduce; and that with an idle rank."""
     recipe = [toy, "train.steps=5", f"train.batch={batch}", "run.threads=2"]

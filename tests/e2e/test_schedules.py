@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from harness import assert_same_bits, datasets, refusal, stint, toy_images, write_shard
 
 RATE, EPOCHS, EPOCH_STEPS = 0.02, 12, 8

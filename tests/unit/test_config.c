@@ -5,9 +5,19 @@
 static const char *const names[] = {"sgd", "adam"};
 
 static const struct config_key keys[] = {
-    {.name = "optimizer.name", .type = CONFIG_CHOICE, .fallback = "sgd", .choices = CONFIG_CHOICES(names)},
-    {.name = "optimizer.lr", .type = CONFIG_REAL, .fallback = "0.5", .most = 10, .aliases = "learning_rate"},
-    {.name = "optimizer.nesterov", .type = CONFIG_FLAG, .fallback = "false", .only_with = "optimizer.name=sgd"},
+    {.name = "optimizer.name",
+     .type = CONFIG_CHOICE,
+     .fallback = "sgd",
+     .choices = CONFIG_CHOICES(names)},
+    {.name = "optimizer.lr",
+     .type = CONFIG_REAL,
+     .fallback = "0.5",
+     .most = 10.1,
+     .aliases = "learning_rate"},
+    {.name = "optimizer.nesterov",
+     .type = CONFIG_FLAG,
+     .fallback = "false",
+     .only_with = "optimizer.name=sgd"},
     {.name = "data.train.path", .type = CONFIG_PATH, .traits = CONFIG_REQUIRED | CONFIG_FREE},
     {.name = "data.val.path", .type = CONFIG_PATH, .traits = CONFIG_FREE},
     {.name = "data.cache", .type = CONFIG_BYTES, .fallback = "1k"},
@@ -24,7 +34,8 @@ static struct config *try_load(const char *yaml, char *override, struct error *e
 {
     scratch_file("optimizer/adam.yaml", "name: adam\n");
     scratch_file("optimizer/slow.yaml", "optimizer:\n  lr: 0.001\n");
-    return config_load(schema, scratch_file("a.yaml", yaml).text, override != NULL, &override, error);
+    return config_load(schema, scratch_file("a.yaml", yaml).text, override != NULL, &override,
+                       error);
 }
 
 TEST(each_way_of_writing_a_value_gives_that_value)
@@ -40,7 +51,8 @@ TEST(each_way_of_writing_a_value_gives_that_value)
         {PATH "optimizer: {lr: '1E-5'}", NULL, "optimizer.lr", "1.0e-05"},
         {PATH "optimizer.lr: .25 # dotted", NULL, "optimizer.lr", "0.25"},
         {PATH "optimizer:\n  lr:\n", NULL, "optimizer.lr", "0.5"},
-        {"\xef\xbb\xbf---\r\ndata:\r\n  train:\r\n    path: x\r\n\r\n---\r\n", NULL, "data.train.path", "x"},
+        {"\xef\xbb\xbf---\r\ndata:\r\n  train:\r\n    path: x\r\n\r\n---\r\n", NULL,
+         "data.train.path", "x"},
         {PATH "optimizer: {nesterov: Yes, name: SGD}", NULL, "optimizer.nesterov", "true"},
         {PATH "run: {threads: 1_000}", NULL, "run.threads", "1000"},
         {PATH "run: {threads: 1e3}", NULL, "run.threads", "1000"},
@@ -52,6 +64,7 @@ TEST(each_way_of_writing_a_value_gives_that_value)
         {"data: {train: &a {path: x}, val: {path: y, <<: *a}}", NULL, "data.val.path", "y"},
         {PATH, "data.cache=1.5 GB", "data.cache", "1500000000"},
         {PATH, "data.cache=2M", "data.cache", "2097152"},
+        {PATH, "optimizer.lr=10.1", "optimizer.lr", "10.1"},
         {PATH, "+optimizer.lr=2", "optimizer.lr", "2"},
         {PATH, "model.hidden=5,6", "model.hidden", "[5, 6]"},
         {PATH, "data.val.path=a: b #c", "data.val.path", "a: b #c"},
@@ -84,9 +97,11 @@ TEST(each_mistake_is_named_with_its_place)
         {"just words", NULL, "a.yaml:1: expected lines of 'key: value'"},
         {PATH "optimizer:\n  learning_rate: 1", NULL,
          "a.yaml:3: unknown key 'optimizer.learning_rate'; did you mean 'optimizer.lr'?"},
-        {PATH "optimiser: {lr: 1}", NULL, "a.yaml:2: unknown key 'optimiser'; did you mean 'optimizer'?"},
+        {PATH "optimiser: {lr: 1}", NULL,
+         "a.yaml:2: unknown key 'optimiser'; did you mean 'optimizer'?"},
         {PATH, "lr=1", "argument 'lr=1': unknown key 'lr'; did you mean 'optimizer.lr'?"},
-        {PATH "optimizer: {lr: 1e-3x}", NULL, "a.yaml:2: optimizer.lr must be a number, not '1e-3x'"},
+        {PATH "optimizer: {lr: 1e-3x}", NULL,
+         "a.yaml:2: optimizer.lr must be a number, not '1e-3x'"},
         {PATH "optimizer: {lr: nan}", NULL, "must be a number"},
         {PATH "optimizer:\n  lr: 0,05", NULL, "write decimals with a point"},
         {PATH "optimizer: {lr: 0,05}", NULL, "write decimals with a point"},
@@ -105,14 +120,17 @@ TEST(each_mistake_is_named_with_its_place)
         {PATH "model:\n  hidden:\n  -\t1", NULL, "indent with spaces"},
         {"```yaml\n" PATH "```", NULL, "Markdown's code fence"},
         {PATH "optimizer: {lr: 1", NULL, "not valid YAML"},
-        {PATH "optimizer.lr: 1\noptimizer: {lr: 2}", NULL, "a.yaml:3: optimizer.lr was already set on line 2"},
+        {PATH "optimizer.lr: 1\noptimizer: {lr: 2}", NULL,
+         "a.yaml:3: optimizer.lr was already set on line 2"},
         {PATH "---\nrun: {threads: 1}", NULL, "a second YAML document"},
         {PATH "run: {threads: 1.5}", NULL, "must be a whole number or auto"},
         {PATH "model: {hidden: [1, 100]}", NULL, "each item of model.hidden must be at most 99"},
-        {PATH "optimizer: {name: adam, nesterov: true}", NULL, "has an effect only with optimizer.name=sgd"},
+        {PATH "optimizer: {name: adam, nesterov: true}", NULL,
+         "has an effect only with optimizer.name=sgd"},
         {"data: {train: {path: '${HOME}/x'}}", NULL, "is not expanded"},
         {"data: &a {<<: *a}", NULL, "nested deeper"},
-        {PATH, "optimizer=lion", "choose from adam, slow, or set one key, as in optimizer.name=lion"},
+        {PATH, "optimizer=lion",
+         "choose from adam, slow, or set one key, as in optimizer.name=lion"},
         {PATH, "optimizer.lr", "expected key=value"},
     };
 

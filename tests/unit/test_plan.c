@@ -23,8 +23,10 @@ static int add_plain(struct graph *graph, int input, enum layer_kind kind, int s
 
 static int add_convolution(struct graph *graph, int input, int outputs, int stride, bool bias)
 {
-    const struct layer layer = {.kind = LAYER_CONVOLUTION, .outputs = outputs,
-                                .window = window_square(3, stride, 1), .bias = bias};
+    const struct layer layer = {.kind = LAYER_CONVOLUTION,
+                                .outputs = outputs,
+                                .window = window_square(3, stride, 1),
+                                .bias = bias};
 
     return graph_add(graph, input, layer, "n%d", graph->model->layer_count);
 }
@@ -35,18 +37,23 @@ static struct model *branching_model(struct error *error)
     struct graph graph = graph_begin(&form, error);
     const int stem = add_plain(&graph, add_convolution(&graph, 0, 4, 1, true), LAYER_RELU, NONE);
 
-    int path = add_plain(&graph, add_convolution(&graph, stem, 4, 1, false), LAYER_BATCH_NORM, NONE);
+    int path =
+        add_plain(&graph, add_convolution(&graph, stem, 4, 1, false), LAYER_BATCH_NORM, NONE);
     const int block = add_plain(&graph, add_plain(&graph, path, LAYER_ADD, stem), LAYER_RELU, NONE);
 
     path = add_plain(&graph, add_convolution(&graph, block, 5, 2, false), LAYER_BATCH_NORM, NONE);
-    const int shortcut = add_plain(&graph, add_convolution(&graph, block, 5, 2, false), LAYER_BATCH_NORM, NONE);
+    const int shortcut =
+        add_plain(&graph, add_convolution(&graph, block, 5, 2, false), LAYER_BATCH_NORM, NONE);
     int last = add_plain(&graph, add_plain(&graph, path, LAYER_ADD, shortcut), LAYER_RELU, NONE);
 
     last = add_plain(&graph, last, LAYER_ADD, last);
     last = add_plain(&graph, last, LAYER_ADD, add_convolution(&graph, last, 5, 1, true));
-    last = graph_add(&graph, last, (struct layer){.kind = LAYER_MAX_POOL, .window = window_square(2, 1, 0)}, "pool");
+    last =
+        graph_add(&graph, last,
+                  (struct layer){.kind = LAYER_MAX_POOL, .window = window_square(2, 1, 0)}, "pool");
     last = add_plain(&graph, last, LAYER_FLATTEN, NONE);
-    graph_add(&graph, last, (struct layer){.kind = LAYER_LINEAR, .outputs = CLASSES, .bias = true}, "head");
+    graph_add(&graph, last, (struct layer){.kind = LAYER_LINEAR, .outputs = CLASSES, .bias = true},
+              "head");
     return graph_end(&graph);
 }
 
@@ -150,9 +157,11 @@ TEST(buffers_share_memory_but_no_operands_overlap)
     for (size_t i = 0; i < plan->op_count; i++) {
         const struct op *op = &plan->ops[i];
 
-        unshared += op_operand_bytes(op, i < plan->forward_count ? ROLE_Y : ROLE_DX, PRECISION_FP32);
+        unshared +=
+            op_operand_bytes(op, i < plan->forward_count ? ROLE_Y : ROLE_DX, PRECISION_FP32);
         for (int role = 0; role < ROLE_COUNT; role++)
-            assert_false(op->operands[role].space == SPACE_SCRATCH && overlaps_another(plan, i, op, role));
+            assert_false(op->operands[role].space == SPACE_SCRATCH &&
+                         overlaps_another(plan, i, op, role));
     }
     assert_true(plan->scratch_bytes < unshared / 2);
 
@@ -165,7 +174,8 @@ TEST(nothing_runs_backward_below_the_first_trained_layer)
     static config_schema schema = {model_keys, NULL};
     const struct plan_options options = {.micro_batch = SAMPLES, .batch = SAMPLES};
     struct error error;
-    struct config *config = config_parse(schema, "the test", "model: {name: resnet18, freeze: [conv1, bn1, layer*]}", &error);
+    struct config *config = config_parse(
+        schema, "the test", "model: {name: resnet18, freeze: [conv1, bn1, layer*]}", &error);
     struct model *model = config ? model_create(config, &form, &error) : NULL;
     struct plan *plan = model ? plan_create(model, &options, &error) : NULL;
 
@@ -176,7 +186,8 @@ TEST(nothing_runs_backward_below_the_first_trained_layer)
 
     assert_int_equal(model->running_end, model->trained_end);
     for (int i = 0; i < model->tensor_count; i++) {
-        assert_int_equal(model->tensors[i].in_head, text_starts_with(model->tensors[i].name, "fc."));
+        assert_int_equal(model->tensors[i].in_head,
+                         text_starts_with(model->tensors[i].name, "fc."));
         assert_int_equal(model->tensors[i].in_head, model->tensors[i].offset < model->trained_end);
     }
 
