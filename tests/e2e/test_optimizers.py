@@ -7,7 +7,16 @@ import numpy as np
 import pytest
 import yaml
 
-from harness import ROOT, assert_same_bits, datasets, refusal, stint, toy_images, write_config, write_shard
+from harness import (
+    ROOT,
+    assert_same_bits,
+    datasets,
+    refusal,
+    stint,
+    toy_images,
+    write_config,
+    write_shard,
+)
 
 # Everything that takes a sum over the whole batch or the whole model, or that keeps state.
 EVERYTHING = [
@@ -54,8 +63,19 @@ def test_a_skipped_step_changes_nothing(plain):
     """With such weights the first scaled gradients overflow fp16, on the emulated GPU."""
     from emulated import train
 
-    recipe = [*EVERYTHING, "optimizer.name=lamb", "loss.class_weights=[30,100,250,70]", "train.precision=fp16"]
-    recipe += ["model.name=mlp", "model.hidden=[8]", "train.micro_batch=10", "train.epochs=4", "run.device=cuda"]
+    recipe = [
+        *EVERYTHING,
+        "optimizer.name=lamb",
+        "loss.class_weights=[30,100,250,70]",
+        "train.precision=fp16",
+    ]
+    recipe += [
+        "model.name=mlp",
+        "model.hidden=[8]",
+        "train.micro_batch=10",
+        "train.epochs=4",
+        "run.device=cuda",
+    ]
     train(plain, *recipe, "--stop-after", 0, status=75)
     first = datasets("run/last.h5")
     train(plain, *recipe, "--stop-after", 2, status=75)
@@ -80,7 +100,12 @@ def test_the_average_is_a_whole_model_from_the_start(plain):
 
 
 def test_a_batch_without_weight_has_no_loss(plain):
-    stint("train", plain, "loss.class_weights=[1,0,0,0]", "train={batch: 2, micro_batch: 2, steps: 12}")
+    stint(
+        "train",
+        plain,
+        "loss.class_weights=[1,0,0,0]",
+        "train={batch: 2, micro_batch: 2, steps: 12}",
+    )
 
     losses = datasets("run/metrics.h5")["train/loss"]
     assert losses.min() == 0 < losses.max() < np.inf
@@ -121,7 +146,13 @@ def test_real_targets_take_no_options_for_classes(plain):
     images, labels = toy_images(40, shape=(8, 8, 1))
     write_shard("real.h5", images, labels + 0.5)
 
-    message = refusal("train", plain, "data.train.path=real.h5", "data.val.path=real.h5", "loss.label_smoothing=0.1")
+    message = refusal(
+        "train",
+        plain,
+        "data.train.path=real.h5",
+        "data.val.path=real.h5",
+        "loss.label_smoothing=0.1",
+    )
     assert "loss.label_smoothing is for classes, but the targets are real values" in message
 
 

@@ -18,8 +18,12 @@ def targets_of(kind, labels):
     random = np.random.default_rng(len(labels))
     return {
         "class": labels,
-        "soft": (0.6 * np.eye(4)[labels] + 0.4 * random.dirichlet(np.ones(4), len(labels))).astype(np.float32),
-        "labels": (np.eye(4)[labels] + (random.random((len(labels), 4)) < 0.3)).clip(0, 1).astype(np.float32),
+        "soft": (0.6 * np.eye(4)[labels] + 0.4 * random.dirichlet(np.ones(4), len(labels))).astype(
+            np.float32
+        ),
+        "labels": (np.eye(4)[labels] + (random.random((len(labels), 4)) < 0.3))
+        .clip(0, 1)
+        .astype(np.float32),
         "real": (labels[:, None] + random.normal(0, 2, (len(labels), 4))).astype(np.float32),
     }[kind]
 
@@ -51,7 +55,9 @@ def train(name="mlp", targets="class", model_options=None, **sections):
     return model, zip(*batches_of(config, "train", BATCH, STEPS)), validation
 
 
-def assert_same_course(model, optimizer, batches, criterion, clip_norm=None, after_step=None, tolerance=2e-3):
+def assert_same_course(
+    model, optimizer, batches, criterion, clip_norm=None, after_step=None, tolerance=2e-3
+):
     """The losses, how far each tensor has moved, and the optimizer's state, which is the gradients'."""
     import torch
 
@@ -137,7 +143,9 @@ def test_what_a_vision_transformer_does_not_decay():
 
     settings = {"lr": 1e-3, "weight_decay": 20, "eps": 1e-2}
     ours = {"name": "adamw", "decay_norms_and_biases": False, **settings}
-    model, batches, _ = train("vit_tiny", model_options={"patch_size": 4, "depth": 1}, optimizer=ours)
+    model, batches, _ = train(
+        "vit_tiny", model_options={"patch_size": 4, "depth": 1}, optimizer=ours
+    )
 
     optimizer = create_optimizer_v2(model, "adamw", **settings)
     assert_same_course(model, optimizer, batches, CrossEntropyLoss(), tolerance=1e-2)
@@ -155,7 +163,11 @@ def test_the_moving_average_and_its_validation():
     optimizer = optimizer_of("sgd", model.parameters(), lr=0.01, momentum=0.9)
 
     assert_same_course(
-        model, optimizer, batches, CrossEntropyLoss(), after_step=lambda: average.update(model, next(steps))
+        model,
+        optimizer,
+        batches,
+        CrossEntropyLoss(),
+        after_step=lambda: average.update(model, next(steps)),
     )
     assert_close_states(state_of("run/best.h5", "ema"), average.module.state_dict(), 1e-4)
     assert_same_validation(average.module, CrossEntropyLoss(), validation)
@@ -166,8 +178,18 @@ def test_the_moving_average_and_its_validation():
     [
         ("class", {"label_smoothing": 0.2}, "CrossEntropyLoss", {"label_smoothing": 0.2}),
         ("class", {"class_weights": WEIGHTS}, "CrossEntropyLoss", {}),
-        ("class", {"class_weights": WEIGHTS, "label_smoothing": 0.2}, "CrossEntropyLoss", {"label_smoothing": 0.2}),
-        ("soft", {"class_weights": WEIGHTS, "label_smoothing": 0.2}, "CrossEntropyLoss", {"label_smoothing": 0.2}),
+        (
+            "class",
+            {"class_weights": WEIGHTS, "label_smoothing": 0.2},
+            "CrossEntropyLoss",
+            {"label_smoothing": 0.2},
+        ),
+        (
+            "soft",
+            {"class_weights": WEIGHTS, "label_smoothing": 0.2},
+            "CrossEntropyLoss",
+            {"label_smoothing": 0.2},
+        ),
         ("labels", {"name": "binary_cross_entropy"}, "BCEWithLogitsLoss", {}),
         ("real", {"name": "mse"}, "MSELoss", {}),
         ("real", {"name": "l1"}, "L1Loss", {}),
@@ -182,5 +204,7 @@ def test_losses(targets, ours, theirs, settings):
     weights = {"weight": torch.tensor(WEIGHTS).double()} if "class_weights" in ours else {}
     criterion = getattr(torch.nn, theirs)(**settings, **weights)
 
-    assert_same_course(model, optimizer_of("sgd", model.parameters(), lr=0.1, momentum=0.9), batches, criterion)
+    assert_same_course(
+        model, optimizer_of("sgd", model.parameters(), lr=0.1, momentum=0.9), batches, criterion
+    )
     assert_same_validation(model, criterion, validation)

@@ -7,7 +7,11 @@ from harness import BUILD, datasets, stint
 def state_of(checkpoint, group="model"):
     """A group of a checkpoint, as a state_dict."""
     found = datasets(checkpoint).items()
-    return {name.split("/", 1)[1]: torch.as_tensor(values) for name, values in found if name.startswith(f"{group}/")}
+    return {
+        name.split("/", 1)[1]: torch.as_tensor(values)
+        for name, values in found
+        if name.startswith(f"{group}/")
+    }
 
 
 def batches_of(config, split, batch, count, *overrides):

@@ -3,13 +3,12 @@
 
 #include "backend/optimizer_rule.h"
 
-/* One piece of each vector. */
+/* One piece of the weights and their gradient. */
 struct view {
+    size_t first;
     size_t count;
     const float *gradients;
     float *weights;
-    float *velocities;
-    float *squares;
     struct piece_work *work;
     bool adapts; /* by a trust ratio */
 };
@@ -19,24 +18,24 @@ INLINE struct op_piece piece_at(const struct cpu_call *call, size_t index)
     return ((const struct op_piece *)call->at[ROLE_PIECES])[index];
 }
 
-INLINE float *part_of(const struct cpu_call *call, enum op_role role, struct op_piece piece)
-{
-    return call->at[role] ? (float *)call->at[role] + (size_t)piece.first_line * PIECE_LINE : NULL;
-}
-
 INLINE struct view view_of(const struct cpu_call *call, size_t index)
 {
     const struct op_piece piece = piece_at(call, index);
+    const size_t first = (size_t)piece.first_line * PIECE_LINE;
 
     return (struct view){
+        .first = first,
         .count = (size_t)piece.lines * PIECE_LINE,
-        .gradients = part_of(call, ROLE_DWEIGHT, piece),
-        .weights = part_of(call, ROLE_WEIGHT, piece),
-        .velocities = part_of(call, ROLE_VELOCITY, piece),
-        .squares = part_of(call, ROLE_SQUARE, piece),
+        .gradients = (const float *)call->at[ROLE_DWEIGHT] + first,
+        .weights = (float *)call->at[ROLE_WEIGHT] + first,
         .work = (struct piece_work *)call->at[ROLE_WORK] + index,
         .adapts = call->op->optimizer.trust > 0 && piece.decays,
     };
+}
+
+INLINE float *moment_of(const struct cpu_call *call, enum op_role role, const struct view *view)
+{
+    return (float *)call->at[role] + view->first;
 }
 
 INLINE struct rule rule_at(const struct cpu_call *call, size_t index)
@@ -131,12 +130,13 @@ VECTORISED static void lars_measure(void *context, size_t index, int member)
 
 VECTORISED static void sgd_move(void *context, size_t index, int member)
 {
-    const struct view view = view_of(context, index);
-    const struct rule rule = rule_at(context, index);
+    const struct cpu_call *call = context;
+    const struct view view = view_of(call, index);
+    const struct rule rule = rule_at(call, index);
     const float trust = view.adapts ? view.work->trust : 1;
 
     (void)member;
-    if (!view.velocities) {
+    if (!call->at[ROLE_VELOCITY]) {
 #pragma omp simd
         for (size_t i = 0; i < view.count; i++)
             view.weights[i] -=
@@ -144,11 +144,12 @@ VECTORISED static void sgd_move(void *context, size_t index, int member)
         return;
     }
 
+    float *velocities = moment_of(call, ROLE_VELOCITY, &view);
 #pragma omp simd
     for (size_t i = 0; i < view.count; i++) {
         const float gradient = trust * rule_gradient(&rule, view.gradients[i], view.weights[i]);
 
-        view.weights[i] -= rule.rate * rule_momentum(&rule, gradient, &view.velocities[i]);
+        view.weights[i] -= rule.rate * rule_momentum(&rule, gradient, &velocities[i]);
     }
 }
 
@@ -165,13 +166,11 @@ void cpu_sgd(const struct cpu_call *call)
 }
 
 /* Renews the moments at one place, and gives the direction there. */
-INLINE float adam_at(const struct view *view, const struct rule *rule, size_t i)
+INLINE float adam_at(const struct rule *rule, float gradient, float weight, float *mean,
+                     float *square)
 {
-    const float weight = view->weights[i];
-
-    rule_moments(rule, rule_gradient(rule, view->gradients[i], weight), &view->velocities[i],
-                 &view->squares[i]);
-    return rule_adam_direction(rule, view->velocities[i], view->squares[i], weight);
+    rule_moments(rule, rule_gradient(rule, gradient, weight), mean, square);
+    return rule_adam_direction(rule, *mean, *square, weight);
 }
 
 /* A piece that adapts is only measured, until its tensor's trust ratio is known. */
@@ -179,19 +178,22 @@ VECTORISED static void adam_move(void *context, size_t index, int member)
 {
     const struct view view = view_of(context, index);
     const struct rule rule = rule_at(context, index);
+    float *means = moment_of(context, ROLE_VELOCITY, &view);
+    float *squares = moment_of(context, ROLE_SQUARE, &view);
     float directions[PIECE_MOST_LINES * PIECE_LINE];
 
     (void)member;
     if (!view.adapts) {
 #pragma omp simd
         for (size_t i = 0; i < view.count; i++)
-            view.weights[i] -= rule.rate * adam_at(&view, &rule, i);
+            view.weights[i] -= rule.rate * adam_at(&rule, view.gradients[i], view.weights[i],
+                                                   &means[i], &squares[i]);
         return;
     }
 
 #pragma omp simd
     for (size_t i = 0; i < view.count; i++)
-        directions[i] = adam_at(&view, &rule, i);
+        directions[i] = adam_at(&rule, view.gradients[i], view.weights[i], &means[i], &squares[i]);
     view.work->weight_squares = sum_of_squares(view.weights, view.count, 1);
     view.work->direction_squares = sum_of_squares(directions, view.count, 1);
 }
@@ -205,11 +207,12 @@ VECTORISED static void lamb_move(void *context, size_t index, int member)
     if (!view.adapts)
         return;
 
+    const float *means = moment_of(context, ROLE_VELOCITY, &view);
+    const float *squares = moment_of(context, ROLE_SQUARE, &view);
     const float rate = rule.rate * view.work->trust;
 #pragma omp simd
     for (size_t i = 0; i < view.count; i++)
-        view.weights[i] -=
-            rate * rule_adam_direction(&rule, view.velocities[i], view.squares[i], view.weights[i]);
+        view.weights[i] -= rate * rule_adam_direction(&rule, means[i], squares[i], view.weights[i]);
 }
 
 void cpu_adam(const struct cpu_call *call)
