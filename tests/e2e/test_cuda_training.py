@@ -6,9 +6,19 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+import yaml
 
 from emulated import train, write_tiny_run
-from harness import assert_same_bits, datasets, status_of, stint, toy_images, write_shard
+from harness import (
+    ROOT,
+    assert_same_bits,
+    datasets,
+    status_of,
+    stint,
+    toy_images,
+    write_config,
+    write_shard,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -103,6 +113,29 @@ def test_all_reduce_is_close(tiny, on_cpu, gpus):
 
     assert ("nccl reductions" in done.counts[0]) == (gpus == 2)
     assert_close("run", on_cpu, FP32_DRIFT)
+
+
+@pytest.fixture(params=["resnet", "vit"])
+def miniature(request, tiny):
+    """The config of a model with every kind of layer in its family, dropout and AdamW."""
+    model = yaml.safe_load((ROOT / f"tests/gpu/{request.param}.yaml").read_text())
+    return write_config("miniature.yaml", **{**yaml.safe_load(tiny.read_text()), **model})
+
+
+def test_real_models_agree_with_the_cpu(miniature):
+    stint("train", miniature, "run.dir=cpu", "run.device=cpu", "train.epochs=1")
+    train(miniature, "train.epochs=1")
+
+    assert_close("run", "cpu", 1e-4)
+
+
+def test_real_models_keep_the_bits_across_ranks_and_a_stop(miniature):
+    arguments = ["train.precision=bf16", "train.epochs=1"]
+    train(miniature, *arguments, "run.dir=whole")
+    train(miniature, *arguments, "--stop-after", 5, ranks=2, status=75)
+    train(miniature, *arguments)
+
+    assert_same_bits("run", "whole")
 
 
 def scaler_of(run):

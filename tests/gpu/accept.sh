@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Checks the GPU back end on a machine that has a GPU: tests/gpu/accept.sh [BUILD [REPORT]]
 #
-# It needs only BUILD/stint and BUILD/tests/test_ops, makes its own data, goes on past failures, and
-# ends within 8 minutes. A check whose tool is missing is skipped, and the report says so.
+# It needs only BUILD/stint and BUILD/tests/test_ops*, makes its own data, goes on past failures,
+# and ends within 8 minutes. A check whose tool is missing is skipped, and the report says so.
 # The status is 0 if no check failed.
 set -uo pipefail
 
@@ -18,6 +18,7 @@ readonly BUDGET=${ACCEPT_SECONDS:-460} SKIPPED=77
 export LC_ALL=C STINT_BUILD=$build STINT_TEST_DEVICE=cuda
 export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$build/lib
 failures=0
+model=cnn # what train() trains
 
 # Runs a program for at most the time that the present check has left.
 timed() {
@@ -77,23 +78,36 @@ make_data() {
     printf '\0\1\2\3%.0s' {1..40} >>labels.idx
     timed "$stint" pack images.idx --labels labels.idx -o data
 
-    cat >small.yaml <<EOF
+    cat >common.yaml <<EOF
 run: {device: cuda}
 data: {train: {path: data}, val: {path: data}}
-model: {name: cnn}
 train: {steps: 16, batch: 16, micro_batch: 4}
+EOF
+    cat common.yaml - >cnn.yaml <<EOF
+model: {name: cnn}
 optimizer: {lr: 0.02, momentum: 0.9}
 EOF
+    cat common.yaml "$root/tests/gpu/resnet.yaml" >resnet.yaml
+    cat common.yaml "$root/tests/gpu/vit.yaml" >vit.yaml
+}
+
+every_operation() {
+    local status=0
+
+    for program in "$build"/tests/test_ops*; do
+        [[ $program == *_emulated ]] || timed "$program" || status=$?
+    done
+    return "$status"
 }
 
 # train RUN ARGUMENT...
 train() {
-    timed "$stint" train small.yaml "run.dir=$1" "${@:2}"
+    timed "$stint" train "$model.yaml" "run.dir=$model-$1" "${@:2}"
 }
 
 # field RUN NAME: from the run's status.
 field() {
-    "$stint" status "$1" --json | sed -n "s/^ *\"$2\": \"\?\([^\",]*\).*/\1/p" | head -n 1
+    "$stint" status "$model-$1" --json | sed -n "s/^ *\"$2\": \"\?\([^\",]*\).*/\1/p" | head -n 1
 }
 
 have_same_bits() {
@@ -132,29 +146,30 @@ two_ranks_agree() {
     train inexact train.precision=bf16 train.exact=false --ranks 2
 }
 
-# sanitize TOOL COMMAND...
+# sanitize TOOL
 sanitize() {
     command -v compute-sanitizer >/dev/null || skip "no compute-sanitizer"
-    timed compute-sanitizer --tool "$1" --error-exitcode 1 "${@:2}"
+    timed compute-sanitizer --tool "$1" --error-exitcode 1 "$stint" train "$model.yaml" \
+        "run.dir=$model-$1" train.precision=bf16 train.steps=5 --ranks 1
 }
 
-# benchmark LEAST ARGUMENT...: stint must be at least that many times as fast as eager PyTorch.
+# benchmark MODULE LEAST ARGUMENT...: stint must be at least that many times as fast as eager
+# PyTorch, which takes the model from that module.
 benchmark() {
     local python=${PYTHON:-python3}
     timed "$python" -c 'import sys, torch; sys.exit(not torch.cuda.is_available())' ||
         skip "no PyTorch with CUDA"
+    timed "$python" -c "import $1" || skip "no $1"
     timed "$python" "$root/tests/bench/train.py" --stint "$stint" --device cuda --precision bf16 \
-        --compile --rounds 1 "${@:2}" >speeds
+        --rounds 1 "${@:3}" >speeds
     cat speeds
-    awk -v least="$1" '/^PyTorch eager/ { sub(/ x \(.*/, ""); fast = $NF >= least }
+    awk -v least="$2" '/^PyTorch eager/ { sub(/ x \(.*/, ""); fast = $NF >= least }
                        END { exit !fast }' speeds
 }
 
-short_run=("$stint" train small.yaml train.precision=bf16 train.steps=5 --ranks 1)
-
 check 5 "the machine" describe_machine
 check 5 "making data" make_data
-check 30 "every operation against the reference" timed "$build/tests/test_ops"
+check 30 "every operation against the reference" every_operation
 for precision in fp32 tf32 bf16 fp16; do
     check 10 "training in $precision" learns "$precision"
 done
@@ -162,11 +177,25 @@ for precision in fp32 fp16; do
     check 10 "exact resume in $precision" resumes_exactly "$precision"
 done
 check 10 "timed plans" resumes bf16 tuned train.autotune=true
-check 15 "two ranks against one" two_ranks_agree
-check 10 "compute-sanitizer memcheck" sanitize memcheck "${short_run[@]}" run.dir=memcheck
-check 10 "compute-sanitizer racecheck" sanitize racecheck "${short_run[@]}" run.dir=racecheck
-check 100 "cnn at 3 times the speed of eager PyTorch" \
-    benchmark 3 --micro-batch 128 --steps 3000 train.autotune=true
+for model in resnet vit; do
+    check 10 "training a small $model" learns bf16
+    check 10 "exact resume of a small $model" resumes_exactly bf16
+done
+for model in cnn vit; do
+    check 15 "$model on two ranks against one" two_ranks_agree
+done
+for model in cnn resnet vit; do
+    check 10 "compute-sanitizer memcheck on $model" sanitize memcheck
+    check 10 "compute-sanitizer racecheck on $model" sanitize racecheck
+done
+check 30 "cnn at 3 times the speed of eager PyTorch" \
+    benchmark torch 3 --compile --micro-batch 128 --steps 3000 train.autotune=true
+
+# These two are only measured. torch.compile would take minutes to start on them.
+check 25 "resnet50 beside eager PyTorch" \
+    benchmark torchvision 0 --model resnet50 --size 224 --batch 256 --micro-batch 128 --steps 120
+check 25 "vit_base beside eager PyTorch" \
+    benchmark timm 0 --model vit_base --size 224 --batch 128 --micro-batch 64 --steps 150
 
 echo "$failures failed; the report is $report"
 ((failures == 0))

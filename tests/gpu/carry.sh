@@ -10,10 +10,11 @@ trap 'rm -rf "$build"' EXIT
 
 cmake -S "$root" -B "$build" -DSTINT_CUDA=ON -DSTINT_MPI=OFF -DSTINT_ONEDNN=OFF -DSTINT_TESTS=ON \
     "${@:2}"
-cmake --build "$build" --parallel "$(nproc)" --target stint test_ops
+mapfile -t tests < <(basename -s .c "$root"/tests/unit/test_ops*.c)
+cmake --build "$build" --parallel "$(nproc)" --target stint "${tests[@]}"
 
 install -D -s "$build/stint" "$folder/stint"
-install -D -s "$build/tests/test_ops" "$folder/tests/test_ops"
+install -D -s -t "$folder/tests" "$build"/tests/test_ops*
 
 # These two have no archive to link in.
 ldd "$build/stint" "$build/tests/test_ops" | awk '/libcmocka|libgomp/ { print $3 }' | sort -u |

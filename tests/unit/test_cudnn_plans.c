@@ -110,20 +110,26 @@ static void check_ops(const struct op *ops, size_t count, unsigned wanted)
         check_precision(ops, count, precision, wanted);
 }
 
-static void check_layer(int samples, struct product_layer layer, unsigned wanted)
+static void check_layer(int samples, struct product_layer layer)
 {
     struct op ops[DIRECTIONS];
 
     product_ops(ops, samples, layer);
-    check_ops(ops, DIRECTIONS, wanted);
+    check_ops(ops, DIRECTIONS, 0);
 }
 
-/* Returns how many convolution operations the model has. */
-static size_t check_model(const struct config *config, const struct sample_form *form)
+static void check_model(const char *settings, const struct sample_form *form, int micro_batch,
+                        unsigned wanted)
 {
-    const struct plan_options options = {.micro_batch = 16, .batch = 128};
+    static config_schema schema = {model_keys, NULL};
+    const struct plan_options options = {.micro_batch = micro_batch, .batch = 128};
     struct error error;
-    struct model *model = model_create(config, form, &error);
+    char yaml[128];
+
+    snprintf(yaml, sizeof yaml, "model: {name: %s}", settings);
+
+    struct config *config = config_parse(schema, "the test", yaml, &error);
+    struct model *model = config ? model_create(config, form, &error) : NULL;
     struct plan *slot = model ? plan_create(model, &options, &error) : NULL;
     size_t count = 0;
 
@@ -131,65 +137,37 @@ static size_t check_model(const struct config *config, const struct sample_form 
     for (size_t index = 0; index < slot->op_count; index++)
         if (op_is_convolution(&slot->ops[index]))
             slot->ops[count++] = slot->ops[index];
+    require(count > 0 || strcmp(settings, "mlp") == 0, "%s has no convolution", settings);
     if (count > 0)
-        check_ops(slot->ops, count, 0);
+        check_ops(slot->ops, count, wanted);
 
     plan_destroy(slot);
     model_destroy(model);
-    return count;
+    config_destroy(config);
 }
+
+static const struct sample_form small = {32, 32, 1, ELEMENT_U8, TARGET_CLASS, 10};
+static const struct sample_form imagenet = {224, 224, 3, ELEMENT_U8, TARGET_CLASS, 1000};
 
 TEST(every_named_model_has_exact_plans)
 {
-    static const struct sample_form forms[] = {
-        {32, 32, 1, ELEMENT_U8, TARGET_CLASS, 10},
-        {224, 224, 3, ELEMENT_U8, TARGET_CLASS, 1000},
-    };
-    static config_schema schema = {model_keys, NULL};
     const struct config_key *key = model_keys;
-    size_t convolutions = 0;
 
     while (strcmp(key->name, "model.name") != 0)
         key++;
 
     for (size_t row = 0; row < key->choices.count; row++) {
-        struct error error;
-        char yaml[128];
-
-        snprintf(yaml, sizeof yaml, "model: {name: %s}", config_choice_name(key, row));
-
-        struct config *config = config_parse(schema, "the test", yaml, &error);
-
-        assert_succeeds(config, error);
-        for (size_t form = 0; form < COUNT_OF(forms); form++)
-            convolutions += check_model(config, &forms[form]);
-        config_destroy(config);
+        check_model(config_choice_name(key, row), &small, 16, 0);
+        check_model(config_choice_name(key, row), &imagenet, 16, 0);
     }
-    assert_true(convolutions > 0);
+    check_model("resnet18, stem: small", &small, 16, 0);
+    check_model("vit_tiny, patch_size: 4", &small, 16, 0);
 }
 
-TEST(resnet50_has_exact_plans_on_tensor_cores)
+TEST(large_models_have_exact_plans_on_tensor_cores)
 {
-    const int samples = 128;
-    const unsigned wanted = NOTE(TENSOR_CORE);
-
-    check_layer(samples, (struct product_layer){224, 3, 64, 7, 2, 1, 1}, wanted);
-
-    for (int width = 64, side = 56; width <= 512; width *= 2, side /= 2) {
-        const int stride = width == 64 ? 1 : 2;
-        const int inputs = width * stride;
-        const struct product_layer layers[] = {
-            {side * stride, inputs, width, 1, 1, 1, 1},
-            {side * stride, width, width, 3, stride, 1, 1},
-            {side * stride, inputs, 4 * width, 1, stride, 1, 1},
-            {side, width, 4 * width, 1, 1, 1, 1},
-            {side, 4 * width, width, 1, 1, 1, 1},
-            {side, width, width, 3, 1, 1, 1},
-        };
-
-        for (size_t index = 0; index < COUNT_OF(layers); index++)
-            check_layer(samples, layers[index], wanted);
-    }
+    check_model("resnet50", &imagenet, 128, NOTE(TENSOR_CORE));
+    check_model("vit_base", &imagenet, 128, NOTE(TENSOR_CORE));
 }
 
 TEST(unusual_convolutions_have_exact_plans)
@@ -208,8 +186,8 @@ TEST(unusual_convolutions_have_exact_plans)
     };
 
     for (size_t index = 0; index < COUNT_OF(layers); index++) {
-        check_layer(1, layers[index], 0);
-        check_layer(32, layers[index], 0);
+        check_layer(1, layers[index]);
+        check_layer(32, layers[index]);
     }
 }
 
@@ -356,7 +334,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_named_model_has_exact_plans),
-        cmocka_unit_test(resnet50_has_exact_plans_on_tensor_cores),
+        cmocka_unit_test(large_models_have_exact_plans_on_tensor_cores),
         cmocka_unit_test(unusual_convolutions_have_exact_plans),
         cmocka_unit_test(a_plan_from_a_choice_is_the_plan_that_the_heuristics_meant),
         cmocka_unit_test(exact_mode_alone_refuses_the_engines_that_do_not_repeat),

@@ -14,7 +14,7 @@ struct work;
 using frontier = std::vector<std::shared_ptr<work>>;
 
 struct work {
-    const char *name = ""; /* for the debugger */
+    const char *name = "";         /* for the debugger */
     std::function<bool()> attempt; /* true once it is done */
     bool has_peers = false;
     frontier before = {};
