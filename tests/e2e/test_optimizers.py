@@ -1,4 +1,4 @@
-"""Optimizers, losses and the moving average: their settings, and the same bits however a run goes."""
+"""Optimizers, losses and the moving average: their settings, and the same-bits promise."""
 
 from pathlib import Path
 

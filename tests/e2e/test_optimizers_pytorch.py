@@ -1,4 +1,4 @@
-"""Each optimizer and loss agrees with PyTorch, or with timm for LARS and LAMB, which run in fp64."""
+"""Each optimizer and loss agrees with PyTorch in fp64, or with timm for LARS and LAMB."""
 
 import numpy as np
 import pytest
@@ -58,7 +58,7 @@ def train(name="mlp", targets="class", model_options=None, **sections):
 def assert_same_course(
     model, optimizer, batches, criterion, clip_norm=None, after_step=None, tolerance=2e-3
 ):
-    """The losses, how far each tensor has moved, and the optimizer's state, which is the gradients'."""
+    """The losses, each tensor's movement, and the optimizer's state, which shows the gradients."""
     import torch
 
     from oracle import assert_close_states, backward_by_slots, state_of

@@ -1,6 +1,7 @@
 """Repeats a stint run in PyTorch: from the same weights, on the same batches, slot by slot."""
 
 import torch
+
 from harness import BUILD, datasets, stint
 
 
