@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+
 from harness import assert_same_bits, refusal, stint
 
 CONVOLUTION = "convolution: {kernel: 3, outputs: 4}"
@@ -18,18 +19,33 @@ def with_layers(toy, layers):
 
 
 def nested(depth, settings=""):
-    return "[relu]" if depth == 0 else f"[block: {{{settings}layers: {nested(depth - 1, settings)}}}]"
+    return (
+        "[relu]" if depth == 0 else f"[block: {{{settings}layers: {nested(depth - 1, settings)}}}]"
+    )
 
 
 def aliased(depth):
     """Ten times as many items at each level."""
-    return "[relu]" if depth == 0 else f"[block: &a{depth} {aliased(depth - 1)}" + f", block: *a{depth}" * 9 + "]"
+    return (
+        "[relu]"
+        if depth == 0
+        else f"[block: &a{depth} {aliased(depth - 1)}" + f", block: *a{depth}" * 9 + "]"
+    )
 
 
 REFUSALS = [
-    ("[conv2d: {kernel: 3}]", "own.yaml:3: unknown kind 'conv2d' in model.layers; did you mean 'convolution'?"),
-    ("- flatten\n    - linaer", "own.yaml:4: unknown kind 'linaer' in model.layers; did you mean 'linear'?"),
-    ("- convolution:\n        kernel_size: 3", "own.yaml:4: unknown key 'kernel_size'; did you mean 'kernel'?"),
+    (
+        "[conv2d: {kernel: 3}]",
+        "own.yaml:3: unknown kind 'conv2d' in model.layers; did you mean 'convolution'?",
+    ),
+    (
+        "- flatten\n    - linaer",
+        "own.yaml:4: unknown kind 'linaer' in model.layers; did you mean 'linear'?",
+    ),
+    (
+        "- convolution:\n        kernel_size: 3",
+        "own.yaml:4: unknown key 'kernel_size'; did you mean 'kernel'?",
+    ),
     ("- convolution:\n      kernel: 3", "own.yaml:3: each item of model.layers is one kind"),
     ("[convolution: {outputs: 3}]", "own.yaml:3: convolution needs 'kernel'"),
     ("[linear: {outputs: 3, outputs: 4}]", "outputs was already set"),
@@ -39,8 +55,14 @@ REFUSALS = [
     ("[]", "model.layers is empty"),
     ("4", "model.layers must be a list"),
     ("[max_pool: [2, 2, 2]]", "3-D volumes are not supported"),
-    (f"[{CONVOLUTION}, add: {{name: sum, with: input}}]", "layer sum (add): it adds 10x10x4 to 12x12x1"),
-    (f"[{CONVOLUTION}, concatenate: [input, previous]]", "layer 1 (concatenate): it joins 12x12x1 and 10x10x4"),
+    (
+        f"[{CONVOLUTION}, add: {{name: sum, with: input}}]",
+        "layer sum (add): it adds 10x10x4 to 12x12x1",
+    ),
+    (
+        f"[{CONVOLUTION}, concatenate: [input, previous]]",
+        "layer 1 (concatenate): it joins 12x12x1 and 10x10x4",
+    ),
     ("[concatenate: [input]]", "two inputs or more"),
     ("[relu: {name: skip}, add: skpi]", "nothing before it is named 'skpi'; did you mean 'skip'?"),
     ("[max_pool: 13]", "its 13x13 window does not fit its input, which is 12x12x1"),

@@ -49,6 +49,7 @@ static int find_branch(const struct builder *builder, const char *prefix, const 
 static int resolve(const struct builder *builder, const struct scope *scope, const char *name)
 {
     struct error *error = builder->graph->error;
+    const size_t prefix_length = strlen(scope->prefix);
     const char *nearest = "input";
 
     if (strcmp(name, "input") == 0)
@@ -65,7 +66,7 @@ static int resolve(const struct builder *builder, const struct scope *scope, con
     for (int i = 0; i < builder->branch_count; i++) {
         const char *other = builder->branches[i].name;
 
-        other += text_starts_with(other, scope->prefix) ? strlen(scope->prefix) : 0;
+        other += text_starts_with(other, scope->prefix) ? prefix_length : 0;
         if (text_distance(name, other) < text_distance(name, nearest))
             nearest = other;
     }

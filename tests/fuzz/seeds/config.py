@@ -20,8 +20,8 @@ data: {train: {path: a}}
 model:
   freeze: [stem, "*.bias"]
   layers:
-    - convolution: {name: stem, outputs: 4, kernel: [3, 1], padding: 1, stride: 1, dilation: 1, groups: 1}
-    - block: {repeat: 2, layers: &body [batch_norm, silu, add: input, concatenate: [input, previous]]}
+    - convolution: {name: stem, outputs: 4, kernel: [3, 1], padding: 1, dilation: 1, groups: 1}
+    - block: {repeat: 2, layers: &body [batch_norm, add: input, concatenate: [input, previous]]}
     - block: *body
     - max_pool: 2
     - average_pool: {kernel: 1, from: previous}
@@ -33,7 +33,7 @@ model:
 """
 seeds = [
     layers,
-    least + "\0model.name=null\0model.layers=[global_pool, flatten, linear: 3, relu, linear]\0model.freeze=2",
+    least + "\0model.name=null\0model.layers=[global_pool, flatten, linear: 3, silu, linear]",
     least,
     whole,
     "defaults:\n  - optimizer: sgd\n  - _self_\n" + least,
