@@ -28,3 +28,8 @@ set_tests_properties(test_ops_convolutions_avx2 PROPERTIES LABELS unit TIMEOUT 6
 if(STINT_CUDA)
   add_subdirectory(cuda)
 endif()
+
+# Never built here: it tells clang-tidy how the fuzz targets compile. fuzz/run.sh builds them.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c)
+add_library(stint_fuzz_sources OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
+target_link_libraries(stint_fuzz_sources PRIVATE stint_test_support)

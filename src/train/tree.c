@@ -79,7 +79,7 @@ void tree_sum(struct backend *backend, int lane, int slots, const struct term *t
 
     while (2 * half < span_size(whole))
         half *= 2;
-    while (terms[lower].span.first < whole.first + half)
+    while (lower + 1 < term_count && terms[lower].span.first < whole.first + half)
         lower++;
 
     const struct term halves[] = {{{whole.first, whole.first + half}, terms[0].values},

@@ -4,12 +4,7 @@
 
 #include "data/pack/labelling.h"
 #include "data/pack/source.h"
-
-#define SHARD_FORMAT "stint-shard"
-
-enum {
-    SHARD_VERSION = 1
-};
+#include "data/shard.h"
 
 /* What every shard says of the whole set, which only the last sample settles. */
 struct shard_totals {

@@ -3,14 +3,11 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "data/shard.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum {
-    SHARD_VERSION = 1
-};
 
 static int64_t integer_or(hid_t file, const char *name, int64_t fallback)
 {
@@ -34,7 +31,7 @@ static bool attribute_is(hid_t file, const char *name, const char *expected)
 
 int scan_note_packing(struct scan *scan, struct error *error)
 {
-    scan->is_packed = attribute_is(scan->file, "format", "stint-shard");
+    scan->is_packed = attribute_is(scan->file, "format", SHARD_FORMAT);
     if (!scan->is_packed)
         return 0;
     if (integer_or(scan->file, "version", 0) > SHARD_VERSION)
