@@ -3,6 +3,7 @@
 #include "base/memory.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -40,10 +41,49 @@ static void note_signal(int number)
     if (number == SIGTERM && atomic_load(&record->term_date) == 0)
         atomic_store(&record->term_date, time(NULL));
 
+    /* In both places, and in this order, since the record may be moving just now. */
     for (size_t i = 0; i < COUNT_OF(caught); i++) {
-        if (caught[i].number == number)
+        if (caught[i].number == number) {
+            atomic_fetch_or(&own_record.received, caught[i].flag);
             atomic_fetch_or(&record->received, caught[i].flag);
+        }
     }
+}
+
+static void mask_signals(int how)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT_OF(caught); i++)
+        sigaddset(&set, caught[i].number);
+    pthread_sigmask(how, &set, NULL);
+}
+
+static void *receive_signals(void *unused)
+{
+    signals_unblock();
+    while (pause() < 0)
+        continue;
+    return unused;
+}
+
+/* Some of oneDNN's kernels point the stack into a buffer on the heap, where a handler's frame would
+ * overwrite whatever lies below. So no thread takes a signal but one that does nothing else. Those
+ * that start later inherit the mask. */
+static void start_receiver(void)
+{
+    pthread_t receiver;
+
+    if (pthread_create(&receiver, NULL, receive_signals, NULL) != 0)
+        return;
+    pthread_detach(receiver);
+    mask_signals(SIG_BLOCK);
+}
+
+void signals_unblock(void)
+{
+    mask_signals(SIG_UNBLOCK);
 }
 
 /* Moves the record into a file, with what it holds so far. */
@@ -73,6 +113,7 @@ int signals_share(struct error *error)
 
 void signals_catch(void)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     const struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
     const char *shared = record == &own_record ? getenv(SHARED_VARIABLE) : NULL;
     const int descriptor = shared ? open(shared, O_RDWR | O_CLOEXEC) : -1;
@@ -84,6 +125,7 @@ void signals_catch(void)
 
     for (size_t i = 0; i < COUNT_OF(caught); i++)
         sigaction(caught[i].number, &action, NULL);
+    pthread_once(&once, start_receiver);
 
     /* A log that has gone away, as `| tee` does on Ctrl-C, must not cost the checkpoint. */
     signal(SIGPIPE, SIG_IGN);

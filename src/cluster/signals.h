@@ -13,8 +13,12 @@ enum signal_flag {
     SIGNAL_INT = 8
 };
 
-/* Call it first thing, and again after starting a library that may install handlers of its own. */
+/* Call it before any thread starts, and again after starting a library that may install handlers of
+ * its own. */
 void signals_catch(void);
+
+/* For a child process, before it runs another program. */
+void signals_unblock(void);
 
 /* From now on, a process started from this one that calls signals_catch() sees this one's signals
  * as its own. */

@@ -27,6 +27,7 @@ static void become_launcher(char *const *command)
     /* mpirun answers Ctrl-C and TERM by killing its ranks a second later, which is too soon for a
      * checkpoint. In a session of its own it gets neither, and it goes when its parent does. */
     setsid();
+    signals_unblock();
     prctl(PR_SET_PDEATHSIG, SIGTERM);
 
     /* The user named the number of ranks and the machine: this one, even inside a Slurm job. */

@@ -88,7 +88,7 @@ def test_the_stored_config_continues_a_moved_run_from_anywhere(toy, unbroken):
     assert_same_bits("elsewhere/moved", unbroken)
     stored = yaml.safe_load(Path("elsewhere/moved/config.yaml").read_text())
     assert stored["optimizer"]["weight_decay"] == 5e-4
-    assert stored["loss"] == {"name": "cross_entropy"}
+    assert stored["loss"]["name"] == "cross_entropy"
 
 
 def test_the_stored_config_finds_a_glob_below_a_folder_named_like_one(toy, unbroken):

@@ -1,6 +1,7 @@
 """A run's result depends on neither its ranks, its threads nor its interruptions."""
 
 import random
+import re
 import signal
 import subprocess
 import time
@@ -86,6 +87,20 @@ def test_a_signal_stops_with_a_checkpoint(toy, name, status, flags):
     stopped = status_of("run")
     assert (stopped["state"], stopped["stints"][0]["ended"]) == ("stopped", name)
     assert stopped["step"] == datasets("run/metrics.h5")["train/step"][-1] > 0
+
+
+@pytest.mark.parametrize("keys", [[], ["train.exact=false", "train.batch=4"]])
+def test_no_thread_that_computes_takes_a_signal(toy, keys):
+    """A handler's frame would corrupt the heap, where some of oneDNN's kernels put their stack."""
+    with training(toy, *ENDLESS, "run.threads=3", "data.val=null", *keys) as process:
+        masks = {
+            int(thread.name): re.search(r"SigBlk:\s*(\w+)", (thread / "status").read_text())[1]
+            for thread in Path(f"/proc/{process.pid}/task").iterdir()
+        }
+
+    for number in (signal.SIGUSR1, signal.SIGUSR2, signal.SIGTERM, signal.SIGINT):
+        takers = [thread for thread, mask in masks.items() if not int(mask, 16) >> (number - 1) & 1]
+        assert len(masks) > 3 and len(takers) == 1 and takers != [process.pid]
 
 
 def test_a_signal_to_one_rank_stops_all(toy):
