@@ -11,11 +11,13 @@ import pytest
 from harness import (
     ROOT,
     command,
+    datasets,
     environment,
     refusal,
     status_of,
     stint,
     toy_images,
+    training,
     write_config,
     write_shard,
 )
@@ -117,6 +119,29 @@ def test_a_log_gets_few_plain_lines(toy):
     assert not re.search(r"[\r\x1b]", done.stderr)
     assert len(done.stderr.splitlines()) < 12
     assert re.fullmatch(r"finished 24 steps in \S+; digest \w{32}; best .*\n", done.stdout)
+
+
+@pytest.mark.slow
+def test_training_says_when_the_loader_is_the_limit():
+    """Each sample is a megapixel to inflate, for a model of a hundred weights."""
+    from PIL import Image
+
+    for number, picture in enumerate(toy_images(4, shape=(1000, 1000, 3))[0]):
+        Path(f"photos/{number % 2}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(picture).save(f"photos/{number % 2}/{number}.png", compress_level=1)
+    stint("pack", "photos", "-o", "shards")
+    config = write_config(
+        "starved.yaml",
+        run={"dir": "run", "device": "cpu"},
+        data={"train": {"path": "shards"}},
+        augment={"size": 4},
+        model={"name": "mlp", "hidden": []},
+        train={"steps": 2000, "batch": 4},
+    )
+
+    with training(config) as process:
+        assert any("the loader is the limit" in line for line in process.stderr)
+    assert datasets("run/metrics.h5")["time/data_wait"].sum() > 0.5
 
 
 def test_a_terminal_gets_a_bar_with_loss_rate_and_time_left(toy):
