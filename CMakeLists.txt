@@ -14,6 +14,10 @@ endif()
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+# The program and the shared library are made of the same objects.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options("$<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition>")
+
 # Without contraction, a vector loop's body and its tail round alike, on every instruction set.
 set(c_options -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -Wshadow
               -Wstrict-prototypes -Wmissing-prototypes -Wvla)
@@ -33,7 +37,8 @@ foreach(module api track train store data model backend cluster config base)
   file(GLOB module_sources CONFIGURE_DEPENDS src/${module}/*.c)
   list(APPEND core_sources ${module_sources})
 endforeach()
-file(GLOB nested_sources CONFIGURE_DEPENDS src/data/*/*.c src/model/*/*.c)
+file(GLOB nested_sources CONFIGURE_DEPENDS src/api/*/*.c src/track/*/*.c src/train/*/*.c
+     src/store/*/*.c src/data/*/*.c src/model/*/*.c)
 add_library(stint_core STATIC ${core_sources} ${nested_sources})
 target_include_directories(stint_core PUBLIC src)
 target_compile_definitions(stint_core PUBLIC _GNU_SOURCE STINT_VERSION="${PROJECT_VERSION}")
