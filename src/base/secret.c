@@ -1,0 +1,122 @@
+#include "base/secret.h"
+
+#include "base/memory.h"
+
+#include <ctype.h>
+#include <stdbool.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#define STARS "***"
+#define BLANKS " \t\r\n"
+
+/* A shorter value of a variable would be found in harmless words too. */
+enum {
+    SHORTEST_SOUGHT = 4
+};
+
+/* Replaces `length` characters with as many of `stars` as fit, and returns what follows. */
+static char *blot(char *text, size_t length, const char *stars)
+{
+    const size_t kept = MIN_OF(length, strlen(stars));
+
+    memcpy(text, stars, kept);
+    return memmove(text + kept, text + length, strlen(text + length) + 1);
+}
+
+void secret_strip_uris(char *text)
+{
+    while ((text = strstr(text, "://"))) {
+        text += strlen("://");
+
+        /* People leave even slashes and @ in a password unescaped. */
+        const char *next = strstr(text, "://");
+        const size_t length = strcspn(text, BLANKS);
+        const char *at = memrchr(text, '@', next ? MIN_OF(length, (size_t)(next - text)) : length);
+
+        if (at && (text[strcspn(text, ":/@")] != '/'))
+            blot(text, (size_t)(at + 1 - text), "");
+    }
+}
+
+static bool is_in_name(char letter)
+{
+    return isalnum((unsigned char)letter) || letter == '_';
+}
+
+/* Whether one of the name's parts between underscores marks a secret. */
+static bool names_secret(const char *name, size_t length)
+{
+    static const char *const words[] = {"password", "passwd", "pass",   "token",
+                                        "secret",   "key",    "apikey", "credentials"};
+
+    for (size_t start = 0, end = 0; start < length; start = ++end) {
+        while (end < length && name[end] != '_')
+            end++;
+        for (size_t i = 0; i < COUNT_OF(words); i++) {
+            if (end - start == strlen(words[i]) &&
+                strncasecmp(name + start, words[i], end - start) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Of one word as a shell reads it, with its quotes and brackets. */
+static size_t word_length(const char *word)
+{
+    const char *end = word;
+    char closing = '\0';
+
+    for (; *end && (closing || !strchr(BLANKS ";", *end)); end++) {
+        if (*end == '\\' && closing != '\'' && end[1])
+            end++;
+        else if (*end == closing)
+            closing = '\0';
+        else if (!closing && strchr("'\"`(", *end))
+            closing = *end == '(' ? ')' : *end;
+    }
+    return closing ? strcspn(word, "\r\n") : (size_t)(end - word);
+}
+
+/* In NAME=value, ${NAME:=value}, ${NAME:-value}, --name=value and --name value. */
+static void hide_assignments(char *text)
+{
+    for (char *name = text; *name;) {
+        char *end = name;
+
+        while (is_in_name(*end))
+            end++;
+
+        const bool is_option = name > text && name[-1] == '-';
+        const size_t sign = *end == '=' || (is_option && *end == ' ')         ? 1
+                            : *end == ':' && (end[1] == '=' || end[1] == '-') ? 2
+                                                                              : 0;
+
+        if (sign > 0 && names_secret(name, (size_t)(end - name)))
+            name = blot(end + sign, word_length(end + sign), STARS);
+        else
+            name = end + (end == name);
+    }
+}
+
+static void hide_known_values(char *text)
+{
+    for (char **variable = environ; *variable; variable++) {
+        const char *sign = strchr(*variable, '=');
+
+        if (!sign || !names_secret(*variable, (size_t)(sign - *variable)) ||
+            strlen(sign + 1) < SHORTEST_SOUGHT)
+            continue;
+        for (char *found = text; (found = strstr(found, sign + 1));)
+            found = blot(found, strlen(sign + 1), STARS);
+    }
+}
+
+void secret_hide(char *text)
+{
+    secret_strip_uris(text);
+    hide_assignments(text);
+    hide_known_values(text);
+}

@@ -1,0 +1,13 @@
+/* Keeps credentials out of text that is stored or shown. */
+#ifndef STINT_BASE_SECRET_H
+#define STINT_BASE_SECRET_H
+
+/* Removes "user:password@" from every URI in the text, in place. */
+void secret_strip_uris(char *text);
+
+/* For a command line or a script, in place. It strips the URIs, and puts stars for the value of any
+ * variable or option that is named like a secret, such as MLFLOW_TRACKING_TOKEN=... or --password
+ * ..., and wherever else the value that such a variable has in this process appears. */
+void secret_hide(char *text);
+
+#endif
