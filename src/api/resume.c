@@ -97,11 +97,7 @@ int resume_branch(struct resumption *resumption, const char *parent, const struc
     }
     free(summary.config);
 
-    /* The branch has its own data and its own best. */
-    *header = summary.header;
-    header->validated_step = header->step;
-    header->best_step = 0;
-    memset(header->fingerprints, 0, sizeof header->fingerprints);
+    *header = position_branch(&summary.header);
     if (!precision_is_scaled(recipe->plan_options.precision))
         header->scaler = (struct loss_scaler){0};
     else if (header->scaler.scale == 0)
@@ -114,8 +110,5 @@ int resume_branch(struct resumption *resumption, const char *parent, const struc
 
 bool resume_is_finished(const struct resumption *resumption, const struct recipe *recipe)
 {
-    const struct checkpoint_header *header = &resumption->header;
-
-    return header->step == recipe->steps &&
-           (header->validated_step == header->step || data_samples(recipe->data, SPLIT_VAL) == 0);
+    return position_is_final(&resumption->header, recipe->steps);
 }

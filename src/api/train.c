@@ -266,6 +266,7 @@ struct train_outcome train_stint(const struct request *request, const struct tra
         .job = job_detect(command ? command : ""),
         .parent = options->parent,
         .training.stop_after = options->stop_after,
+        .training.times = timesheet_begin(),
         .folder.lock = -1,
     };
     struct train_outcome outcome = {0};

@@ -94,9 +94,9 @@ static void print_checkpoint(const struct checkpoint_summary *checkpoint)
     printf("model     %s values in %s tensors\n", text_count(checkpoint->model_values).text,
            text_count(checkpoint->model_tensors).text);
     printf("digest    %s\n", header->digest);
-    if (header->best_step > 0)
-        printf("best      %s %.6g at step %s\n", header->best_metric, header->best_score,
-               text_count(header->best_step).text);
+    if (best_exists(&header->best))
+        printf("best      %s %.6g at step %s\n", header->best.metric, header->best.score,
+               text_count(header->best.step).text);
     printf("processor %s\n", header->processor);
     printf("libraries %s\n", header->libraries);
     printf("verified  its checksum matches\n\n%s", checkpoint->config);

@@ -19,22 +19,6 @@ struct passage {
     int result;
 };
 
-static void pass_integer(struct passage *passage, const char *name, int64_t *value)
-{
-    if (passage->result == 0)
-        passage->result = passage->writing
-                              ? h5_set_integer(passage->file, name, *value, passage->error)
-                              : h5_get_integer(passage->file, name, value, passage->error);
-}
-
-static void pass_real(struct passage *passage, const char *name, double *value)
-{
-    if (passage->result == 0)
-        passage->result = passage->writing
-                              ? h5_set_real(passage->file, name, *value, passage->error)
-                              : h5_get_real(passage->file, name, value, passage->error);
-}
-
 static void pass_text(struct passage *passage, const char *name, char *text, size_t size)
 {
     if (passage->result < 0)
@@ -91,28 +75,9 @@ static void pass_tensor(struct passage *passage, const char *group, const struct
 
 static void pass_header(struct passage *passage, struct checkpoint_header *header)
 {
-    double scale = header->scaler.scale;
-    int64_t good_steps = header->scaler.good_steps;
-
-    pass_integer(passage, "step", &header->step);
-    pass_integer(passage, "validated_step", &header->validated_step);
-    pass_integer(passage, "best_step", &header->best_step);
-    pass_real(passage, "best_score", &header->best_score);
-    pass_text(passage, "best_metric", header->best_metric, sizeof header->best_metric);
-    pass_real(passage, "plateau_least_loss", &header->plateau.least_loss);
-    pass_integer(passage, "plateau_idle_epochs", &header->plateau.idle_epochs);
-    pass_integer(passage, "plateau_reductions", &header->plateau.reductions);
-    pass_integer(passage, "optimizer_steps", &header->optimizer_steps);
-    pass_real(passage, "loss_scale", &scale);
-    pass_integer(passage, "loss_scale_steps", &good_steps);
-    pass_text(passage, "train_fingerprint", header->fingerprints[SPLIT_TRAIN],
-              sizeof header->fingerprints[0]);
-    pass_text(passage, "val_fingerprint", header->fingerprints[SPLIT_VAL],
-              sizeof header->fingerprints[0]);
-    pass_text(passage, "processor", header->processor, sizeof header->processor);
-    pass_text(passage, "libraries", header->libraries, sizeof header->libraries);
-    pass_text(passage, "digest", header->digest, sizeof header->digest);
-    header->scaler = (struct loss_scaler){(float)scale, (int32_t)good_steps, 0};
+    if (passage->result == 0)
+        passage->result = passage->writing ? position_write(passage->file, header, passage->error)
+                                           : position_read(passage->file, header, passage->error);
 }
 
 static void pass_arrays(struct passage *passage, const struct checkpoint_arrays *arrays)

@@ -7,29 +7,7 @@
 
 #include "data/data.h"
 #include "model/model.h"
-
-/* What the schedule of that name remembers. */
-struct plateau {
-    double least_loss;
-    int64_t idle_epochs;
-    int64_t reductions;
-};
-
-/* Everything but the arrays. It has no pointers, so that it can be copied and broadcast. */
-struct checkpoint_header {
-    int64_t step;
-    int64_t validated_step; /* of the latest validation, or 0 */
-    int64_t best_step;      /* 0 if there is no best score yet */
-    double best_score;
-    char best_metric[32];
-    struct plateau plateau;
-    int64_t optimizer_steps;   /* those that no overflow skipped */
-    struct loss_scaler scaler; /* its scale is 0 unless the loss is scaled */
-    char fingerprints[SPLIT_COUNT][128];
-    char processor[128];
-    char libraries[128];
-    char digest[33]; /* of /model, in hexadecimal; filled in by writing and by reading */
-};
+#include "store/position.h"
 
 /* Where a checkpoint's arrays are in host memory. */
 struct checkpoint_arrays {

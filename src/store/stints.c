@@ -205,10 +205,10 @@ json_t *stints_status(const struct folder *folder, struct error *error)
     const json_int_t steps = json_integer_value(json_object_get(record, "steps"));
     const json_int_t reached =
         running ? json_integer_value(json_object_get(stint, "last_step")) : 0;
-    json_t *best = last.best_step == 0
+    json_t *best = !best_exists(&last.best)
                        ? NULL
-                       : json_pack("{s:s, s:f, s:I}", "metric", last.best_metric, "score",
-                                   last.best_score, "step", (json_int_t)last.best_step);
+                       : json_pack("{s:s, s:f, s:I}", "metric", last.best.metric, "score",
+                                   last.best.score, "step", (json_int_t)last.best.step);
 
     /* A stint holds the folder for a while before it enters itself in the record. */
     json_t *status = json_pack(

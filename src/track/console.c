@@ -87,7 +87,7 @@ static void show_progress(const struct console *console, const struct event *eve
 
 static void warn_if_starved(struct console *console, const struct event *event, double elapsed)
 {
-    const double share = (event->data_wait - console->first_wait) / elapsed;
+    const double share = (event->times->seconds[PHASE_DATA] - console->first_wait) / elapsed;
 
     if (console->warned_of_data || elapsed < STARVED_SECONDS || share < STARVED_SHARE)
         return;
@@ -105,7 +105,7 @@ static void show_step(struct console *console, const struct event *event)
 
     if (first) {
         console->started_at = now;
-        console->first_wait = event->data_wait;
+        console->first_wait = event->times->seconds[PHASE_DATA];
     }
     console->loss_sum += event->loss;
     console->loss_count++;
@@ -122,7 +122,7 @@ static void show_step(struct console *console, const struct event *event)
     console->loss_count = 0;
 }
 
-static void show_validation(const struct event *event)
+static void show_evaluation(const struct event *event)
 {
     const struct scores *scores = event->scores;
     char text[1024] = "";
@@ -131,28 +131,32 @@ static void show_validation(const struct event *event)
          i++)
         used += (size_t)snprintf(text + used, sizeof text - used, "  %s %.*f",
                                  scores->metrics[i].name, 4, scores->metrics[i].value);
-    log_note("epoch %" PRId64 ", step %" PRId64 ": val%s",
-             DIVIDE_UP(event->step, event->engine->recipe->epoch_steps), event->step, text);
+    log_note("epoch %" PRId64 ", step %" PRId64 ": %s%s",
+             DIVIDE_UP(event->step, event->engine->recipe->epoch_steps), event->step, event->stream,
+             text);
 }
 
 static void show_end(const struct console *console, const struct event *event)
 {
     if (console->terminal)
         fputs("\r\033[K", stderr);
-    if (event->status == STINT_CONTINUE || event->status == STINT_INTERRUPTED)
+    if (event->status == STINT_CONTINUE || event->status == STINT_STOPPED ||
+        event->status == STINT_INTERRUPTED)
         log_note("stopped at step %" PRId64 " of %" PRId64 " by %s, with a checkpoint; the same "
                  "command continues the run",
                  event->step, event->engine->recipe->steps, event->reason);
 }
 
-void console_hear(void *context, const struct event *event)
+enum heard console_hear(void *context, const struct event *event, struct error *error)
 {
+    (void)error;
     if (event->kind == EVENT_START)
         show_start(context, event);
     else if (event->kind == EVENT_STEP)
         show_step(context, event);
-    else if (event->kind == EVENT_VALIDATION)
-        show_validation(event);
+    else if (event->kind == EVENT_EVALUATION)
+        show_evaluation(event);
     else if (event->kind == EVENT_END)
         show_end(context, event);
+    return HEARD_GO_ON;
 }

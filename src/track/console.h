@@ -18,6 +18,6 @@ struct console {
 };
 
 /* A listener whose context is a console. */
-void console_hear(void *context, const struct event *event);
+enum heard console_hear(void *context, const struct event *event, struct error *error);
 
 #endif

@@ -3,16 +3,15 @@
 #include "base/clock.h"
 #include "base/log.h"
 
-void journal_hear(void *context, const struct event *event)
+enum heard journal_hear(void *context, const struct event *event, struct error *error)
 {
     struct journal *journal = context;
-    const struct stint_progress progress = {event->step, event->data_wait};
+    const struct stint_progress progress = {event->step, event->times->seconds[PHASE_DATA]};
     const double now = clock_seconds();
-    struct error error;
 
     if (event->kind == EVENT_START) {
         job_note_start(journal->job, journal->folder->path.text, event->step);
-        return;
+        return HEARD_GO_ON;
     }
     if (event->kind == EVENT_CHECKPOINT)
         job_note_checkpoint(journal->job, event->step);
@@ -20,13 +19,14 @@ void journal_hear(void *context, const struct event *event)
     const bool recent =
         journal->written_at > 0 && now - journal->written_at < STINTS_HEARTBEAT_SECONDS;
     if (event->kind != EVENT_END && recent)
-        return;
+        return HEARD_GO_ON;
 
     journal->written_at = now;
     if (stints_update(journal->folder, journal->record, progress, event->reason, event->status,
-                      &error) < 0 &&
+                      error) < 0 &&
         !journal->warned) {
-        log_warning("%s; 'stint status' will be out of date", error.message);
+        log_warning("%s; 'stint status' will be out of date", error->message);
         journal->warned = true;
     }
+    return HEARD_GO_ON;
 }

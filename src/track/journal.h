@@ -16,6 +16,6 @@ struct journal {
 };
 
 /* A listener whose context is a journal. */
-void journal_hear(void *context, const struct event *event);
+enum heard journal_hear(void *context, const struct event *event, struct error *error);
 
 #endif

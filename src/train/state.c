@@ -1,7 +1,6 @@
 /* Moves a run's state between the engine and its checkpoints. */
 #include "train/training.h"
 
-#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -59,7 +58,7 @@ static int begin_anew(struct training *training, const struct checkpoint_arrays 
     const struct cluster *cluster = training->engine->backend->options.cluster;
     const size_t state_bytes = recipe->model->state_count * sizeof(float);
 
-    training->position = (struct checkpoint_header){.plateau.least_loss = DBL_MAX};
+    training->position = position_first();
     if (precision_is_scaled(recipe->plan_options.precision))
         training->position.scaler.scale = SCALER_FIRST_SCALE;
 

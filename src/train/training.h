@@ -10,13 +10,15 @@ struct training {
     struct checkpoint_header position; /* the same on all ranks */
     int64_t saved_step;                /* of the newest checkpoint, or -1 */
     int64_t stop_after;                /* steps; -1 for no such limit */
+    bool lockstep;                     /* each step ends before the next starts, on a GPU too */
+    struct timesheet times;
+    const struct listener *listeners;
+    size_t listener_count;
 
     /* On rank 0 only. */
     float *first_state; /* of a new run, or NULL for a random one; training_load() frees it */
     const struct folder *folder;
     struct metrics *metrics;
-    const struct listener *listeners;
-    size_t listener_count;
 };
 
 /* Collective, with one outcome. Puts the first state into the engine: that of the checkpoint at

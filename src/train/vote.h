@@ -6,6 +6,8 @@
 
 struct vote {
     unsigned signals; /* a rank's flags; those of the rank with the weightiest */
+    bool stop;        /* on request */
+    bool finish;
     bool checkpoint_due;
     double data_wait; /* seconds; the longest */
 };

@@ -102,8 +102,10 @@ def assert_same_bits(first_run, second_run):
     """Two runs have the same final state, and the same metrics at every step."""
     for name in ("last.h5", "metrics.h5"):
         first, second = datasets(Path(first_run) / name), datasets(Path(second_run) / name)
-        assert first and first.keys() == second.keys()
-        numbers = [key for key in first if not key.startswith("time/")]
+        numbers = sorted(
+            key for key in {*first, *second} if not key.startswith(("time/", "system/"))
+        )
+        assert numbers and all(key in first and key in second for key in numbers)
         differing = [key for key in numbers if first[key].tobytes() != second[key].tobytes()]
         assert not differing, f"{name} differs in {differing}"
 

@@ -1,0 +1,67 @@
+#include "cli/ranks.h"
+
+#include "backend/backend.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cluster/signals.h"
+#include "cluster/spawn.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    RANKS_AUTO = -1,
+    MOST_LOCAL_RANKS = 4096
+};
+
+struct ranks ranks_begin(void)
+{
+    const struct ranks ranks = {.launch = launch_detect()};
+
+    signals_catch();
+    if (ranks.launch.rank != 0)
+        log_set_sink(NULL);
+    return ranks;
+}
+
+int ranks_parse(struct ranks *ranks, const char *text, struct error *error)
+{
+    if (strcmp(text, "auto") == 0)
+        ranks->asked = RANKS_AUTO;
+    else if (!text_to_integer(text, &ranks->asked) || ranks->asked < 1 ||
+             ranks->asked > MOST_LOCAL_RANKS)
+        return error_input(error, "--ranks takes auto or a number from 1 to %d, not '%s'",
+                           MOST_LOCAL_RANKS, text);
+    return 0;
+}
+
+int ranks_run(const struct ranks *ranks, int argc, char **argv,
+              int (*work)(const struct cluster *cluster, void *context), void *context)
+{
+    const struct launch *launch = &ranks->launch;
+    struct cluster cluster;
+    struct error error;
+
+    if (launch->launcher == LAUNCHER_NONE) {
+        const int count = ranks->asked == RANKS_AUTO ? backend_gpu_count() : (int)ranks->asked;
+
+        if (count > 1) {
+            const int status = spawn_ranks(count, argc, argv, &error);
+            return status < 0 ? command_fail(&error) : status;
+        }
+    } else if (ranks->asked > 0 && ranks->asked != launch->size) {
+        error_describe(&error, STINT_BAD_INPUT,
+                       "--ranks is %" PRId64 ", but %s has started %d; use one or the other",
+                       ranks->asked, launch_name(launch->launcher), launch->size);
+        return command_fail_once(launch, &error);
+    }
+
+    if (launch_check(launch, ranks->asked != 0, &error) < 0 ||
+        cluster_join(&cluster, launch, &error) < 0)
+        return command_fail_once(launch, &error);
+
+    signals_catch();
+    const int status = work(&cluster, context);
+    cluster_leave(&cluster);
+    return status;
+}

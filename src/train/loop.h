@@ -1,0 +1,40 @@
+/* What the parts of the training loop share. Every decision in it is the same on all ranks. */
+#ifndef STINT_TRAIN_LOOP_H
+#define STINT_TRAIN_LOOP_H
+
+#include "train/feed.h"
+#include "train/training.h"
+#include "train/vote.h"
+
+struct loop {
+    struct training *training;
+    struct engine *engine;
+    const struct recipe *recipe;
+    const struct cluster *cluster;
+    struct checkpoint_header *position; /* its step counts the steps submitted */
+    struct feed feed;
+    int64_t last_step; /* of this stint */
+    int64_t every_steps;
+    double every_seconds;
+    double saved_at;
+    bool evaluated_since_saving;
+    double step_waits[SIDES];
+
+    /* What this rank's listeners have asked for, and its own first failure. The next vote makes
+     * them everyone's. */
+    bool stop;
+    bool finish;
+    int result;
+    struct error *error;
+};
+
+void loop_announce(struct loop *loop, struct event event);
+
+/* Adds a row to the run's metrics. */
+void loop_record(struct loop *loop, const char *stream, int64_t step, const struct metric *row,
+                 size_t count);
+
+/* Collective, with one outcome. Waits until no step is pending. */
+int loop_drain(struct loop *loop);
+
+#endif
