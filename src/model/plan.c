@@ -24,7 +24,7 @@ struct plan *plan_create(const struct model *model, const struct plan_options *o
                 lower_forward(&lowering, &units[i]);
         }
         lower_loss(&lowering);
-        for (int i = model->layer_count - 1; i >= 0; i--) {
+        for (int i = model->layer_count - 1; i >= 0 && !options->forward_only; i--) {
             if (units[i].layer)
                 lower_backward(&lowering, &units[i]);
         }

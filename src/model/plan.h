@@ -10,6 +10,7 @@ struct plan_options {
     enum precision precision;
     enum op_loss loss;
     uint64_t seed; /* the run's, for dropout */
+    bool forward_only;
 };
 
 /* Evaluation runs the forward operations alone. They leave the model's outputs at the start of

@@ -121,6 +121,8 @@ static int upload_constants(struct engine *engine, struct error *error)
                                       classes * sizeof(float), error) < 0)
         return -1;
 
+    if (update->piece_count == 0)
+        return 0;
     return backend_upload(engine->backend, engine->optimizer + update->pieces_offset,
                           update->pieces, update->piece_count * sizeof(struct op_piece), error);
 }
@@ -149,8 +151,10 @@ static int prepare(struct engine *engine, struct error *error)
         backend->type->allocate_host(backend, SIDES * sizeof(struct mailbox), error);
     engine->exchange =
         engine->mailboxes ? exchange_create(backend, &layout->exchange, error) : NULL;
-    engine->update =
-        engine->exchange ? backend->type->compile(backend, &update_options, error) : NULL;
+    if (!engine->exchange || update->op_count == 0)
+        return engine->exchange ? 0 : -1;
+
+    engine->update = backend->type->compile(backend, &update_options, error);
     return engine->update ? 0 : -1;
 }
 

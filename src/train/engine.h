@@ -41,6 +41,7 @@ struct engine {
     struct program *program;
     struct program *update;
     struct exchange *exchange;
+    struct engine *tasks; /* as in the recipe; they share this one's state and workers */
 
     struct worker *workers;
     struct stage *stages; /* in the order in which they become ready */
@@ -72,6 +73,12 @@ struct engine {
 struct engine *engine_create(const struct recipe *recipe, const struct layout *layout,
                              struct backend *backend, const char *plans, struct error *error);
 void engine_destroy(struct engine *engine);
+
+/* The engine that runs recipe_task() of the same index. */
+static inline struct engine *engine_task(struct engine *engine, int index)
+{
+    return engine->tasks ? &engine->tasks[index] : engine;
+}
 
 /* For a worker to run a slot, numbered as in its range, on that side's batch. */
 struct bindings engine_bind(const struct engine *engine, int worker, int slot, int side);

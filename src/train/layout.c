@@ -34,7 +34,8 @@ struct layout layout_plan(const struct recipe *recipe, const struct cluster *clu
                           int most_workers, size_t bucket_bytes)
 {
     const size_t granule = exchange_granule(cluster->size);
-    const size_t result_floats = ROUND_UP(recipe->model->running_end + 2, granule);
+    const size_t summed = recipe->plan_options.forward_only ? 0 : recipe->model->running_end;
+    const size_t result_floats = ROUND_UP(summed + 2, granule);
     const size_t bucket_floats = ROUND_UP(MAX_OF(bucket_bytes / sizeof(float), 1), granule);
     struct layout layout = {
         .exchange = {.slots = recipe->slots,

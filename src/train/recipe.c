@@ -56,14 +56,7 @@ static int settle_batches(struct recipe *recipe, struct config *config, struct e
     const int batch = (int)config_integer(config, "train.batch");
     const int given = (int)config_integer(config, "train.micro_batch");
     const int micro_batch = given > 0 ? given : divisor_from(batch, MAX_OF(16, batch / 32));
-    const int64_t samples = data_samples(recipe->data, SPLIT_TRAIN);
 
-    if (samples < batch)
-        return error_input(error,
-                           "%s has %" PRId64 " sample%s, fewer than one batch of %d; lower "
-                           "train.batch",
-                           config_text(config, "data.train.path"), samples, text_plural(samples),
-                           batch);
     if (batch % micro_batch != 0)
         return error_input(error,
                            "train.micro_batch is %d, which does not divide train.batch, %d; try "
@@ -73,7 +66,6 @@ static int settle_batches(struct recipe *recipe, struct config *config, struct e
     recipe->plan_options.batch = batch;
     recipe->plan_options.micro_batch = micro_batch;
     recipe->slots = batch / micro_batch;
-    recipe->epoch_steps = samples / batch;
     return config_set(config, "train.micro_batch", text_real(micro_batch).text, error);
 }
 
@@ -84,33 +76,65 @@ static int64_t steps_under(const struct recipe *recipe, const struct config *con
     return config_integer(config, "train.epochs") * recipe->epoch_steps;
 }
 
-static int build(struct recipe *recipe, struct config *config, struct error *error)
+static int plan_model(struct recipe *recipe, struct config *config, struct error *error)
 {
     const struct sample_form *form = data_form(recipe->data);
     struct plan_options *options = &recipe->plan_options;
-    struct optimizer optimizer;
 
-    if (settle_batches(recipe, config, error) < 0 || loss_resolve(config, form, error) < 0 ||
-        optimizer_resolve(&optimizer, config, error) < 0)
+    if (loss_resolve(config, form, error) < 0 || scorer_check(config, form, error) < 0)
         return -1;
 
     options->seed = (uint64_t)config_integer(config, "run.seed");
     options->precision = (enum precision)config_choice(config, "train.precision");
     loss_is_chosen(config, &options->loss);
-    recipe->steps = steps_under(recipe, config);
-    recipe->schedule = schedule_from(config, recipe->epoch_steps, recipe->steps);
-    if (schedule_check(&recipe->schedule, data_samples(recipe->data, SPLIT_VAL) > 0, error) < 0 ||
-        scorer_check(config, form, error) < 0)
-        return -1;
-
     recipe->model = model_create(config, form, error);
     recipe->plan = recipe->model ? plan_create(recipe->model, options, error) : NULL;
     if (!recipe->plan)
         return -1;
 
     loss_complete(config, &recipe->plan->ops[recipe->plan->forward_count - 1]);
+    return 0;
+}
+
+static int check_samples(const struct recipe *recipe, struct error *error)
+{
+    const int64_t samples = data_samples(recipe->data, SPLIT_TRAIN);
+    const int batch = (int)config_integer(recipe->config, "train.batch");
+
+    if (samples >= batch)
+        return 0;
+    return error_input(
+        error, "%s has %" PRId64 " sample%s, fewer than one batch of %d; lower train.batch",
+        config_text(recipe->config, "data.train.path"), samples, text_plural(samples), batch);
+}
+
+static int build(struct recipe *recipe, struct config *config, struct error *error)
+{
+    struct optimizer optimizer;
+
+    if (check_samples(recipe, error) < 0 || settle_batches(recipe, config, error) < 0 ||
+        optimizer_resolve(&optimizer, config, error) < 0)
+        return -1;
+
+    recipe->epoch_steps = data_samples(recipe->data, SPLIT_TRAIN) / recipe->plan_options.batch;
+    recipe->steps = steps_under(recipe, config);
+    recipe->schedule = schedule_from(config, recipe->epoch_steps, recipe->steps);
+    if (schedule_check(&recipe->schedule, data_samples(recipe->data, SPLIT_VAL) > 0, error) < 0 ||
+        plan_model(recipe, config, error) < 0)
+        return -1;
     return update_plan(&recipe->update, &optimizer, recipe->model, recipe->plan, recipe->slots,
                        error);
+}
+
+static struct recipe *begin(const struct config *config, struct data *data, struct error *error)
+{
+    struct recipe *recipe = memory_allocate(1, sizeof *recipe, error);
+
+    if (recipe)
+        *recipe = (struct recipe){.config = config, .data = data, .weight = 1, .task_count = 1};
+    else
+        data_close(data);
+    return recipe;
 }
 
 struct recipe *recipe_create(struct config *config, const struct cluster *cluster,
@@ -121,13 +145,25 @@ struct recipe *recipe_create(struct config *config, const struct cluster *cluste
     if (!data)
         return NULL;
 
-    struct recipe *recipe = memory_allocate(1, sizeof *recipe, error);
-    if (recipe)
-        *recipe = (struct recipe){.config = config, .data = data};
-    else
-        data_close(data);
-
+    struct recipe *recipe = begin(config, data, error);
     if (cluster_agree(cluster, recipe ? build(recipe, config, error) : -1, error) < 0) {
+        recipe_destroy(recipe);
+        return NULL;
+    }
+    return recipe;
+}
+
+struct recipe *recipe_create_forward(struct config *config, const char *task, struct data *data,
+                                     struct error *error)
+{
+    struct recipe *recipe = begin(config, data, error);
+
+    if (!recipe)
+        return NULL;
+
+    recipe->task = task;
+    recipe->plan_options.forward_only = true;
+    if (settle_batches(recipe, config, error) < 0 || plan_model(recipe, config, error) < 0) {
         recipe_destroy(recipe);
         return NULL;
     }

@@ -1,4 +1,8 @@
-/* A recipe: a config made whole against its data. It is what a run computes, apart from where. */
+/* A recipe: a config made whole against its data. It is what a run computes, apart from where.
+ *
+ * A run without tasks is its own one task. In a run with them, each task has a recipe with its own
+ * config, data, model and plan, but no update. The run's recipe then has no data and no plan, and
+ * its model has every task's tensors but no layers. */
 #ifndef STINT_TRAIN_RECIPE_H
 #define STINT_TRAIN_RECIPE_H
 
@@ -18,7 +22,17 @@ struct recipe {
     int slots;
     int64_t epoch_steps;
     int64_t steps;
+
+    const char *task; /* its name; NULL in a run's own recipe */
+    double weight;
+    struct recipe *tasks; /* NULL unless this is a run with tasks */
+    int task_count;       /* at least 1 */
 };
+
+static inline const struct recipe *recipe_task(const struct recipe *recipe, int index)
+{
+    return recipe->tasks ? &recipe->tasks[index] : recipe;
+}
 
 extern const struct config_key recipe_keys[];
 
@@ -26,6 +40,11 @@ extern const struct config_key recipe_keys[];
  * config and the cluster outlive the recipe. */
 struct recipe *recipe_create(struct config *config, const struct cluster *cluster,
                              struct error *error);
+
+/* A recipe that only runs its model forward, with a run's settled config, or one derived from it
+ * for `task`. It takes the data over, even if it fails, and needs only its form. */
+struct recipe *recipe_create_forward(struct config *config, const char *task, struct data *data,
+                                     struct error *error);
 void recipe_destroy(struct recipe *recipe);
 
 /* Refuses to continue from `step` a run that was trained under `before`, unless that gives what
