@@ -1,5 +1,6 @@
 #include "cluster/cluster.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "cluster/transport.h"
 
@@ -9,6 +10,27 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+static double waited_seconds;
+static double waiting_since;
+
+static void begin_wait(void)
+{
+    waiting_since = clock_seconds();
+}
+
+static void end_wait(void)
+{
+    waited_seconds += clock_seconds() - waiting_since;
+}
+
+/* Calls the transport, unless this rank is alone. */
+#define TOGETHER(cluster, call) ((cluster)->size > 1 ? begin_wait(), (call), end_wait() : (void)0)
+
+double cluster_waited_seconds(void)
+{
+    return waited_seconds;
+}
 
 /* Each CPU that this rank may run on counts for one over the number of local ranks that may. */
 static int share_of_cpus(const struct cluster *cluster, int granted)
@@ -21,8 +43,7 @@ static int share_of_cpus(const struct cluster *cluster, int granted)
     sched_getaffinity(0, sizeof mine, &mine);
     for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
         users[cpu] = CPU_ISSET(cpu, &mine) != 0;
-    if (cluster->size > 1)
-        transport_reduce(TRANSPORT_SUM_INTS, true, users, CPU_SETSIZE);
+    TOGETHER(cluster, transport_reduce(TRANSPORT_SUM_INTS, true, users, CPU_SETSIZE));
 
     for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
         share += CPU_ISSET(cpu, &mine) ? 1.0 / users[cpu] : 0;
@@ -67,15 +88,14 @@ int cluster_join(struct cluster *cluster, const struct launch *launch, struct er
     }
 
     cluster->nodes = cluster->local_rank == 0;
-    transport_reduce(TRANSPORT_SUM_INTS, false, &cluster->nodes, 1);
+    TOGETHER(cluster, transport_reduce(TRANSPORT_SUM_INTS, false, &cluster->nodes, 1));
     cluster->cpus = share_of_cpus(cluster, launch->cpus);
     return 0;
 }
 
 void cluster_leave(struct cluster *cluster)
 {
-    if (cluster->size > 1)
-        transport_stop();
+    TOGETHER(cluster, transport_stop());
 }
 
 int cluster_agree(const struct cluster *cluster, int result, struct error *error)
@@ -85,33 +105,30 @@ int cluster_agree(const struct cluster *cluster, int result, struct error *error
     if (cluster->size == 1)
         return result < 0 ? -1 : 0;
 
-    transport_reduce(TRANSPORT_LEAST_INT, false, &first_failed, 1);
+    TOGETHER(cluster, transport_reduce(TRANSPORT_LEAST_INT, false, &first_failed, 1));
     if (first_failed == INT_MAX)
         return 0;
 
     if (first_failed == cluster->rank && cluster->rank != 0)
         error_prepend(error, "rank %d on %s: ", cluster->rank, cluster->host);
-    transport_broadcast(first_failed, error, sizeof *error);
+    TOGETHER(cluster, transport_broadcast(first_failed, error, sizeof *error));
     return -1;
 }
 
 unsigned cluster_any(const struct cluster *cluster, unsigned flags)
 {
-    if (cluster->size > 1)
-        transport_reduce(TRANSPORT_OR_UNSIGNED, false, &flags, 1);
+    TOGETHER(cluster, transport_reduce(TRANSPORT_OR_UNSIGNED, false, &flags, 1));
     return flags;
 }
 
 void cluster_most(const struct cluster *cluster, double *values, size_t count)
 {
-    if (cluster->size > 1)
-        transport_reduce(TRANSPORT_MOST_DOUBLES, false, values, count);
+    TOGETHER(cluster, transport_reduce(TRANSPORT_MOST_DOUBLES, false, values, count));
 }
 
 void cluster_broadcast(const struct cluster *cluster, int root, void *bytes, size_t size)
 {
-    if (cluster->size > 1)
-        transport_broadcast(root, bytes, size);
+    TOGETHER(cluster, transport_broadcast(root, bytes, size));
 }
 
 int cluster_share(const struct cluster *cluster, void **bytes, size_t *size, struct error *error)
@@ -138,18 +155,15 @@ int cluster_share_text(const struct cluster *cluster, char **text, struct error 
 
 void cluster_gather(const struct cluster *cluster, void *parts, size_t size)
 {
-    if (cluster->size > 1)
-        transport_gather(parts, size);
+    TOGETHER(cluster, transport_gather(parts, size));
 }
 
 void cluster_sum_floats(const struct cluster *cluster, float *values, size_t count)
 {
-    if (cluster->size > 1)
-        transport_reduce(TRANSPORT_SUM_FLOATS, false, values, count);
+    TOGETHER(cluster, transport_reduce(TRANSPORT_SUM_FLOATS, false, values, count));
 }
 
 void cluster_transfer(const struct cluster *cluster, const struct transfer *transfers, size_t count)
 {
-    if (cluster->size > 1)
-        transport_transfer(transfers, count);
+    TOGETHER(cluster, transport_transfer(transfers, count));
 }

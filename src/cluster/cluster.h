@@ -34,11 +34,15 @@ struct transfer {
 /* "Open MPI v4.1.4", or "no MPI". */
 struct phrase cluster_library(void);
 
-/* Collective. Once in a process. */
+/* Collective. Starts MPI unless the program has, and then ends it when the process exits. A process
+ * may join again after it has left. */
 int cluster_join(struct cluster *cluster, const struct launch *launch, struct error *error);
 
 /* Collective. Returns once every rank has called it. */
 void cluster_leave(struct cluster *cluster);
+
+/* How long this process has spent in collectives and transfers, over all its runs. */
+double cluster_waited_seconds(void);
 
 /* One rank, whatever the environment says: for commands that do not train, and for tests. */
 struct cluster cluster_alone(void);

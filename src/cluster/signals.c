@@ -1,7 +1,5 @@
 #include "cluster/signals.h"
 
-#include "base/memory.h"
-
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
@@ -17,15 +15,20 @@
 #define SHARED_VARIABLE "STINT_SIGNALS"
 
 /* The weightiest first. */
-static const struct {
-    int number;
+static const struct cause {
     enum signal_flag flag;
+    int number; /* 0 if the system has no such signal */
     const char *name;
-} caught[] = {
-    {SIGINT, SIGNAL_INT, "SIGINT"},
-    {SIGTERM, SIGNAL_TERM, "SIGTERM"},
-    {SIGUSR1, SIGNAL_USR1, "SIGUSR1"},
-    {SIGUSR2, SIGNAL_USR2, "SIGUSR2"},
+    enum stint_status status;
+} causes[] = {
+    {SIGNAL_CLAIM_LOST, 0, "taken over", STINT_FAILED},
+    {SIGNAL_STOP_REQUEST, 0, "stint stop", STINT_STOPPED},
+    {SIGNAL_INT, SIGINT, "SIGINT", STINT_INTERRUPTED},
+    {SIGNAL_TERM, SIGTERM, "SIGTERM", STINT_CONTINUE},
+    {SIGNAL_USR2, SIGUSR2, "SIGUSR2", STINT_CONTINUE},
+    {SIGNAL_USR1, SIGUSR1, "SIGUSR1", STINT_CONTINUE},
+    {SIGNAL_TIME_LIMIT, 0, "time limit", STINT_CONTINUE},
+    {0, 0, "no signal", STINT_CONTINUE},
 };
 
 struct record {
@@ -36,17 +39,27 @@ struct record {
 static struct record own_record;
 static struct record *_Atomic record = &own_record;
 
+void signals_raise(unsigned flags)
+{
+    /* In both places, and in this order, since the record may be moving just now. */
+    atomic_fetch_or(&own_record.received, flags);
+    atomic_fetch_or(&record->received, flags);
+}
+
+void signals_lower(unsigned flags)
+{
+    atomic_fetch_and(&own_record.received, ~flags);
+    atomic_fetch_and(&record->received, ~flags);
+}
+
 static void note_signal(int number)
 {
     if (number == SIGTERM && atomic_load(&record->term_date) == 0)
         atomic_store(&record->term_date, time(NULL));
 
-    /* In both places, and in this order, since the record may be moving just now. */
-    for (size_t i = 0; i < COUNT_OF(caught); i++) {
-        if (caught[i].number == number) {
-            atomic_fetch_or(&own_record.received, caught[i].flag);
-            atomic_fetch_or(&record->received, caught[i].flag);
-        }
+    for (const struct cause *cause = causes; cause->flag; cause++) {
+        if (cause->number == number)
+            signals_raise(cause->flag);
     }
 }
 
@@ -55,8 +68,10 @@ static void mask_signals(int how)
     sigset_t set;
 
     sigemptyset(&set);
-    for (size_t i = 0; i < COUNT_OF(caught); i++)
-        sigaddset(&set, caught[i].number);
+    for (const struct cause *cause = causes; cause->flag; cause++) {
+        if (cause->number)
+            sigaddset(&set, cause->number);
+    }
     pthread_sigmask(how, &set, NULL);
 }
 
@@ -123,8 +138,10 @@ void signals_catch(void)
         close(descriptor);
     }
 
-    for (size_t i = 0; i < COUNT_OF(caught); i++)
-        sigaction(caught[i].number, &action, NULL);
+    for (const struct cause *cause = causes; cause->flag; cause++) {
+        if (cause->number)
+            sigaction(cause->number, &action, NULL);
+    }
     pthread_once(&once, start_receiver);
 
     /* A log that has gone away, as `| tee` does on Ctrl-C, must not cost the checkpoint. */
@@ -141,11 +158,21 @@ int64_t signals_term_date(void)
     return atomic_load(&record->term_date);
 }
 
+static const struct cause *weightiest(unsigned flags)
+{
+    const struct cause *cause = causes;
+
+    while (cause->flag && !(flags & cause->flag))
+        cause++;
+    return cause;
+}
+
 const char *signals_name(unsigned flags)
 {
-    for (size_t i = 0; i < COUNT_OF(caught); i++) {
-        if (flags & caught[i].flag)
-            return caught[i].name;
-    }
-    return "no signal";
+    return weightiest(flags)->name;
+}
+
+enum stint_status signals_status(unsigned flags)
+{
+    return weightiest(flags)->status;
 }

@@ -12,6 +12,7 @@
 #define PIECE ((size_t)1 << 30)
 
 /* MPI's own state is the process's, and so is this. */
+static MPI_Comm world = MPI_COMM_NULL; /* a copy, where no message of the program's can land */
 static MPI_Comm node = MPI_COMM_NULL;
 static MPI_Request *requests;
 static size_t request_capacity;
@@ -27,16 +28,49 @@ struct phrase cluster_library(void)
     return phrase;
 }
 
-int transport_start(struct cluster *cluster, struct error *error)
+static bool has_ended(void)
 {
+    int ended;
+
+    MPI_Finalized(&ended);
+    return ended;
+}
+
+/* A process that exits in the middle of a run must not wait for the others. */
+static void end_mpi(void)
+{
+    if (world == MPI_COMM_NULL && !has_ended())
+        MPI_Finalize();
+}
+
+/* MPI starts only once in a process, so it stays until the exit. Who starts it also ends it. */
+static int start_mpi(struct error *error)
+{
+    int started;
     int provided;
 
+    if (has_ended())
+        return error_input(error, "this program has called MPI_Finalize(); train before it does");
+
+    MPI_Initialized(&started);
+    if (started)
+        return 0;
     if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS)
         return error_failure(error, "MPI did not start");
+    atexit(end_mpi);
+    return 0;
+}
 
-    MPI_Comm_rank(MPI_COMM_WORLD, &cluster->rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &cluster->size);
-    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+int transport_start(struct cluster *cluster, struct error *error)
+{
+    if (start_mpi(error) < 0)
+        return -1;
+
+    MPI_Comm_dup(MPI_COMM_WORLD, &world);
+    MPI_Comm_set_errhandler(world, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_rank(world, &cluster->rank);
+    MPI_Comm_size(world, &cluster->size);
+    MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
     MPI_Comm_rank(node, &cluster->local_rank);
     MPI_Comm_size(node, &cluster->local_size);
     return 0;
@@ -45,9 +79,12 @@ int transport_start(struct cluster *cluster, struct error *error)
 void transport_stop(void)
 {
     free(requests);
-    MPI_Barrier(MPI_COMM_WORLD);
+    requests = NULL;
+    request_capacity = 0;
+
+    MPI_Barrier(world);
     MPI_Comm_free(&node);
-    MPI_Finalize();
+    MPI_Comm_free(&world);
 }
 
 void transport_reduce(enum transport_reduction reduction, bool local, void *values, size_t count)
@@ -67,14 +104,13 @@ void transport_reduce(enum transport_reduction reduction, bool local, void *valu
     for (size_t done = 0; done < count; done += PIECE)
         MPI_Allreduce(MPI_IN_PLACE, (char *)values + done * kinds[reduction].size,
                       (int)MIN_OF(PIECE, count - done), kinds[reduction].type,
-                      kinds[reduction].operation, local ? node : MPI_COMM_WORLD);
+                      kinds[reduction].operation, local ? node : world);
 }
 
 void transport_broadcast(int root, void *bytes, size_t size)
 {
     for (size_t done = 0; done < size; done += PIECE)
-        MPI_Bcast((char *)bytes + done, (int)MIN_OF(PIECE, size - done), MPI_BYTE, root,
-                  MPI_COMM_WORLD);
+        MPI_Bcast((char *)bytes + done, (int)MIN_OF(PIECE, size - done), MPI_BYTE, root, world);
 }
 
 void transport_gather(void *parts, size_t size)
@@ -82,12 +118,11 @@ void transport_gather(void *parts, size_t size)
     int ranks;
 
     if (size <= PIECE) {
-        MPI_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, parts, (int)size, MPI_BYTE,
-                      MPI_COMM_WORLD);
+        MPI_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, parts, (int)size, MPI_BYTE, world);
         return;
     }
 
-    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    MPI_Comm_size(world, &ranks);
     for (int rank = 0; rank < ranks; rank++)
         transport_broadcast(rank, (char *)parts + (size_t)rank * size, size);
 }
@@ -105,14 +140,14 @@ void transport_transfer(const struct transfer *transfers, size_t count)
              * way to report a failure but MPI's own. */
             if (memory_reserve(&requests, &request_capacity, started + 1, sizeof(MPI_Request),
                                &error) < 0)
-                MPI_Abort(MPI_COMM_WORLD, STINT_FAILED);
+                MPI_Abort(world, STINT_FAILED);
 
             if (transfer->receive)
-                MPI_Irecv(transfer->values + done, length, MPI_FLOAT, transfer->peer, 0,
-                          MPI_COMM_WORLD, &requests[started++]);
+                MPI_Irecv(transfer->values + done, length, MPI_FLOAT, transfer->peer, 0, world,
+                          &requests[started++]);
             else
-                MPI_Isend(transfer->values + done, length, MPI_FLOAT, transfer->peer, 0,
-                          MPI_COMM_WORLD, &requests[started++]);
+                MPI_Isend(transfer->values + done, length, MPI_FLOAT, transfer->peer, 0, world,
+                          &requests[started++]);
         }
     }
     MPI_Waitall((int)started, requests, MPI_STATUSES_IGNORE);
@@ -125,7 +160,7 @@ void transport_post(int peer, const void *bytes, size_t size)
 {
     MPI_Request request;
 
-    MPI_Isend(bytes, (int)size, MPI_BYTE, peer, POSTED_TAG, MPI_COMM_WORLD, &request);
+    MPI_Isend(bytes, (int)size, MPI_BYTE, peer, POSTED_TAG, world, &request);
     MPI_Request_free(&request);
 } /* NOLINT(clang-analyzer-optin.mpi.MPI-Checker): it does not know MPI_Request_free() */
 
@@ -134,7 +169,7 @@ bool transport_collect(void *bytes, size_t size)
     MPI_Message message;
     int arrived;
 
-    MPI_Improbe(MPI_ANY_SOURCE, POSTED_TAG, MPI_COMM_WORLD, &arrived, &message, MPI_STATUS_IGNORE);
+    MPI_Improbe(MPI_ANY_SOURCE, POSTED_TAG, world, &arrived, &message, MPI_STATUS_IGNORE);
     if (arrived)
         MPI_Mrecv(bytes, (int)size, MPI_BYTE, &message, MPI_STATUS_IGNORE);
     return arrived;
