@@ -45,7 +45,9 @@ target_compile_definitions(stint_core PUBLIC _GNU_SOURCE STINT_VERSION="${PROJEC
 target_link_libraries(stint_core PUBLIC stint_dependencies)
 
 if(STINT_MPI)
-  target_sources(stint_core PRIVATE src/cluster/transport/mpi.c)
+  target_sources(stint_core PRIVATE src/cluster/transport/mpi.c src/cluster/transport/fence.c)
+  set_source_files_properties(src/cluster/transport/fence.c PROPERTIES
+                              COMPILE_OPTIONS "-isystem;${STINT_pmix_h_INCLUDE}")
   target_compile_definitions(stint_core PUBLIC STINT_MPI)
   target_link_libraries(stint_core PUBLIC MPI::MPI_C)
 else()

@@ -3,10 +3,10 @@
 
 # shellcheck disable=SC2034
 build_packages=(build-essential cmake pkg-config libhdf5-dev libaec-dev zlib1g-dev libdnnl-dev
-    libopenmpi-dev openmpi-bin libyaml-dev libjansson-dev libxxhash-dev librandom123-dev
+    libopenmpi-dev openmpi-bin libpmix-dev libyaml-dev libjansson-dev libxxhash-dev librandom123-dev
     libjpeg-dev libpng-dev libexif-dev libcsv-dev)
 # shellcheck disable=SC2034
-slurm_packages=(slurmctld slurmd slurm-client munge libnss-wrapper libpmix-dev)
+slurm_packages=(slurmctld slurmd slurm-client munge libnss-wrapper)
 
 say() {
     printf '\n==> %s\n' "$*" >&2

@@ -20,6 +20,16 @@ foreach(source ${programs})
   endif()
 endforeach()
 
+# Each tests/shims/NAME.c is a library, tests/NAME.so, that tests preload to bring about a fault.
+file(GLOB shims CONFIGURE_DEPENDS shims/*.c)
+foreach(source ${shims})
+  get_filename_component(name ${source} NAME_WE)
+  add_library(${name} MODULE ${source})
+  set_target_properties(${name} PROPERTIES PREFIX "")
+  target_compile_definitions(${name} PRIVATE _GNU_SOURCE)
+  target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
+endforeach()
+
 # Processors without AVX-512 convolve in another way.
 add_test(NAME test_ops_convolutions_avx2 COMMAND test_ops_convolutions)
 set_tests_properties(test_ops_convolutions_avx2 PROPERTIES LABELS unit TIMEOUT 600

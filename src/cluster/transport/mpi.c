@@ -2,6 +2,7 @@
 #include "cluster/transport.h"
 
 #include "base/memory.h"
+#include "cluster/transport/fence.h"
 
 #include <mpi.h>
 #include <stdio.h>
@@ -58,6 +59,8 @@ static int start_mpi(struct error *error)
     if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS)
         return error_failure(error, "MPI did not start");
     atexit(end_mpi);
+    if (launch_detect().launcher == LAUNCHER_SRUN)
+        fence_pass();
     return 0;
 }
 
