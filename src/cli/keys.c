@@ -18,21 +18,33 @@ static void print_values(const struct config_key *key)
         [CONFIG_REALS] = "list of numbers",
         [CONFIG_WORDS] = "list of names",
         [CONFIG_ITEMS] = "list of ",
+        [CONFIG_NAMED] = "mapping of names",
     };
 
-    printf("%s%s", key->traits & CONFIG_AUTO ? "auto, " : "", types[key->type]);
-    for (size_t i = 0; i < key->choices.count; i++)
-        printf("%s%s", i > 0 ? ", " : "", config_choice_name(key, i));
+    printf("%s%s", key->traits & CONFIG_AUTO ? "auto, " : "",
+           key->traits & CONFIG_SINGLE ? "a registered name" : types[key->type]);
+    for (size_t i = 0; i < config_choice_count(key); i++)
+        printf("%s%s", i > 0 || (key->traits & CONFIG_SINGLE) ? ", " : "",
+               config_choice_name(key, i));
 }
 
 static void print_key(const struct config_key *key)
 {
     const char *unset = key->traits & CONFIG_REQUIRED ? "required" : "";
 
-    printf("| `%s` | ", key->name);
+    fputs("| `", stdout);
+    for (const char *next = key->name; *next; next++)
+        printf(*next == '*' ? "NAME" : "%c", *next);
+    fputs("` | ", stdout);
     print_values(key);
     printf(" | %s | %s", key->fallback ? key->fallback : unset, key->help);
 
+    if (key->overlays) {
+        fputs(" Each may set, for itself, the keys of: ", stdout);
+        for (const char *next = key->overlays; *next; next++)
+            printf(*next == ' ' ? ", " : "%c", *next);
+        putchar('.');
+    }
     if (key->instead)
         printf(" Not with %s.", key->instead);
     if (key->only_with) {

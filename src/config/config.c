@@ -14,11 +14,14 @@ struct config *config_create(config_schema schema, struct error *error)
             count++;
     }
 
-    struct config *config =
-        memory_allocate(1, sizeof *config + count * sizeof config->entries[0], error);
-    if (!config)
+    struct config *config = memory_allocate(1, sizeof *config, error);
+    if (!config || !(config->entries = memory_allocate(count, sizeof *config->entries, error))) {
+        free(config);
         return NULL;
+    }
 
+    config->schema = schema;
+    config->capacity = count;
     for (size_t table = 0; schema[table]; table++) {
         for (const struct config_key *key = schema[table]; key->name; key++)
             config->entries[config->count++].key = key;
@@ -30,12 +33,21 @@ struct config *config_create(config_schema schema, struct error *error)
     return config;
 }
 
+void config_entry_release(struct config_entry *entry)
+{
+    config_value_clear(&entry->value);
+    free(entry->origin);
+    free(entry->made);
+}
+
 void config_destroy(struct config *config)
 {
-    for (size_t i = 0; config && i < config->count; i++) {
-        config_value_clear(&config->entries[i].value);
-        free(config->entries[i].origin);
-    }
+    if (!config)
+        return;
+
+    for (size_t i = 0; i < config->count; i++)
+        config_entry_release(&config->entries[i]);
+    free(config->entries);
     free(config);
 }
 
@@ -43,7 +55,7 @@ struct config_entry *config_find(const struct config *config, const char *name)
 {
     for (size_t i = 0; i < config->count; i++) {
         if (strcmp(config->entries[i].key->name, name) == 0)
-            return (struct config_entry *)&config->entries[i];
+            return &config->entries[i];
     }
     return NULL;
 }
@@ -110,10 +122,13 @@ bool config_holds_default(const struct config_entry *entry, struct error *error)
 
 int config_reset(struct config *config, const char *section, struct error *error)
 {
+    if (config_remove_members(config, section, error) < 0)
+        return -1;
+
     for (size_t i = 0; i < config->count; i++) {
         struct config_entry *entry = &config->entries[i];
 
-        if (config_is_within(entry->key->name, section) &&
+        if (config_is_within(entry->key->name, section) && !config_is_template(entry->key) &&
             config_assign(entry, NULL, NULL, error) < 0)
             return -1;
     }
@@ -156,6 +171,11 @@ static const struct config_value *value_of(const struct config *config, const ch
     const struct config_entry *entry = entry_of(config, name);
 
     return entry->value.automatic || !config_applies(config, entry->key) ? &none : &entry->value;
+}
+
+bool config_knows(const struct config *config, const char *name)
+{
+    return config_find(config, name) != NULL;
 }
 
 bool config_has(const struct config *config, const char *name)
@@ -232,10 +252,17 @@ const struct config_key *config_next_change(const struct config *before, const s
             previous = key == previous ? NULL : previous;
             continue;
         }
+        if ((key->traits & CONFIG_FREE) || !config_knows(before, key->name))
+            continue;
+
+        /* For a member, "auto" is not the same as leaving a key to the base. */
+        if (after->entries[i].overlays &&
+            config_is_auto(before, key->name) != config_is_auto(after, key->name))
+            return key;
 
         const char *was = config_text(before, key->name);
         const char *is = config_text(after, key->name);
-        if (!(key->traits & CONFIG_FREE) && strcmp(was ? was : "", is ? is : "") != 0)
+        if (strcmp(was ? was : "", is ? is : "") != 0)
             return key;
     }
     return NULL;

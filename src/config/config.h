@@ -15,7 +15,9 @@ enum {
     CONFIG_MOST_BYTES = 1000000, /* in one file */
     CONFIG_MOST_DEPTH = 32,      /* of nested mappings and lists */
     CONFIG_MOST_ITEMS = 1024,    /* in one list, with the lists in its items */
-    CONFIG_MOST_ITEM_DEPTH = 8   /* of lists in the items of lists */
+    CONFIG_MOST_ITEM_DEPTH = 8,  /* of lists in the items of lists */
+    CONFIG_MOST_MEMBERS = 256,   /* of all mappings together */
+    CONFIG_MOST_NAME = 32        /* characters in a member's name */
 };
 
 struct config;
@@ -36,6 +38,9 @@ struct config *config_parse(config_schema schema, const char *name, const char *
 
 void config_destroy(struct config *config);
 
+/* Whether the key exists. A member's keys do only in a config that has that member. */
+bool config_knows(const struct config *config, const char *name);
+
 /* False if the key has neither a value nor a default, is "auto", or does not apply. */
 bool config_has(const struct config *config, const char *name);
 
@@ -55,6 +60,21 @@ size_t config_items(const struct config *config, const char *name,
 /* Gives a key its value, written as in an override: for settling what was "auto". */
 int config_set(struct config *config, const char *name, const char *text, struct error *error);
 
+struct config_name {
+    char text[256];
+};
+
+/* "tasks.usps.weight", or "tasks.usps" if `key` is "". */
+struct config_name config_member_key(const char *mapping, const char *member, const char *key);
+
+/* A config of its own for one member: the base with the member's overlays, without the mapping. */
+struct config *config_derive(const struct config *config, const char *mapping, const char *member,
+                             struct error *error);
+
+/* Keeps, as the member's own, whatever has been settled in its derived config. */
+int config_adopt(struct config *config, const char *mapping, const char *member,
+                 const struct config *derived, struct error *error);
+
 enum config_style {
     CONFIG_AS_GIVEN,
     CONFIG_ANCHORED, /* relative paths are made absolute, so that it works from any folder */
@@ -65,7 +85,8 @@ enum config_style {
 char *config_dump(const struct config *config, enum config_style style, struct error *error);
 
 /* Steps through the keys that are not free and differ between two configs of one schema: pass NULL
- * for the first, and get NULL after the last. */
+ * for the first, and get NULL after the last. A member that one lacks is a change of its mapping.
+ */
 const struct config_key *config_next_change(const struct config *before, const struct config *after,
                                             const struct config_key *previous);
 

@@ -50,6 +50,25 @@ static int write_value(const struct dumper *dumper, const struct config_entry *e
     return result;
 }
 
+static int write_section(struct dumper *dumper, const char *section, int depth,
+                         struct error *error);
+
+/* The names are quoted, since YAML 1.1 readers take `no` for false and `2019` for a number. */
+static int write_members(struct dumper *dumper, const struct config_entry *mapping, int depth,
+                         struct error *error)
+{
+    fputc('\n', dumper->output);
+    for (size_t i = 0; i < mapping->value.item_count; i++) {
+        const char *member = mapping->value.words[i];
+
+        fprintf(dumper->output, "%*s\"%s\":\n", 2 * depth, "", member);
+        if (write_section(dumper, config_member_key(mapping->key->name, member, "").text, depth + 1,
+                          error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 /* Writes the pending keys within `section`, though their rows may lie in several tables. */
 static int write_section(struct dumper *dumper, const char *section, int depth, struct error *error)
 {
@@ -72,7 +91,9 @@ static int write_section(struct dumper *dumper, const char *section, int depth, 
             result = write_section(dumper, inner, depth + 1, error);
         } else {
             dumper->pending[i] = false;
-            result = write_value(dumper, entry, error);
+            result = entry->key->type == CONFIG_NAMED
+                         ? write_members(dumper, entry, depth + 1, error)
+                         : write_value(dumper, entry, error);
         }
         if (result < 0)
             return -1;

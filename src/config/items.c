@@ -11,7 +11,7 @@ enum {
 static int find_kind(const struct config_key *key, const char *name, size_t *kind,
                      const char *origin, struct error *error)
 {
-    for (*kind = 0; *kind < key->choices.count; ++*kind) {
+    for (*kind = 0; *kind < config_choice_count(key); ++*kind) {
         if (strcmp(config_kind_at(key, *kind)->name, name) == 0)
             return 0;
     }
@@ -31,14 +31,10 @@ static int read_settings(struct reader *reader, const struct config_kind *kind,
 
     inner.config = settings;
     inner.item_depth++;
-    inner.lines = memory_allocate(settings->count, sizeof *inner.lines, error);
-    if (!inner.lines)
-        return -1;
 
     const int result = reader_apply(&inner, is_short ? kind->shorthand : "", node, node, 0, error);
     reader->visits = inner.visits;
     reader->items = inner.items;
-    free(inner.lines);
     return result;
 }
 
@@ -70,7 +66,8 @@ static int read_item(struct reader *reader, const struct config_key *key, const 
         return error_input(error,
                            "%s: each item of %s is one kind, with its settings in braces or "
                            "indented further below it: '- %s: {key: value}'",
-                           origin.text, key->name, config_choice_name(key, 0));
+                           origin.text, key->name,
+                           config_choice_count(key) > 0 ? config_choice_name(key, 0) : "kind");
     if (find_kind(key, name, &item->kind, origin.text, error) < 0)
         return -1;
 
@@ -105,14 +102,17 @@ static int spell_item(FILE *output, const char *kind, const struct config *setti
 }
 
 static int read_items(struct reader *reader, const struct config_key *key, const yaml_node_t *list,
-                      struct config_value *value, FILE *output, struct error *error)
+                      size_t count, struct config_value *value, FILE *output, struct error *error)
 {
-    for (const yaml_node_item_t *next = list->data.sequence.items.start;
-         next < list->data.sequence.items.top; next++) {
-        const yaml_node_t *node = node_at(reader, *next);
+    const bool single = key->traits & CONFIG_SINGLE;
+
+    fputs(single ? "" : "[", output);
+    for (size_t i = 0; i < count; i++) {
+        const yaml_node_t *node =
+            single ? list : node_at(reader, list->data.sequence.items.start[i]);
         struct config_item *item = &value->configs[value->item_count++];
 
-        fputs(item == value->configs ? "[" : ", ", output);
+        fputs(i > 0 ? ", " : "", output);
         if (read_item(reader, key, node, item, error) < 0 ||
             spell_item(output, config_choice_name(key, item->kind), item->settings, error) < 0)
             return -1;
@@ -120,14 +120,17 @@ static int read_items(struct reader *reader, const struct config_key *key, const
             return error_input(error, "%s: %s is longer than the limit of %d characters",
                                origin_of(reader, node).text, key->name, MOST_TEXT_BYTES);
     }
-    fputc(']', output);
+    fputs(single ? "" : "]", output);
     return 0;
 }
 
 int reader_assign_items(struct reader *reader, struct config_entry *entry, const yaml_node_t *list,
                         const char *origin, struct error *error)
 {
-    const size_t count = (size_t)(list->data.sequence.items.top - list->data.sequence.items.start);
+    const size_t count =
+        entry->key->traits & CONFIG_SINGLE
+            ? 1
+            : (size_t)(list->data.sequence.items.top - list->data.sequence.items.start);
     struct config_value value = {0};
     size_t size;
 
@@ -140,7 +143,7 @@ int reader_assign_items(struct reader *reader, struct config_entry *entry, const
     value.configs = memory_allocate(count, sizeof *value.configs, error);
     FILE *output = open_memstream(&value.text, &size);
     int result = value.configs && output
-                     ? read_items(reader, entry->key, list, &value, output, error)
+                     ? read_items(reader, entry->key, list, count, &value, output, error)
                      : error_failure(error, "out of memory");
 
     if (output && fclose(output) != 0)

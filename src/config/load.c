@@ -11,6 +11,7 @@ struct override {
     char name[256];
     const char *value;
     char origin[256];
+    bool adds; /* it began with a plus */
 };
 
 static int split_override(struct override *override, const char *argument, struct error *error)
@@ -28,6 +29,7 @@ static int split_override(struct override *override, const char *argument, struc
     snprintf(override->name, sizeof override->name, "%.*s", (int)(equals - name), name);
     snprintf(override->origin, sizeof override->origin, "argument '%.200s'", argument);
     override->value = equals + 1;
+    override->adds = name != argument;
     return 0;
 }
 
@@ -42,6 +44,25 @@ static bool names_group(const struct config *config, const struct override *over
            strcmp(override->value, "null") != 0;
 }
 
+/* A misspelt name must not make a new member. So only what one needs anyway, such as a path, does.
+ */
+static int add_members(struct config *config, const struct override *override, struct error *error)
+{
+    const int added = config_add_members(config, override->name, override->origin, error);
+    const struct config_entry *entry = config_find(config, override->name);
+    const bool is_whole = !entry && override->value[0] == '{';
+
+    if (added <= 0 || override->adds || is_whole ||
+        (entry && (entry->key->traits & CONFIG_REQUIRED)))
+        return MIN_OF(added, 0);
+    if (!entry && !config_is_section(config, override->name))
+        return config_refuse_unknown(config, override->name, override->origin, error);
+    return error_input(error,
+                       "%s: the config has no task or set of that name; check its spelling or, to "
+                       "add one, give its path first or begin the argument with +",
+                       override->origin);
+}
+
 static int set_key(struct config *config, const struct override *override, struct error *error)
 {
     struct config_entry *entry = config_find(config, override->name);
@@ -50,9 +71,26 @@ static int set_key(struct config *config, const struct override *override, struc
         return config_refuse_unknown(config, override->name, override->origin, error);
     if (strcmp(override->value, "null") == 0)
         return config_reset(config, override->name, error);
-    if (is_yaml(override->value) || (entry && entry->key->type == CONFIG_ITEMS))
+    if (is_yaml(override->value) || !entry || entry->key->type == CONFIG_ITEMS ||
+        entry->key->type == CONFIG_NAMED)
         return config_read_text(config, override->name, override->value, override->origin, error);
     return config_assign(entry, override->value, override->origin, error);
+}
+
+static int apply_override(struct config *config, const char *folder,
+                          const struct override *override, bool of_groups, struct error *error)
+{
+    const bool is_of_member = config_base_name(config, override->name) != override->name;
+
+    /* A member may be made by an earlier argument, so its groups keep their place. */
+    if (of_groups != (names_group(config, override) && !is_of_member))
+        return 0;
+    if (add_members(config, override, error) < 0)
+        return -1;
+    if (names_group(config, override))
+        return config_read_group(config, folder, override->name, override->value, override->origin,
+                                 error);
+    return set_key(config, override, error);
 }
 
 /* Groups go first, so that a key=value wins over a group wherever it stands. */
@@ -62,37 +100,80 @@ static int apply_overrides(struct config *config, const char *folder, int count,
     for (int pass = 0; pass < 2; pass++) {
         for (int i = 0; i < count; i++) {
             struct override override;
-            int result = split_override(&override, arguments[i], error);
 
-            if (result == 0 && pass == 0 && names_group(config, &override))
-                result = config_read_group(config, folder, override.name, override.value,
-                                           override.origin, error);
-            if (result == 0 && pass == 1 && !names_group(config, &override))
-                result = set_key(config, &override, error);
-            if (result < 0)
+            if (split_override(&override, arguments[i], error) < 0 ||
+                apply_override(config, folder, &override, pass == 0, error) < 0)
                 return -1;
         }
     }
     return 0;
 }
 
-static int check_whole(const struct config *config, const char *path, struct error *error)
+static bool is_left_to_members(const struct config *config, const struct config_key *key)
 {
     for (size_t i = 0; i < config->count; i++) {
         const struct config_entry *entry = &config->entries[i];
-        const struct config_key *key = entry->key;
-        const bool replaced = key->instead && config_has(config, key->instead);
 
-        if (replaced && entry->value.text)
-            return error_input(error, "%s: %s and %s are both set; remove one, or pass %s=null",
-                               entry->origin, key->name, key->instead, key->name);
-        if ((key->traits & CONFIG_REQUIRED) && !entry->value.text && !replaced)
-            return error_input(error, "%s: %s is missing; set it there, or pass %s=...", path,
-                               key->name, key->name);
-        if (entry->origin && !config_applies(config, key) && !config_holds_default(entry, error))
-            return error_input(error,
-                               "%s: %s has an effect only with %s; remove it, or pass %s=null",
-                               entry->origin, key->name, key->only_with, key->name);
+        if (entry->value.text && config_is_overlaid(entry->key, key->name))
+            return true;
+    }
+    return false;
+}
+
+/* `prefix` is that of the member that the config was derived for, such as "tasks.usps.", or "". */
+static int check_entry(const struct config *config, const struct config_entry *entry,
+                       const char *path, const char *prefix, struct error *error)
+{
+    const struct config_key *key = entry->key;
+    const bool replaced = key->instead && config_has(config, key->instead);
+
+    if (replaced && entry->value.text)
+        return error_input(error, "%s: %s and %s are both set; remove one, or pass %s%s=null",
+                           entry->origin ? entry->origin : path, key->name, key->instead, prefix,
+                           key->name);
+    if ((key->traits & CONFIG_REQUIRED) && !entry->value.text && !replaced &&
+        !is_left_to_members(config, key))
+        return error_input(error, "%s: %s%s is missing; set it there, or pass %s%s=...", path,
+                           prefix, key->name, prefix, key->name);
+    if (entry->origin && !config_applies(config, key) && !config_holds_default(entry, error))
+        return error_input(error,
+                           "%s: %s%s has an effect only with %s; remove it, or pass %s%s=null",
+                           entry->origin, prefix, key->name, key->only_with, prefix, key->name);
+    return 0;
+}
+
+static int check_whole(const struct config *config, const char *path, const char *prefix,
+                       struct error *error);
+
+static int check_member(const struct config *config, const char *mapping, const char *member,
+                        const char *path, struct error *error)
+{
+    struct config *derived = config_derive(config, mapping, member, error);
+    struct config_name prefix;
+
+    snprintf(prefix.text, sizeof prefix.text, "%s.%s.", mapping, member);
+    const int result = derived ? check_whole(derived, path, prefix.text, error) : -1;
+
+    config_destroy(derived);
+    return result;
+}
+
+static int check_whole(const struct config *config, const char *path, const char *prefix,
+                       struct error *error)
+{
+    for (size_t i = 0; i < config->count; i++) {
+        const struct config_entry *entry = &config->entries[i];
+
+        if (entry->overlays || config_is_template(entry->key))
+            continue;
+        if (check_entry(config, entry, path, prefix, error) < 0)
+            return -1;
+
+        for (size_t member = 0; entry->key->overlays && member < entry->value.item_count;
+             member++) {
+            if (check_member(config, entry->key->name, entry->value.words[member], path, error) < 0)
+                return -1;
+        }
     }
     return 0;
 }
@@ -104,7 +185,7 @@ struct config *config_load(config_schema schema, const char *path, int override_
 
     if (!config || config_read_file(config, path, error) < 0 ||
         apply_overrides(config, path_folder(path).text, override_count, overrides, error) < 0 ||
-        check_whole(config, path, error) < 0) {
+        check_whole(config, path, "", error) < 0) {
         config_destroy(config);
         return NULL;
     }

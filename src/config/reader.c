@@ -47,7 +47,8 @@ static int assign_node(struct reader *reader, struct config_entry *entry, const 
     const char *text = scalar_of(node);
     const bool has_items = entry->key->type == CONFIG_ITEMS;
 
-    if (node->type == YAML_SEQUENCE_NODE && has_items)
+    if (entry->key->traits & CONFIG_SINGLE ? !is_null(node)
+                                           : node->type == YAML_SEQUENCE_NODE && has_items)
         return reader_assign_items(reader, entry, node, origin, error);
     if (node->type == YAML_SEQUENCE_NODE && config_is_list(entry->key))
         return assign_list(reader, entry, node, origin, error);
@@ -66,9 +67,17 @@ static const char *main_key(const struct config *config, const char *section)
 {
     size_t i = 0;
 
-    while (!config_is_within(config->entries[i].key->name, section))
+    while (!config_is_within(config->entries[i].key->name, section) ||
+           strcmp(config->entries[i].key->name, section) == 0)
         i++;
     return config->entries[i].key->name + strlen(section) + 1;
+}
+
+static bool is_mapping(const struct config *config, const char *name)
+{
+    const struct config_entry *entry = config_find(config, name);
+
+    return entry && entry->key->type == CONFIG_NAMED;
 }
 
 static int read_mapping(struct reader *reader, const char *section, const yaml_node_t *mapping,
@@ -78,10 +87,13 @@ int reader_apply(struct reader *reader, const char *name, const yaml_node_t *nod
                  const yaml_node_t *place, int merge_depth, struct error *error)
 {
     const struct path origin = origin_of(reader, place);
-    struct config_entry *entry = config_find(reader->config, name);
 
-    if (entry) {
-        size_t *line = &reader->lines[entry - reader->config->entries];
+    if (config_add_members(reader->config, name, origin.text, error) < 0)
+        return -1;
+
+    struct config_entry *entry = config_find(reader->config, name);
+    if (entry && entry->key->type != CONFIG_NAMED) {
+        size_t *line = &entry->line;
 
         if (merge_depth == 0 && *line != 0)
             return error_input(error, "%s: %s was already set on line %zu; remove one of them",
@@ -93,12 +105,17 @@ int reader_apply(struct reader *reader, const char *name, const yaml_node_t *nod
         return assign_node(reader, entry, node, origin.text, error);
     }
 
-    if (name[0] && !config_is_section(reader->config, name))
+    if (name[0] && !entry && !config_is_section(reader->config, name))
         return config_refuse_unknown(reader->config, name, origin.text, error);
     if (node->type == YAML_MAPPING_NODE)
         return read_mapping(reader, name, node, merge_depth, error);
     if (is_null(node))
         return 0;
+    if (entry)
+        return error_input(error,
+                           "%s: %s maps names of your choice to their keys; write, for example, "
+                           "{first: {...}, second: {...}}",
+                           origin.text, name);
     if (!name[0])
         return error_input(
             error, "%s: expected lines of 'key: value', such as 'model: {name: cnn}'", origin.text);
@@ -131,6 +148,7 @@ static int read_mapping(struct reader *reader, const char *section, const yaml_n
                         int merge_depth, struct error *error)
 {
     const yaml_node_pair_t *end = mapping->data.mapping.pairs.top;
+    const bool has_members = is_mapping(reader->config, section);
 
     reader->visits++;
     for (const yaml_node_pair_t *pair = mapping->data.mapping.pairs.start; pair != end; pair++) {
@@ -148,6 +166,9 @@ static int read_mapping(struct reader *reader, const char *section, const yaml_n
         snprintf(name, sizeof name, "%s%s%s", section, section[0] ? "." : "", scalar_of(key));
         if (scalar_is(key, "<<"))
             result = read_merge(reader, section, value, merge_depth, error);
+        else if (has_members && config_check_member(section, scalar_of(key),
+                                                    origin_of(reader, key).text, error) < 0)
+            result = -1;
         else if (!reader->is_file || reader->item_depth > 0 || strcmp(name, "defaults") != 0)
             result = reader_apply(reader, name, value, key, merge_depth, error);
         if (result < 0)
@@ -207,12 +228,16 @@ static int read_root(struct reader *reader, const char *name, struct error *erro
 
     /* A group's file may repeat the group's name above its keys. */
     const yaml_node_pair_t *pair = only_pair(root);
-    if (name[0] && pair && scalar_is(node_at(reader, pair->key), name))
+    if (name[0] && pair &&
+        scalar_is(node_at(reader, pair->key), config_base_name(reader->config, name)))
         root = node_at(reader, pair->value);
 
     if (!name[0] && reader->is_file && root->type == YAML_MAPPING_NODE &&
         read_defaults(reader, root, error) < 0)
         return -1;
+
+    for (size_t i = 0; i < reader->config->count; i++)
+        reader->config->entries[i].line = 0;
     return reader_apply(reader, name, root, root, 0, error);
 }
 
@@ -222,10 +247,8 @@ static int read_document(struct reader reader, const char *name, const char *tex
     if (config_document_parse(&reader.document, reader.source, text, size, error) < 0)
         return -1;
 
-    reader.lines = memory_allocate(reader.config->count, sizeof *reader.lines, error);
-    const int result = reader.lines ? read_root(&reader, name, error) : -1;
+    const int result = read_root(&reader, name, error);
 
-    free(reader.lines);
     yaml_document_delete(&reader.document);
     return result;
 }
@@ -291,7 +314,8 @@ int config_read_group(struct config *config, const char *folder, const char *gro
 
     if (!config_is_section(config, group))
         return config_refuse_unknown(config, group, origin, error);
-    if (path_format(&path, error, "%s/%s/%s%s", folder, group, choice, suffix) < 0)
+    if (path_format(&path, error, "%s/%s/%s%s", folder, config_base_name(config, group), choice,
+                    suffix) < 0)
         return -1;
     if (!file_exists(path.text))
         return refuse_group(config, path.text, group, choice, origin, error);

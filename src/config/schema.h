@@ -17,14 +17,19 @@ enum config_type {
     CONFIG_INTEGERS,
     CONFIG_REALS,
     CONFIG_WORDS, /* a list of names or patterns, in ASCII without spaces, commas or quotes */
-    CONFIG_ITEMS  /* a list of `kind: {key: value}`; each row of `choices` begins with a config_kind
-                   */
+    CONFIG_ITEMS, /* a list of `kind: {key: value}`; `choices` has rows that begin with a
+                     config_kind */
+
+    /* A mapping from the user's names to members, which reads as the list of those names. Rows such
+     * as "tasks.*.weight" are each member's keys, and read as "tasks.usps.weight". */
+    CONFIG_NAMED
 };
 
 enum config_trait {
     CONFIG_REQUIRED = 1,
-    CONFIG_AUTO = 2, /* "auto" is also a value; it reads as not set */
-    CONFIG_FREE = 4  /* does not touch the numbers, so it may change when a run resumes */
+    CONFIG_AUTO = 2,  /* "auto" is also a value; it reads as not set */
+    CONFIG_FREE = 4,  /* does not touch the numbers, so it may change when a run resumes */
+    CONFIG_SINGLE = 8 /* of CONFIG_ITEMS: just one, which is written without a list */
 };
 
 /* A table whose rows each begin with a `const char *name`. */
@@ -32,11 +37,13 @@ struct config_choices {
     const void *rows;
     size_t row_size;
     size_t count;
+    const struct config_choices
+        *added; /* or NULL: rows that follow these, and may grow in number */
 };
 
 #define CONFIG_CHOICES(table)                                                                      \
     {                                                                                              \
-        table, sizeof((table)[0]), COUNT_OF(table)                                                 \
+        table, sizeof((table)[0]), COUNT_OF(table), NULL                                           \
     }
 
 struct config_key {
@@ -50,6 +57,8 @@ struct config_key {
     const char *only_with; /* "model.name=mlp" or "a.b=x|y": setting it otherwise is an error */
     const char *instead;   /* a key that may stand in for this required one, but not beside it */
     const char *aliases;   /* what other tools call it, between spaces, for "did you mean" */
+    const char *overlays;  /* of CONFIG_NAMED: sections or keys, between spaces, that a member may
+                              set for itself */
     const char *help;
 };
 
@@ -64,6 +73,7 @@ struct config_kind {
 /* A schema is an array of tables that ends with NULL. A table ends with a row without a name. */
 typedef const struct config_key *const config_schema[];
 
+size_t config_choice_count(const struct config_key *key);
 const char *config_choice_name(const struct config_key *key, size_t index);
 
 #endif

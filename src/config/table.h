@@ -5,17 +5,32 @@
 #include "config/value.h"
 
 #include <stdio.h>
+#include <string.h>
 
 struct config_entry {
     const struct config_key *key;
     struct config_value value;
-    char *origin; /* "fashion.yaml:7" or "argument 'a.b=1'"; NULL for a default */
+    char *origin;            /* "fashion.yaml:7" or "argument 'a.b=1'"; NULL for a default */
+    size_t line;             /* where the text that is being read has set it; 0 if it has not */
+    struct config_key *made; /* a member's key, which the entry owns; else NULL */
+    bool overlays;           /* it is a member's value for a key of the base */
 };
 
+/* Adding or removing a member moves the entries. */
 struct config {
+    const struct config_key *const *schema;
+    struct config_entry *entries;
     size_t count;
-    struct config_entry entries[];
+    size_t capacity;
 };
+
+/* A row that members' keys are made from. Its entry has no value. */
+static inline bool config_is_template(const struct config_key *key)
+{
+    return strchr(key->name, '*') != NULL;
+}
+
+void config_entry_release(struct config_entry *entry);
 
 /* With every default set. */
 struct config *config_create(config_schema schema, struct error *error);
@@ -39,8 +54,24 @@ int config_store(struct config_entry *entry, struct config_value value, const ch
 
 bool config_holds_default(const struct config_entry *entry, struct error *error);
 
-/* Restores the default of every key within `section`. */
+/* Restores the default of every key within `section`, and removes the members there. */
 int config_reset(struct config *config, const char *section, struct error *error);
+
+/* Refuses a name that no member may have. */
+int config_check_member(const char *mapping, const char *member, const char *origin,
+                        struct error *error);
+
+/* Adds the members that a dotted name passes through, and returns how many were new. */
+int config_add_members(struct config *config, const char *name, const char *origin,
+                       struct error *error);
+
+int config_remove_members(struct config *config, const char *section, struct error *error);
+
+/* Whether the mapping's members may set this key of the base for themselves. */
+bool config_is_overlaid(const struct config_key *mapping, const char *name);
+
+/* "loss" for "tasks.usps.loss". Any other name is its own. */
+const char *config_base_name(const struct config *config, const char *name);
 
 /* Whether the key's `only_with` holds. */
 bool config_applies(const struct config *config, const struct config_key *key);

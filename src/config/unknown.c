@@ -45,6 +45,8 @@ static void find_nearest(const struct config *config, const char *name, char *ne
         const char *end = key->name + strcspn(key->name, ".");
         char section[128];
 
+        if (config_is_template(key))
+            continue;
         for (const char *dot = strchr(name, '.'); dot && *end; dot = strchr(dot + 1, '.'))
             end += 1 + strcspn(end + 1, ".");
         snprintf(section, sizeof section, "%.*s", (int)(end - key->name), key->name);
@@ -85,7 +87,7 @@ int config_refuse_kind(const struct config_key *key, const char *name, const cha
     const char *nearest = "";
     int least = INT_MAX;
 
-    for (size_t i = 0; i < key->choices.count; i++) {
+    for (size_t i = 0; i < config_choice_count(key); i++) {
         const struct config_kind *kind = config_kind_at(key, i);
         const int edits = has_alias(kind->aliases, name) ? 0 : text_distance(name, kind->name);
 
@@ -97,11 +99,13 @@ int config_refuse_kind(const struct config_key *key, const char *name, const cha
 
     error_describe(error, STINT_BAD_INPUT, "%s: unknown kind '%.128s' in %s; ", origin, name,
                    key->name);
-    if (strchr(name, ':'))
+    if (config_choice_count(key) == 0)
+        error_append(error, CONFIG_NO_CHOICES);
+    else if (strchr(name, ':'))
         error_append(error, "write 'kind: value', with a colon and a space");
     else
         error_append(error, "did you mean '%s'? The kinds are", nearest);
-    for (size_t i = 0; !strchr(name, ':') && i < key->choices.count; i++)
+    for (size_t i = 0; !strchr(name, ':') && i < config_choice_count(key); i++)
         error_append(error, "%s %s", i > 0 ? "," : "", config_choice_name(key, i));
     return -1;
 }

@@ -10,11 +10,26 @@
 #include <string.h>
 #include <strings.h>
 
+size_t config_choice_count(const struct config_key *key)
+{
+    return key->choices.count + (key->choices.added ? key->choices.added->count : 0);
+}
+
+static const void *row_at(const struct config_choices *choices, size_t index)
+{
+    if (index >= choices->count)
+        return row_at(choices->added, index - choices->count);
+    return (const char *)choices->rows + index * choices->row_size;
+}
+
 const char *config_choice_name(const struct config_key *key, size_t index)
 {
-    const char *row = (const char *)key->choices.rows + index * key->choices.row_size;
+    return *(const char *const *)row_at(&key->choices, index);
+}
 
-    return *(const char *const *)(const void *)row;
+const struct config_kind *config_kind_at(const struct config_key *key, size_t index)
+{
+    return row_at(&key->choices, index);
 }
 
 static int refuse(const struct config_key *key, const char *text, const char *wanted,
@@ -230,7 +245,7 @@ static int parse_words(struct config_value *value, const struct config_key *key,
 static int parse_choice(struct config_value *value, const struct config_key *key, const char *text,
                         struct error *error)
 {
-    const size_t count = key->choices.count;
+    const size_t count = config_choice_count(key);
 
     for (size_t i = 0; i < count; i++) {
         if (strcasecmp(text, config_choice_name(key, i)) == 0) {
@@ -239,10 +254,19 @@ static int parse_choice(struct config_value *value, const struct config_key *key
         }
     }
 
+    if (count == 0)
+        return error_input(error, "%s cannot be '%.80s'; " CONFIG_NO_CHOICES, key->name, text);
+
     error_describe(error, STINT_BAD_INPUT, "%s cannot be '%.80s'; the choices are %s", key->name,
                    text, key->traits & CONFIG_AUTO ? "auto, " : "");
     for (size_t i = 0; i < count; i++)
         error_append(error, "%s%s", i > 0 ? ", " : "", config_choice_name(key, i));
+    for (size_t i = 0; i < count; i++) {
+        if (text_distance(text, config_choice_name(key, i)) <= 1) {
+            error_append(error, "; did you mean '%s'?", config_choice_name(key, i));
+            break;
+        }
+    }
     return -1;
 }
 
@@ -285,6 +309,7 @@ int config_value_parse(struct config_value *value, const struct config_key *key,
     case CONFIG_REALS:
         return parse_list(value, key, text, error);
     case CONFIG_WORDS:
+    case CONFIG_NAMED:
         return parse_words(value, key, text, error);
     case CONFIG_ITEMS:
         return refuse(key, text, "a list, with a '- ' before each item", error);

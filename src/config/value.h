@@ -26,9 +26,9 @@ static inline bool config_is_list(const struct config_key *key)
     return key->type == CONFIG_INTEGERS || key->type == CONFIG_REALS || key->type == CONFIG_WORDS;
 }
 
-static inline const struct config_kind *config_kind_at(const struct config_key *key, size_t index)
-{
-    return (const void *)((const char *)key->choices.rows + index * key->choices.row_size);
-}
+const struct config_kind *config_kind_at(const struct config_key *key, size_t index);
+
+/* For a key whose choices all come from users of the library. */
+#define CONFIG_NO_CHOICES "this program has registered none; see docs/library.md"
 
 #endif

@@ -14,7 +14,6 @@ struct reader {
     yaml_document_t document;
     const char *source; /* what messages call the text */
     bool is_file;       /* so it has line numbers, and may have `defaults` */
-    size_t *lines;      /* for each entry, where this text has set it; 0 if it has not */
     int visits;
     int item_depth; /* how many items this config lies in */
     int items;
@@ -69,7 +68,7 @@ static inline struct path origin_of(const struct reader *reader, const yaml_node
 int reader_apply(struct reader *reader, const char *name, const yaml_node_t *node,
                  const yaml_node_t *place, int merge_depth, struct error *error);
 
-/* Gives an entry of type CONFIG_ITEMS the items of a YAML list. */
+/* Gives an entry of type CONFIG_ITEMS the items of a YAML list, or its single item. */
 int reader_assign_items(struct reader *reader, struct config_entry *entry, const yaml_node_t *list,
                         const char *origin, struct error *error);
 
