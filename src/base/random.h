@@ -13,6 +13,7 @@ enum random_purpose {
     RANDOM_MIX = 5,
     RANDOM_BLOCKS = 6,
     RANDOM_DROPOUT = 7,
+    RANDOM_TASKS = 9,
     RANDOM_TESTS = 1000
 };
 

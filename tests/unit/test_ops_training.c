@@ -107,6 +107,27 @@ TEST(adam_adamw_and_lamb_agree)
                                                      .trust = i == 2 ? 1 : 0});
 }
 
+static void with_class_weights(const struct op *op, double *const *at)
+{
+    (void)op;
+    at[ROLE_LOSS][1] = 0.7;
+}
+
+TEST(the_gradients_of_tasks_accumulate)
+{
+    for (int i = 0; i < 4; i++) {
+        const bool weighted = i >= 2;
+
+        trial_run(&(struct trial){
+            .op = {.count = 40003, .scale = 0.3F, .clear = i % 2, .sums_weights = weighted},
+            .passes = {{OP_ACCUMULATE,
+                        OPERAND(WEIGHT) | OPERAND(DWEIGHT) | weighted * OPERAND(LOSS),
+                        OPERAND(WEIGHT)}},
+            .prepare = weighted ? with_class_weights : NULL,
+        });
+    }
+}
+
 static void at_the_first_step(const struct op *op, double *const *at)
 {
     (void)op;
