@@ -35,6 +35,7 @@ const char *op_name(enum op_kind kind)
         [OP_ADVANCE] = "gradient norm",
         [OP_SGD] = "sgd",
         [OP_ADAM] = "adam",
+        [OP_ACCUMULATE] = "sum of the tasks' gradients",
         [OP_BLEND] = "running mean",
         [OP_RESCALE] = "loss scale",
     };

@@ -103,6 +103,9 @@ enum op_kind {
 
     /* Sets SCALER's overflow if any of DWEIGHT is not finite. */
     OP_OVERFLOW,
+    /* WEIGHT = `scale` times DWEIGHT, divided by the second float of [LOSS] as in OP_ADVANCE, plus
+     * WEIGHT itself unless `clear`. It gathers the gradients of several tasks. */
+    OP_ACCUMULATE,
     /* DWEIGHT, PIECES, WORK -> PROGRESS, which it moves on by a step. Its gradient factor undoes
      * the scale in [SCALER], divides by the second float of [LOSS], and then clips as PyTorch
      * does. It divides the first float of LOSS likewise. Where the second is 0, both become 0. */

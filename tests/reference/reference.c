@@ -33,6 +33,7 @@ void reference_run(const struct reference_call *call)
         [OP_ADVANCE] = reference_advance,
         [OP_SGD] = reference_optimizer,
         [OP_ADAM] = reference_optimizer,
+        [OP_ACCUMULATE] = reference_accumulate,
         [OP_BLEND] = reference_blend,
         [OP_RESCALE] = reference_rescale,
     };

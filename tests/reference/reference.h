@@ -45,7 +45,7 @@ reference reference_run; /* any operation, through one of those below */
 reference reference_input, reference_convolution, reference_linear, reference_activate,
     reference_activate_back, reference_norm, reference_norm_back, reference_max_pool,
     reference_max_pool_back, reference_loss, reference_overflow, reference_advance,
-    reference_optimizer, reference_blend, reference_rescale;
+    reference_optimizer, reference_accumulate, reference_blend, reference_rescale;
 
 reference reference_gate, reference_gate_back, reference_layer_norm, reference_layer_norm_back,
     reference_average_pool, reference_dropout, reference_copy, reference_embed,

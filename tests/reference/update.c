@@ -17,6 +17,20 @@ void reference_overflow(const struct reference_call *call)
     }
 }
 
+void reference_accumulate(const struct reference_call *call)
+{
+    const struct op *op = call->op;
+    double *const *at = call->at;
+    const double divisor = at[ROLE_LOSS] ? at[ROLE_LOSS][1] : 1;
+
+    for (size_t i = 0; i < op->count; i++) {
+        if (op->clear)
+            at[ROLE_WEIGHT][i] = 0;
+        if (divisor > 0)
+            at[ROLE_WEIGHT][i] += op->scale * at[ROLE_DWEIGHT][i] / divisor;
+    }
+}
+
 void reference_blend(const struct reference_call *call)
 {
     const struct op *op = call->op;

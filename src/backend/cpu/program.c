@@ -25,6 +25,7 @@ static cpu_kernel *const kernels[OP_KINDS] = {
     [OP_EMBED_BACK] = cpu_embed_back,
     [OP_LOSS] = cpu_loss,
     [OP_OVERFLOW] = cpu_overflow,
+    [OP_ACCUMULATE] = cpu_accumulate,
     [OP_ADVANCE] = cpu_advance,
     [OP_SGD] = cpu_sgd,
     [OP_ADAM] = cpu_adam,

@@ -13,6 +13,27 @@ void cpu_overflow(const struct cpu_call *call)
         scaler->overflow |= !isfinite(gradient[i]);
 }
 
+VECTORISED static void accumulate_block(void *context, size_t block, int member)
+{
+    const struct cpu_call *call = context;
+    const size_t first = block * VECTOR_BLOCK;
+    const size_t end = MIN_OF(first + VECTOR_BLOCK, call->op->count);
+    const float factor = call->op->scale * unscaling_of(NULL, call->at[ROLE_LOSS]);
+    const bool clear = call->op->clear;
+    const float *gradients = call->at[ROLE_DWEIGHT];
+    float *sums = call->at[ROLE_WEIGHT];
+
+    (void)member;
+#pragma omp simd
+    for (size_t i = first; i < end; i++)
+        sums[i] = (clear ? 0 : sums[i]) + factor * gradients[i];
+}
+
+void cpu_accumulate(const struct cpu_call *call)
+{
+    each_block(call, call->op->count, accumulate_block);
+}
+
 VECTORISED static void blend_block(void *context, size_t block, int member)
 {
     const struct cpu_call *call = context;

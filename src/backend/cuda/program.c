@@ -32,6 +32,7 @@ static const struct {
     [OP_ATTENTION_BACK] = {NULL, heads_workspace},
     [OP_LOSS] = {kernel_loss, loss_workspace},
     [OP_OVERFLOW] = {kernel_overflow, NULL},
+    [OP_ACCUMULATE] = {kernel_accumulate, NULL},
     [OP_ADVANCE] = {kernel_advance, NULL},
     [OP_SGD] = {kernel_sgd, NULL},
     [OP_ADAM] = {kernel_adam, NULL},

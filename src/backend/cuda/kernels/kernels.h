@@ -38,7 +38,7 @@ kernel_launcher kernel_dropout;
 kernel_launcher kernel_copy, kernel_embed, kernel_embed_back;
 kernel_launcher kernel_loss;
 kernel_launcher kernel_advance, kernel_sgd, kernel_adam;
-kernel_launcher kernel_overflow, kernel_blend, kernel_rescale;
+kernel_launcher kernel_overflow, kernel_accumulate, kernel_blend, kernel_rescale;
 
 /* How many floats of workspace an operation needs. */
 typedef size_t kernel_workspace(const struct op *op, enum element element);

@@ -20,6 +20,22 @@ KERNEL find_overflow(size_t count, const float *gradients, loss_scaler *scaler)
     });
 }
 
+KERNEL accumulate(size_t count, float scale, bool clear, const float *loss, const float *gradients,
+                  float *sums)
+{
+    const float factor = scale * unscaling_of(nullptr, loss);
+
+    each_pack<WIDE>(count, [&](size_t first, auto wide) {
+        constexpr int N = decltype(wide)::value;
+        const floats<N> gradient = load<N>(gradients + first);
+        floats<N> sum = load<N>(sums + first);
+
+        FOR_EACH (index, N)
+            sum[index] = (clear ? 0 : sum[index]) + factor * gradient[index];
+        store(sums + first, sum);
+    });
+}
+
 KERNEL blend(size_t count, float momentum, float scale, const loss_scaler *scaler,
              const optimizer_progress *progress, const float *batch, float *running)
 {
@@ -53,6 +69,15 @@ cudaError_t kernel_overflow(const kernel_call *call)
 {
     return launch(find_overflow, pack_blocks<WIDE>(call->op->count), call->stream, call->op->count,
                   operand<float>(call, ROLE_DWEIGHT), operand<loss_scaler>(call, ROLE_SCALER));
+}
+
+cudaError_t kernel_accumulate(const kernel_call *call)
+{
+    const op *op = call->op;
+
+    return launch(accumulate, pack_blocks<WIDE>(op->count), call->stream, op->count, op->scale,
+                  op->clear, operand<float>(call, ROLE_LOSS), operand<float>(call, ROLE_DWEIGHT),
+                  operand<float>(call, ROLE_WEIGHT));
 }
 
 cudaError_t kernel_blend(const kernel_call *call)
