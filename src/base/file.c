@@ -4,7 +4,6 @@
 #include "base/text.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -110,118 +109,17 @@ failed:
     return NULL;
 }
 
-/* Makes the entry `path` durable. Some network file systems cannot sync a folder, and need not. */
-static int sync_entry(const char *path, struct error *error)
+int file_read_at(int descriptor, uint64_t offset, void *bytes, size_t size)
 {
-    const struct path folder = path_folder(path);
-    const int descriptor = open(folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int result = 0;
+    for (size_t done = 0; done < size;) {
+        const ssize_t got =
+            pread(descriptor, (char *)bytes + done, size - done, (off_t)(offset + done));
 
-    if (descriptor < 0 || (fsync(descriptor) != 0 && errno != EINVAL))
-        result = error_failure(error, "cannot sync the folder %s: %m", folder.text);
-    if (descriptor >= 0)
-        close(descriptor);
-    return result;
-}
-
-int file_make_folder(const char *path, struct error *error)
-{
-    if (file_is_folder(path))
-        return 0;
-
-    const struct path parent = path_folder(path);
-    if (strcmp(parent.text, path) != 0 && file_make_folder(parent.text, error) < 0)
-        return -1;
-
-    if (mkdir(path, 0777) != 0) {
-        const int cause = errno;
-
-        /* Another process may have made it meanwhile. */
-        if (!file_is_folder(path))
-            return error_failure(error, "cannot make the folder %s: %s", path,
-                                 cause == EEXIST ? "a file has that name" : strerror(cause));
-    }
-    return sync_entry(path, error);
-}
-
-static int write_and_sync(int descriptor, const char *bytes, size_t size)
-{
-    while (size > 0) {
-        const ssize_t written = write(descriptor, bytes, size);
-
-        if (written < 0 && errno == EINTR)
-            continue;
-        if (written < 0)
+        if (got == 0)
+            errno = ENODATA;
+        if (got <= 0 && errno != EINTR)
             return -1;
-        bytes += written;
-        size -= (size_t)written;
+        done += (size_t)MAX_OF(got, 0);
     }
-    return fsync(descriptor);
-}
-
-/* Names the file that stands in for `path` until it is whole. A leftover may be a hard link to a
- * good file, so it is removed rather than overwritten. */
-static int clear_partial(struct path *partial, const char *path, struct error *error)
-{
-    if (path_format(partial, error, "%s" FILE_PARTIAL_SUFFIX, path) < 0)
-        return -1;
-    unlink(partial->text);
     return 0;
-}
-
-int file_write(const char *path, const void *bytes, size_t size, struct error *error)
-{
-    struct path partial;
-    int result = 0;
-
-    if (clear_partial(&partial, path, error) < 0)
-        return -1;
-
-    const int descriptor = open(partial.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (descriptor < 0)
-        return error_failure(error, "cannot write %s: %m", path);
-
-    if (write_and_sync(descriptor, bytes, size) != 0)
-        result = error_failure(error, "cannot write %s: %m", path);
-    if (close(descriptor) != 0 && result == 0)
-        result = error_failure(error, "cannot write %s: %m", path);
-    if (result == 0)
-        result = file_rename(partial.text, path, error);
-
-    if (result < 0)
-        unlink(partial.text);
-    return result;
-}
-
-int file_link(const char *source, const char *path, struct error *error)
-{
-    struct path partial;
-    size_t size;
-    int result;
-
-    if (clear_partial(&partial, path, error) < 0)
-        return -1;
-
-    if (link(source, partial.text) == 0) {
-        result = file_rename(partial.text, path, error);
-        /* Renaming one link of a file onto another leaves both. */
-        unlink(partial.text);
-        return result;
-    }
-
-    char *bytes = file_read(source, SIZE_MAX, &size, error);
-    if (!bytes) {
-        error->status = STINT_FAILED;
-        return -1;
-    }
-    result = file_write(path, bytes, size, error);
-    free(bytes);
-    return result;
-}
-
-int file_rename(const char *source, const char *path, struct error *error)
-{
-    if (rename(source, path) != 0)
-        return error_failure(error, "cannot rename %s to %s: %m", source, path);
-    return sync_entry(path, error);
 }

@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* A file being written carries this after its name until it is whole. */
 #define FILE_PARTIAL_SUFFIX ".partial"
@@ -32,6 +33,10 @@ bool file_is_folder(const char *path);
  * `size` may be NULL. Any failure is bad input. */
 char *file_read(const char *path, size_t limit, size_t *size, struct error *error);
 
+/* These move all `size` bytes, or return -1 and leave the cause in errno. */
+int file_read_at(int descriptor, uint64_t offset, void *bytes, size_t size);
+int file_write_at(int descriptor, uint64_t offset, const void *bytes, size_t size);
+
 /* Makes a folder and its parents, durably. */
 int file_make_folder(const char *path, struct error *error);
 
@@ -43,5 +48,33 @@ int file_link(const char *source, const char *path, struct error *error);
 
 /* Renames a file or folder whose contents are already on disk, durably. */
 int file_rename(const char *source, const char *path, struct error *error);
+
+/* It need not exist. */
+int file_remove(const char *path, struct error *error);
+
+/* Adds to the end of a file, which it makes if need be. A kill may leave part of the bytes. */
+int file_append(const char *path, const void *bytes, size_t size, struct error *error);
+
+/* file_write(), in parts: a file that stands in for `path` until it is whole. */
+struct file_draft {
+    int descriptor; /* for reading too */
+    struct path path;
+    struct path partial;
+};
+
+int file_draft_begin(struct file_draft *draft, const char *path, struct error *error);
+int file_draft_write(struct file_draft *draft, uint64_t offset, const void *bytes, size_t size,
+                     struct error *error);
+
+/* Ends a draft that has begun. If `result` is 0 it takes its place, durably; else it is dropped. */
+int file_draft_end(struct file_draft *draft, int result, struct error *error);
+
+/* From now on, whatever this process writes, renames or removes under `folder` passes through the
+ * folder `stage`, on the same file system. Whoever moves `stage` away thereby makes all of that
+ * fail, even if it was under way. Paths are compared as text. Two NULLs lift the fence. */
+void file_fence(const char *folder, const char *stage);
+
+/* Whether `path` is, or lies under, a folder whose stage has been taken away. */
+bool file_is_fenced_off(const char *path);
 
 #endif

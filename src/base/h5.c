@@ -1,6 +1,7 @@
 #include "base/h5.h"
 
 #include "base/file.h"
+#include "base/h5_seal.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -69,7 +70,7 @@ hid_t h5_open(const char *path, struct error *error)
 {
     const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
 
-    /* Locks fail on many Lustre and NFS mounts, and no file is ever changed in place. */
+    /* Locks fail on many Lustre and NFS mounts. */
     H5Pset_file_locking(access, false, true);
     const hid_t file = H5Fopen(path, H5F_ACC_RDONLY, access);
     h5_close(access);
@@ -79,10 +80,13 @@ hid_t h5_open(const char *path, struct error *error)
 
 hid_t h5_open_format(const char *path, const char *format, int version, struct error *error)
 {
-    const hid_t file = h5_open(path, error);
     int64_t found_version = 0;
     int result = 0;
 
+    if (h5_seal_check(path, format) == H5_SEAL_BROKEN)
+        return error_input(error, "%s is damaged: it fails its checksum", path);
+
+    const hid_t file = h5_open(path, error);
     if (file < 0)
         return -1;
 

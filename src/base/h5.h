@@ -22,7 +22,8 @@ void h5_close(hid_t handle);
 /* Opens any HDF5 file for reading. If it is not one, the error says what it seems to be. */
 hid_t h5_open(const char *path, struct error *error);
 
-/* Opens one of stint's own files, if it has that `format` and a version up to `version`. */
+/* Opens one of stint's own files, if it has that `format` and a version up to `version`, and no
+ * broken seal. */
 hid_t h5_open_format(const char *path, const char *format, int version, struct error *error);
 
 /* A new file in memory, whose root has `format` and `version`. It records no times, so the same

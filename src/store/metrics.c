@@ -1,38 +1,22 @@
 #include "store/metrics.h"
 
-#include "base/file.h"
-#include "base/h5.h"
+#include "base/clock.h"
 #include "base/memory.h"
+#include "store/ledger.h"
 
+#include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-#define FORMAT "stint-metrics"
-#define VERSION 1
-
-struct column {
-    char name[32];
-    size_t side; /* of the matrix in each row; 1 for a number */
-    double *values;
-    size_t capacity;
-};
-
-struct stream {
-    char name[64];
-    int64_t *steps;
-    size_t rows;
-    size_t row_capacity;
-    struct column *columns;
-    size_t column_count;
-    size_t column_capacity;
-};
+#define WALL_TIME "wall_time"
 
 struct metrics {
-    struct stream *streams;
-    size_t count;
-    size_t capacity;
+    pthread_mutex_t lock; /* never held while writing */
+    struct ledger ledger;
+    bool changed; /* since the last save */
 };
 
 void metrics_destroy(struct metrics *metrics)
@@ -40,122 +24,77 @@ void metrics_destroy(struct metrics *metrics)
     if (!metrics)
         return;
 
-    for (size_t i = 0; i < metrics->count; i++) {
-        for (size_t column = 0; column < metrics->streams[i].column_count; column++)
-            free(metrics->streams[i].columns[column].values);
-        free(metrics->streams[i].columns);
-        free(metrics->streams[i].steps);
-    }
-    free(metrics->streams);
+    if (metrics->ledger.descriptor >= 0)
+        close(metrics->ledger.descriptor);
+    ledger_release(&metrics->ledger);
+    pthread_mutex_destroy(&metrics->lock);
     free(metrics);
 }
 
-static struct stream *stream_named(struct metrics *metrics, const char *name, struct error *error)
+struct metrics *metrics_load(const char *path, int64_t last_step, struct error *error)
 {
-    for (size_t i = 0; i < metrics->count; i++) {
-        if (strcmp(metrics->streams[i].name, name) == 0)
-            return &metrics->streams[i];
-    }
-    if (memory_reserve(&metrics->streams, &metrics->capacity, metrics->count + 1,
-                       sizeof(struct stream), error) < 0)
+    struct metrics *metrics = memory_allocate(1, sizeof *metrics, error);
+
+    if (!metrics)
         return NULL;
 
-    struct stream *stream = &metrics->streams[metrics->count++];
-    *stream = (struct stream){0};
-    snprintf(stream->name, sizeof stream->name, "%s", name);
-    return stream;
+    pthread_mutex_init(&metrics->lock, NULL);
+    metrics->ledger = (struct ledger){.durable_step = -1, .descriptor = -1};
+    metrics->changed = true;
+    if (!path || ledger_load(&metrics->ledger, path, last_step, error) == 0)
+        return metrics;
+    metrics_destroy(metrics);
+    return NULL;
 }
 
-static int pad_column(struct column *column, size_t first, size_t end, struct error *error)
+static int64_t last_step_of(const struct stream *stream)
 {
-    const size_t cells = column->side * column->side;
-
-    if (memory_reserve(&column->values, &column->capacity, end * cells, sizeof(double), error) < 0)
-        return -1;
-    for (size_t i = first * cells; i < end * cells; i++)
-        column->values[i] = NAN;
-    return 0;
+    return stream && stream->rows > 0 ? stream_last(stream, stream->columns)->step : -1;
 }
 
-static struct column *column_named(struct stream *stream, const char *name, size_t side,
-                                   struct error *error)
+static int put(struct ledger *ledger, const char *stream_name, int64_t step, const char *name,
+               size_t side, const double *values, struct error *error)
 {
-    for (size_t i = 0; i < stream->column_count; i++) {
-        if (strcmp(stream->columns[i].name, name) != 0)
-            continue;
-        if (stream->columns[i].side == side)
-            return &stream->columns[i];
-        error_describe(error, STINT_BAD_INPUT,
-                       "the metric /%s/%s has changed its shape; is metrics.h5 another run's?",
-                       stream->name, name);
-        return NULL;
-    }
-    if (memory_reserve(&stream->columns, &stream->column_capacity, stream->column_count + 1,
-                       sizeof(struct column), error) < 0)
-        return NULL;
+    if (strcmp(name, LEDGER_STEP) == 0)
+        return error_input(error, "'%s' cannot name a metric; use another name", name);
 
-    struct column column = {.side = side};
-    snprintf(column.name, sizeof column.name, "%s", name);
-    if (pad_column(&column, 0, stream->rows, error) < 0)
-        return NULL;
-    stream->columns[stream->column_count] = column;
-    return &stream->columns[stream->column_count++];
-}
-
-static int add_rows(struct stream *stream, size_t count, struct error *error)
-{
-    const size_t end = stream->rows + count;
-
-    if (memory_reserve(&stream->steps, &stream->row_capacity, end, sizeof(int64_t), error) < 0)
-        return -1;
-    for (size_t i = 0; i < stream->column_count; i++) {
-        if (pad_column(&stream->columns[i], stream->rows, end, error) < 0)
-            return -1;
-    }
-    stream->rows = end;
-    return 0;
-}
-
-static void drop_after(struct stream *stream, int64_t last_step)
-{
-    while (stream->rows > 0 && stream->steps[stream->rows - 1] > last_step)
-        stream->rows--;
-}
-
-static struct stream *begin_row(struct metrics *metrics, const char *name, int64_t step,
-                                struct error *error)
-{
-    struct stream *stream = stream_named(metrics, name, error);
-
-    if (!stream)
-        return NULL;
-    drop_after(stream, step - 1);
-    if (add_rows(stream, 1, error) < 0)
-        return NULL;
-
-    stream->steps[stream->rows - 1] = step;
-    return stream;
-}
-
-static int fill_cell(struct stream *stream, const char *name, size_t side, const double *values,
-                     struct error *error)
-{
-    struct column *column = column_named(stream, name, side, error);
-
+    struct stream *stream = ledger_stream(ledger, stream_name, error);
+    const struct column *column = stream ? stream_column(stream, name, side, error) : NULL;
     if (!column)
         return -1;
-    memcpy(column->values + (stream->rows - 1) * side * side, values, side * side * sizeof *values);
+
+    const int64_t last = last_step_of(stream);
+    if (step < MAX_OF(last, 0))
+        return error_input(error, "the metric /%s/%s cannot go back to step %" PRId64, stream_name,
+                           name, step);
+    if (step > last && stream_grow(stream, 1, error) < 0)
+        return -1;
+
+    stream_last(stream, stream->columns)->step = step;
+    memcpy(stream_last(stream, column), values, side * side * sizeof *values);
     return 0;
+}
+
+/* Takes the lock, so that a row is seen whole or not at all. */
+static int begin_row(struct metrics *metrics, int64_t step, struct error *error)
+{
+    struct ledger *ledger = &metrics->ledger;
+
+    pthread_mutex_lock(&metrics->lock);
+    metrics->changed = true;
+    if (step <= last_step_of(ledger_find(ledger, METRICS_TIME)))
+        return 0;
+    return put(ledger, METRICS_TIME, step, WALL_TIME, 1, &(double){clock_date()}, error);
 }
 
 int metrics_append(struct metrics *metrics, const char *stream, int64_t step,
                    const struct metric *row, size_t count, struct error *error)
 {
-    struct stream *found = begin_row(metrics, stream, step, error);
-    int result = found ? 0 : -1;
+    int result = begin_row(metrics, step, error);
 
     for (size_t i = 0; result == 0 && i < count; i++)
-        result = fill_cell(found, row[i].name, 1, &row[i].value, error);
+        result = put(&metrics->ledger, stream, step, row[i].name, 1, &row[i].value, error);
+    pthread_mutex_unlock(&metrics->lock);
     return result;
 }
 
@@ -163,112 +102,222 @@ int metrics_append_matrix(struct metrics *metrics, const char *stream, int64_t s
                           const char *column, size_t side, const double *values,
                           struct error *error)
 {
-    struct stream *found = begin_row(metrics, stream, step, error);
+    int result = begin_row(metrics, step, error);
 
-    return found ? fill_cell(found, column, side, values, error) : -1;
+    if (result == 0)
+        result = put(&metrics->ledger, stream, step, column, side, values, error);
+    pthread_mutex_unlock(&metrics->lock);
+    return result;
 }
 
-struct loading {
-    struct metrics *metrics;
-    struct stream *stream;
-    int64_t last_step;
-    struct error *error;
-};
-
-static herr_t load_column(hid_t group, const char *name, const H5L_info_t *link, void *context)
+/* Learns where the rows of a copy went, and frees them. Rows may have been added meanwhile. */
+static void follow(struct ledger *ledger, const struct ledger *saved)
 {
-    struct loading *loading = context;
-    struct stream *stream = loading->stream;
+    ledger->descriptor = saved->descriptor;
+    ledger->next_outline = saved->next_outline;
+    ledger->file_bytes = saved->file_bytes;
 
-    (void)link;
-    if (strcmp(name, "step") == 0)
-        return h5_read(group, name, H5T_NATIVE_INT64, stream->rows, stream->steps, loading->error);
+    for (size_t i = 0; i < saved->count; i++) {
+        const struct stream *from = &saved->streams[i];
+        struct stream *stream = &ledger->streams[i];
 
-    const int64_t count = h5_count(group, name, loading->error);
-    if (count <= 0 || stream->rows == 0)
-        return count < 0 ? -1 : 0;
+        stream->room = from->room;
+        for (size_t c = 0; c < from->column_count; c++)
+            stream->columns[c].offset = from->columns[c].offset;
+        stream_hold_from(stream, MAX_OF(from->rows, 1) - 1);
+    }
+}
 
-    const size_t side = (size_t)llround(sqrt((double)count / (double)stream->rows));
-    struct column *column = column_named(stream, name, side, loading->error);
-    if (!column)
+static int save(struct metrics *metrics, const char *path, bool compact, struct error *error)
+{
+    struct ledger copy;
+
+    pthread_mutex_lock(&metrics->lock);
+    if (!metrics->changed && !compact) {
+        pthread_mutex_unlock(&metrics->lock);
+        return 0;
+    }
+    metrics->changed = false;
+    int result = ledger_copy(&metrics->ledger, &copy, error);
+    pthread_mutex_unlock(&metrics->lock);
+
+    const int before = copy.descriptor;
+    if (result == 0)
+        result = ledger_save(&copy, path, compact, error);
+
+    pthread_mutex_lock(&metrics->lock);
+    if (result == 0) {
+        follow(&metrics->ledger, &copy);
+    } else {
+        metrics->changed = true;
+        metrics->ledger.file_bytes = 0;
+    }
+    pthread_mutex_unlock(&metrics->lock);
+
+    if (before >= 0 && before != copy.descriptor)
+        close(before);
+    ledger_release(&copy);
+    return result;
+}
+
+int metrics_save(struct metrics *metrics, const char *path, struct error *error)
+{
+    return save(metrics, path, false, error);
+}
+
+int metrics_save_compact(struct metrics *metrics, const char *path, struct error *error)
+{
+    return save(metrics, path, true, error);
+}
+
+int64_t metrics_durable_step(struct metrics *metrics)
+{
+    pthread_mutex_lock(&metrics->lock);
+    const int64_t step = metrics->ledger.durable_step;
+    pthread_mutex_unlock(&metrics->lock);
+    return step;
+}
+
+void metrics_set_durable_step(struct metrics *metrics, int64_t step)
+{
+    pthread_mutex_lock(&metrics->lock);
+    metrics->ledger.durable_step = step;
+    metrics->changed = true;
+    pthread_mutex_unlock(&metrics->lock);
+}
+
+/* For structures that begin with a name. */
+static int by_name(const void *left, const void *right)
+{
+    return strcmp(left, right);
+}
+
+int metrics_streams(struct metrics *metrics, struct metrics_stream **streams, struct error *error)
+{
+    const struct ledger *ledger = &metrics->ledger;
+    int count = 0;
+
+    pthread_mutex_lock(&metrics->lock);
+    *streams = memory_allocate(ledger->count, sizeof **streams, error);
+    for (size_t i = 0; *streams && i < ledger->count; i++) {
+        const struct stream *stream = &ledger->streams[i];
+        struct metrics_stream *listed = &(*streams)[count];
+
+        *listed = (struct metrics_stream){.rows = stream->rows, .last_step = last_step_of(stream)};
+        memcpy(listed->name, stream->name, sizeof listed->name);
+        count += stream->rows > 0;
+    }
+    pthread_mutex_unlock(&metrics->lock);
+
+    if (!*streams)
         return -1;
-    return h5_read(group, name, H5T_NATIVE_DOUBLE, stream->rows * side * side, column->values,
-                   loading->error);
+    qsort(*streams, (size_t)count, sizeof **streams, by_name);
+    return count;
 }
 
-static herr_t load_stream(hid_t file, const char *name, const H5L_info_t *link, void *context)
+/* The caller frees them. */
+static void *copy_rows(const struct ledger *ledger, const struct stream *stream,
+                       const struct column *column, size_t first, size_t count, struct error *error)
 {
-    struct loading *loading = context;
-    char steps[128];
+    void *cells = memory_allocate(count * column_cells(column), sizeof(union cell), error);
 
-    (void)link;
-    snprintf(steps, sizeof steps, "%s/step", name);
-    const int64_t rows = h5_count(file, steps, loading->error);
-    loading->stream = rows < 0 ? NULL : stream_named(loading->metrics, name, loading->error);
-
-    if (!loading->stream || add_rows(loading->stream, (size_t)rows, loading->error) < 0 ||
-        H5Literate_by_name(file, name, H5_INDEX_NAME, H5_ITER_INC, NULL, load_column, loading,
-                           H5P_DEFAULT) < 0)
-        return -1;
-    drop_after(loading->stream, loading->last_step);
-    return 0;
-}
-
-struct metrics *metrics_load(const char *path, int64_t last_step, struct error *error)
-{
-    struct loading loading = {memory_allocate(1, sizeof(struct metrics), error), NULL, last_step,
-                              error};
-
-    if (!loading.metrics || !path)
-        return loading.metrics;
-
-    h5_lock();
-    error_describe(error, STINT_BAD_INPUT, "%s is damaged", path);
-    const hid_t file = h5_open_format(path, FORMAT, VERSION, error);
-    const bool loaded =
-        file >= 0 && H5Literate(file, H5_INDEX_NAME, H5_ITER_INC, NULL, load_stream, &loading) >= 0;
-    h5_close(file);
-    h5_unlock();
-
-    if (loaded)
-        return loading.metrics;
-    metrics_destroy(loading.metrics);
+    if (cells && ledger_fetch(ledger, stream, column, first, count, cells, error) == 0)
+        return cells;
+    free(cells);
     return NULL;
 }
 
-static int write_stream(hid_t file, const struct stream *stream, struct error *error)
+static int find_wall_times(const struct ledger *ledger, struct metrics_table *table,
+                           struct error *error)
 {
-    const hsize_t rows = stream->rows;
-    char name[128];
+    const struct stream *time = ledger_find(ledger, METRICS_TIME);
+    const struct column *column = time ? stream_find(time, WALL_TIME) : NULL;
+    int64_t steps[512];
+    double times[COUNT_OF(steps)];
+    size_t count = 0;
+    size_t next = 0;
 
-    snprintf(name, sizeof name, "%s/step", stream->name);
-    int result = h5_write(file, name, H5T_NATIVE_INT64, 1, &rows, stream->steps, error);
+    for (size_t row = 0; row < table->rows; row++) {
+        const int64_t step = table->steps[row];
 
-    for (size_t i = 0; result == 0 && i < stream->column_count; i++) {
-        const hsize_t side = stream->columns[i].side;
+        if (column && column->side == 1 && (count == 0 || steps[count - 1] < step)) {
+            const int64_t first = ledger_rows_until(ledger, time, step - 1, error);
 
-        snprintf(name, sizeof name, "%s/%s", stream->name, stream->columns[i].name);
-        result = h5_write(file, name, H5T_NATIVE_DOUBLE, side > 1 ? 3 : 1,
-                          (hsize_t[]){rows, side, side}, stream->columns[i].values, error);
+            next = 0;
+            count = MIN_OF(COUNT_OF(steps), time->rows - (size_t)first);
+            if (first < 0 ||
+                ledger_fetch(ledger, time, time->columns, (size_t)first, count, steps, error) < 0 ||
+                ledger_fetch(ledger, time, column, (size_t)first, count, times, error) < 0)
+                return -1;
+        }
+        while (next < count && steps[next] < step)
+            next++;
+        table->wall_times[row] = next < count && steps[next] == step ? times[next] : NAN;
     }
+    return 0;
+}
+
+static int fill_table(const struct ledger *ledger, const struct stream *stream, int64_t after_step,
+                      size_t most_rows, struct metrics_table *table, struct error *error)
+{
+    const int64_t first = ledger_rows_until(ledger, stream, after_step, error);
+
+    if (first < 0)
+        return -1;
+
+    table->rows = MIN_OF(most_rows, stream->rows - (size_t)first);
+    table->steps = copy_rows(ledger, stream, stream->columns, (size_t)first, table->rows, error);
+    table->wall_times = memory_allocate(table->rows, sizeof(double), error);
+    table->columns = memory_allocate(stream->column_count, sizeof *table->columns, error);
+    if (!table->steps || !table->wall_times || !table->columns)
+        return -1;
+
+    for (size_t i = 1; i < stream->column_count; i++) {
+        const struct column *from = &stream->columns[i];
+        struct metrics_column *column = &table->columns[table->column_count++];
+
+        memcpy(column->name, from->name, sizeof column->name);
+        column->side = from->side;
+        column->values = copy_rows(ledger, stream, from, (size_t)first, table->rows, error);
+        if (!column->values)
+            return -1;
+    }
+    qsort(table->columns, table->column_count, sizeof *table->columns, by_name);
+    return find_wall_times(ledger, table, error);
+}
+
+int metrics_read(struct metrics *metrics, const char *stream, int64_t after_step, size_t most_rows,
+                 struct metrics_table *table, struct error *error)
+{
+    *table = (struct metrics_table){0};
+
+    pthread_mutex_lock(&metrics->lock);
+    const struct stream *found = ledger_find(&metrics->ledger, stream);
+    const int result =
+        found ? fill_table(&metrics->ledger, found, after_step, most_rows, table, error) : 0;
+    pthread_mutex_unlock(&metrics->lock);
+
+    if (result < 0)
+        metrics_table_release(table);
     return result;
 }
 
-int metrics_save(const struct metrics *metrics, const char *path, struct error *error)
+const struct metrics_column *metrics_table_column(const struct metrics_table *table,
+                                                  const char *name)
 {
-    h5_lock();
-    const hid_t file = h5_create(FORMAT, VERSION, error);
-    int result = file < 0 ? -1 : 0;
-    size_t size = 0;
+    for (size_t i = 0; i < table->column_count; i++) {
+        if (strcmp(table->columns[i].name, name) == 0)
+            return &table->columns[i];
+    }
+    return NULL;
+}
 
-    for (size_t i = 0; result == 0 && i < metrics->count; i++)
-        result = write_stream(file, &metrics->streams[i], error);
-
-    void *image = result == 0 ? h5_image(file, &size, error) : NULL;
-    h5_close(file);
-    h5_unlock();
-
-    result = image ? file_write(path, image, size, error) : -1;
-    free(image);
-    return result;
+void metrics_table_release(struct metrics_table *table)
+{
+    for (size_t i = 0; i < table->column_count; i++)
+        free(table->columns[i].values);
+    free(table->columns);
+    free(table->steps);
+    free(table->wall_times);
+    *table = (struct metrics_table){0};
 }

@@ -1,0 +1,248 @@
+/* The half of file.h that changes files. */
+#include "base/file.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    BLOCK_BYTES = 1 << 20
+};
+
+static struct {
+    pthread_mutex_t lock;
+    struct path folder; /* empty while there is no fence */
+    struct path stage;
+    unsigned long names;
+} fence = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+void file_fence(const char *folder, const char *stage)
+{
+    pthread_mutex_lock(&fence.lock);
+    snprintf(fence.folder.text, sizeof fence.folder.text, "%s", folder ? folder : "");
+    snprintf(fence.stage.text, sizeof fence.stage.text, "%s", stage ? stage : "");
+    pthread_mutex_unlock(&fence.lock);
+}
+
+/* If `path` is within the fence, gives a name in the stage that has not been used. */
+static bool name_in_stage(const char *path, struct path *staged)
+{
+    pthread_mutex_lock(&fence.lock);
+    const size_t length = strlen(fence.folder.text);
+    const bool within = length > 0 && text_starts_with(path, fence.folder.text) &&
+                        (path[length] == '/' || path[length] == '\0');
+
+    if (within)
+        snprintf(staged->text, sizeof staged->text, "%.*s/%lu-%.40s" FILE_PARTIAL_SUFFIX,
+                 PATH_MAX - 72, fence.stage.text, fence.names++, path_name(path));
+    pthread_mutex_unlock(&fence.lock);
+    return within;
+}
+
+bool file_is_fenced_off(const char *path)
+{
+    struct path staged;
+
+    return name_in_stage(path, &staged) && !file_exists(path_folder(staged.text).text) &&
+           (errno == ENOENT || errno == ESTALE);
+}
+
+/* Reports errno. */
+static int refused(const char *verb, const char *path, struct error *error)
+{
+    const int cause = errno;
+
+    if (file_is_fenced_off(path))
+        return error_failure(error, "cannot %s %s: another stint has taken the run over", verb,
+                             path);
+    return error_failure(error, "cannot %s %s: %s", verb, path, strerror(cause));
+}
+
+/* Makes the entry `path` durable. Some network file systems cannot sync a folder, and need not. */
+static int sync_entry(const char *path, struct error *error)
+{
+    const struct path folder = path_folder(path);
+    const int descriptor = open(folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int result = 0;
+
+    if (descriptor < 0 || (fsync(descriptor) != 0 && errno != EINVAL))
+        result = refused("sync the folder", folder.text, error);
+    if (descriptor >= 0)
+        close(descriptor);
+    return result;
+}
+
+int file_make_folder(const char *path, struct error *error)
+{
+    if (file_is_folder(path))
+        return 0;
+
+    const struct path parent = path_folder(path);
+    if (strcmp(parent.text, path) != 0 && file_make_folder(parent.text, error) < 0)
+        return -1;
+
+    if (mkdir(path, 0777) != 0) {
+        const int cause = errno;
+
+        /* Another process may have made it meanwhile. */
+        if (!file_is_folder(path))
+            return error_failure(error, "cannot make the folder %s: %s", path,
+                                 cause == EEXIST ? "a file has that name" : strerror(cause));
+    }
+    return sync_entry(path, error);
+}
+
+int file_write_at(int descriptor, uint64_t offset, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        const ssize_t written =
+            pwrite(descriptor, (const char *)bytes + done, size - done, (off_t)(offset + done));
+
+        if (written < 0 && errno != EINTR)
+            return -1;
+        done += (size_t)MAX_OF(written, 0);
+    }
+    return 0;
+}
+
+/* Names the file that stands in for `path` until it is whole. A leftover may be a hard link to a
+ * good file, so it is removed rather than overwritten. */
+static int name_partial(struct path *partial, const char *path, struct error *error)
+{
+    if (name_in_stage(path, partial))
+        return 0;
+    if (path_format(partial, error, "%s" FILE_PARTIAL_SUFFIX, path) < 0)
+        return -1;
+    unlink(partial->text);
+    return 0;
+}
+
+static int put_in_place(const char *source, const char *path, struct error *error)
+{
+    return rename(source, path) == 0 ? sync_entry(path, error) : refused("write", path, error);
+}
+
+int file_draft_begin(struct file_draft *draft, const char *path, struct error *error)
+{
+    if (path_format(&draft->path, error, "%s", path) < 0 ||
+        name_partial(&draft->partial, path, error) < 0)
+        return -1;
+
+    draft->descriptor = open(draft->partial.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    return draft->descriptor < 0 ? refused("write", path, error) : 0;
+}
+
+int file_draft_write(struct file_draft *draft, uint64_t offset, const void *bytes, size_t size,
+                     struct error *error)
+{
+    if (file_write_at(draft->descriptor, offset, bytes, size) != 0)
+        return refused("write", draft->path.text, error);
+
+    /* The disk can work on this while the rest is prepared. Any failure shows in the final sync. */
+    if (size >= BLOCK_BYTES)
+        sync_file_range(draft->descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+    return 0;
+}
+
+int file_draft_end(struct file_draft *draft, int result, struct error *error)
+{
+    if (result == 0 && fsync(draft->descriptor) != 0)
+        result = refused("write", draft->path.text, error);
+    if (close(draft->descriptor) != 0 && result == 0)
+        result = refused("write", draft->path.text, error);
+    if (result == 0)
+        result = put_in_place(draft->partial.text, draft->path.text, error);
+
+    if (result < 0)
+        unlink(draft->partial.text);
+    return result;
+}
+
+int file_write(const char *path, const void *bytes, size_t size, struct error *error)
+{
+    struct file_draft draft;
+
+    if (file_draft_begin(&draft, path, error) < 0)
+        return -1;
+    return file_draft_end(&draft, file_draft_write(&draft, 0, bytes, size, error), error);
+}
+
+static int copy(const char *source, const char *path, struct error *error)
+{
+    FILE *file = fopen(source, "rbe");
+    struct file_draft draft;
+
+    if (!file)
+        return refused("read", source, error);
+
+    char *block = memory_allocate(BLOCK_BYTES, 1, error);
+    int result = block ? file_draft_begin(&draft, path, error) : -1;
+    if (result == 0) {
+        for (uint64_t offset = 0; result == 0 && !feof(file); offset += BLOCK_BYTES) {
+            const size_t size = fread(block, 1, BLOCK_BYTES, file);
+
+            result = ferror(file) ? refused("read", source, error)
+                                  : file_draft_write(&draft, offset, block, size, error);
+        }
+        result = file_draft_end(&draft, result, error);
+    }
+    free(block);
+    fclose(file);
+    return result;
+}
+
+int file_link(const char *source, const char *path, struct error *error)
+{
+    struct path partial;
+
+    if (name_partial(&partial, path, error) < 0)
+        return -1;
+    if (link(source, partial.text) != 0)
+        return copy(source, path, error);
+
+    const int result = put_in_place(partial.text, path, error);
+    /* Renaming one link of a file onto another leaves both. */
+    unlink(partial.text);
+    return result;
+}
+
+int file_remove(const char *path, struct error *error)
+{
+    struct path staged;
+    const bool fenced = name_in_stage(path, &staged);
+
+    if (fenced && rename(path, staged.text) != 0 && (errno != ENOENT || file_is_fenced_off(path)))
+        return refused("remove", path, error);
+    if (unlink(fenced ? staged.text : path) != 0 && errno != ENOENT)
+        return refused("remove", path, error);
+    return 0;
+}
+
+int file_rename(const char *source, const char *path, struct error *error)
+{
+    struct path staged;
+
+    /* Moved through the stage, it would be lost with the stage after a kill. */
+    if (name_in_stage(path, &staged) && !file_is_folder(source))
+        return file_link(source, path, error) < 0 ? -1 : file_remove(source, error);
+    return put_in_place(source, path, error);
+}
+
+int file_append(const char *path, const void *bytes, size_t size, struct error *error)
+{
+    FILE *file = file_is_fenced_off(path) ? NULL : fopen(path, "abe");
+
+    if (!file)
+        return refused("write", path, error);
+
+    const bool written = fwrite(bytes, 1, size, file) == size;
+    return fclose(file) == 0 && written ? 0 : refused("write", path, error);
+}
