@@ -109,7 +109,7 @@ failed:
     return NULL;
 }
 
-int file_read_at(int descriptor, uint64_t offset, void *bytes, size_t size)
+int file_read_range(int descriptor, uint64_t offset, void *bytes, size_t size)
 {
     for (size_t done = 0; done < size;) {
         const ssize_t got =

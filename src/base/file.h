@@ -34,8 +34,8 @@ bool file_is_folder(const char *path);
 char *file_read(const char *path, size_t limit, size_t *size, struct error *error);
 
 /* These move all `size` bytes, or return -1 and leave the cause in errno. */
-int file_read_at(int descriptor, uint64_t offset, void *bytes, size_t size);
-int file_write_at(int descriptor, uint64_t offset, const void *bytes, size_t size);
+int file_read_range(int descriptor, uint64_t offset, void *bytes, size_t size);
+int file_write_range(int descriptor, uint64_t offset, const void *bytes, size_t size);
 
 /* Makes a folder and its parents, durably. */
 int file_make_folder(const char *path, struct error *error);

@@ -100,7 +100,7 @@ int file_make_folder(const char *path, struct error *error)
     return sync_entry(path, error);
 }
 
-int file_write_at(int descriptor, uint64_t offset, const void *bytes, size_t size)
+int file_write_range(int descriptor, uint64_t offset, const void *bytes, size_t size)
 {
     for (size_t done = 0; done < size;) {
         const ssize_t written =
@@ -143,7 +143,7 @@ int file_draft_begin(struct file_draft *draft, const char *path, struct error *e
 int file_draft_write(struct file_draft *draft, uint64_t offset, const void *bytes, size_t size,
                      struct error *error)
 {
-    if (file_write_at(draft->descriptor, offset, bytes, size) != 0)
+    if (file_write_range(draft->descriptor, offset, bytes, size) != 0)
         return refused("write", draft->path.text, error);
 
     /* The disk can work on this while the rest is prepared. Any failure shows in the final sync. */

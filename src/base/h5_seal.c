@@ -38,7 +38,8 @@ static enum h5_seal_state check(int descriptor, const char *format)
     const struct h5_seal *seal = &front.seal;
     struct stat status;
 
-    if (fstat(descriptor, &status) != 0 || file_read_at(descriptor, 0, &front, sizeof front) != 0 ||
+    if (fstat(descriptor, &status) != 0 ||
+        file_read_range(descriptor, 0, &front, sizeof front) != 0 ||
         memcmp(seal->mark, MARK, sizeof seal->mark) != 0 ||
         strncmp(seal->format, format, sizeof seal->format) != 0 ||
         seal->file_bytes != (uint64_t)status.st_size)
@@ -47,7 +48,7 @@ static enum h5_seal_state check(int descriptor, const char *format)
     void *outline = seal->outline_bytes <= seal->file_bytes ? malloc(seal->outline_bytes) : NULL;
     const bool intact =
         outline &&
-        file_read_at(descriptor, seal->outline_offset, outline, seal->outline_bytes) == 0 &&
+        file_read_range(descriptor, seal->outline_offset, outline, seal->outline_bytes) == 0 &&
         hash_of(&front, outline) == seal->hash;
 
     free(outline);

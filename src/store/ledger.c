@@ -177,8 +177,8 @@ int ledger_fetch(const struct ledger *ledger, const struct stream *stream,
     if (column->offset == 0) {
         for (size_t i = 0; i < filed * column_cells(column); i++)
             ((double *)cells)[i] = NAN;
-    } else if (file_read_at(ledger->descriptor, column->offset + first * row_bytes, cells,
-                            filed * row_bytes) != 0) {
+    } else if (file_read_range(ledger->descriptor, column->offset + first * row_bytes, cells,
+                               filed * row_bytes) != 0) {
         return error_failure(error, "cannot read the metric /%s/%s: %m", stream->name,
                              column->name);
     }

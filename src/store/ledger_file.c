@@ -202,9 +202,9 @@ static int write_held(const struct ledger *ledger, const struct stream *stream)
     for (size_t i = 0; i < stream->column_count; i++) {
         const struct column *column = &stream->columns[i];
 
-        if (file_write_at(ledger->descriptor,
-                          column->offset + column_bytes(column, stream->first_held), column->held,
-                          column_bytes(column, stream->rows - stream->first_held)) != 0)
+        if (file_write_range(
+                ledger->descriptor, column->offset + column_bytes(column, stream->first_held),
+                column->held, column_bytes(column, stream->rows - stream->first_held)) != 0)
             return -1;
     }
     return 0;
@@ -222,9 +222,9 @@ static bool extend(struct ledger *ledger)
     for (size_t i = 0; done && i < ledger->count; i++)
         done = write_held(ledger, &ledger->streams[i]) == 0;
     done = done &&
-           file_write_at(descriptor, ledger->next_outline, encoding.bytes, encoding.size) == 0 &&
+           file_write_range(descriptor, ledger->next_outline, encoding.bytes, encoding.size) == 0 &&
            fsync(descriptor) == 0 &&
-           file_write_at(descriptor, 0, encoding.front, sizeof encoding.front) == 0 &&
+           file_write_range(descriptor, 0, encoding.front, sizeof encoding.front) == 0 &&
            fsync(descriptor) == 0;
 
     if (done)
