@@ -25,9 +25,13 @@ int check_open(struct check *check, const struct request *request, struct error 
 
     const struct layout layout = layout_plan(check->recipe, &check->cluster, 1, 0);
     check->rank_bytes = layout.bytes;
-    check->worker_bytes = check->recipe->plan->scratch_bytes + layout.result_floats * sizeof(float);
-    check->data_bytes =
-        data_memory_bytes(check->recipe->data) + LOADER_BUFFERS * layout.batch.bytes;
+    check->worker_bytes = layout.scratch_bytes + layout.result_floats * sizeof(float);
+    for (int i = 0; i < check->recipe->task_count; i++) {
+        const struct recipe *task = recipe_task(check->recipe, i);
+
+        check->data_bytes +=
+            data_memory_bytes(task->data) + LOADER_BUFFERS * layout_batch(&layout, task).bytes;
+    }
     return 0;
 }
 

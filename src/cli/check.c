@@ -3,7 +3,7 @@
 
 #include "api/check.h"
 #include "base/text.h"
-#include "model/graph.h"
+#include "model/trunk.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -36,34 +36,63 @@ static void print_layer(const struct model *model, const struct layer *layer, in
     putchar('\n');
 }
 
-static void print_model(const struct model *model)
+static void print_layers(const struct model *model, int first, int end, int width)
 {
+    for (int i = first; i < end; i++)
+        print_layer(model, &model->layers[i], width);
+}
+
+/* Every task's model has layers of the same names. The trunk's outputs are the first task's. */
+static void print_model(const struct recipe *recipe)
+{
+    const struct model *model = recipe_task(recipe, 0)->model;
     int width = (int)strlen("layer");
-    double flops = 0;
 
     for (int i = 0; i < model->layer_count; i++)
         width = MAX_OF(width, (int)strlen(model->layers[i].name));
 
     printf("%-*s  %-18s  %14s  %12s  %15s\n", width, "layer", "kind", "output", "parameters",
            "FLOPs");
-    for (int i = 0; i < model->layer_count; i++) {
-        print_layer(model, &model->layers[i], width);
-        flops += model->layers[i].flops;
+    print_layers(model, 0, model->trunk_layers, width);
+    for (int i = 0; i < recipe->task_count; i++) {
+        const struct recipe *task = recipe_task(recipe, i);
+
+        if (task->task)
+            printf("\nthe head of %s, under " TASK_PREFIX "%s:\n", task->task, task->task);
+        print_layers(task->model, model->trunk_layers, model->layer_count, width);
     }
-    printf("\nparameters  %s\n", text_count(model_parameters(model)).text);
-    printf("trainable   %s\n", text_count(model_trained_parameters(model)).text);
-    printf("FLOPs       %s in a sample's forward pass\n", text_count((int64_t)flops).text);
+    printf("\nparameters  %s\n", text_count(model_parameters(recipe->model)).text);
+    printf("trainable   %s\n", text_count(model_trained_parameters(recipe->model)).text);
+}
+
+static void print_task(const struct recipe *recipe, int index)
+{
+    const struct recipe *task = recipe_task(recipe, index);
+    const int64_t validation = data_samples(task->data, SPLIT_VAL);
+    const char *indent = task->task ? "  " : "";
+    const int width = 12 - (int)strlen(indent);
+    double flops = 0;
+
+    for (int i = 0; i < task->model->layer_count; i++)
+        flops += task->model->layers[i].flops;
+
+    if (task->task)
+        printf("task        %s, of weight %g, takes %" PRId64 " of an epoch's steps\n", task->task,
+               task->weight, recipe->rota.shares[index]);
+    printf("%s%-*s%s in a sample's forward pass\n", indent, width, "FLOPs",
+           text_count((int64_t)flops).text);
+    printf("%s%-*s%s training samples, %s for validation; loss %s\n", indent, width, "data",
+           text_count(data_samples(task->data, SPLIT_TRAIN)).text,
+           validation > 0 ? text_count(validation).text : "none",
+           config_text(task->config, "loss.name"));
 }
 
 static void print_run(const struct check *check)
 {
     const struct recipe *recipe = check->recipe;
-    const int64_t validation = data_samples(recipe->data, SPLIT_VAL);
 
-    printf("data        %s training samples, %s for validation; loss %s\n",
-           text_count(data_samples(recipe->data, SPLIT_TRAIN)).text,
-           validation > 0 ? text_count(validation).text : "none",
-           config_text(recipe->config, "loss.name"));
+    for (int i = 0; i < recipe->task_count; i++)
+        print_task(recipe, i);
     printf("batch       %d samples, in %d slot%s of %d; at most %d threads or GPUs can share it\n",
            recipe->plan_options.batch, recipe->slots, text_plural(recipe->slots),
            recipe->plan_options.micro_batch, recipe->slots);
@@ -95,7 +124,7 @@ static int run(const struct command *command, int argc, char **argv)
         check_open(&check, &request, &error) < 0)
         return command_fail(&error);
 
-    print_model(check.recipe->model);
+    print_model(check.recipe);
     print_run(&check);
     check_close(&check);
     return STINT_OK;

@@ -3,6 +3,7 @@
 #include "model/described/kinds.h"
 #include "model/freeze.h"
 #include "model/named/named.h"
+#include "model/trunk.h"
 
 #define RESNETS "resnet18|resnet34|resnet50"
 #define VITS "vit_tiny|vit_small|vit_base"
@@ -42,6 +43,11 @@ const struct config_key model_keys[] = {
      .fallback = "[]",
      .aliases = "frozen freeze_layers",
      .help = "Layers or parameters that are not trained, by name or by a pattern with *, ? or []."},
+    {.name = "model.head",
+     .type = CONFIG_TEXT,
+     .aliases = "heads head_from trunk backbone",
+     .help = "With tasks, the layer or block from which on each task has layers of its own; by "
+             "default the last linear layer or convolution."},
     {.name = "model.hidden",
      .type = CONFIG_INTEGERS,
      .fallback = "[256, 128]",
@@ -84,8 +90,20 @@ const struct config_key model_keys[] = {
     {0},
 };
 
-struct model *model_create(const struct config *config, const struct sample_form *form,
-                           struct error *error)
+/* The patterns of a run with tasks are checked once its models are joined. */
+static int finish(struct graph *graph, const struct config *config, const char *task)
+{
+    if (task && trunk_set_apart(graph, config, task) < 0)
+        return -1;
+    if (!task && config_has(config, "model.head"))
+        return error_input(graph->error, "model.head has an effect only with tasks; remove it");
+    if (!task && freeze_check(graph->model, config, graph->error) < 0)
+        return -1;
+    return freeze_apply(graph->model, config, graph->error);
+}
+
+struct model *model_create_for_task(const struct config *config, const char *task,
+                                    const struct sample_form *form, struct error *error)
 {
     static const struct named_model described = {"model.layers", build_described, false};
     const struct named_model *named = config_has(config, "model.layers")
@@ -106,6 +124,12 @@ struct model *model_create(const struct config *config, const struct sample_form
 
     graph.model->name = named->name;
     named->build(&graph, config, form->outputs);
-    graph.failed = graph.failed || freeze_apply(graph.model, config, error) < 0;
+    graph.failed = graph.failed || finish(&graph, config, task) < 0;
     return graph_end(&graph);
+}
+
+struct model *model_create(const struct config *config, const struct sample_form *form,
+                           struct error *error)
+{
+    return model_create_for_task(config, NULL, form, error);
 }

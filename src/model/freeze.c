@@ -8,7 +8,7 @@
 
 /* A tensor's name, or that of a module that it lies in. */
 struct module {
-    char name[sizeof((struct tensor *)0)->name];
+    char name[TENSOR_NAME_BYTES];
 };
 
 static struct module module_of(const struct tensor *tensor)
@@ -34,7 +34,10 @@ static bool matches(const char *pattern, const struct tensor *tensor)
     struct module module = module_of(tensor);
 
     do {
-        if (fnmatch(pattern, module.name, 0) == 0)
+        const bool has_plain_name = (int)strlen(module.name) > tensor->prefix_length;
+
+        if (fnmatch(pattern, module.name, 0) == 0 ||
+            (has_plain_name && fnmatch(pattern, module.name + tensor->prefix_length, 0) == 0))
             return true;
     } while (step_out(&module));
     return false;
@@ -63,18 +66,25 @@ static int refuse_pattern(const struct model *model, const char *pattern, struct
                        pattern, nearest.name);
 }
 
-static int freeze_matches(struct model *model, const char *pattern, struct error *error)
+static bool freezes(const char *pattern, const struct tensor *tensor)
 {
-    int count = 0;
+    return tensor_is_parameter(tensor) && matches(pattern, tensor);
+}
 
-    for (struct tensor *tensor = model->tensors; tensor < model->tensors + model->tensor_count;
-         tensor++) {
-        if (tensor_is_parameter(tensor) && matches(pattern, tensor)) {
-            tensor->kind = TENSOR_FROZEN;
-            count++;
-        }
+int freeze_check(const struct model *model, const struct config *config, struct error *error)
+{
+    const char *const *patterns;
+    const size_t count = config_words(config, "model.freeze", &patterns);
+
+    for (size_t i = 0; i < count && model->tensor_count > 0; i++) {
+        bool any = false;
+
+        for (int tensor = 0; tensor < model->tensor_count; tensor++)
+            any |= freezes(patterns[i], &model->tensors[tensor]);
+        if (!any)
+            return refuse_pattern(model, patterns[i], error);
     }
-    return count > 0 ? 0 : refuse_pattern(model, pattern, error);
+    return 0;
 }
 
 static void freeze_statistics(struct tensor *tensors, const struct layer *norm)
@@ -95,8 +105,10 @@ int freeze_apply(struct model *model, const struct config *config, struct error 
         return error_input(error, "the model has no parameters to train; add a linear layer");
 
     for (size_t i = 0; i < count; i++) {
-        if (freeze_matches(model, patterns[i], error) < 0)
-            return -1;
+        for (int tensor = 0; tensor < model->tensor_count; tensor++) {
+            if (freezes(patterns[i], &model->tensors[tensor]))
+                model->tensors[tensor].kind = TENSOR_FROZEN;
+        }
     }
     if (model_trained_parameters(model) == 0)
         return error_input(error, "model.freeze matches every parameter, which leaves nothing to "

@@ -8,4 +8,7 @@
  * leaves nothing to train. */
 int freeze_apply(struct model *model, const struct config *config, struct error *error);
 
+/* Refuses a pattern that matches no parameter. */
+int freeze_check(const struct model *model, const struct config *config, struct error *error);
+
 #endif

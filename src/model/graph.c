@@ -124,8 +124,7 @@ static void mark_head(const struct graph *graph)
         model->tensors[i].in_head = true;
 }
 
-/* Takes `count` floats at the end of the state, and gives their offset. */
-static size_t reserve(struct model *model, size_t count)
+size_t graph_reserve(struct model *model, size_t count)
 {
     const size_t offset = model->state_count;
 
@@ -137,9 +136,19 @@ static size_t place_tensors(struct model *model, enum tensor_kind kind)
 {
     for (int i = 0; i < model->tensor_count; i++) {
         if (model->tensors[i].kind == kind)
-            model->tensors[i].offset = reserve(model, model->tensors[i].count);
+            model->tensors[i].offset = graph_reserve(model, model->tensors[i].count);
     }
     return model->state_count;
+}
+
+void graph_lay_out(struct model *model)
+{
+    model->trained_end = place_tensors(model, TENSOR_TRAINED);
+    model->running_end = place_tensors(model, TENSOR_RUNNING);
+    place_tensors(model, TENSOR_FROZEN);
+    place_tensors(model, TENSOR_FROZEN_RUNNING);
+    model->input_mean = graph_reserve(model, (size_t)model->form.channels);
+    model->input_deviation = graph_reserve(model, (size_t)model->form.channels);
 }
 
 struct model *graph_end(struct graph *graph)
@@ -152,12 +161,7 @@ struct model *graph_end(struct graph *graph)
     }
 
     mark_head(graph);
-    model->trained_end = place_tensors(model, TENSOR_TRAINED);
-    model->running_end = place_tensors(model, TENSOR_RUNNING);
-    place_tensors(model, TENSOR_FROZEN);
-    place_tensors(model, TENSOR_FROZEN_RUNNING);
-    model->input_mean = reserve(model, (size_t)model->form.channels);
-    model->input_deviation = reserve(model, (size_t)model->form.channels);
+    graph_lay_out(model);
     return model;
 }
 

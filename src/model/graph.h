@@ -33,6 +33,12 @@ int graph_head(const struct graph *graph);
 /* Lays the tensors out, and hands the model over; NULL after any failure. */
 struct model *graph_end(struct graph *graph);
 
+/* Gives each tensor its offset, by kind and then in order, and the inputs' statistics theirs. */
+void graph_lay_out(struct model *model);
+
+/* Takes `count` floats at the end of the state, and gives their offset. */
+size_t graph_reserve(struct model *model, size_t count);
+
 struct window window_square(int size, int stride, int padding);
 
 const char *layer_kind_name(enum layer_kind kind);

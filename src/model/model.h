@@ -12,6 +12,7 @@
 
 enum {
     NAME_BYTES = 128,
+    TENSOR_NAME_BYTES = NAME_BYTES + 56, /* with a task's prefix, and an ending such as ".bias" */
     MOST_LAYERS = 4096,
     MOST_ACTIVATIONS = 1 << 28, /* in one sample of one layer's output */
     NONE = -1                   /* for the index of a layer, tensor or buffer */
@@ -101,7 +102,8 @@ enum tensor_start {
 };
 
 struct tensor {
-    char name[NAME_BYTES + 16]; /* PyTorch's, as are the extents */
+    char name[TENSOR_NAME_BYTES]; /* PyTorch's, as are the extents */
+    int prefix_length;            /* of "tasks.NAME." in the name, if it is a task's own; else 0 */
     int rank;
     int extents[4];
     enum tensor_kind kind;
@@ -121,6 +123,7 @@ struct model {
     struct sample_form form;
     struct layer *layers; /* the input first, the output last */
     int layer_count;
+    int trunk_layers; /* of a task's model: how many come before its head */
     struct tensor *tensors;
     int tensor_count;
 
@@ -140,6 +143,10 @@ extern const struct config_key model_keys[];
 /* The model that the config describes, for this data. */
 struct model *model_create(const struct config *config, const struct sample_form *form,
                            struct error *error);
+
+/* The same for one task of several, whose head and statistics have names of their own. */
+struct model *model_create_for_task(const struct config *config, const char *task,
+                                    const struct sample_form *form, struct error *error);
 void model_destroy(struct model *model);
 
 /* All of them, frozen or not; and those that are trained. */
@@ -149,6 +156,12 @@ int64_t model_trained_parameters(const struct model *model);
 static inline bool tensor_is_parameter(const struct tensor *tensor)
 {
     return tensor->kind == TENSOR_TRAINED || tensor->kind == TENSOR_FROZEN;
+}
+
+/* Its name in a model without tasks. */
+static inline const char *tensor_plain_name(const struct tensor *tensor)
+{
+    return tensor->name + tensor->prefix_length;
 }
 
 /* Fills the tensors of a state in host memory with their first values. */

@@ -1,6 +1,7 @@
 #include "train/engine.h"
 
 #include "base/log.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -26,27 +27,21 @@ static int allocate(struct engine *engine, struct error *error)
     const struct recipe *recipe = engine->recipe;
     const struct layout *layout = &engine->layout;
     const size_t result_bytes = layout->result_floats * sizeof(float);
-    const size_t output_bytes = (size_t)span_size(layout->slots) * recipe->plan->output_bytes;
     bool failed = false;
 
     engine->state = take(engine, recipe->model->state_count * sizeof(float), &failed, error);
     engine->optimizer = take(engine, recipe->update.bytes, &failed, error);
-    engine->class_weights =
-        take(engine, (size_t)recipe->model->form.outputs * sizeof(float), &failed, error);
     engine->total = take(engine, result_bytes, &failed, error);
     engine->scaler = take(engine, sizeof *engine->scaler, &failed, error);
-    engine->outputs = take(engine, output_bytes, &failed, error);
-    for (int side = 0; side < SIDES; side++) {
-        engine->batches[side] = take(engine, layout->batch.bytes, &failed, error);
+    for (int side = 0; side < SIDES; side++)
         engine->controls[side] = take(engine, sizeof(struct step_controls), &failed, error);
-    }
 
     for (int index = 0; index < layout->workers; index++) {
         struct worker *worker = &engine->workers[index];
         const int vectors = layout_worker_vectors(layout, index);
 
         worker->range = span_share(layout->tree_range, layout->workers, index);
-        worker->scratch = take(engine, recipe->plan->scratch_bytes, &failed, error);
+        worker->scratch = take(engine, layout->scratch_bytes, &failed, error);
         for (int i = 0; i < vectors; i++)
             worker->vectors[i] =
                 index + i == 0 ? engine->total : take(engine, result_bytes, &failed, error);
@@ -90,84 +85,159 @@ static size_t last_writer(const struct recipe *recipe, struct bucket bucket)
 }
 
 /* The backward pass fills the vector from its end. The short bucket is the last, whose exchange
- * nothing can hide. */
-static void list_stages(struct engine *engine)
+ * nothing can hide. A bucket that holds only other tasks' heads is left out. */
+static int list_stages(struct engine *task, struct error *error)
 {
-    size_t end = engine->layout.result_floats;
+    const size_t largest = task->layout.exchange.largest_bucket;
+    size_t end = task->layout.result_floats;
     size_t ready_after = 0;
 
-    for (int i = 0; i < engine->stage_count; i++) {
-        const size_t count = MIN_OF(engine->layout.exchange.largest_bucket, end);
-        const struct bucket bucket = {end - count, count};
-        const size_t written = last_writer(engine->recipe, bucket);
-
-        ready_after = MAX_OF(ready_after, written);
-        engine->stages[i] = (struct stage){bucket, ready_after};
-        end -= count;
-    }
-    engine->stages[engine->stage_count - 1].ready_after = engine->recipe->plan->op_count;
-}
-
-static int upload_constants(struct engine *engine, struct error *error)
-{
-    const struct update *update = &engine->recipe->update;
-    const double *given;
-    const size_t classes = config_list(engine->recipe->config, "loss.class_weights", &given);
-    float weights[CONFIG_MOST_ITEMS];
-
-    for (size_t i = 0; i < classes; i++)
-        weights[i] = (float)given[i];
-    if (classes > 0 && backend_upload(engine->backend, engine->class_weights, weights,
-                                      classes * sizeof(float), error) < 0)
+    task->stages = memory_allocate(DIVIDE_UP(end, largest), sizeof(struct stage), error);
+    if (!task->stages)
         return -1;
 
-    if (update->piece_count == 0)
+    while (end > 0) {
+        const size_t count = MIN_OF(largest, end);
+        const struct bucket bucket = {end - count, count};
+        const size_t written = last_writer(task->recipe, bucket);
+
+        ready_after = MAX_OF(ready_after, written);
+        if (written > 0 || task->stage_count == 0)
+            task->stages[task->stage_count++] = (struct stage){bucket, ready_after};
+        end -= count;
+    }
+    task->stages[task->stage_count - 1].ready_after = task->recipe->plan->op_count;
+    return 0;
+}
+
+static int upload_class_weights(const struct engine *task, struct error *error)
+{
+    const double *given;
+    const size_t classes = config_list(task->recipe->config, "loss.class_weights", &given);
+    float weights[CONFIG_MOST_ITEMS];
+
+    if (classes == 0)
         return 0;
-    return backend_upload(engine->backend, engine->optimizer + update->pieces_offset,
-                          update->pieces, update->piece_count * sizeof(struct op_piece), error);
+    for (size_t i = 0; i < classes; i++)
+        weights[i] = (float)given[i];
+    return backend_upload(task->backend, task->class_weights, weights, classes * sizeof(float),
+                          error);
+}
+
+static int prepare_task(struct engine *engine, struct engine *task, struct error *error)
+{
+    const struct recipe *recipe = task->recipe;
+    const size_t output_bytes = (size_t)span_size(task->layout.slots) * recipe->plan->output_bytes;
+    bool failed = false;
+
+    task->layout.batch = layout_batch(&task->layout, recipe);
+    task->class_weights =
+        take(engine, (size_t)recipe->model->form.outputs * sizeof(float), &failed, error);
+    task->outputs = take(engine, output_bytes, &failed, error);
+    for (int side = 0; side < SIDES; side++)
+        task->batches[side] = take(engine, task->layout.batch.bytes, &failed, error);
+
+    return failed || upload_class_weights(task, error) < 0 ? -1 : list_stages(task, error);
+}
+
+static int prepare_tasks(struct engine *engine, struct error *error)
+{
+    const struct recipe *recipe = engine->recipe;
+
+    if (recipe->tasks) {
+        struct engine *tasks = memory_allocate((size_t)recipe->task_count, sizeof *tasks, error);
+
+        if (!tasks)
+            return -1;
+        for (int i = 0; i < recipe->task_count; i++) {
+            tasks[i] = *engine;
+            tasks[i].recipe = &recipe->tasks[i];
+            tasks[i].allocations = NULL;
+        }
+        engine->tasks = tasks;
+    }
+
+    for (int i = 0; i < recipe->task_count; i++) {
+        if (prepare_task(engine, engine_task(engine, i), error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int prepare_update(struct engine *engine, struct error *error)
+{
+    struct backend *backend = engine->backend;
+    const struct update *update = &engine->recipe->update;
+    const struct program_options options = {update->ops, update->op_count, 0, NULL};
+
+    engine->validated =
+        update->has_average ? (float *)engine->optimizer + update->moment_floats : engine->state;
+    if (engine->recipe->plan_options.forward_only)
+        return 0;
+
+    if (backend_upload(backend, engine->optimizer + update->pieces_offset, update->pieces,
+                       update->piece_count * sizeof(struct op_piece), error) < 0)
+        return -1;
+    engine->update = backend->type->compile(backend, &options, error);
+    return engine->update ? 0 : -1;
 }
 
 static int prepare(struct engine *engine, struct error *error)
 {
     struct backend *backend = engine->backend;
-    const struct layout *layout = &engine->layout;
-    const struct update *update = &engine->recipe->update;
-    const struct program_options update_options = {update->ops, update->op_count, 0, NULL};
-    const size_t workers = (size_t)layout->workers;
+    const size_t workers = (size_t)engine->layout.workers;
 
-    engine->stage_count = (int)DIVIDE_UP(layout->result_floats, layout->exchange.largest_bucket);
-    engine->stages = memory_allocate((size_t)engine->stage_count, sizeof(struct stage), error);
     engine->workers = memory_allocate(workers, sizeof(struct worker), error);
     engine->terms = memory_allocate(workers * TREE_MOST_SPANS, sizeof(struct term), error);
-    if (!engine->stages || !engine->workers || !engine->terms || allocate(engine, error) < 0 ||
-        upload_constants(engine, error) < 0)
+    if (!engine->workers || !engine->terms || allocate(engine, error) < 0 ||
+        prepare_update(engine, error) < 0)
         return -1;
 
-    engine->validated =
-        update->has_average ? (float *)engine->optimizer + update->moment_floats : engine->state;
     list_terms(engine);
-    list_stages(engine);
     engine->mailboxes =
         backend->type->allocate_host(backend, SIDES * sizeof(struct mailbox), error);
     engine->exchange =
-        engine->mailboxes ? exchange_create(backend, &layout->exchange, error) : NULL;
-    if (!engine->exchange || update->op_count == 0)
-        return engine->exchange ? 0 : -1;
+        engine->mailboxes ? exchange_create(backend, &engine->layout.exchange, error) : NULL;
+    return engine->exchange ? prepare_tasks(engine, error) : -1;
+}
 
-    engine->update = backend->type->compile(backend, &update_options, error);
-    return engine->update ? 0 : -1;
+static int compile_task(struct engine *task, const char *plans, struct error *error)
+{
+    const struct plan *plan = task->recipe->plan;
+    const struct program_options options = {plan->ops, plan->op_count, task->layout.workers, plans};
+
+    task->program = task->backend->type->compile(task->backend, &options, error);
+    return task->program ? 0 : -1;
+}
+
+static int note_plans(struct engine *engine, const struct program *program, struct error *error)
+{
+    const char *line = engine->backend->type->plans(program);
+    char *before = engine->plans;
+
+    if (!line)
+        return 0;
+    engine->plans = text_format(error, "%s%s%s", before ? before : "", before ? "\n" : "", line);
+    free(before);
+    return engine->plans ? 0 : -1;
 }
 
 static int compile(struct engine *engine, const char *plans, struct error *error)
 {
-    const struct plan *plan = engine->recipe->plan;
-    const struct program_options options = {plan->ops, plan->op_count, engine->layout.workers,
-                                            plans};
+    char *lines = plans ? text_format(error, "%s", plans) : NULL;
+    char *rest = lines;
+    int result = plans && !lines ? -1 : 0;
 
-    if (options.workers == 0)
-        return 0;
-    engine->program = engine->backend->type->compile(engine->backend, &options, error);
-    return engine->program ? 0 : -1;
+    for (int i = 0; result == 0 && engine->layout.workers > 0 && i < engine->recipe->task_count;
+         i++) {
+        struct engine *task = engine_task(engine, i);
+
+        result = compile_task(task, engine->tasks ? strsep(&rest, "\n") : plans, error);
+        if (result == 0)
+            result = note_plans(engine, task->program, error);
+    }
+    free(lines);
+    return result;
 }
 
 static int compile_on_all_ranks(struct engine *engine, const char *plans, struct error *error)
@@ -178,15 +248,14 @@ static int compile_on_all_ranks(struct engine *engine, const char *plans, struct
     if (cluster_agree(cluster, leader ? compile(engine, plans, error) : 0, error) < 0)
         return -1;
 
-    char *chosen = leader ? (char *)engine->backend->type->plans(engine->program) : NULL;
+    char *chosen = leader ? engine->plans : NULL;
     int result = cluster_share_text(cluster, &chosen, error);
     if (result == 0)
         result = cluster_agree(cluster, leader ? 0 : compile(engine, chosen, error), error);
 
     /* A rank whose device or libraries differ from rank 0's has had to choose for itself. */
-    const char *own =
-        result == 0 && engine->program ? engine->backend->type->plans(engine->program) : NULL;
-    if (result == 0 && cluster_any(cluster, own && chosen && strcmp(own, chosen) != 0))
+    if (result == 0 &&
+        cluster_any(cluster, engine->plans && chosen && strcmp(engine->plans, chosen) != 0))
         log_warning("some ranks cannot use rank 0's plans, so the bits may depend on which rank "
                     "computes what; give all ranks the same GPUs and libraries");
 
@@ -221,14 +290,20 @@ void engine_destroy(struct engine *engine)
     for (size_t i = 0; i < engine->allocation_count; i++)
         backend->type->release(backend, engine->allocations[i]);
     backend->type->release_host(backend, engine->mailboxes);
-    if (engine->program)
-        backend->type->discard(engine->program);
+    for (int i = 0; i < (engine->tasks ? engine->recipe->task_count : 1); i++) {
+        struct engine *task = engine_task(engine, i);
+
+        if (task->program)
+            backend->type->discard(task->program);
+        free(task->stages);
+    }
     if (engine->update)
         backend->type->discard(engine->update);
 
     free(engine->allocations);
     free(engine->terms);
-    free(engine->stages);
+    free(engine->tasks);
+    free(engine->plans);
     free(engine->workers);
     free(engine);
 }

@@ -1,4 +1,7 @@
-/* The engine: a rank's device memory and programs, made once, so that a step allocates nothing. */
+/* The engine: a rank's device memory and programs, made once, so that a step allocates nothing.
+ *
+ * With tasks, the run's engine owns all memory. Each task's is a copy of it with its own recipe,
+ * program, stages, batches, class weights and outputs, which the run's own then lacks. */
 #ifndef STINT_TRAIN_ENGINE_H
 #define STINT_TRAIN_ENGINE_H
 
@@ -31,7 +34,7 @@ struct stage {
 /* What passes between host and device for one step. */
 struct mailbox {
     struct step_controls controls;
-    float loss;
+    float losses[TASKS_MOST][2]; /* as OP_LOSS has them, for the tasks that the step takes */
 };
 
 struct engine {
@@ -41,7 +44,8 @@ struct engine {
     struct program *program;
     struct program *update;
     struct exchange *exchange;
-    struct engine *tasks; /* as in the recipe; they share this one's state and workers */
+    struct engine *tasks; /* as in the recipe */
+    char *plans; /* the back end's choices, a line for each task; NULL if it has none to make */
 
     struct worker *workers;
     struct stage *stages; /* in the order in which they become ready */
@@ -78,6 +82,13 @@ void engine_destroy(struct engine *engine);
 static inline struct engine *engine_task(struct engine *engine, int index)
 {
     return engine->tasks ? &engine->tasks[index] : engine;
+}
+
+/* In device memory: the int64_t that counts the steps of a task's head, or for NONE the run's. */
+static inline void *engine_optimizer_steps(const struct engine *engine, int task)
+{
+    return engine->optimizer + update_progress(&engine->recipe->update, task) +
+           offsetof(struct optimizer_progress, steps);
 }
 
 /* For a worker to run a slot, numbered as in its range, on that side's batch. */

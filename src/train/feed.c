@@ -33,3 +33,45 @@ void feed_close(struct feed *feed)
         feed->backend->type->release_host(feed->backend, feed->buffers);
     *feed = (struct feed){0};
 }
+
+int supply_open(struct supply *supply, struct engine *engine, int64_t step, int64_t last_step,
+                struct error *error)
+{
+    int64_t taken[TASKS_MOST];
+
+    *supply = (struct supply){.rota = &engine->recipe->rota};
+    rota_count(supply->rota, step, taken);
+
+    /* At most, a task is taken at every step. */
+    for (int i = 0; i < supply->rota->task_count; i++) {
+        if (feed_open(&supply->feeds[i], engine_task(engine, i), SPLIT_TRAIN, taken[i],
+                      taken[i] + last_step - step, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+void supply_close(struct supply *supply)
+{
+    for (size_t i = 0; i < COUNT_OF(supply->feeds); i++)
+        feed_close(&supply->feeds[i]);
+}
+
+int supply_take(struct supply *supply, int64_t step, struct error *error)
+{
+    const struct shift shift = rota_shift(supply->rota, step);
+
+    for (int i = shift.first; i < shift.end; i++) {
+        if (loader_take(supply->feeds[i].loader, &supply->batches[i], error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+void supply_give_back(struct supply *supply, int64_t step)
+{
+    const struct shift shift = rota_shift(supply->rota, step);
+
+    for (int i = shift.first; i < shift.end; i++)
+        loader_give_back(supply->feeds[i].loader);
+}

@@ -15,4 +15,20 @@ int feed_open(struct feed *feed, const struct engine *engine, enum split split, 
               int64_t end_batch, struct error *error);
 void feed_close(struct feed *feed);
 
+/* What a stint's steps train on: a feed for each task. */
+struct supply {
+    const struct rota *rota;
+    struct feed feeds[TASKS_MOST];
+    struct batch batches[TASKS_MOST]; /* the latest that each has given */
+};
+
+/* For the steps after `step`, up to `last_step`. Close the supply even if this fails. */
+int supply_open(struct supply *supply, struct engine *engine, int64_t step, int64_t last_step,
+                struct error *error);
+void supply_close(struct supply *supply);
+
+/* As the loader's, for the tasks that a step takes. Steps come in order. */
+int supply_take(struct supply *supply, int64_t step, struct error *error);
+void supply_give_back(struct supply *supply, int64_t step);
+
 #endif

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#include <stdlib.h>
+
 int layout_worker_vectors(const struct layout *layout, int worker)
 {
     const struct span range = span_share(layout->tree_range, layout->workers, worker);
@@ -16,18 +18,31 @@ int layout_worker_vectors(const struct layout *layout, int worker)
     return most;
 }
 
-static size_t device_bytes(const struct layout *layout, const struct recipe *recipe)
+struct batch_layout layout_batch(const struct layout *layout, const struct recipe *task)
+{
+    return batch_layout(&task->model->form,
+                        span_size(layout->slots) * task->plan_options.micro_batch);
+}
+
+static void count_bytes(struct layout *layout, const struct recipe *recipe)
 {
     size_t vectors = layout->workers == 0;
 
     for (int worker = 0; worker < layout->workers; worker++)
         vectors += (size_t)layout_worker_vectors(layout, worker);
 
+    for (int i = 0; i < recipe->task_count; i++) {
+        const struct recipe *task = recipe_task(recipe, i);
+
+        layout->scratch_bytes = MAX_OF(layout->scratch_bytes, task->plan->scratch_bytes);
+        layout->bytes += (size_t)span_size(layout->slots) * task->plan->output_bytes +
+                         2 * layout_batch(layout, task).bytes;
+    }
+
     const size_t floats = recipe->model->state_count + vectors * layout->result_floats;
-    return floats * sizeof(float) + recipe->update.bytes +
-           (size_t)layout->workers * recipe->plan->scratch_bytes +
-           (size_t)span_size(layout->slots) * recipe->plan->output_bytes + 2 * layout->batch.bytes +
-           exchange_inbox_bytes(&layout->exchange);
+    layout->bytes += floats * sizeof(float) + recipe->update.bytes +
+                     (size_t)layout->workers * layout->scratch_bytes +
+                     exchange_inbox_bytes(&layout->exchange);
 }
 
 struct layout layout_plan(const struct recipe *recipe, const struct cluster *cluster,
@@ -52,8 +67,8 @@ struct layout layout_plan(const struct recipe *recipe, const struct cluster *clu
     if (own > 0)
         layout.workers = DIVIDE_UP(own, DIVIDE_UP(own, most_workers));
     layout.tree_slots = exchange_tree(&layout.exchange, &layout.tree_range);
-    layout.batch = batch_layout(&recipe->model->form, own * recipe->plan_options.micro_batch);
-    layout.bytes = device_bytes(&layout, recipe);
+    layout.batch = layout_batch(&layout, recipe_task(recipe, 0));
+    count_bytes(&layout, recipe);
     return layout;
 }
 
@@ -62,31 +77,53 @@ static size_t needed_bytes(struct layout *layout, const struct recipe *recipe,
 {
     *layout = layout_plan(recipe, backend->options.cluster, most_workers, backend->bucket_bytes);
 
-    const struct program_options options = {recipe->plan->ops, recipe->plan->op_count,
-                                            layout->workers, NULL};
-    return layout->bytes + backend->type->program_bytes(backend, &options);
+    size_t bytes = layout->bytes;
+    for (int i = 0; i < recipe->task_count; i++) {
+        const struct plan *plan = recipe_task(recipe, i)->plan;
+        const struct program_options options = {plan->ops, plan->op_count, layout->workers, NULL};
+
+        bytes += backend->type->program_bytes(backend, &options);
+    }
+    return bytes;
+}
+
+/* For one worker; SIZE_MAX if the model cannot have slots of that size. */
+static size_t bytes_with(const struct recipe *recipe, struct backend *backend, int micro_batch)
+{
+    struct recipe smaller = *recipe;
+    struct layout layout;
+    struct error ignored;
+    bool planned = true;
+
+    smaller.slots = recipe->plan_options.batch / micro_batch;
+    smaller.tasks = memory_allocate((size_t)recipe->task_count, sizeof *smaller.tasks, &ignored);
+    if (!smaller.tasks)
+        return SIZE_MAX;
+
+    for (int i = 0; i < recipe->task_count; i++) {
+        struct recipe *task = &smaller.tasks[i];
+
+        *task = *recipe_task(recipe, i);
+        task->plan_options.micro_batch = micro_batch;
+        task->plan = plan_create(task->model, &task->plan_options, &ignored);
+        planned &= task->plan != NULL;
+    }
+
+    const size_t bytes = planned ? needed_bytes(&layout, &smaller, backend, 1) : SIZE_MAX;
+    for (int i = 0; i < recipe->task_count; i++)
+        plan_destroy(smaller.tasks[i].plan);
+    free(smaller.tasks);
+    return bytes;
 }
 
 static void suggest_micro_batch(const struct recipe *recipe, struct backend *backend,
                                 struct error *error)
 {
-    const int batch = recipe->plan_options.batch;
-
     for (int micro_batch = recipe->plan_options.micro_batch - 1; micro_batch > 0; micro_batch--) {
-        struct recipe smaller = *recipe;
-        struct layout layout;
-        struct error ignored;
-
-        smaller.plan_options.micro_batch = micro_batch;
-        smaller.slots = batch / micro_batch;
-        smaller.plan = batch % micro_batch == 0
-                           ? plan_create(recipe->model, &smaller.plan_options, &ignored)
-                           : NULL;
-        if (!smaller.plan)
+        if (recipe->plan_options.batch % micro_batch != 0)
             continue;
 
-        const size_t needed = needed_bytes(&layout, &smaller, backend, 1);
-        plan_destroy(smaller.plan);
+        const size_t needed = bytes_with(recipe, backend, micro_batch);
         if (needed <= backend->free_bytes) {
             error_append(error, "train.micro_batch=%d would fit, in %s", micro_batch,
                          text_bytes((double)needed).text);

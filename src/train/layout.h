@@ -13,9 +13,10 @@ struct layout {
     int tree_slots;    /* and the same as exchange_tree() has them */
     struct span tree_range;
     int workers;
-    size_t result_floats; /* padded to a whole number of granules */
-    struct batch_layout batch;
-    size_t bytes; /* all of it but the back end's own */
+    size_t result_floats;      /* padded to a whole number of granules */
+    struct batch_layout batch; /* of the first task; in a task's engine, its own */
+    size_t scratch_bytes;      /* of a worker, which serves every task */
+    size_t bytes;              /* all of it but the back end's own */
 };
 
 struct layout layout_plan(const struct recipe *recipe, const struct cluster *cluster,
@@ -25,6 +26,9 @@ struct layout layout_plan(const struct recipe *recipe, const struct cluster *clu
  * a micro_batch that would fit. */
 int layout_fit(struct layout *layout, const struct recipe *recipe, struct backend *backend,
                struct error *error);
+
+/* This rank's part of one task's batch. */
+struct batch_layout layout_batch(const struct layout *layout, const struct recipe *task);
 
 /* How many result vectors a worker needs, for the partial sums of its slots. */
 int layout_worker_vectors(const struct layout *layout, int worker);

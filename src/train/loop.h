@@ -12,7 +12,7 @@ struct loop {
     const struct recipe *recipe;
     const struct cluster *cluster;
     struct checkpoint_header *position; /* its step counts the steps submitted */
-    struct feed feed;
+    struct supply supply;
     int64_t last_step; /* of this stint */
     int64_t every_steps;
     double every_seconds;

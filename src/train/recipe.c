@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "model/loss.h"
+#include "model/trunk.h"
 #include "train/score.h"
 #include "train/tree.h"
 
@@ -76,23 +77,30 @@ static int64_t steps_under(const struct recipe *recipe, const struct config *con
     return config_integer(config, "train.epochs") * recipe->epoch_steps;
 }
 
-static int plan_model(struct recipe *recipe, struct config *config, struct error *error)
+static int build_model(struct recipe *task, struct config *config, struct error *error)
 {
-    const struct sample_form *form = data_form(recipe->data);
-    struct plan_options *options = &recipe->plan_options;
+    const struct sample_form *form = data_form(task->data);
 
     if (loss_resolve(config, form, error) < 0 || scorer_check(config, form, error) < 0)
         return -1;
 
-    options->seed = (uint64_t)config_integer(config, "run.seed");
-    options->precision = (enum precision)config_choice(config, "train.precision");
-    loss_is_chosen(config, &options->loss);
-    recipe->model = model_create(config, form, error);
-    recipe->plan = recipe->model ? plan_create(recipe->model, options, error) : NULL;
-    if (!recipe->plan)
+    task->model = model_create_for_task(config, task->task, form, error);
+    return task->model ? 0 : -1;
+}
+
+/* Once its tensors have their places. Tasks that share a step drop different values. */
+static int build_plan(struct recipe *task, int index, struct error *error)
+{
+    struct plan_options *options = &task->plan_options;
+
+    options->seed = (uint64_t)config_integer(task->config, "run.seed") + ((uint64_t)index << 56);
+    options->precision = (enum precision)config_choice(task->config, "train.precision");
+    loss_is_chosen(task->config, &options->loss);
+    task->plan = plan_create(task->model, options, error);
+    if (!task->plan)
         return -1;
 
-    loss_complete(config, &recipe->plan->ops[recipe->plan->forward_count - 1]);
+    loss_complete(task->config, &task->plan->ops[task->plan->forward_count - 1]);
     return 0;
 }
 
@@ -108,45 +116,143 @@ static int check_samples(const struct recipe *recipe, struct error *error)
         config_text(recipe->config, "data.train.path"), samples, text_plural(samples), batch);
 }
 
-static int build(struct recipe *recipe, struct config *config, struct error *error)
+/* Collective, with one outcome. */
+static int open_task(struct recipe *task, struct config *config, const struct cluster *cluster,
+                     struct error *error)
+{
+    task->data = data_open(config, cluster, error);
+    if (!task->data)
+        return -1;
+
+    const bool built = check_samples(task, error) == 0 &&
+                       settle_batches(task, config, error) == 0 &&
+                       build_model(task, config, error) == 0;
+    return cluster_agree(cluster, built ? 0 : -1, error);
+}
+
+static int derive_tasks(struct recipe *recipe, struct config *config, struct error *error)
+{
+    const char *const *names;
+    const size_t count = config_words(config, "tasks", &names);
+
+    if (count > TASKS_MOST)
+        return error_input(error, "there are %zu tasks, past the limit of %d", count, TASKS_MOST);
+    if (settle_batches(recipe, config, error) < 0 ||
+        !(recipe->tasks = memory_allocate(count, sizeof *recipe->tasks, error)))
+        return -1;
+
+    recipe->task_count = (int)count;
+    for (size_t i = 0; i < count; i++) {
+        struct config *derived = config_derive(config, "tasks", names[i], error);
+
+        if (!derived)
+            return -1;
+        recipe->tasks[i] = (struct recipe){
+            .config = derived,
+            .derived = derived,
+            .task = names[i],
+            .weight = config_real(config, config_member_key("tasks", names[i], "weight").text),
+            .task_count = 1};
+    }
+    return 0;
+}
+
+/* Collective, with one outcome. */
+static int open_tasks(struct recipe *recipe, struct config *config, const struct cluster *cluster,
+                      struct error *error)
+{
+    if (cluster_agree(cluster, derive_tasks(recipe, config, error), error) < 0)
+        return -1;
+
+    for (int i = 0; i < recipe->task_count; i++) {
+        struct recipe *task = &recipe->tasks[i];
+
+        if (open_task(task, task->derived, cluster, error) < 0) {
+            error_prepend(error, "tasks.%s: ", task->task);
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static int join_tasks(struct recipe *recipe, struct config *config, struct error *error)
+{
+    struct model *models[TASKS_MOST];
+    const char *names[TASKS_MOST];
+
+    for (int i = 0; i < recipe->task_count; i++) {
+        models[i] = recipe->tasks[i].model;
+        names[i] = recipe->tasks[i].task;
+        if (config_adopt(config, "tasks", names[i], recipe->tasks[i].derived, error) < 0)
+            return -1;
+    }
+
+    recipe->model = trunk_join(models, names, recipe->task_count, config, error);
+    return recipe->model ? 0 : -1;
+}
+
+static int plan_steps(struct recipe *recipe, struct error *error)
+{
+    double weights[TASKS_MOST];
+    int64_t batches[TASKS_MOST];
+    bool validates = false;
+
+    for (int i = 0; i < recipe->task_count; i++) {
+        const struct recipe *task = recipe_task(recipe, i);
+
+        weights[i] = task->weight;
+        batches[i] = data_samples(task->data, SPLIT_TRAIN) / recipe->plan_options.batch;
+        validates |= data_samples(task->data, SPLIT_VAL) > 0;
+    }
+    if (rota_plan(&recipe->rota, recipe->config, weights, batches, recipe->task_count, error) < 0)
+        return -1;
+
+    recipe->epoch_steps = recipe->rota.epoch_steps;
+    recipe->steps = steps_under(recipe, recipe->config);
+    recipe->schedule = schedule_from(recipe->config, recipe->epoch_steps, recipe->steps);
+    return schedule_check(&recipe->schedule, validates, error);
+}
+
+static int complete(struct recipe *recipe, struct config *config, struct error *error)
 {
     struct optimizer optimizer;
 
-    if (check_samples(recipe, error) < 0 || settle_batches(recipe, config, error) < 0 ||
-        optimizer_resolve(&optimizer, config, error) < 0)
+    if (rota_settle(config, recipe->tasks != NULL, error) < 0 ||
+        optimizer_resolve(&optimizer, config, error) < 0 ||
+        (recipe->tasks && join_tasks(recipe, config, error) < 0) || plan_steps(recipe, error) < 0)
         return -1;
 
-    recipe->epoch_steps = data_samples(recipe->data, SPLIT_TRAIN) / recipe->plan_options.batch;
-    recipe->steps = steps_under(recipe, config);
-    recipe->schedule = schedule_from(config, recipe->epoch_steps, recipe->steps);
-    if (schedule_check(&recipe->schedule, data_samples(recipe->data, SPLIT_VAL) > 0, error) < 0 ||
-        plan_model(recipe, config, error) < 0)
-        return -1;
-    return update_plan(&recipe->update, &optimizer, recipe->model, recipe->plan, recipe->slots,
-                       error);
+    for (int i = 0; i < recipe->task_count; i++) {
+        struct recipe *task = recipe->tasks ? &recipe->tasks[i] : recipe;
+
+        task->epoch_steps = recipe->epoch_steps;
+        task->steps = recipe->steps;
+        if (build_plan(task, i, error) < 0)
+            return -1;
+    }
+    recipe->plan_options = recipe_task(recipe, 0)->plan_options;
+    return update_plan(&recipe->update, &optimizer, recipe, error);
 }
 
-static struct recipe *begin(const struct config *config, struct data *data, struct error *error)
+static struct recipe *begin(const struct config *config, struct error *error)
 {
     struct recipe *recipe = memory_allocate(1, sizeof *recipe, error);
 
     if (recipe)
-        *recipe = (struct recipe){.config = config, .data = data, .weight = 1, .task_count = 1};
-    else
-        data_close(data);
+        *recipe = (struct recipe){.config = config, .weight = 1, .task_count = 1};
     return recipe;
 }
 
 struct recipe *recipe_create(struct config *config, const struct cluster *cluster,
                              struct error *error)
 {
-    struct data *data = data_open(config, cluster, error);
+    const char *const *names;
+    const bool has_tasks = config_words(config, "tasks", &names) > 0;
+    struct recipe *recipe = begin(config, error);
 
-    if (!data)
-        return NULL;
-
-    struct recipe *recipe = begin(config, data, error);
-    if (cluster_agree(cluster, recipe ? build(recipe, config, error) : -1, error) < 0) {
+    if (cluster_agree(cluster, recipe ? 0 : -1, error) < 0 || !recipe ||
+        (has_tasks ? open_tasks : open_task)(recipe, config, cluster, error) < 0 ||
+        cluster_agree(cluster, complete(recipe, config, error), error) < 0) {
         recipe_destroy(recipe);
         return NULL;
     }
@@ -156,18 +262,31 @@ struct recipe *recipe_create(struct config *config, const struct cluster *cluste
 struct recipe *recipe_create_forward(struct config *config, const char *task, struct data *data,
                                      struct error *error)
 {
-    struct recipe *recipe = begin(config, data, error);
+    struct recipe *recipe = begin(config, error);
 
-    if (!recipe)
+    if (!recipe) {
+        data_close(data);
         return NULL;
+    }
 
+    recipe->data = data;
     recipe->task = task;
     recipe->plan_options.forward_only = true;
-    if (settle_batches(recipe, config, error) < 0 || plan_model(recipe, config, error) < 0) {
+    if (settle_batches(recipe, config, error) < 0 || build_model(recipe, config, error) < 0 ||
+        build_plan(recipe, 0, error) < 0) {
         recipe_destroy(recipe);
         return NULL;
     }
     return recipe;
+}
+
+static void release(struct recipe *recipe)
+{
+    update_release(&recipe->update);
+    plan_destroy(recipe->plan);
+    model_destroy(recipe->model);
+    data_close(recipe->data);
+    config_destroy(recipe->derived);
 }
 
 void recipe_destroy(struct recipe *recipe)
@@ -175,10 +294,10 @@ void recipe_destroy(struct recipe *recipe)
     if (!recipe)
         return;
 
-    update_release(&recipe->update);
-    plan_destroy(recipe->plan);
-    model_destroy(recipe->model);
-    data_close(recipe->data);
+    for (int i = 0; recipe->tasks && i < recipe->task_count; i++)
+        release(&recipe->tasks[i]);
+    release(recipe);
+    free(recipe->tasks);
     free(recipe);
 }
 

@@ -8,6 +8,7 @@
 
 #include "data/data.h"
 #include "model/plan.h"
+#include "train/rota.h"
 #include "train/schedule.h"
 #include "train/update.h"
 
@@ -19,14 +20,16 @@ struct recipe {
     struct plan_options plan_options;
     struct update update;
     struct schedule schedule;
+    struct rota rota;
     int slots;
     int64_t epoch_steps;
     int64_t steps;
 
     const char *task; /* its name; NULL in a run's own recipe */
     double weight;
-    struct recipe *tasks; /* NULL unless this is a run with tasks */
-    int task_count;       /* at least 1 */
+    struct config *derived; /* a task's config, where the recipe owns it */
+    struct recipe *tasks;   /* NULL unless this is a run with tasks */
+    int task_count;         /* at least 1 */
 };
 
 static inline const struct recipe *recipe_task(const struct recipe *recipe, int index)

@@ -1,5 +1,9 @@
 #include "train/step.h"
 
+#include "backend/optimizer_rule.h"
+
+#include <stdio.h>
+
 struct turn {
     struct engine *engine;
     int side;
@@ -50,11 +54,8 @@ static void run_slots(void *context, int index)
     }
 }
 
-static void queue_step(void *context, int side)
+static void run_update(const struct engine *engine, struct op_range range, int side)
 {
-    struct engine *engine = context;
-    struct backend *backend = engine->backend;
-    const int workers = engine->layout.workers;
     const struct bindings totals = {
         .spaces[SPACE_STATE] = engine->state,
         .spaces[SPACE_RESULT] = engine->total,
@@ -64,50 +65,102 @@ static void queue_step(void *context, int side)
         .training = true,
     };
 
-    if (workers > 0) {
-        backend->type->refresh(engine->program, engine->state);
-        backend->type->each_worker(backend, workers, run_slots, &(struct turn){engine, side});
-    }
-
-    for (int stage = 0; stage < engine->stage_count; stage++) {
-        for (int worker = 0; worker < workers; worker++)
-            backend->type->await(backend, LANE_MAIN, engine_mark(engine, worker, stage));
-        exchange_bucket(engine->exchange, engine->terms, engine->term_count,
-                        engine->stages[stage].bucket, engine->total);
-    }
-
-    backend->type->run(engine->update, LANE_MAIN, 0, engine->update->op_count, &totals);
+    engine->backend->type->run(engine->update, LANE_MAIN, range.first, range.end, &totals);
 }
 
-void step_submit(struct engine *engine, const struct batch *batch, struct step_controls controls)
+/* These two are replayed, with an index of SIDES times the task, plus the side. */
+static void queue_task(void *context, int index)
+{
+    const struct engine *engine = context;
+    struct engine *task = engine_task(context, index / SIDES);
+    struct backend *backend = engine->backend;
+    const int workers = engine->layout.workers;
+    const int side = index % SIDES;
+
+    if (workers > 0) {
+        backend->type->refresh(task->program, engine->state);
+        backend->type->each_worker(backend, workers, run_slots, &(struct turn){task, side});
+    }
+
+    for (int stage = 0; stage < task->stage_count; stage++) {
+        for (int worker = 0; worker < workers; worker++)
+            backend->type->await(backend, LANE_MAIN, engine_mark(task, worker, stage));
+        exchange_bucket(engine->exchange, engine->terms, engine->term_count,
+                        task->stages[stage].bucket, engine->total);
+    }
+
+    run_update(engine, engine->recipe->update.after_slots[index / SIDES], side);
+}
+
+static void queue_end(void *context, int index)
+{
+    const struct engine *engine = context;
+
+    run_update(engine, engine->recipe->update.after_step[index / SIDES], index % SIDES);
+}
+
+void step_submit(struct engine *engine, const struct batch *batches, struct step_controls controls)
 {
     struct backend *backend = engine->backend;
     const struct backend_type *type = backend->type;
+    const struct shift shift = rota_shift(&engine->recipe->rota, controls.step);
     const int side = (int)(engine->submitted++ % SIDES);
     struct mailbox *mailbox = &engine->mailboxes[side];
 
     mailbox->controls = controls;
     type->copy_in(backend, LANE_UPLOAD, engine->controls[side], &mailbox->controls,
                   sizeof controls);
-    if (engine->layout.workers > 0)
-        type->copy_in(backend, LANE_UPLOAD, engine->batches[side], batch->buffer,
-                      engine->layout.batch.bytes);
+    for (int i = shift.first; i < shift.end && engine->layout.workers > 0; i++) {
+        const struct engine *task = engine_task(engine, i);
+
+        type->copy_in(backend, LANE_UPLOAD, task->batches[side], batches[i].buffer,
+                      task->layout.batch.bytes);
+    }
     type->set_mark(backend, LANE_UPLOAD, MARK_UPLOADED + side);
 
     type->await(backend, LANE_MAIN, MARK_UPLOADED + side);
-    type->replay(backend, queue_step, engine, side);
-    type->copy_out(backend, LANE_MAIN, &mailbox->loss,
-                   engine->total + engine->recipe->model->running_end, sizeof mailbox->loss);
+    for (int i = shift.first; i < shift.end; i++) {
+        type->replay(backend, queue_task, engine, i * SIDES + side);
+        type->copy_out(backend, LANE_MAIN, mailbox->losses[i],
+                       engine->total + engine->recipe->model->running_end,
+                       sizeof mailbox->losses[i]);
+    }
+    if (engine->tasks)
+        type->replay(backend, queue_end, engine, shift.first * SIDES + side);
     type->set_mark(backend, LANE_MAIN, MARK_DONE + side);
 }
 
-int step_collect(struct engine *engine, struct mailbox *outcome, struct error *error)
+/* Without tasks, OP_ADVANCE has divided it already. */
+static float task_loss(const struct recipe *task, const float sums[2])
 {
+    const struct op *loss = &task->plan->ops[task->plan->forward_count - 1];
+
+    return task->task && loss->sums_weights ? sums[0] * unscaling_of(NULL, sums) : sums[0];
+}
+
+int step_collect(struct engine *engine, struct step_outcome *outcome, struct error *error)
+{
+    const struct recipe *recipe = engine->recipe;
     const int side = (int)(engine->collected++ % SIDES);
+    const struct mailbox *mailbox = &engine->mailboxes[side];
 
     if (engine->backend->type->wait(engine->backend, MARK_DONE + side, error) < 0)
         return -1;
 
-    *outcome = engine->mailboxes[side];
+    const struct shift shift = rota_shift(&recipe->rota, mailbox->controls.step);
+    outcome->step = mailbox->controls.step;
+    outcome->loss = 0;
+    outcome->count = 0;
+    for (int i = shift.first; i < shift.end; i++) {
+        const struct recipe *task = recipe_task(recipe, i);
+        struct metric *column = &outcome->losses[outcome->count];
+
+        column->value = task_loss(task, mailbox->losses[i]);
+        outcome->loss += rota_loss_weight(&recipe->rota, task->weight) * column->value;
+        if (task->task) {
+            snprintf(column->name, sizeof column->name, "%s.loss", task->task);
+            outcome->count++;
+        }
+    }
     return 0;
 }

@@ -2,14 +2,22 @@
 #ifndef STINT_TRAIN_STEP_H
 #define STINT_TRAIN_STEP_H
 
+#include "store/metrics.h"
 #include "train/engine.h"
 
-/* Collective. Queues a step on this rank's part of its batch, which stays in use until the step is
- * collected. At most SIDES steps may be uncollected. */
-void step_submit(struct engine *engine, const struct batch *batch, struct step_controls controls);
+struct step_outcome {
+    int64_t step;
+    double loss;                      /* with tasks, the weighted sum of those that the step took */
+    struct metric losses[TASKS_MOST]; /* TASK.loss for each of those, without its weight */
+    size_t count;
+};
+
+/* Collective. Queues a step on this rank's part of the batch of each task that it takes,
+ * which stay in use until the step is collected. At most SIDES steps may be uncollected. */
+void step_submit(struct engine *engine, const struct batch *batches, struct step_controls controls);
 
 /* Waits for the oldest uncollected step. */
-int step_collect(struct engine *engine, struct mailbox *outcome, struct error *error);
+int step_collect(struct engine *engine, struct step_outcome *outcome, struct error *error);
 
 static inline int64_t step_pending(const struct engine *engine)
 {
