@@ -26,6 +26,6 @@ static const struct config_key run_keys[] = {
 };
 
 config_schema run_schema = {
-    run_keys,    backend_keys,   data_keys,     augment_keys, model_keys,  weights_keys, loss_keys,
-    recipe_keys, optimizer_keys, schedule_keys, score_keys,   folder_keys, NULL,
+    run_keys,    backend_keys, data_keys,      augment_keys,  model_keys, weights_keys, loss_keys,
+    recipe_keys, rota_keys,    optimizer_keys, schedule_keys, score_keys, folder_keys,  NULL,
 };

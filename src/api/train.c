@@ -131,7 +131,7 @@ static int store_config(const struct stint *stint, struct error *error)
 static int begin_record(struct stint *stint, struct error *error)
 {
     const struct backend *backend = stint->backend;
-    const char *plans = backend->type->plans(stint->training.engine->program);
+    const char *plans = stint->training.engine->plans;
     const struct stint_start start = {
         .job = stint->job.id,
         .cluster = stint->cluster,

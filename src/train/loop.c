@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 void loop_announce(struct loop *loop, struct event event)
 {
@@ -41,17 +42,18 @@ void loop_record(struct loop *loop, const char *stream, int64_t step, const stru
 static void collect(struct loop *loop, int left)
 {
     while (loop->result == 0 && step_pending(loop->engine) > left) {
-        struct mailbox outcome;
+        struct step_outcome outcome;
 
         loop->result = step_collect(loop->engine, &outcome, loop->error);
         if (loop->result < 0)
             return;
 
-        const int64_t step = outcome.controls.step;
+        const int64_t step = outcome.step;
         const double rate = schedule_rate(&loop->recipe->schedule, step, &loop->position->plateau);
-        loader_give_back(loop->feed.loader);
-        loop_record(loop, "train", step, (struct metric[]){{"loss", outcome.loss}, {"lr", rate}},
-                    2);
+        supply_give_back(&loop->supply, step);
+        struct metric row[2 + TASKS_MOST] = {{"loss", outcome.loss}, {"lr", rate}};
+        memcpy(row + 2, outcome.losses, outcome.count * sizeof *row);
+        loop_record(loop, "train", step, row, 2 + outcome.count);
         loop_record(loop, "time", step,
                     &(struct metric){"data_wait", loop->step_waits[step % SIDES]}, 1);
         loop_announce(loop, (struct event){EVENT_STEP, step, .loss = outcome.loss, .rate = rate});
@@ -59,7 +61,7 @@ static void collect(struct loop *loop, int left)
         if (!isfinite(outcome.loss))
             loop->result = error_set(loop->error, STINT_DIVERGED,
                                      "training diverged: the loss is %g at step %" PRId64,
-                                     fabsf(outcome.loss), step);
+                                     fabs(outcome.loss), step);
         else if (step % loop->recipe->epoch_steps == 0)
             loop_announce(loop, (struct event){EVENT_EPOCH_END, .step = step});
     }
@@ -100,7 +102,7 @@ static bool checkpoint_is_due(const struct loop *loop)
 }
 
 /* Collective. */
-static void take_step(struct loop *loop, const struct batch *batch, double data_wait)
+static void take_step(struct loop *loop, double data_wait)
 {
     struct checkpoint_header *position = loop->position;
     const int64_t step = position->step + 1;
@@ -110,7 +112,7 @@ static void take_step(struct loop *loop, const struct batch *batch, double data_
         loop_announce(loop, (struct event){EVENT_EPOCH_START, .step = step});
     loop_announce(loop, (struct event){EVENT_STEP_START, step, .rate = rate});
 
-    step_submit(loop->engine, batch, (struct step_controls){step, (float)rate});
+    step_submit(loop->engine, loop->supply.batches, (struct step_controls){step, (float)rate});
     position->step = step;
     position->concluded = false;
     loop->step_waits[step % SIDES] = data_wait;
@@ -124,15 +126,13 @@ static int run_steps(struct loop *loop, struct vote *vote)
     struct timesheet *times = &loop->training->times;
 
     for (;;) {
-        struct batch batch;
-
         if (judge_step(loop) < 0)
             return -1;
 
         const bool goes_on = position->step < loop->last_step && !position->ended_early;
         const double asked_at = clock_seconds();
         if (loop->result == 0 && goes_on)
-            loop->result = loader_take(loop->feed.loader, &batch, loop->error);
+            loop->result = supply_take(&loop->supply, position->step + 1, loop->error);
 
         *vote = (struct vote){.stop = loop->stop,
                               .finish = loop->finish,
@@ -152,7 +152,7 @@ static int run_steps(struct loop *loop, struct vote *vote)
             return save(loop);
         if (vote->checkpoint_due && save(loop) < 0)
             return -1;
-        take_step(loop, &batch, vote->data_wait);
+        take_step(loop, vote->data_wait);
     }
 }
 
@@ -209,7 +209,7 @@ enum stint_status training_run(struct training *training, struct error *error)
     };
     struct vote vote = {0};
 
-    loop.result = feed_open(&loop.feed, loop.engine, SPLIT_TRAIN, first, loop.last_step, error);
+    loop.result = supply_open(&loop.supply, loop.engine, first, loop.last_step, error);
     loop_announce(&loop, (struct event){EVENT_START, .step = first});
     if (training->saved_step < 0)
         loop_announce(&loop, (struct event){EVENT_RUN_START, .step = first});
@@ -226,6 +226,6 @@ enum stint_status training_run(struct training *training, struct error *error)
     const struct event end = describe_end(&loop, result, &vote);
     timesheet_turn(&training->times, PHASE_COMPUTE);
     loop_announce(&loop, end);
-    feed_close(&loop.feed);
+    supply_close(&loop.supply);
     return end.status;
 }
