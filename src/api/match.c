@@ -2,9 +2,11 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "model/trunk.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,6 +26,13 @@ struct matching {
     const struct model *model;
     bool *used; /* for each of the dict's arrays */
     const struct named_array *other_head;
+
+    /* "tasks.NAME." of the dict's first task, if it has any. It lends what the model finds under
+     * no name of its own, such as the statistics of a batch norm. */
+    char lender[TENSOR_NAME_BYTES];
+    bool borrows;
+    bool lacks_head;
+
     int counts[DIFFERENCE_KINDS];
     struct error lists[DIFFERENCE_KINDS];
 };
@@ -55,9 +64,10 @@ static size_t prefix_length(const struct state_dict *dict, const struct model *m
     while (sample && length < NAME_BYTES && all_begin_with(dict, sample, length)) {
         const char *dot = strchr(sample + length, '.');
 
-        if (has_ending(dict, length, model->tensors[0].name))
+        if (has_ending(dict, length, model->tensors[0].name) ||
+            has_ending(dict, length, tensor_plain_name(&model->tensors[0])))
             return length;
-        if (!dot)
+        if (!dot || text_starts_with(sample + length, TASK_PREFIX))
             break;
         length = (size_t)(dot + 1 - sample);
     }
@@ -79,11 +89,41 @@ static int by_name(const void *left, const void *right)
                   ((const struct named_array *)right)->name);
 }
 
-static const struct named_array *find(const struct state_dict *dict, const struct tensor *tensor)
+static const struct named_array *find_name(const struct state_dict *dict, const char *name)
 {
-    const struct named_array wanted = {.name = (char *)tensor->name};
+    const struct named_array wanted = {.name = (char *)name};
 
     return bsearch(&wanted, dict->arrays, dict->count, sizeof wanted, by_name);
+}
+
+static void find_lender(struct matching *matching)
+{
+    for (size_t i = 0; i < matching->dict->count && !matching->lender[0]; i++) {
+        const char *name = matching->dict->arrays[i].name;
+        const char *dot =
+            text_starts_with(name, TASK_PREFIX) ? strchr(name + strlen(TASK_PREFIX), '.') : NULL;
+
+        if (dot)
+            snprintf(matching->lender, sizeof matching->lender, "%.*s", (int)(dot + 1 - name),
+                     name);
+    }
+}
+
+static const struct named_array *find(struct matching *matching, const struct tensor *tensor)
+{
+    const struct named_array *array = find_name(matching->dict, tensor->name);
+    char lent[2 * TENSOR_NAME_BYTES];
+
+    if (!array)
+        array = find_name(matching->dict, tensor_plain_name(tensor));
+    if (array || !matching->lender[0])
+        return array;
+
+    snprintf(lent, sizeof lent, "%s%s", matching->lender, tensor_plain_name(tensor));
+    array = find_name(matching->dict, lent);
+    matching->lacks_head |= array && tensor->in_head;
+    matching->borrows |= array && !tensor->in_head;
+    return array;
 }
 
 /* Returns the list, for details, or NULL if it is too long to take the name. */
@@ -123,7 +163,7 @@ static void append_form(struct error *list, const char *before, const struct arr
 
 static void compare_tensor(struct matching *matching, const struct tensor *tensor)
 {
-    const struct named_array *array = find(matching->dict, tensor);
+    const struct named_array *array = find(matching, tensor);
     const struct array_form form = form_of(tensor);
 
     if (!array) {
@@ -155,8 +195,11 @@ static int compare(struct matching *matching, const char *source, struct error *
     for (int i = 0; i < matching->model->tensor_count; i++)
         compare_tensor(matching, &matching->model->tensors[i]);
     for (size_t i = 0; i < dict->count; i++) {
-        if (!matching->used[i] && !text_ends_with(dict->arrays[i].name, ".num_batches_tracked"))
-            list_name(matching, DIFFERENCE_UNEXPECTED, dict->arrays[i].name);
+        const char *name = dict->arrays[i].name;
+
+        if (!matching->used[i] && !text_ends_with(name, ".num_batches_tracked") &&
+            !text_starts_with(name, TASK_PREFIX))
+            list_name(matching, DIFFERENCE_UNEXPECTED, name);
     }
 
     error_describe(error, STINT_BAD_INPUT,
@@ -176,15 +219,15 @@ static int compare(struct matching *matching, const char *source, struct error *
     return result;
 }
 
-static int copy_tensors(const struct matching *matching, const char *source, float *state,
+static int copy_tensors(struct matching *matching, const char *source, float *state,
                         struct error *error)
 {
     for (int i = 0; i < matching->model->tensor_count; i++) {
         const struct tensor *tensor = &matching->model->tensors[i];
-        const float *values = find(matching->dict, tensor)->values;
+        const float *values = find(matching, tensor)->values;
         bool finite = true;
 
-        if (tensor->in_head && matching->other_head)
+        if (tensor->in_head && (matching->other_head || matching->lacks_head))
             continue;
 
         for (size_t place = 0; place < tensor->count; place++)
@@ -199,8 +242,23 @@ static int copy_tensors(const struct matching *matching, const char *source, flo
     return 0;
 }
 
+static void note_choices(const struct matching *matching, const char *source, const char *task)
+{
+    if (matching->lacks_head)
+        log_note("%s has no head for %s, so that is initialised anew", source,
+                 task ? task : "a run without tasks");
+    else if (matching->other_head)
+        log_note("the head of %s has %" PRId64 " outputs and %s has %d, so the head is "
+                 "initialised anew",
+                 source, matching->other_head->form.extents[0], task ? task : "the data",
+                 matching->model->form.outputs);
+    if (matching->borrows)
+        log_note("%s: %s takes what else each task has for itself from %s*", source,
+                 task ? task : "the model", matching->lender);
+}
+
 int match_weights(struct state_dict *dict, const char *source, const struct model *model,
-                  float *state, bool *new_head, struct error *error)
+                  const char *task, float *state, bool *new_head, struct error *error)
 {
     struct matching matching = {.dict = dict, .model = model};
     const size_t prefix = prefix_length(dict, model);
@@ -211,6 +269,7 @@ int match_weights(struct state_dict *dict, const char *source, const struct mode
         log_note("%s: ignoring '%.*s' before each name", source, (int)prefix, dict->arrays[0].name);
     remove_prefix(dict, prefix);
     qsort(dict->arrays, dict->count, sizeof *dict->arrays, by_name);
+    find_lender(&matching);
 
     matching.used = memory_allocate(dict->count, sizeof *matching.used, error);
     const int result = matching.used ? compare(&matching, source, error) : -1;
@@ -218,10 +277,7 @@ int match_weights(struct state_dict *dict, const char *source, const struct mode
     if (result < 0 || copy_tensors(&matching, source, state, error) < 0)
         return -1;
 
-    *new_head = matching.other_head != NULL;
-    if (matching.other_head)
-        log_note("the head of %s has %" PRId64 " outputs and the data has %d, so the head is "
-                 "initialised anew",
-                 source, matching.other_head->form.extents[0], model->form.outputs);
+    *new_head = matching.other_head || matching.lacks_head;
+    note_choices(&matching, source, task);
     return 0;
 }

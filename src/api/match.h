@@ -7,8 +7,9 @@
 
 /* Copies the dict's tensors into a state in host memory, and sorts the dict. A head of another size
  * stays as the state has it, and `*new_head` is then true. Any other difference is bad input.
- * Messages call the dict `source`. */
+ * Messages call the dict `source`. `task` is the model's, or NULL. A task's own tensor is found
+ * under its name, or else its plain name; other tasks' heads are ignored. */
 int match_weights(struct state_dict *dict, const char *source, const struct model *model,
-                  float *state, bool *new_head, struct error *error);
+                  const char *task, float *state, bool *new_head, struct error *error);
 
 #endif

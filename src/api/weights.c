@@ -2,10 +2,12 @@
 
 #include "api/match.h"
 #include "base/log.h"
+#include "model/trunk.h"
 #include "store/checkpoint.h"
 #include "store/extract.h"
 #include "store/safetensors.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,10 +32,21 @@ static int read_weights(struct state_dict *dict, const char *path, struct error 
     return safetensors_read(dict, path, error);
 }
 
-/* Whether the metadata has a list of just so many numbers under that key. */
-static bool read_list(const struct state_dict *dict, const char *key, double *values, size_t count)
+/* What the metadata says of the recipe's task, or else of a run without tasks; NULL if neither. */
+static const char *text_for(const struct state_dict *dict, const struct recipe *recipe,
+                            const char *key)
 {
-    const char *text = state_dict_text(dict, key);
+    char own[TENSOR_NAME_BYTES];
+
+    snprintf(own, sizeof own, TASK_PREFIX "%s.%s", recipe->task ? recipe->task : "", key);
+
+    const char *text = state_dict_text(dict, own);
+    return text ? text : state_dict_text(dict, key);
+}
+
+/* Whether the text, which may be NULL, is a list of just so many numbers. */
+static bool read_list(const char *text, double *values, size_t count)
+{
     json_t *list = text ? json_loads(text, 0, NULL) : NULL;
     bool whole = json_array_size(list) == count;
 
@@ -57,8 +70,8 @@ static int bring_statistics(const struct state_dict *dict, const struct recipe *
     int result = values ? 0 : -1;
 
     if (values && state_dict_text(dict, "stint_export") &&
-        read_list(dict, keys[side][0], values, count) &&
-        read_list(dict, keys[side][1], values + count, count)) {
+        read_list(text_for(dict, recipe, keys[side][0]), values, count) &&
+        read_list(text_for(dict, recipe, keys[side][1]), values + count, count)) {
         const struct data_numbers means = {keys[side][0], values, count};
         const struct data_numbers deviations = {keys[side][1], values + count, count};
 
@@ -79,15 +92,17 @@ static int settle_statistics(const struct state_dict *dict, const struct recipe 
 
     const int brought = bring_statistics(dict, recipe, DATA_INPUTS, error);
     if (brought == 0)
-        log_warning("the weights do not say how to standardise these inputs, so the training "
+        log_warning("the weights do not say how to standardise %s%s, so the training "
                     "set's own statistics are used; set data.mean and data.std to those that the "
-                    "weights were trained with");
+                    "weights were trained with",
+                    recipe->task ? "the inputs of " : "these inputs",
+                    recipe->task ? recipe->task : "");
     return MIN_OF(brought, 0);
 }
 
 static void compare_classes(const struct state_dict *dict, const struct recipe *recipe)
 {
-    const char *theirs = state_dict_text(dict, "class_names");
+    const char *theirs = text_for(dict, recipe, "class_names");
     const char *ours = data_class_names(recipe->data);
 
     if (theirs && ours && strcmp(theirs, ours) != 0)
@@ -95,14 +110,13 @@ static void compare_classes(const struct state_dict *dict, const struct recipe *
                     "than the data's");
 }
 
-static int apply(struct state_dict *dict, const struct recipe *recipe, float *state,
-                 struct error *error)
+static int apply_to_task(struct state_dict *dict, const struct recipe *recipe, float *state,
+                         struct error *error)
 {
     const char *path = config_text(recipe->config, "model.weights");
     bool new_head;
 
-    model_initialise(recipe->model, (uint64_t)config_integer(recipe->config, "run.seed"), state);
-    if (match_weights(dict, path, recipe->model, state, &new_head, error) < 0)
+    if (match_weights(dict, path, recipe->model, recipe->task, state, &new_head, error) < 0)
         return -1;
     if (settle_statistics(dict, recipe, new_head, error) < 0) {
         error_prepend(error, "in the metadata of %s, ", path);
@@ -111,7 +125,19 @@ static int apply(struct state_dict *dict, const struct recipe *recipe, float *st
 
     if (!new_head)
         compare_classes(dict, recipe);
-    log_note("starting from the weights in %s", path);
+    return 0;
+}
+
+static int apply(struct state_dict *dict, const struct recipe *recipe, float *state,
+                 struct error *error)
+{
+    model_initialise(recipe->model, (uint64_t)config_integer(recipe->config, "run.seed"), state);
+    for (int i = 0; i < recipe->task_count; i++) {
+        if (apply_to_task(dict, recipe_task(recipe, i), state, error) < 0)
+            return -1;
+    }
+
+    log_note("starting from the weights in %s", config_text(recipe->config, "model.weights"));
     return 0;
 }
 

@@ -9,17 +9,18 @@
 static int parse(const struct command *command, int argc, char **argv,
                  struct extract_options *source, const char **output, struct error *error)
 {
-    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
-                                            {"best", no_argument, NULL, 'b'},
-                                            {"ema", no_argument, NULL, 'e'},
-                                            {"no-ema", no_argument, NULL, 'n'},
-                                            {0}};
+    static const struct option options[] = {
+        {"output", required_argument, NULL, 'o'}, {"best", no_argument, NULL, 'b'},
+        {"task", required_argument, NULL, 't'},   {"ema", no_argument, NULL, 'e'},
+        {"no-ema", no_argument, NULL, 'n'},       {0}};
 
     for (int option; (option = command_option(command, argc, argv, ":o:", options, error)) != -1;) {
         if (option == '?')
             return -1;
         if (option == 'o')
             *output = optarg;
+        else if (option == 't')
+            source->task = optarg;
         else if (option == 'b')
             source->best = true;
         else
@@ -53,11 +54,12 @@ static int run(const struct command *command, int argc, char **argv)
 
 const struct command export_command = {
     .name = "export",
-    .usage = "RUN -o FILE.safetensors [--best] [--ema | --no-ema]",
+    .usage = "RUN -o FILE.safetensors [--best] [--task NAME] [--ema | --no-ema]",
     .summary = "Write a run's weights as a safetensors file, for PyTorch.",
     .details = "RUN is a run's folder, for its newest checkpoint, or one checkpoint.\n\n"
                "  -o, --output FILE  the file to write; an earlier export there is replaced\n"
                "  --best             the checkpoint with the best validation score\n"
+               "  --task NAME        one task's model alone; with --best, at that task's best\n"
                "  --ema              the moving average (default, if the run has one)\n"
                "  --no-ema           the weights as the optimizer left them\n",
     .run = run,
