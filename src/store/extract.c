@@ -1,8 +1,10 @@
 #include "store/extract.h"
 
 #include "base/h5.h"
+#include "model/trunk.h"
 #include "store/folder.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #define EXPORT_VERSION 1
@@ -11,7 +13,33 @@ struct extraction {
     struct state_dict *dict;
     hid_t file;
     struct error *error;
+    const char *task; /* whose data is being noted, or NULL */
 };
+
+struct name {
+    char text[128];
+};
+
+static struct name name_for(const char *task, const char *start, char separator, const char *name)
+{
+    struct name whole;
+
+    if (task)
+        snprintf(whole.text, sizeof whole.text, "%s%s%c%s", start, task, separator, name);
+    else
+        snprintf(whole.text, sizeof whole.text, "%s%s", start, name);
+    return whole;
+}
+
+static struct name dataset_of(const struct extraction *extraction, const char *name)
+{
+    return name_for(extraction->task, "/data/", '/', name);
+}
+
+static struct name key_of(const struct extraction *extraction, const char *key)
+{
+    return name_for(extraction->task, extraction->task ? TASK_PREFIX : "", '.', key);
+}
 
 static int find_checkpoint(const struct extract_options *options, struct path *path,
                            struct checkpoint_summary *summary, struct error *error)
@@ -29,8 +57,12 @@ static int find_checkpoint(const struct extract_options *options, struct path *p
         return checkpoint_describe(path->text, summary, error);
     }
 
+    char best[64] = FOLDER_BEST;
+    if (options->task)
+        snprintf(best, sizeof best, "best-%.32s.h5", options->task);
+
     if (options->best) {
-        *path = folder_file(&folder, FOLDER_BEST);
+        *path = folder_file(&folder, best);
         if (file_exists(path->text))
             return checkpoint_describe(path->text, summary, error);
     } else {
@@ -43,9 +75,11 @@ static int find_checkpoint(const struct extract_options *options, struct path *p
     if (!folder_holds_run(&folder))
         return error_input(error, "%s is a folder, but not a run's; name the file of weights",
                            options->path);
-    return error_input(error, "%s has no %s", options->path,
-                       options->best ? FOLDER_BEST ", as the run has not been validated"
-                                     : "checkpoint yet; wait for the run to write one");
+    if (options->best)
+        return error_input(error, "%s has no %s, as %s has not been validated", options->path, best,
+                           options->task ? "a task of that name" : "the run");
+    return error_input(error, "%s has no checkpoint yet; wait for the run to write one",
+                       options->path);
 }
 
 static bool read_form(struct array_form *form, hid_t group, const char *name)
@@ -83,9 +117,11 @@ static herr_t take_array(hid_t group, const char *name, const H5L_info_t *link, 
 }
 
 /* A dataset, divided by `scale`, as a list in JSON. */
-static int note_reals(const struct extraction *extraction, const char *key, const char *name,
+static int note_reals(const struct extraction *extraction, const char *key, const char *dataset,
                       double scale)
 {
+    const struct name path = dataset_of(extraction, dataset);
+    const char *name = path.text;
     struct error *error = extraction->error;
     const int64_t count = h5_count(extraction->file, name, error);
     double *values = count < 0 ? NULL : memory_allocate((size_t)count, sizeof *values, error);
@@ -97,7 +133,7 @@ static int note_reals(const struct extraction *extraction, const char *key, cons
 
         for (int64_t i = 0; i < count; i++)
             json_array_append_new(list, json_real(values[i] / scale));
-        result = state_dict_set_json(extraction->dict, key, list, error);
+        result = state_dict_set_json(extraction->dict, key_of(extraction, key).text, list, error);
     }
     free(values);
     return result;
@@ -110,34 +146,72 @@ static int note_inputs(const struct extraction *extraction)
     int shape[3];
     int scale;
 
-    if (h5_read(extraction->file, "/data/input_shape", H5T_NATIVE_INT, 3, shape, error) < 0 ||
-        h5_read(extraction->file, "/data/input_scale", H5T_NATIVE_INT, 1, &scale, error) < 0)
+    if (h5_read(extraction->file, dataset_of(extraction, "input_shape").text, H5T_NATIVE_INT, 3,
+                shape, error) < 0 ||
+        h5_read(extraction->file, dataset_of(extraction, "input_scale").text, H5T_NATIVE_INT, 1,
+                &scale, error) < 0)
         return -1;
 
     json_t *channels_first = shape[0] == 1 && shape[1] == 1
                                  ? json_pack("[i]", shape[2])
                                  : json_pack("[iii]", shape[2], shape[0], shape[1]);
-    if (state_dict_set_json(dict, "input_shape", channels_first, error) < 0 ||
-        state_dict_set_json(dict, "input_scale", json_integer(scale), error) < 0 ||
-        note_reals(extraction, "mean", "/data/input_mean", scale) < 0)
+    if (state_dict_set_json(dict, key_of(extraction, "input_shape").text, channels_first, error) <
+            0 ||
+        state_dict_set_json(dict, key_of(extraction, "input_scale").text, json_integer(scale),
+                            error) < 0 ||
+        note_reals(extraction, "mean", "input_mean", scale) < 0)
         return -1;
-    return note_reals(extraction, "std", "/data/input_deviation", scale);
+    return note_reals(extraction, "std", "input_deviation", scale);
 }
 
 static int note_outputs(const struct extraction *extraction)
 {
-    if (note_reals(extraction, "target_mean", "/data/target_mean", 1) < 0 ||
-        note_reals(extraction, "target_std", "/data/target_deviation", 1) < 0)
+    const struct name attribute = name_for(extraction->task, "", '.', "class_names");
+
+    if (note_reals(extraction, "target_mean", "target_mean", 1) < 0 ||
+        note_reals(extraction, "target_std", "target_deviation", 1) < 0)
         return -1;
-    if (H5Aexists(extraction->file, "class_names") <= 0)
+    if (H5Aexists(extraction->file, attribute.text) <= 0)
         return 0;
 
-    char *names = h5_get_text(extraction->file, "class_names", extraction->error);
+    char *names = h5_get_text(extraction->file, attribute.text, extraction->error);
     const int result =
-        names ? state_dict_set_text(extraction->dict, "class_names", names, extraction->error) : -1;
+        names ? state_dict_set_text(extraction->dict, key_of(extraction, "class_names").text, names,
+                                    extraction->error)
+              : -1;
 
     free(names);
     return result;
+}
+
+static int note_data(const struct extraction *extraction)
+{
+    return note_inputs(extraction) < 0 ? -1 : note_outputs(extraction);
+}
+
+static herr_t list_task(hid_t group, const char *name, const H5L_info_t *link, void *tasks)
+{
+    (void)group;
+    (void)link;
+    return json_array_append_new(tasks, json_string(name));
+}
+
+/* A run with tasks has a group for each in /data. */
+static int note_tasks(const struct extraction *extraction)
+{
+    struct extraction each = *extraction;
+    json_t *tasks = json_array();
+    int result = H5Literate_by_name(each.file, "data", H5_INDEX_NAME, H5_ITER_INC, NULL, list_task,
+                                    tasks, H5P_DEFAULT);
+
+    for (size_t i = 0; result == 0 && i < json_array_size(tasks); i++) {
+        each.task = json_string_value(json_array_get(tasks, i));
+        result = note_data(&each);
+    }
+    if (result == 0)
+        return state_dict_set_json(each.dict, "tasks", tasks, each.error);
+    json_decref(tasks);
+    return -1;
 }
 
 static int take_all(const struct extraction *extraction, enum extract_weights weights,
@@ -156,10 +230,9 @@ static int take_all(const struct extraction *extraction, enum extract_weights we
     error_describe(error, STINT_BAD_INPUT, "%s: the tensors of /%s cannot be read", path, group);
     if (H5Literate_by_name(extraction->file, group, H5_INDEX_NAME, H5_ITER_INC, NULL, take_array,
                            (void *)extraction, H5P_DEFAULT) < 0 ||
-        state_dict_set_text(extraction->dict, "weights", group, error) < 0 ||
-        note_inputs(extraction) < 0)
+        state_dict_set_text(extraction->dict, "weights", group, error) < 0)
         return -1;
-    return note_outputs(extraction);
+    return h5_exists(extraction->file, "/tasks") ? note_tasks(extraction) : note_data(extraction);
 }
 
 /* Hugging Face's loaders insist on the format. */
@@ -188,7 +261,8 @@ int extract(struct state_dict *dict, const struct extract_options *options,
         return -1;
 
     h5_lock();
-    const struct extraction extraction = {dict, h5_open(extracted->checkpoint.text, error), error};
+    const struct extraction extraction = {dict, h5_open(extracted->checkpoint.text, error), error,
+                                          NULL};
     result = extraction.file < 0 ? -1 : take_all(&extraction, options->weights, extracted);
     h5_close(extraction.file);
     h5_unlock();

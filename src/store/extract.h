@@ -14,6 +14,7 @@ enum extract_weights {
 struct extract_options {
     const char *path; /* a checkpoint, or a run's folder for its newest one */
     bool best;        /* of a folder: its best checkpoint instead */
+    const char *task; /* whose best that is; NULL for the run's */
     enum extract_weights weights;
 };
 
