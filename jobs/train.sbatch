@@ -7,8 +7,10 @@
 #SBATCH --job-name=stint --nodes=1-2
 #SBATCH --requeue --open-mode=append --signal=USR1@120
 
-stint=$(PATH=$PATH:$PWD/build command -v stint) || {
-    echo "stint is neither on PATH nor in $PWD/build; build it, and submit from the checkout" >&2
+# STINT_PROGRAM names a program of your own, built on libstint.
+program=${STINT_PROGRAM:-stint}
+stint=$(PATH=$PATH:$PWD/build command -v "$program") || {
+    echo "$program is neither on PATH nor in $PWD/build; build it, and submit from the checkout" >&2
     exit 2
 }
 [[ -f $1 || ! $1 =~ ^(--|[[:alnum:]_.]+=|$) ]] || set -- jobs/configs/fashion.yaml "$@"

@@ -35,8 +35,8 @@ int ranks_parse(struct ranks *ranks, const char *text, struct error *error)
     return 0;
 }
 
-int ranks_run(const struct ranks *ranks, int argc, char **argv,
-              int (*work)(const struct cluster *cluster, void *context), void *context)
+int ranks_run(const struct ranks *ranks, int (*work)(const struct cluster *cluster, void *context),
+              void *context)
 {
     const struct launch *launch = &ranks->launch;
     struct cluster cluster;
@@ -46,7 +46,7 @@ int ranks_run(const struct ranks *ranks, int argc, char **argv,
         const int count = ranks->asked == RANKS_AUTO ? backend_gpu_count() : (int)ranks->asked;
 
         if (count > 1) {
-            const int status = spawn_ranks(count, argc, argv, &error);
+            const int status = spawn_ranks(count, &error);
             return status < 0 ? command_fail(&error) : status;
         }
     } else if (ranks->asked > 0 && ranks->asked != launch->size) {

@@ -18,8 +18,8 @@ struct ranks ranks_begin(void);
 int ranks_parse(struct ranks *ranks, const char *text, struct error *error);
 
 /* Calls `work` on every rank, and returns its exit status. Where --ranks asks for it, that is in
- * new processes, which get the command's `argc` and `argv`. */
-int ranks_run(const struct ranks *ranks, int argc, char **argv,
-              int (*work)(const struct cluster *cluster, void *context), void *context);
+ * new processes, which get this one's arguments. */
+int ranks_run(const struct ranks *ranks, int (*work)(const struct cluster *cluster, void *context),
+              void *context);
 
 #endif

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "cluster/transport.h"
+#include "cluster/watchdog.h"
 
 #include <limits.h>
 #include <omp.h>
@@ -17,6 +18,8 @@ static double waiting_since;
 static void begin_wait(void)
 {
     waiting_since = clock_seconds();
+    watchdog_progress();
+    watchdog_wait("the other ranks");
 }
 
 static void end_wait(void)
@@ -25,7 +28,8 @@ static void end_wait(void)
 }
 
 /* Calls the transport, unless this rank is alone. */
-#define TOGETHER(cluster, call) ((cluster)->size > 1 ? begin_wait(), (call), end_wait() : (void)0)
+#define TOGETHER(cluster, call)                                                                    \
+    ((cluster)->size > 1 ? begin_wait(), (call), end_wait() : (void)0, watchdog_progress())
 
 double cluster_waited_seconds(void)
 {
@@ -69,17 +73,13 @@ struct cluster cluster_alone(void)
     return cluster;
 }
 
-int cluster_join(struct cluster *cluster, const struct launch *launch, struct error *error)
+static int meet(struct cluster *cluster, const struct launch *launch, struct error *error)
 {
-    *cluster = cluster_alone();
-    cluster->launcher = launch->launcher;
-    if (launch->size <= 1)
-        return 0;
+    const bool program_started_mpi = transport_started_ranks() > 0;
 
-    cluster->size = launch->size;
     if (transport_start(cluster, error) < 0)
         return -1;
-    if (cluster->size != launch->size) {
+    if (cluster->size != launch->size && !program_started_mpi) {
         transport_stop();
         return error_input(error,
                            "%s started %d tasks, but MPI sees %d; use 'srun --mpi=pmix', or the "
@@ -93,6 +93,24 @@ int cluster_join(struct cluster *cluster, const struct launch *launch, struct er
     return 0;
 }
 
+int cluster_join(struct cluster *cluster, const struct launch *launch, struct error *error)
+{
+    const int started_ranks = transport_started_ranks();
+    const int size = started_ranks > 0 ? started_ranks : launch->size;
+
+    *cluster = cluster_alone();
+    cluster->launcher = launch->launcher;
+    if (size <= 1)
+        return 0;
+
+    cluster->size = size;
+    cluster->rank = launch->rank;
+    watchdog_expect_ranks(cluster);
+    const int result = meet(cluster, launch, error);
+    watchdog_meet_ranks(result == 0 ? cluster : NULL);
+    return result;
+}
+
 void cluster_leave(struct cluster *cluster)
 {
     TOGETHER(cluster, transport_stop());
@@ -101,9 +119,6 @@ void cluster_leave(struct cluster *cluster)
 int cluster_agree(const struct cluster *cluster, int result, struct error *error)
 {
     int first_failed = result < 0 ? cluster->rank : INT_MAX;
-
-    if (cluster->size == 1)
-        return result < 0 ? -1 : 0;
 
     TOGETHER(cluster, transport_reduce(TRANSPORT_LEAST_INT, false, &first_failed, 1));
     if (first_failed == INT_MAX)

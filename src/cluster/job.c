@@ -66,7 +66,8 @@ static void save(const struct job *job, struct job_record *record, int status)
     struct error error;
     struct path path;
 
-    if (!job->id[0])
+    /* The record is the successor's by now. */
+    if (!job->id[0] || (signals_received() & SIGNAL_CLAIM_LOST))
         return;
 
     record->stint = job->restarts;

@@ -1,7 +1,10 @@
 #include "cluster/signals.h"
 
+#include "base/memory.h"
+
 #include <fcntl.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -75,10 +78,21 @@ static void mask_signals(int how)
     pthread_sigmask(how, &set, NULL);
 }
 
+/* What signals_release() undoes. */
+static struct {
+    bool caught;
+    struct sigaction actions[COUNT_OF(causes)];
+    struct sigaction pipe_action;
+    sigset_t mask;
+    bool has_receiver;
+    pthread_t receiver;
+    sem_t released;
+} before;
+
 static void *receive_signals(void *unused)
 {
     signals_unblock();
-    while (pause() < 0)
+    while (sem_wait(&before.released) != 0)
         continue;
     return unused;
 }
@@ -88,12 +102,11 @@ static void *receive_signals(void *unused)
  * that start later inherit the mask. */
 static void start_receiver(void)
 {
-    pthread_t receiver;
-
-    if (pthread_create(&receiver, NULL, receive_signals, NULL) != 0)
-        return;
-    pthread_detach(receiver);
-    mask_signals(SIG_BLOCK);
+    sem_init(&before.released, 0, 0);
+    pthread_sigmask(SIG_BLOCK, NULL, &before.mask);
+    before.has_receiver = pthread_create(&before.receiver, NULL, receive_signals, NULL) == 0;
+    if (before.has_receiver)
+        mask_signals(SIG_BLOCK);
 }
 
 void signals_unblock(void)
@@ -128,7 +141,7 @@ int signals_share(struct error *error)
 
 void signals_catch(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    const struct sigaction ignore = {.sa_handler = SIG_IGN};
     const struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
     const char *shared = record == &own_record ? getenv(SHARED_VARIABLE) : NULL;
     const int descriptor = shared ? open(shared, O_RDWR | O_CLOEXEC) : -1;
@@ -138,14 +151,41 @@ void signals_catch(void)
         close(descriptor);
     }
 
-    for (const struct cause *cause = causes; cause->flag; cause++) {
-        if (cause->number)
-            sigaction(cause->number, &action, NULL);
+    for (size_t i = 0; i < COUNT_OF(causes); i++) {
+        if (causes[i].number)
+            sigaction(causes[i].number, &action, before.caught ? NULL : &before.actions[i]);
     }
-    pthread_once(&once, start_receiver);
 
     /* A log that has gone away, as `| tee` does on Ctrl-C, must not cost the checkpoint. */
-    signal(SIGPIPE, SIG_IGN);
+    sigaction(SIGPIPE, &ignore, before.caught ? NULL : &before.pipe_action);
+
+    if (!before.caught)
+        start_receiver();
+    before.caught = true;
+}
+
+void signals_release(void)
+{
+    if (!before.caught)
+        return;
+
+    if (before.has_receiver) {
+        sem_post(&before.released);
+        pthread_join(before.receiver, NULL);
+    }
+    sem_destroy(&before.released);
+
+    for (size_t i = 0; i < COUNT_OF(causes); i++) {
+        if (causes[i].number)
+            sigaction(causes[i].number, &before.actions[i], NULL);
+    }
+    sigaction(SIGPIPE, &before.pipe_action, NULL);
+    pthread_sigmask(SIG_SETMASK, &before.mask, NULL);
+
+    record = &own_record;
+    own_record.received = 0;
+    own_record.term_date = 0;
+    before.caught = false;
 }
 
 unsigned signals_received(void)

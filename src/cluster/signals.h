@@ -22,6 +22,10 @@ enum signal_flag {
  * its own. */
 void signals_catch(void);
 
+/* Puts back the handlers and this thread's mask from before signals_catch(), and forgets the flags.
+ */
+void signals_release(void);
+
 /* For a child process, before it runs another program. */
 void signals_unblock(void);
 

@@ -12,6 +12,15 @@
 static const char *const running_states[] = {"RUNNING", "SIGNALING", "RESIZING",
                                              "STOPPED", "SUSPENDED", "CONFIGURING"};
 
+static const char *const ended_states[] = {"COMPLETED", "FAILED",    "CANCELLED",     "TIMEOUT",
+                                           "NODE_FAIL", "PREEMPTED", "OUT_OF_MEMORY", "DEADLINE",
+                                           "BOOT_FAIL", "PENDING"};
+
+const char *slurm_cluster(void)
+{
+    return getenv("SLURM_JOB_ID") ? getenv("SLURM_CLUSTER_NAME") : NULL;
+}
+
 /* The job's own number, unless that also names a whole array, as it does for one task of each. The
  * array's variables alone prove nothing: a job inherits those of the job that submitted it. */
 static struct phrase own_id(void)
@@ -89,6 +98,7 @@ int slurm_parse_job(struct slurm_job *job, const char *text, const char *name, s
         .timed_out = strcmp(word_of(span, " Reason=").text, "TimeLimit") == 0,
         .requeueable = number_of(span, " Requeue=", 0) > 0 && number_of(span, " BatchFlag=", 0) > 0,
         .restarts = (int)number_of(span, " Restarts=", 0),
+        .submit_date = number_of(span, " SubmitTime=", 0),
         .start_date = number_of(span, " StartTime=", 0),
         .end_date = number_of(span, " EndTime=", 0),
         .preempt_date = number_of(span, " PreemptTime=", 0),
@@ -98,6 +108,8 @@ int slurm_parse_job(struct slurm_job *job, const char *text, const char *name, s
     const struct word state = word_of(span, " JobState=");
     for (size_t i = 0; i < COUNT_OF(running_states); i++)
         job->running |= strcmp(state.text, running_states[i]) == 0;
+    for (size_t i = 0; i < COUNT_OF(ended_states); i++)
+        job->ended |= strcmp(state.text, ended_states[i]) == 0;
     return 0;
 }
 
@@ -126,6 +138,36 @@ int slurm_describe(struct slurm_job *job, double deadline, struct error *error)
         slurm_parse_job(job, answer.text, getenv("SLURM_JOB_NAME"), error) < 0)
         return -1;
     return job->preempt_date && !job->running ? find_grace(job, deadline, error) : 0;
+}
+
+bool slurm_stint_has_ended(const char *id, int restarts, double deadline)
+{
+    const char *const arguments[] = {"scontrol", "show", "job", id, NULL};
+    struct slurm_answer answer = {""};
+    struct slurm_job job;
+    struct error error;
+
+    if (!id[0] || id[strspn(id, "0123456789_")])
+        return false;
+
+    /* Slurm forgets a job some minutes after its end. */
+    if (slurm_control(arguments, deadline, &answer, &error) < 0)
+        return strstr(answer.text, "Invalid job id") != NULL;
+    return slurm_parse_job(&job, answer.text, NULL, &error) == 0 &&
+           (job.ended || (job.running && job.restarts > restarts));
+}
+
+char *slurm_script(double deadline)
+{
+    const struct phrase id = own_id();
+    const char *const arguments[] = {"scontrol", "write", "batch_script", id.text, "-", NULL};
+    struct slurm_answer answer;
+    struct error error;
+
+    if (!slurm_cluster() || slurm_control(arguments, deadline, &answer, &error) < 0 ||
+        !text_starts_with(answer.text, "#!") || strlen(answer.text) == sizeof answer.text - 1)
+        return NULL;
+    return strdup(answer.text);
 }
 
 int slurm_requeue(bool only_if_running, double deadline, struct error *error)

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,11 +15,39 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* A list to free, of strings that are not its own. */
+static char **make_environment(void)
+{
+    size_t count = 0;
+
+    while (environ[count])
+        count++;
+
+    char **variables = calloc(count + 2, sizeof *variables);
+    if (!variables)
+        return NULL;
+
+    /* SLURM_CLUSTERS would send the question to a cluster that has other jobs under the same ids.
+     */
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!text_starts_with(environ[i], "SLURM_TIME_FORMAT=") &&
+            !text_starts_with(environ[i], "SLURM_CLUSTERS="))
+            variables[kept++] = environ[i];
+    }
+    variables[kept] = "SLURM_TIME_FORMAT=%s";
+    return variables;
+}
+
 /* In a process group of its own, since many sites wrap scontrol in a script. Returns an errno. */
 static int spawn(const char *const *arguments, int output, pid_t *child)
 {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
+    char **variables = make_environment();
+
+    if (!variables)
+        return ENOMEM;
 
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
@@ -27,9 +56,10 @@ static int spawn(const char *const *arguments, int output, pid_t *child)
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
 
-    const int cause =
-        posix_spawnp(child, arguments[0], &actions, &attributes, (char *const *)arguments, environ);
+    const int cause = posix_spawnp(child, arguments[0], &actions, &attributes,
+                                   (char *const *)arguments, variables);
 
+    free(variables);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return cause;
@@ -76,10 +106,6 @@ int slurm_control(const char *const *arguments, double deadline, struct slurm_an
     pid_t child;
     int status = 0;
 
-    setenv("SLURM_TIME_FORMAT", "%s", 1);
-    /* It would send the question to another cluster, which has other jobs under the same ids. */
-    unsetenv("SLURM_CLUSTERS");
-
     if (pipe2(ends, O_CLOEXEC) != 0)
         return error_failure(error, "cannot run scontrol: %m");
 
@@ -90,8 +116,7 @@ int slurm_control(const char *const *arguments, double deadline, struct slurm_an
     close(ends[0]);
 
     if (cause == ENOENT)
-        return error_failure(error, "scontrol is not on PATH (run 'stint requeue' in the batch "
-                                    "script itself, outside any container)");
+        return error_failure(error, "scontrol is not on PATH, as is usual inside a container");
     if (cause != 0)
         return error_failure(error, "cannot run scontrol: %s", strerror(cause));
     if (!ends_in_time(child, deadline, &status))

@@ -6,11 +6,11 @@
 
 /* The beginning of what it printed, on either stream. */
 struct slurm_answer {
-    char text[16384];
+    char text[65536];
 };
 
 /* `arguments` starts with "scontrol" and ends with NULL. Gives up at `deadline`, on
- * clock_seconds(). Sets this process's environment so that dates come as numbers. */
+ * clock_seconds(). Dates come as numbers. */
 int slurm_control(const char *const *arguments, double deadline, struct slurm_answer *answer,
                   struct error *error);
 

@@ -56,7 +56,7 @@ static int run_launcher(char *const *command, struct error *error)
     return WEXITSTATUS(status);
 }
 
-int spawn_ranks(int ranks, int argument_count, char *const *arguments, struct error *error)
+int spawn_ranks(int ranks, struct error *error)
 {
     struct phrase count = text_real(ranks);
     struct path program = {""};
@@ -72,14 +72,22 @@ int spawn_ranks(int ranks, int argument_count, char *const *arguments, struct er
     if (signals_share(error) < 0)
         return -1;
 
+    /* Not argv, from which a user's own main() may have taken its flags. */
+    size_t size;
+    char *words = file_read("/proc/self/cmdline", SIZE_MAX, &size, error);
     char **command =
-        memory_allocate(COUNT_OF(launcher) + (size_t)argument_count + 1, sizeof *command, error);
-    if (!command)
-        return -1;
+        words ? memory_allocate(COUNT_OF(launcher) + size, sizeof *command, error) : NULL;
+    int status = -1;
 
-    memcpy(command, launcher, sizeof launcher);
-    memcpy(command + COUNT_OF(launcher), arguments, (size_t)argument_count * sizeof *command);
-    const int status = run_launcher(command, error);
+    if (command) {
+        size_t used = COUNT_OF(launcher);
+
+        memcpy(command, launcher, sizeof launcher);
+        for (size_t at = strlen(words) + 1; at < size; at += strlen(words + at) + 1)
+            command[used++] = words + at;
+        status = run_launcher(command, error);
+    }
     free(command);
+    free(words);
     return status;
 }

@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 
-/* Runs this program with these arguments on `ranks` ranks under mpirun, and returns their exit
- * status, or -1. They see each signal that this process catches. */
-int spawn_ranks(int ranks, int argument_count, char *const *arguments, struct error *error);
+/* Runs this program with the arguments that this process got, on `ranks` ranks under mpirun, and
+ * returns their exit status, or -1. They see each signal that this process catches. */
+int spawn_ranks(int ranks, struct error *error);
 
 #endif

@@ -5,6 +5,9 @@
 
 #include "cluster/cluster.h"
 
+/* How many ranks MPI has, if it has been started and not ended; else 0. */
+int transport_started_ranks(void);
+
 /* Fills in the ranks and sizes. */
 int transport_start(struct cluster *cluster, struct error *error);
 void transport_stop(void);

@@ -37,6 +37,17 @@ static bool has_ended(void)
     return ended;
 }
 
+int transport_started_ranks(void)
+{
+    int started;
+    int ranks = 0;
+
+    MPI_Initialized(&started);
+    if (started && !has_ended())
+        MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    return ranks;
+}
+
 /* A process that exits in the middle of a run must not wait for the others. */
 static void end_mpi(void)
 {
@@ -47,14 +58,12 @@ static void end_mpi(void)
 /* MPI starts only once in a process, so it stays until the exit. Who starts it also ends it. */
 static int start_mpi(struct error *error)
 {
-    int started;
     int provided;
 
     if (has_ended())
         return error_input(error, "this program has called MPI_Finalize(); train before it does");
 
-    MPI_Initialized(&started);
-    if (started)
+    if (transport_started_ranks() > 0)
         return 0;
     if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS)
         return error_failure(error, "MPI did not start");

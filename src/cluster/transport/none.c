@@ -10,6 +10,11 @@ struct phrase cluster_library(void)
     return (struct phrase){"no MPI"};
 }
 
+int transport_started_ranks(void)
+{
+    return 0;
+}
+
 int transport_start(struct cluster *cluster, struct error *error)
 {
     return error_input(error,
