@@ -2,6 +2,8 @@
 
 #include "api/weights.h"
 #include "backend/backend.h"
+#include "cluster/time_limit.h"
+#include "cluster/watchdog.h"
 #include "data/data.h"
 #include "data/image/augment.h"
 #include "model/loss.h"
@@ -26,6 +28,7 @@ static const struct config_key run_keys[] = {
 };
 
 config_schema run_schema = {
-    run_keys,    backend_keys, data_keys,      augment_keys,  model_keys, weights_keys, loss_keys,
-    recipe_keys, rota_keys,    optimizer_keys, schedule_keys, score_keys, folder_keys,  NULL,
+    run_keys,     claim_keys,  backend_keys,  data_keys,       augment_keys,   model_keys,
+    weights_keys, loss_keys,   recipe_keys,   rota_keys,       optimizer_keys, schedule_keys,
+    score_keys,   folder_keys, watchdog_keys, time_limit_keys, NULL,
 };

@@ -2,9 +2,15 @@
 
 #include "api/resume.h"
 #include "api/weights.h"
+#include "base/clock.h"
 #include "base/log.h"
+#include "base/secret.h"
 #include "base/text.h"
 #include "cluster/signals.h"
+#include "cluster/slurm.h"
+#include "cluster/time_limit.h"
+#include "cluster/watchdog.h"
+#include "store/stop_request.h"
 #include "track/console.h"
 #include "track/journal.h"
 #include "train/training.h"
@@ -37,24 +43,6 @@ static int lead(struct stint *stint, int (*work)(struct stint *, struct error *)
     return cluster_agree(stint->cluster, stint->cluster->rank == 0 ? work(stint, error) : 0, error);
 }
 
-static void name_owner(const struct folder *folder, struct error *error)
-{
-    struct error ignored;
-    json_t *status = stints_status(folder, &ignored);
-    const json_t *stints = json_object_get(status, "stints");
-    const char *host;
-    json_t *job;
-    int process;
-
-    if (json_unpack(json_array_get(stints, json_array_size(stints) - 1), "{s:s, s:i, s:o, s:n}",
-                    "host", &host, "pid", &process, "job", &job, "ended") == 0)
-        error_append(error, ": process %d on %s%s%s", process, host,
-                     json_is_string(job) ? ", of job " : "",
-                     json_is_string(job) ? json_string_value(job) : "");
-    error_append(error, "; wait for it, or give this run another run.dir");
-    json_decref(status);
-}
-
 /* For a run without a checkpoint of its own. */
 static int find_beginning(struct stint *stint, struct error *error)
 {
@@ -76,12 +64,8 @@ static int open_folder(struct stint *stint, struct error *error)
     if (is_new && find_beginning(stint, error) < 0)
         return -1;
 
-    stints_await_orphans(&stint->folder);
-    if (folder_claim(&stint->folder, error) < 0) {
-        if (folder_is_claimed(&stint->folder))
-            name_owner(&stint->folder, error);
+    if (folder_claim(&stint->folder, stint->config, error) < 0)
         return -1;
-    }
 
     /* Even a folder that was new a moment ago may have been another stint's since. */
     struct resumption own;
@@ -128,6 +112,22 @@ static int store_config(const struct stint *stint, struct error *error)
     return result;
 }
 
+/* A requeued job has the script that it had. */
+static int store_script(const struct stint *stint, struct error *error)
+{
+    const struct path path = folder_file(&stint->folder, FOLDER_SCRIPT);
+    const bool stored = stint->job.restarts > 0 && file_exists(path.text);
+    char *script = stored ? NULL : slurm_script(clock_seconds() + 5);
+
+    if (!script)
+        return 0;
+
+    secret_hide(script);
+    const int result = file_write(path.text, script, strlen(script), error);
+    free(script);
+    return result;
+}
+
 static int begin_record(struct stint *stint, struct error *error)
 {
     const struct backend *backend = stint->backend;
@@ -143,7 +143,8 @@ static int begin_record(struct stint *stint, struct error *error)
         .parent = stint->resumption.branched ? stint->resumption.path.text : NULL,
     };
 
-    if (load_metrics(stint, error) < 0 || store_config(stint, error) < 0)
+    if (load_metrics(stint, error) < 0 || store_config(stint, error) < 0 ||
+        store_script(stint, error) < 0)
         return -1;
     if (plans &&
         file_write(folder_file(&stint->folder, FOLDER_PLANS).text, plans, strlen(plans), error) < 0)
@@ -207,7 +208,9 @@ static int prepare(struct stint *stint, const struct request *request, struct er
 {
     const struct cluster *cluster = stint->cluster;
 
+    watchdog_guard(cluster, NULL);
     stint->config = request_config(request, &stint->job, cluster, error);
+    watchdog_guard(cluster, stint->config);
     stint->recipe = stint->config ? recipe_create(stint->config, cluster, error) : NULL;
     if (!stint->recipe)
         return -1;
@@ -251,8 +254,11 @@ static enum stint_status carry_out(struct stint *stint, struct error *error)
     training->folder = &stint->folder;
     training->listeners = listeners;
     training->listener_count = stint->cluster->rank == 0 ? COUNT_OF(listeners) : 0;
+    if (stint->cluster->rank == 0)
+        time_limit_follow(stint->config);
     const enum stint_status status = training_run(training, error);
 
+    time_limit_forget();
     training->listeners = NULL;
     return status;
 }
@@ -267,7 +273,6 @@ struct train_outcome train_stint(const struct request *request, const struct tra
         .parent = options->parent,
         .training.stop_after = options->stop_after,
         .training.times = timesheet_begin(),
-        .folder.lock = -1,
     };
     struct train_outcome outcome = {0};
 
@@ -278,6 +283,8 @@ struct train_outcome train_stint(const struct request *request, const struct tra
     outcome.position = stint.training.position;
     if (cluster->rank == 0)
         job_note_end(&stint.job, outcome.status);
+    if (stint.folder.claim)
+        stop_request_settle(stint.folder.path.text, outcome.status);
 
     folder_release(&stint.folder);
     json_decref(stint.record);
@@ -289,5 +296,6 @@ struct train_outcome train_stint(const struct request *request, const struct tra
     free(stint.training.first_state);
     free(stint.plans);
     free(command);
+    watchdog_rest();
     return outcome;
 }

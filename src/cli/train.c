@@ -71,7 +71,7 @@ static int run(const struct command *command, int argc, char **argv)
 
     if (parse(command, argc, argv, &arguments, &error) < 0)
         return command_fail_once(&arguments.ranks.launch, &error);
-    return ranks_run(&arguments.ranks, argc, argv, train_on, &arguments);
+    return ranks_run(&arguments.ranks, train_on, &arguments);
 }
 
 const struct command train_command = {

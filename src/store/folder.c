@@ -5,7 +5,6 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,7 +12,6 @@
 #include <unistd.h>
 
 #define CHECKPOINTS "checkpoints"
-#define LOCK ".stint.lock"
 
 /* Left after the folder's path, for the longest name in it. */
 #define NAME_ROOM 128
@@ -44,7 +42,7 @@ const struct config_key folder_keys[] = {
 
 int folder_locate(struct folder *folder, const char *path, struct error *error)
 {
-    folder->lock = -1;
+    folder->claim = NULL;
     if (strlen(path) >= PATH_MAX - NAME_ROOM)
         return error_input(error, "%.60s...: the run's path is too long; use a shorter one", path);
     return path_format(&folder->path, error, "%s", path);
@@ -87,8 +85,7 @@ static int newest_first(const void *left, const void *right)
     return (first < second) - (first > second);
 }
 
-/* The steps of the folder's checkpoints, newest first, or -1. The owner of the folder also clears
- * away what a killed write left. The caller frees `*steps`. */
+/* The steps of the folder's checkpoints, newest first, or -1. The caller frees `*steps`. */
 static int64_t list_checkpoints(const struct folder *folder, int64_t **steps, struct error *error)
 {
     const struct path path = folder_file(folder, CHECKPOINTS);
@@ -103,8 +100,6 @@ static int64_t list_checkpoints(const struct folder *folder, int64_t **steps, st
     for (struct dirent *entry; count >= 0 && (entry = readdir(listing));) {
         const int64_t step = step_in(entry->d_name, ".h5");
 
-        if (folder->lock >= 0 && step_in(entry->d_name, ".h5" FILE_PARTIAL_SUFFIX) >= 0)
-            unlinkat(dirfd(listing), entry->d_name, 0);
         if (step < 0)
             continue;
         if (memory_reserve(steps, &capacity, (size_t)count + 1, sizeof step, error) < 0)
@@ -125,13 +120,13 @@ bool folder_holds_run(const struct folder *folder)
 
     return file_exists(folder_file(folder, FOLDER_STINTS).text) ||
            checkpoint_is_one(folder_file(folder, FOLDER_LAST).text, &newer) ||
-           file_exists(folder_file(folder, LOCK).text);
+           file_exists(folder_file(folder, CLAIM_FOLDER).text);
 }
 
 int folder_check_vacant(const struct folder *folder, struct error *error)
 {
-    static const char *const names[] = {FOLDER_CONFIG, FOLDER_PLANS, FOLDER_METRICS, FOLDER_LAST,
-                                        FOLDER_BEST};
+    static const char *const names[] = {FOLDER_CONFIG, FOLDER_PLANS, FOLDER_METRICS,
+                                        FOLDER_LAST,   FOLDER_BEST,  FOLDER_SCRIPT};
 
     if (file_exists(folder->path.text) && !file_is_folder(folder->path.text))
         return error_input(error, "%s is a file; give run.dir a folder", folder->path.text);
@@ -146,50 +141,31 @@ int folder_check_vacant(const struct folder *folder, struct error *error)
     return 0;
 }
 
-int folder_claim(struct folder *folder, struct error *error)
+int folder_claim(struct folder *folder, const struct config *config, struct error *error)
 {
-    const struct flock whole = {.l_type = F_WRLCK};
-
     if (!folder_holds_run(folder) && folder_check_vacant(folder, error) < 0)
         return -1;
 
-    if (file_make_folder(folder_file(folder, CHECKPOINTS).text, error) == 0) {
-        folder->lock = open(folder_file(folder, LOCK).text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-        if (folder->lock < 0)
-            error_describe(error, STINT_FAILED, "cannot write in %s: %m", folder->path.text);
-    }
-    if (folder->lock < 0) {
+    if (file_make_folder(folder_file(folder, CHECKPOINTS).text, error) < 0) {
         error->status = STINT_BAD_INPUT;
         error_append(error, "; check run.dir");
         return -1;
     }
-
-    /* Any other failure means a file system without locks, where training must still work. */
-    if (fcntl(folder->lock, F_OFD_SETLK, &whole) != 0 && (errno == EAGAIN || errno == EACCES)) {
-        folder_release(folder);
-        return error_input(error, "%s is in use by another stint", folder->path.text);
-    }
-    return 0;
+    folder->claim = claim_take(folder->path.text, config, error);
+    return folder->claim ? 0 : -1;
 }
 
 void folder_release(struct folder *folder)
 {
-    if (folder->lock >= 0)
-        close(folder->lock);
-    folder->lock = -1;
+    claim_release(folder->claim);
+    folder->claim = NULL;
 }
 
 bool folder_is_claimed(const struct folder *folder)
 {
-    const int descriptor = open(folder_file(folder, LOCK).text, O_RDONLY | O_CLOEXEC);
-    struct flock probe = {.l_type = F_RDLCK};
+    struct process owner;
 
-    if (descriptor < 0)
-        return false;
-
-    const bool claimed = fcntl(descriptor, F_OFD_GETLK, &probe) == 0 && probe.l_type != F_UNLCK;
-    close(descriptor);
-    return claimed;
+    return claim_find_owner(folder->path.text, &owner);
 }
 
 /* Under a name that pruning does not know, so that it neither counts nor is deleted. */
@@ -222,7 +198,7 @@ static int find_among(const struct folder *folder, const int64_t *steps, int64_t
             if (tried > 0)
                 log_warning("%s; going back to step %" PRId64, first_failure.message,
                             summary->header.step);
-            for (int64_t i = 0; i < tried && folder->lock >= 0; i++) {
+            for (int64_t i = 0; i < tried && folder->claim; i++) {
                 if (set_aside(folder, steps[i], error) < 0)
                     return -1;
             }

@@ -4,17 +4,19 @@
 
 #include "base/file.h"
 #include "store/checkpoint.h"
+#include "store/claim.h"
 
 #define FOLDER_CONFIG "config.yaml"
 #define FOLDER_STINTS "stints.json"
 #define FOLDER_PLANS "plans.json"
 #define FOLDER_METRICS "metrics.h5"
+#define FOLDER_SCRIPT "job.sh"
 #define FOLDER_LAST "last.h5"
 #define FOLDER_BEST "best.h5"
 
 struct folder {
     struct path path;
-    int lock; /* a descriptor, or -1 while the folder is only being read */
+    struct claim *claim; /* NULL while the folder is only being read */
 };
 
 extern const struct config_key folder_keys[];
@@ -30,12 +32,12 @@ bool folder_holds_run(const struct folder *folder);
 /* For a folder that holds no run: refuses one where a new run would overwrite something. */
 int folder_check_vacant(const struct folder *folder, struct error *error);
 
-/* Makes the folder if need be, and locks it until folder_release() or the end of the process.
- * Refuses one that another process has locked, or that has someone else's files under our names. */
-int folder_claim(struct folder *folder, struct error *error);
+/* Makes the folder if need be, and claims it until folder_release() or the end of the process.
+ * Refuses one that another stint holds, or that has someone else's files under our names. */
+int folder_claim(struct folder *folder, const struct config *config, struct error *error);
 void folder_release(struct folder *folder);
 
-/* Whether some other process holds the lock, as far as this host can see. */
+/* Whether a living stint holds it, on any host. */
 bool folder_is_claimed(const struct folder *folder);
 
 /* Finds the newest checkpoint that is whole. Returns 1 if there is one, 0 if the run has none, and

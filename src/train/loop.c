@@ -184,7 +184,7 @@ static struct event describe_end(const struct loop *loop, int result, const stru
         end.status = STINT_STOPPED;
         end.reason = "request";
     } else {
-        end.status = vote->signals & SIGNAL_INT ? STINT_INTERRUPTED : STINT_CONTINUE;
+        end.status = signals_status(vote->signals);
         end.reason = vote->signals ? signals_name(vote->signals) : "--stop-after";
     }
     return end;

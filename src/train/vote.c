@@ -2,9 +2,12 @@
 
 #include "base/memory.h"
 #include "cluster/signals.h"
+#include "cluster/time_limit.h"
 
 int vote_cast(const struct cluster *cluster, struct vote *vote, int result, struct error *error)
 {
+    time_limit_check();
+
     double ballots[] = {result < 0,   signals_received(),   vote->stop,
                         vote->finish, vote->checkpoint_due, vote->data_wait};
 

@@ -1,6 +1,5 @@
 """Checkpoints, resuming, and what a run's folder holds."""
 
-import fcntl
 import os
 import resource
 import shutil
@@ -253,13 +252,6 @@ def test_the_ranks_of_a_killed_launcher_block_nothing(toy, flags, ranks):
         launcher.kill()
         launcher.wait()
         stint("train", toy, *ENDLESS, "--stop-after", 1, status=75)
-
-
-def test_a_stint_that_is_still_starting_counts_as_running(toy):
-    stint("train", toy, "--stop-after", 1, status=75)
-    with open("run/.stint.lock", "w") as lock:
-        fcntl.lockf(lock, fcntl.LOCK_EX)
-        assert status_of("run")["state"] == "running"
 
 
 def test_a_run_that_was_not_made_longer_after_all_is_finished(toy):

@@ -2,6 +2,7 @@
 #include "backend/cuda/gpu.h"
 
 #include "base/clock.h"
+#include "cluster/watchdog.h"
 
 #include <sched.h>
 #include <stdarg.h>
@@ -48,6 +49,7 @@ bool gpu_pause(struct gpu *gpu, double start, const char *what)
 {
     const double waited = clock_seconds() - start;
 
+    watchdog_wait("the GPU");
     if (waited > gpu->patience)
         gpu_fail(gpu,
                  "gave up after %g s of waiting for %s; a GPU, another rank or the network may "

@@ -4,6 +4,7 @@
 #include "backend/cuda/exchange.h"
 #include "base/clock.h"
 #include "base/memory.h"
+#include "cluster/watchdog.h"
 
 #include <stdlib.h>
 
@@ -107,6 +108,7 @@ static void wait_for(struct gpu *gpu, cudaEvent_t event)
 
     while (event && !gpu->failed && is_pending(gpu, event))
         gpu_pause(gpu, start, "the GPU");
+    watchdog_progress();
     if (gpu->failed)
         exchange_abort(gpu);
 }

@@ -1,6 +1,7 @@
 #include "data/read/catalog.h"
 
 #include "base/memory.h"
+#include "cluster/watchdog.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -101,6 +102,7 @@ struct open_file *catalog_take(const struct catalog *catalog, const struct shard
     const size_t index = (size_t)(shard - catalog->shards);
     const char *copy = catalog->copies ? catalog->copies[index] : NULL;
 
+    watchdog_progress();
     return files_take(catalog->files, index, copy ? copy : catalog_path(catalog, shard),
                       shard->file_bytes, error);
 }

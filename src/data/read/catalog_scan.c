@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "cluster/watchdog.h"
 #include "data/read/choose.h"
 #include "data/read/listing.h"
 
@@ -284,6 +285,7 @@ static int scan_file(struct scan *scan, const char *path, struct error *error)
     scan->file = h5_open(path, error);
     const int result = scan->file < 0 ? -1 : scan_open_file(scan, error);
 
+    watchdog_progress();
     if (scan->file < 0 && needs_packing(path))
         error_append(error, "; make shards of it with 'stint pack', and name their folder");
     h5_close(scan->file);

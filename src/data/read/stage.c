@@ -1,9 +1,11 @@
 #include "data/read/stage.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "cluster/signals.h"
+#include "cluster/watchdog.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -52,6 +54,7 @@ static int copy_bytes(const char *original, int to, int64_t bytes, struct error 
     while (!failed && done < bytes && !signals_received()) {
         const ssize_t sent = sendfile(to, from, &done, MIN_OF(bytes - done, PIECE_BYTES));
 
+        watchdog_progress();
         if (sent == 0)
             errno = ENODATA;
         failed = sent <= 0 && errno != EINTR;
@@ -67,6 +70,21 @@ static int copy_bytes(const char *original, int to, int64_t bytes, struct error 
     return result;
 }
 
+/* The holder may be another job, whose progress shows only in the file's size. */
+static int await_lock(int descriptor)
+{
+    for (off_t size = 0; flock(descriptor, LOCK_EX | LOCK_NB) != 0; clock_sleep(0.02)) {
+        struct stat status;
+
+        if (errno != EWOULDBLOCK || fstat(descriptor, &status) != 0)
+            return -1;
+        if (status.st_size != size)
+            watchdog_progress();
+        size = status.st_size;
+    }
+    return 0;
+}
+
 /* Locks the file that is called `partial` now: whoever held the lock before may have renamed or
  * removed theirs. The lock ends with its holder, however that dies. */
 static int lock_partial(const char *partial, struct error *error)
@@ -78,7 +96,7 @@ static int lock_partial(const char *partial, struct error *error)
 
         if (descriptor < 0)
             return error_failure(error, "cannot write %s: %m", partial);
-        if (flock(descriptor, LOCK_EX) != 0 || fstat(descriptor, &held) != 0) {
+        if (await_lock(descriptor) != 0 || fstat(descriptor, &held) != 0) {
             error_describe(error, STINT_FAILED, "cannot lock %s: %m", partial);
             close(descriptor);
             return -1;
