@@ -3,18 +3,18 @@
 #include "base/clock.h"
 #include "base/log.h"
 
+#include <math.h>
+#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #define FORMAT "stint-stints"
 #define VERSION 1
 
-/* Another host's lock may be invisible here, so its stint counts as running until it has been
- * silent for this long. */
-#define SILENCE_SECONDS 300
-
 /* Open MPI's ranks outlive a killed launcher by one or two seconds. */
 #define ORPHAN_SECONDS 5
+
+/* Enough to bridge an hour between checkpoints. */
+#define MOST_RECENT_LOSSES 360
 
 static json_t *new_record(void)
 {
@@ -52,19 +52,38 @@ static bool has_ended(const json_t *stint)
     return json_is_string(json_object_get(stint, "ended"));
 }
 
+static int64_t step_in(const json_t *stint, const char *key)
+{
+    return json_integer_value(json_object_get(stint, key));
+}
+
+static void keep_up_to(json_t *stint, int64_t step)
+{
+    json_object_set_new(stint, "last_step", json_integer(step));
+    if (step_in(stint, "reached_step") < step)
+        json_object_set_new(stint, "reached_step", json_integer(step));
+}
+
+static void note_end(json_t *stint, const char *why, json_t *status)
+{
+    json_t *text = json_string(why);
+
+    /* A message may quote a file name that is not UTF-8. */
+    json_object_set_new(stint, "ended", text ? text : json_string("failed"));
+    json_object_set_new(stint, "status", status);
+    json_object_del(stint, "recent_losses");
+}
+
 /* Its steps after the last checkpoint are lost. */
 static void note_killed(json_t *stint, int64_t checkpoint_step)
 {
-    json_object_set_new(stint, "ended", json_string("killed"));
-    json_object_set_new(stint, "last_step", json_integer(checkpoint_step));
+    note_end(stint, "killed", json_null());
+    keep_up_to(stint, checkpoint_step);
 }
 
-static struct path machine_name(void)
+static int write_record(const struct folder *folder, const json_t *record, struct error *error)
 {
-    struct path name = {""};
-
-    gethostname(name.text, sizeof name.text - 1);
-    return name;
+    return json_file_write(folder_file(folder, FOLDER_STINTS).text, record, error);
 }
 
 void stints_await_orphans(const struct folder *folder)
@@ -83,74 +102,84 @@ void stints_await_orphans(const struct folder *folder)
 json_t *stints_begin(const struct folder *folder, const struct stint_start *start,
                      struct error *error)
 {
-    const struct cluster *cluster = start->cluster;
     json_t *record = read_record(folder, error);
+    json_t *stints = json_object_get(record, "stints");
 
     if (!record)
         return NULL;
     if (last_stint(record) && !has_ended(last_stint(record)))
         note_killed(last_stint(record), start->step);
 
+    /* Damage to the newest checkpoints takes back steps of any stint. */
+    for (size_t i = 0; i < json_array_size(stints); i++) {
+        if (step_in(json_array_get(stints, i), "last_step") > start->step)
+            keep_up_to(json_array_get(stints, i), start->step);
+    }
+
     json_object_set_new(record, "steps", json_integer(start->steps));
+    json_object_set(record, "tasks", start->tasks);
     if (start->parent)
         json_object_set_new(record, "parent", json_string(start->parent));
-    json_array_append_new(json_object_get(record, "stints"),
-                          json_pack("{s:s?, s:s, s:i, s:s, s:i, s:i, s:i, s:s, s:s, s:f, s:I}",
-                                    "job", start->job[0] ? start->job : NULL, "host",
-                                    machine_name().text, "pid", (int)getpid(), "launcher",
-                                    launch_name(cluster->launcher), "nodes", cluster->nodes,
-                                    "ranks", cluster->size, "threads", start->threads, "device",
-                                    start->device, "processor", start->processor, "started",
-                                    clock_date(), "first_step", (json_int_t)start->step + 1));
 
-    if (stints_update(folder, record, (struct stint_progress){start->step, 0}, NULL, STINT_OK,
-                      error) < 0) {
+    json_t *stint =
+        json_pack("{s:I, s:n, s:n}", "first_step", (json_int_t)start->step + 1, "ended", "status");
+    if (json_array_append_new(stints, stint) < 0 || json_object_update(stint, start->venue) < 0) {
+        error_describe(error, STINT_FAILED, "out of memory");
         json_decref(record);
         return NULL;
     }
     return record;
 }
 
-int stints_update(const struct folder *folder, json_t *record, struct stint_progress progress,
-                  const char *ended, enum stint_status status, struct error *error)
+void stints_note_loss(json_t *record, int64_t step, double loss)
 {
     json_t *stint = last_stint(record);
-    json_t *why = ended ? json_string(ended) : json_null();
 
-    json_object_set_new(stint, "last_step", json_integer(progress.step));
-    json_object_set_new(stint, "updated", json_real(clock_date()));
-    json_object_set_new(stint, "data_wait", json_real(progress.data_wait));
-    /* A message may quote a file name that is not UTF-8. */
-    json_object_set_new(stint, "ended", why ? why : json_string("failed"));
-    json_object_set_new(stint, "status", ended ? json_integer(status) : json_null());
-    return json_file_write(folder_file(folder, FOLDER_STINTS).text, record, error);
+    if (!json_object_get(stint, "recent_losses"))
+        json_object_set_new(stint, "recent_losses", json_array());
+
+    json_t *losses = json_object_get(stint, "recent_losses");
+    if (isfinite(loss))
+        json_array_append_new(losses, json_pack("[I, f]", (json_int_t)step, loss));
+    if (json_array_size(losses) > MOST_RECENT_LOSSES)
+        json_array_remove(losses, 0);
 }
 
-int stints_confirm_finished(const struct folder *folder, int64_t steps, struct error *error)
+int stints_update(const struct folder *folder, json_t *record,
+                  const struct stint_progress *progress, struct error *error)
+{
+    json_t *stint = last_stint(record);
+    json_t *seconds = json_object();
+
+    for (int phase = 0; phase < PHASE_COUNT; phase++)
+        json_object_set_new(seconds, phase_names[phase], json_real(progress->times.seconds[phase]));
+
+    json_object_set_new(stint, "updated", json_real(clock_date()));
+    json_object_set_new(stint, "reached_step", json_integer(progress->reached_step));
+    keep_up_to(stint, progress->last_step);
+    json_object_set_new(stint, "seconds", seconds);
+    if (progress->ended)
+        note_end(stint, progress->ended, json_integer(progress->status));
+    return write_record(folder, record, error);
+}
+
+int stints_confirm_finished(const struct folder *folder, int64_t step, int64_t steps,
+                            struct error *error)
 {
     json_t *record = read_record(folder, error);
-    const json_t *stint = last_stint(record);
+    json_t *stint = last_stint(record);
     const json_t *status = json_object_get(stint, "status");
-    const struct stint_progress progress = {steps,
-                                            json_number_value(json_object_get(stint, "data_wait"))};
     int result = record ? 0 : -1;
 
     /* A stint that would have made the run longer may have ended without a checkpoint. */
     json_object_set_new(record, "steps", json_integer(steps));
-    if (stint && (!json_is_integer(status) || json_integer_value(status) != STINT_OK))
-        result = stints_update(folder, record, progress, "finished", STINT_OK, error);
+    if (stint && (!json_is_integer(status) || json_integer_value(status) != STINT_OK)) {
+        keep_up_to(stint, step);
+        note_end(stint, "finished", json_integer(STINT_OK));
+        result = write_record(folder, record, error);
+    }
     json_decref(record);
     return result;
-}
-
-static bool is_running(const json_t *stint, bool claimed)
-{
-    const char *host = json_string_value(json_object_get(stint, "host"));
-    const double silence = clock_date() - json_number_value(json_object_get(stint, "updated"));
-
-    if (!stint || has_ended(stint))
-        return false;
-    return claimed || (host && strcmp(host, machine_name().text) != 0 && silence < SILENCE_SECONDS);
 }
 
 static const char *state_after(const json_t *stint, const struct checkpoint_header *last,
@@ -165,7 +194,7 @@ static const char *state_after(const json_t *stint, const struct checkpoint_head
 
     switch (json_integer_value(status)) {
     case STINT_OK:
-        return last->step >= steps ? "finished" : "stopped";
+        return position_is_final(last, steps) ? "finished" : "stopped";
     case STINT_CONTINUE:
     case STINT_STOPPED:
     case STINT_INTERRUPTED:
@@ -173,6 +202,35 @@ static const char *state_after(const json_t *stint, const struct checkpoint_head
     default:
         return "failed";
     }
+}
+
+/* `task` is NULL for the run's own. */
+static json_t *describe_best(const struct best *best, const char *task)
+{
+    const char *slash = strchr(best->metric, '/');
+
+    if (!best_exists(best))
+        return NULL;
+
+    json_t *stream = slash ? json_stringn(best->metric, (size_t)(slash - best->metric))
+                           : json_sprintf("%s%sval", task ? task : "", task ? "." : "");
+    return json_pack("{s:o, s:s, s:f, s:I}", "stream", stream, "metric",
+                     slash ? slash + 1 : best->metric, "score", best->score, "step",
+                     (json_int_t)best->step);
+}
+
+static json_t *describe_task_bests(const json_t *record, const struct checkpoint_header *last)
+{
+    json_t *bests = json_object();
+
+    for (int64_t i = 0; i < last->task_count; i++) {
+        const char *task =
+            json_string_value(json_array_get(json_object_get(record, "tasks"), (size_t)i));
+
+        if (task && best_exists(&last->task_bests[i]))
+            json_object_set_new(bests, task, describe_best(&last->task_bests[i], task));
+    }
+    return bests;
 }
 
 json_t *stints_status(const struct folder *folder, struct error *error)
@@ -198,25 +256,21 @@ json_t *stints_status(const struct folder *folder, struct error *error)
         log_warning("%s", error->message);
 
     json_t *stint = last_stint(record);
-    const bool running = is_running(stint, claimed);
-    if (stint && !running && !has_ended(stint))
+    if (stint && !claimed && !has_ended(stint))
         note_killed(stint, last.step);
 
-    const json_int_t steps = json_integer_value(json_object_get(record, "steps"));
-    const json_int_t reached =
-        running ? json_integer_value(json_object_get(stint, "last_step")) : 0;
-    json_t *best = !best_exists(&last.best)
-                       ? NULL
-                       : json_pack("{s:s, s:f, s:I}", "metric", last.best.metric, "score",
-                                   last.best.score, "step", (json_int_t)last.best.step);
+    const int64_t steps = step_in(record, "steps");
+    const int64_t reached = has_ended(stint) ? 0 : step_in(stint, "reached_step");
 
     /* A stint holds the folder for a while before it enters itself in the record. */
     json_t *status = json_pack(
-        "{s:s, s:I, s:I, s:I, s:s?, s:o?, s:O?, s:O}", "state",
-        running || claimed ? "running" : state_after(stint, &last, steps), "step",
-        MAX_OF(reached, (json_int_t)last.step), "steps", steps, "checkpoint_step",
-        (json_int_t)last.step, "digest", last.digest[0] ? last.digest : NULL, "best", best,
-        "parent", json_object_get(record, "parent"), "stints", json_object_get(record, "stints"));
+        "{s:s, s:I, s:I, s:I, s:b, s:s?, s:o?, s:o, s:O?, s:O}", "state",
+        claimed ? "running" : state_after(stint, &last, steps), "step",
+        (json_int_t)MAX_OF(reached, last.step), "steps", (json_int_t)steps, "checkpoint_step",
+        (json_int_t)last.step, "stopped_early", last.ended_early != 0, "digest",
+        last.digest[0] ? last.digest : NULL, "best", describe_best(&last.best, NULL),
+        "best_by_task", describe_task_bests(record, &last), "parent",
+        json_object_get(record, "parent"), "stints", json_object_get(record, "stints"));
 
     json_decref(record);
     if (!status)

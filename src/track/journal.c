@@ -2,31 +2,333 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "store/stints.h"
+#include "track/nvml.h"
+#include "track/overview.h"
+#include "track/venue.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The pause between rounds doubles up to the longest, so that a stint shows early and costs little.
+ */
+enum {
+    FIRST_PAUSE_SECONDS = 1,
+    LONGEST_PAUSE_SECONDS = 10
+};
+
+struct readings {
+    struct metric row[1 + NVML_METRICS];
+    size_t count;
+};
+
+/* What the training thread has told the writer since its last round. */
+struct news {
+    struct stint_progress progress;
+    int64_t checkpoint_step; /* or -1 */
+    double loss_sum;
+    int64_t loss_count;
+};
+
+struct journal {
+    const struct training *training;
+    const struct job *job;
+    struct nvml *nvml;
+    bool has_stepped;
+
+    /* The writer's while it runs. */
+    json_t *record;
+    bool warned;
+
+    pthread_t writer;
+    bool writer_runs;
+    pthread_mutex_t lock; /* of all below; never held while waiting for anything */
+    pthread_cond_t wake;
+    struct news news;
+    struct readings readings; /* that wait for the next step */
+    bool closing;
+};
+
+static struct readings read_sensors(const struct journal *journal)
+{
+    struct readings readings = {0};
+    FILE *file = fopen("/proc/self/statm", "re");
+    long pages;
+
+    if (file && fscanf(file, "%*s %ld", &pages) == 1)
+        readings.row[readings.count++] =
+            (struct metric){"host_memory", (double)pages * (double)sysconf(_SC_PAGESIZE)};
+    if (file)
+        fclose(file);
+    if (journal->nvml)
+        readings.count += nvml_sample(journal->nvml, readings.row + readings.count);
+    return readings;
+}
+
+static void publish(struct journal *journal, const struct news *news)
+{
+    struct error error;
+
+    if (news->checkpoint_step >= 0)
+        job_note_checkpoint(journal->job, news->checkpoint_step);
+    if (news->loss_count > 0)
+        stints_note_loss(journal->record, news->progress.reached_step,
+                         news->loss_sum / (double)news->loss_count);
+
+    if (stints_update(journal->training->folder, journal->record, &news->progress, &error) < 0 &&
+        !journal->warned) {
+        log_warning("%s; 'stint status' will be out of date", error.message);
+        journal->warned = true;
+    }
+}
+
+/* With the lock. Returns false if a checkpoint or the end came before the time. */
+static bool rest_until(struct journal *journal, double time)
+{
+    const struct timespec until = {(time_t)time, (long)(fmod(time, 1) * 1e9)};
+
+    while (!journal->closing && journal->news.checkpoint_step < 0 && clock_seconds() < time)
+        pthread_cond_timedwait(&journal->wake, &journal->lock, &until);
+    return clock_seconds() >= time;
+}
+
+static void *keep_writing(void *context)
+{
+    struct journal *journal = context;
+    int pause = FIRST_PAUSE_SECONDS;
+    double due_at = clock_seconds() + pause;
+
+    for (;;) {
+        pthread_mutex_lock(&journal->lock);
+        const bool due = rest_until(journal, due_at);
+        if (journal->closing)
+            break;
+
+        const struct news news = journal->news;
+        journal->news = (struct news){.progress = news.progress, .checkpoint_step = -1};
+        pthread_mutex_unlock(&journal->lock);
+
+        publish(journal, &news);
+        if (!due)
+            continue;
+
+        const struct readings readings = read_sensors(journal);
+        pthread_mutex_lock(&journal->lock);
+        journal->readings = readings;
+        pthread_mutex_unlock(&journal->lock);
+
+        pause = MIN_OF(2 * pause, LONGEST_PAUSE_SECONDS);
+        due_at = clock_seconds() + pause;
+    }
+    pthread_mutex_unlock(&journal->lock);
+    return NULL;
+}
+
+static void stop_writer(struct journal *journal)
+{
+    if (!journal->writer_runs)
+        return;
+
+    pthread_mutex_lock(&journal->lock);
+    journal->closing = true;
+    pthread_cond_signal(&journal->wake);
+    pthread_mutex_unlock(&journal->lock);
+    pthread_join(journal->writer, NULL);
+    journal->writer_runs = false;
+}
+
+static struct timesheet booked_until_now(const struct timesheet *times)
+{
+    struct timesheet copy = *times;
+
+    timesheet_turn(&copy, copy.phase);
+    return copy;
+}
+
+static struct nvml *open_sensors(const struct seat *seats, int ranks)
+{
+    json_t *gpus = venue_gpus(seats, ranks, seats[0].host);
+    const size_t count = MIN_OF(json_array_size(gpus), NVML_MOST_GPUS);
+    const char *uuids[NVML_MOST_GPUS];
+    struct error error;
+
+    for (size_t i = 0; i < count; i++)
+        uuids[i] = json_string_value(json_array_get(gpus, i));
+
+    struct nvml *nvml = count > 0 ? nvml_create(uuids, count, &error) : NULL;
+    if (count > 0 && !nvml)
+        log_note("the GPUs' use, memory, power and temperature will not be recorded: %s",
+                 error.message);
+    json_decref(gpus);
+    return nvml;
+}
+
+static json_t *list_tasks(const struct recipe *recipe)
+{
+    json_t *names = json_array();
+
+    for (int i = 0; recipe->tasks && i < recipe->task_count; i++)
+        json_array_append_new(names, json_string(recipe_task(recipe, i)->task));
+    return names;
+}
+
+static int begin_record(struct journal *journal, const struct seat *seats, const char *parent,
+                        struct error *error)
+{
+    const struct training *training = journal->training;
+    const int64_t step = training->position.step;
+    const struct timesheet times = booked_until_now(&training->times);
+    const double started = clock_date() - times.seconds[PHASE_START];
+    const struct stint_start start = {
+        .venue = venue_describe(training->engine, journal->job, seats, started, error),
+        .tasks = list_tasks(training->engine->recipe),
+        .step = step,
+        .steps = training->engine->recipe->steps,
+        .parent = parent,
+    };
+
+    journal->record = start.venue ? stints_begin(training->folder, &start, error) : NULL;
+    json_decref(start.venue);
+    json_decref(start.tasks);
+    if (!journal->record)
+        return -1;
+
+    /* The run has turned out not to be over. */
+    unlink(folder_file(training->folder, FOLDER_SUMMARY).text);
+
+    journal->news = (struct news){{step, step, .times = times}, .checkpoint_step = -1};
+    return stints_update(training->folder, journal->record, &journal->news.progress, error);
+}
+
+static int start(struct journal *journal, const struct seat *seats, const char *parent,
+                 struct error *error)
+{
+    pthread_condattr_t attributes;
+
+    pthread_mutex_init(&journal->lock, NULL);
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&journal->wake, &attributes);
+    pthread_condattr_destroy(&attributes);
+
+    if (begin_record(journal, seats, parent, error) < 0)
+        return -1;
+    journal->nvml = open_sensors(seats, journal->training->engine->backend->options.cluster->size);
+
+    const int cause = pthread_create(&journal->writer, NULL, keep_writing, journal);
+    journal->writer_runs = cause == 0;
+    return cause == 0 ? 0 : error_failure(error, "cannot start a thread: %s", strerror(cause));
+}
+
+int journal_open(struct journal **journal, const struct training *training, const struct job *job,
+                 const char *parent, struct error *error)
+{
+    const struct cluster *cluster = training->engine->backend->options.cluster;
+    struct seat *seats = venue_gather_seats(training->engine->backend, error);
+    int result = 0;
+
+    *journal = NULL;
+    if (!seats)
+        return -1;
+
+    if (cluster->rank == 0) {
+        *journal = memory_allocate(1, sizeof **journal, error);
+        if (*journal)
+            **journal = (struct journal){.training = training, .job = job};
+        result = *journal ? start(*journal, seats, parent, error) : -1;
+    }
+    free(seats);
+    return cluster_agree(cluster, result, error);
+}
+
+void journal_close(struct journal *journal)
+{
+    if (!journal)
+        return;
+
+    stop_writer(journal);
+    nvml_destroy(journal->nvml);
+    json_decref(journal->record);
+    pthread_cond_destroy(&journal->wake);
+    pthread_mutex_destroy(&journal->lock);
+    free(journal);
+}
+
+/* Returns the readings that are to be recorded at this event's step. */
+static struct readings tell_writer(struct journal *journal, const struct event *event)
+{
+    struct news *news = &journal->news;
+    struct readings readings;
+
+    readings.count = 0;
+    pthread_mutex_lock(&journal->lock);
+    news->progress.times = booked_until_now(event->times);
+    if (event->kind == EVENT_CHECKPOINT) {
+        news->checkpoint_step = event->step;
+        pthread_cond_signal(&journal->wake);
+    }
+    if (event->kind == EVENT_STEP) {
+        news->progress.reached_step = event->step;
+        news->progress.last_step = event->step;
+        news->loss_sum += event->loss;
+        news->loss_count++;
+        readings = journal->readings;
+        journal->readings.count = 0;
+    }
+    pthread_mutex_unlock(&journal->lock);
+    return readings;
+}
+
+static void conclude(struct journal *journal, const struct event *event)
+{
+    struct stint_progress *progress = &journal->news.progress;
+    struct error error;
+
+    stop_writer(journal);
+    progress->times = booked_until_now(event->times);
+    progress->last_step = event->step;
+    progress->ended = event->reason;
+    progress->status = event->status;
+    publish(journal, &journal->news);
+
+    if ((event->status == STINT_OK || event->status == STINT_DIVERGED) &&
+        overview_write_summary(journal->training->folder, &error) < 0)
+        log_warning("%s; the run will have no summary", error.message);
+}
 
 enum heard journal_hear(void *context, const struct event *event, struct error *error)
 {
     struct journal *journal = context;
-    const struct stint_progress progress = {event->step, event->times->seconds[PHASE_DATA]};
-    const double now = clock_seconds();
 
-    if (event->kind == EVENT_START) {
-        job_note_start(journal->job, journal->folder->path.text, event->step);
+    if (event->kind == EVENT_START)
+        job_note_start(journal->job, journal->training->folder->path.text, event->step);
+    if (event->kind == EVENT_END) {
+        conclude(journal, event);
         return HEARD_GO_ON;
     }
-    if (event->kind == EVENT_CHECKPOINT)
-        job_note_checkpoint(journal->job, event->step);
 
-    const bool recent =
-        journal->written_at > 0 && now - journal->written_at < STINTS_HEARTBEAT_SECONDS;
-    if (event->kind != EVENT_END && recent)
-        return HEARD_GO_ON;
-
-    journal->written_at = now;
-    if (stints_update(journal->folder, journal->record, progress, event->reason, event->status,
-                      error) < 0 &&
-        !journal->warned) {
-        log_warning("%s; 'stint status' will be out of date", error->message);
-        journal->warned = true;
+    /* However short a stint is, it has one row. */
+    struct readings readings = tell_writer(journal, event);
+    if (event->kind == EVENT_STEP && !journal->has_stepped) {
+        readings = read_sensors(journal);
+        journal->has_stepped = true;
     }
+    if (readings.count > 0 && metrics_append(journal->training->metrics, "system", event->step,
+                                             readings.row, readings.count, error) < 0)
+        return HEARD_FAIL;
     return HEARD_GO_ON;
+}
+
+int journal_confirm_finished(const struct folder *folder, int64_t step, int64_t steps,
+                             struct error *error)
+{
+    if (stints_confirm_finished(folder, step, steps, error) < 0)
+        return -1;
+    if (file_exists(folder_file(folder, FOLDER_SUMMARY).text))
+        return 0;
+    return overview_write_summary(folder, error);
 }
