@@ -33,7 +33,7 @@ struct stint {
     struct folder folder;
     struct resumption resumption;
     char *plans;
-    json_t *record;
+    struct journal *journal;
 };
 
 /* Collective. Rank 0 does the work, and all get its outcome. */
@@ -128,20 +128,9 @@ static int store_script(const struct stint *stint, struct error *error)
     return result;
 }
 
-static int begin_record(struct stint *stint, struct error *error)
+static int furnish_folder(struct stint *stint, struct error *error)
 {
-    const struct backend *backend = stint->backend;
     const char *plans = stint->training.engine->plans;
-    const struct stint_start start = {
-        .job = stint->job.id,
-        .cluster = stint->cluster,
-        .threads = backend->options.threads,
-        .device = backend->type->name,
-        .processor = backend->processor,
-        .step = stint->training.position.step,
-        .steps = stint->recipe->steps,
-        .parent = stint->resumption.branched ? stint->resumption.path.text : NULL,
-    };
 
     if (load_metrics(stint, error) < 0 || store_config(stint, error) < 0 ||
         store_script(stint, error) < 0)
@@ -149,9 +138,7 @@ static int begin_record(struct stint *stint, struct error *error)
     if (plans &&
         file_write(folder_file(&stint->folder, FOLDER_PLANS).text, plans, strlen(plans), error) < 0)
         return -1;
-
-    stint->record = stints_begin(&stint->folder, &start, error);
-    return stint->record ? 0 : -1;
+    return 0;
 }
 
 /* A kill may have come between writing the newest checkpoint and what follows from it. */
@@ -173,7 +160,8 @@ static int mend_folder(struct stint *stint, struct error *error)
 static int confirm_finished(struct stint *stint, struct error *error)
 {
     log_note("%s has finished already", config_text(stint->config, "run.dir"));
-    return stints_confirm_finished(&stint->folder, stint->recipe->steps, error);
+    return journal_confirm_finished(&stint->folder, stint->training.position.step,
+                                    stint->recipe->steps, error);
 }
 
 /* Collective. */
@@ -235,23 +223,23 @@ static enum stint_status carry_out(struct stint *stint, struct error *error)
         return lead(stint, confirm_finished, error) < 0 ? error->status : STINT_OK;
 
     warn_about_devices(stint);
+    training->folder = &stint->folder;
     training->engine =
         engine_create(stint->recipe, &stint->layout, stint->backend, stint->plans, error);
     if (!training->engine ||
         training_load(training, stint->resumption.found ? stint->resumption.path.text : NULL,
                       error) < 0 ||
-        lead(stint, begin_record, error) < 0)
+        lead(stint, furnish_folder, error) < 0 ||
+        journal_open(&stint->journal, training, &stint->job,
+                     stint->resumption.branched ? stint->resumption.path.text : NULL, error) < 0)
         return error->status;
 
     if (cluster_any(stint->cluster, stint->resumption.branched))
         training->saved_step = -1;
 
     struct console console = {0};
-    struct journal journal = {
-        .folder = &stint->folder, .job = &stint->job, .record = stint->record};
-    const struct listener listeners[] = {{journal_hear, &journal}, {console_hear, &console}};
+    const struct listener listeners[] = {{journal_hear, stint->journal}, {console_hear, &console}};
 
-    training->folder = &stint->folder;
     training->listeners = listeners;
     training->listener_count = stint->cluster->rank == 0 ? COUNT_OF(listeners) : 0;
     if (stint->cluster->rank == 0)
@@ -281,13 +269,13 @@ struct train_outcome train_stint(const struct request *request, const struct tra
                      outcome.status == STINT_DIVERGED;
     outcome.folder = stint.folder.path;
     outcome.position = stint.training.position;
+    journal_close(stint.journal);
     if (cluster->rank == 0)
         job_note_end(&stint.job, outcome.status);
     if (stint.folder.claim)
         stop_request_settle(stint.folder.path.text, outcome.status);
 
     folder_release(&stint.folder);
-    json_decref(stint.record);
     metrics_destroy(stint.training.metrics);
     engine_destroy(stint.training.engine);
     backend_destroy(stint.backend);

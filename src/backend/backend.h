@@ -74,6 +74,7 @@ struct backend {
     struct backend_options options;
     char processor[128]; /* what the bits depend on: "NVIDIA H100 80GB HBM3 (sm_90, 132 SMs)" */
     char libraries[128]; /* likewise: "oneDNN 2.6.3" */
+    char uuid[48];       /* of the GPU, as nvidia-smi writes it; "" for a CPU */
     char reason[256];    /* why this device was taken */
     int most_workers;    /* more would gain nothing */
     int lag;             /* steps to queue ahead of the device: 0, or 1 if work is asynchronous */

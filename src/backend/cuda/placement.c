@@ -96,6 +96,20 @@ static void warn_of_mixture(const struct backend_options *options, const struct 
     }
 }
 
+/* The instances of a partitioned GPU have UUIDs of their own, but are one GPU to NCCL. */
+static bool is_partition(const struct card *card)
+{
+    return strstr(card->processor, " MIG ") != NULL;
+}
+
+static void write_uuid(char *text, const struct card *card)
+{
+    text += sprintf(text, is_partition(card) ? "MIG" : "GPU");
+    for (size_t i = 0; i < sizeof card->uuid.bytes; i++)
+        text += sprintf(text, i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-%02x" : "%02x",
+                        (unsigned char)card->uuid.bytes[i]);
+}
+
 static int place(struct gpu *gpu, struct card *cards, struct placement *placement,
                  struct error *error)
 {
@@ -114,12 +128,11 @@ static int place(struct gpu *gpu, struct card *cards, struct placement *placemen
     if (gather_cards(gpu, device, cards, error) < 0)
         return -1;
     memcpy(backend->processor, mine->processor, sizeof backend->processor);
+    write_uuid(backend->uuid, mine);
     warn_of_mixture(&backend->options, cards);
 
-    /* The instances of a partitioned GPU have UUIDs of their own, but are one GPU to NCCL. */
     placement->sharers = count_same(cards, cluster->size, mine);
-    placement->whole =
-        !cluster_any(cluster, placement->sharers > 1 || strstr(mine->processor, " MIG "));
+    placement->whole = !cluster_any(cluster, placement->sharers > 1 || is_partition(mine));
 
     snprintf(backend->reason, sizeof backend->reason, "took GPU %d of %d visible%s%s", device,
              visible, some_are_idle ? "; a rank for each would use them all" : "",
