@@ -190,6 +190,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sgd_and_lars_agree),
         cmocka_unit_test(adam_adamw_and_lamb_agree),
+        cmocka_unit_test(the_gradients_of_tasks_accumulate),
         cmocka_unit_test(a_moving_average_begins_as_a_copy),
         cmocka_unit_test(smoothed_weighted_and_robust_losses_agree),
     };
