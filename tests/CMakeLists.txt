@@ -30,6 +30,8 @@ foreach(source ${shims})
   target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
 endforeach()
 
+set_source_files_properties(tools/peak_flops.c PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+
 # Processors without AVX-512 convolve in another way.
 add_test(NAME test_ops_convolutions_avx2 COMMAND test_ops_convolutions)
 set_tests_properties(test_ops_convolutions_avx2 PROPERTIES LABELS unit TIMEOUT 600

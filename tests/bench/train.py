@@ -2,13 +2,15 @@
 
 stint is timed as a user runs it, from the end of its first step to its exit, with its loader and
 its last checkpoint. PyTorch is timed in its favour: channels-last, with the data in memory on the
-device, after warm-up steps, and without saving.
+device, after warm-up steps, and without saving. It is tried eager and compiled, each with threads
+and with DDP on a process for each core, and the fastest of those is "the best peer".
 """
 
 import argparse
 import gzip
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -21,6 +23,13 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 FASHION = Path("/usr/share/datasets/fashion-mnist")
+CORES = len(os.sched_getaffinity(0))
+CONTENDERS = ["inexact", "ranks", "eager", "eager-ddp", "compiled", "compiled-ddp"]
+LOOPBACK = {
+    "GLOO_SOCKET_IFNAME": "lo",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+}
 
 
 @dataclass
@@ -41,9 +50,17 @@ def parse_arguments():
     parser.add_argument("--micro-batch", type=int, default=16)
     parser.add_argument("--steps", type=int, help="default: 300 on the CPU, 5000 on a GPU")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--compile", action="store_true", help="time torch.compile as well")
+    parser.add_argument(
+        "--only", type=lambda text: text.split(","), help=f"some of {','.join(CONTENDERS)}"
+    )
     parser.add_argument("overrides", nargs="*", help="key=value, for stint")
+    parser.set_defaults(pytorch="not run")
     options = parser.parse_args()
+    options.only = options.only or (
+        CONTENDERS if options.device == "cpu" else ["eager", "compiled"]
+    )
+    if not set(options.only) <= set(CONTENDERS):
+        parser.error(f"--only takes some of {','.join(CONTENDERS)}")
     options.steps = options.steps or (300 if options.device == "cpu" else 5000)
     return options
 
@@ -70,18 +87,20 @@ def make_data(options, folder):
     return name
 
 
-def watch(command, first_step_mark):
-    """Runs a command. Gives its output, when its first step and it ended, and its peak memory."""
+def watch(command, first_step_mark, launcher=()):
+    """Runs a command. Gives its output, when its first step and it ended, and the sum of its ranks'
+    peak memory."""
     with tempfile.NamedTemporaryFile("r") as memory:
         # A child of this process would start out with this process's peak.
         measured = (
-            ["/usr/bin/time", "-f", "%M", "-o", memory.name]
+            ["/usr/bin/time", "-f", "%M", "-a", "-o", memory.name]
             if os.path.exists("/usr/bin/time")
             else []
         )
         launched = time.perf_counter()
         process = subprocess.Popen(
-            [*measured, *map(str, command)],
+            list(map(str, [*launcher, *measured, *command])),
+            env=os.environ | LOOPBACK,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -95,12 +114,12 @@ def watch(command, first_step_mark):
 
         if process.wait() != 0:
             sys.exit("".join(lines))
-        return lines, first_step, ended, 1024 * int(memory.read() or 0)
+        return lines, first_step, ended, 1024 * sum(map(int, memory))
 
 
-def time_stint(options, folder, number):
+def write_config(options, folder):
     config = {
-        "run": {"dir": str(folder / f"run-{number}"), "device": options.device},
+        "run": {"device": options.device},
         "data": {"train": {"path": str(folder / "shards")}},
         "model": {"name": options.model},
         "train": {
@@ -112,59 +131,113 @@ def time_stint(options, folder, number):
         "optimizer": {"lr": 0.01, "momentum": 0.9, "nesterov": True, "weight_decay": 5e-4},
     }
     (folder / "bench.yaml").write_text(json.dumps(config))
-    command = [options.stint, "train", folder / "bench.yaml", *options.overrides]
-    _, first_step, ended, peak = watch(command, "stint: step 1/")
+
+
+def time_stint(options, folder, name):
+    with tempfile.TemporaryDirectory(dir=folder) as run:
+        command = [
+            options.stint,
+            "train",
+            folder / "bench.yaml",
+            f"run.dir={run}",
+            *options.overrides,
+        ]
+        command += ["train.exact=false"] if name == "inexact" else []
+        launcher = (
+            ["mpirun", "--allow-run-as-root", "--use-hwthread-cpus", "-n", CORES]
+            if name == "ranks"
+            else []
+        )
+        _, first_step, ended, peak = watch(command, "stint: step 1/", launcher)
     return Timing(options.steps * options.batch / (ended - first_step), first_step, peak)
 
 
-def time_pytorch(options, folder, compiled):
+def time_pytorch(options, folder, name):
     settings = {
-        name: getattr(options, name) for name in ("model", "device", "precision", "batch", "steps")
+        key: getattr(options, key) for key in ("model", "device", "precision", "batch", "steps")
     }
-    peer = Path(__file__).with_name("train_peer.py")
-    command = [sys.executable, peer, folder, json.dumps({**settings, "compiled": compiled})]
-    lines, first_step, _, peak = watch(command, "first step")
+    settings["compiled"] = name.startswith("compiled")
+    command = [
+        sys.executable,
+        Path(__file__).with_name("train_peer.py"),
+        folder,
+        json.dumps(settings),
+    ]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={CORES}"]
+    torchrun += [
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
+        "--local-addr=127.0.0.1",
+        "--no-python",
+    ]
+
+    lines, first_step, _, peak = watch(command, "first step", torchrun if "ddp" in name else [])
     result = json.loads(next(line for line in lines if line.startswith("{")))
     options.pytorch = result["version"]
     return Timing(result["rate"], first_step, peak)
 
 
+def is_ours(name):
+    return name in ("stint", "inexact", "ranks")
+
+
+def median_of(rounds, field):
+    return statistics.median(getattr(timing, field) for timing in rounds)
+
+
 def report(timings):
-    print(f"{'':16}{'samples/s':>12}{'first step':>13}{'peak memory':>14}   stint's speed over it")
+    print(f"{'':22}{'samples/s':>10}{'first step':>13}{'peak memory':>14}   stint's speed over it")
     for name, rounds in timings.items():
         ratios = [ours.rate / theirs.rate for ours, theirs in zip(timings["stint"], rounds)]
+        spread = f"{statistics.median(ratios):.2f} x ({min(ratios):.2f} to {max(ratios):.2f})"
         peak = max(timing.peak_bytes for timing in rounds)
+        title = name if name == "stint" else f"{'stint' if is_ours(name) else 'PyTorch'}, {name}"
         print(
-            f"{name:16}{statistics.median(timing.rate for timing in rounds):12,.1f}"
-            f"{statistics.median(timing.first_step for timing in rounds):11.2f} s"
+            f"{title:22}{median_of(rounds, 'rate'):10,.1f}{median_of(rounds, 'first_step'):11.2f} s"
             + (f"{peak / 1e6:11,.0f} MB" if peak else f"{'unknown':>14}")
-            + (
-                f"   {statistics.median(ratios):.2f} x ({min(ratios):.2f} to {max(ratios):.2f})"
-                if name != "stint"
-                else ""
-            )
+            + ("" if name == "stint" else f"   {spread}")
         )
+
+    peers = [name for name in timings if not is_ours(name)]
+    if peers:
+        print("the best peer:", max(peers, key=lambda name: median_of(timings[name], "rate")))
+
+
+def report_share_of_peak(options, folder, rate):
+    """Counts a step as three forward passes of direct convolutions, whatever stint really does."""
+    check = [options.stint, "check", folder / "bench.yaml", *options.overrides]
+    shown = subprocess.run(check, check=True, capture_output=True, text=True).stdout
+    reached = (
+        3 * int(re.search(r"^FLOPs +([\d,]+)", shown, re.MULTILINE)[1].replace(",", "")) * rate
+    )
+    peak = float(subprocess.check_output(options.stint.parent / "tests/peak_flops"))
+    print(
+        f"stint: {reached / 1e9:.0f} GFLOP/s, {reached / peak:.0%} of the measured fp32 peak, {peak / 1e9:.0f}"
+    )
 
 
 def main():
     options = parse_arguments()
-    peers = {"PyTorch eager": False, **({"torch.compile": True} if options.compile else {})}
-    timings = {name: [] for name in ["stint", *peers]}
+    timings = {name: [] for name in ["stint", *options.only]}
 
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         data = make_data(options, folder)
-        for number in range(options.rounds):
-            timings["stint"].append(time_stint(options, folder, number))
-            for name, compiled in peers.items():
-                timings[name].append(time_pytorch(options, folder, compiled))
+        write_config(options, folder)
+        for _ in range(options.rounds):
+            for name, rounds in timings.items():
+                rounds.append(
+                    (time_stint if is_ours(name) else time_pytorch)(options, folder, name)
+                )
 
-    print(
-        f"{options.model} on {data}, batch {options.batch}, {options.precision}, {options.device}, "
-        f"{len(os.sched_getaffinity(0))} cores, PyTorch {options.pytorch}; "
-        f"medians of {options.rounds} rounds of {options.steps} steps"
-    )
-    report(timings)
+        print(
+            f"{options.model} on {data}, batch {options.batch}, {options.precision}, "
+            f"{options.device}, {CORES} cores, PyTorch {options.pytorch}; "
+            f"medians of {options.rounds} rounds of {options.steps} steps"
+        )
+        report(timings)
+        if options.device == "cpu":
+            report_share_of_peak(options, folder, median_of(timings["stint"], "rate"))
 
 
 if __name__ == "__main__":

@@ -13,11 +13,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 
 from peer import MODELS  # noqa: E402
 
-WARM_UP_STEPS = 3
+WARM_UP_STEPS = 2
 
 
 def train(folder, model, device, precision, batch, steps, compiled):
-    torch.set_num_threads(len(os.sched_getaffinity(0)))
+    ranks = int(os.environ.get("WORLD_SIZE", 1))
+    torch.set_num_threads(len(os.sched_getaffinity(0)) // ranks)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision != "fp32"
     half = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(precision)
@@ -29,10 +30,13 @@ def train(folder, model, device, precision, batch, steps, compiled):
     optimizer = torch.optim.SGD(
         network.parameters(), lr=0.01, momentum=0.9, nesterov=True, weight_decay=5e-4
     )
+    if ranks > 1:
+        torch.distributed.init_process_group("gloo")
+        network = torch.nn.parallel.DistributedDataParallel(network, gradient_as_bucket_view=True)
     forward = torch.compile(network) if compiled else network
 
     def step():
-        chosen = torch.randint(len(images), (batch,), device=device)
+        chosen = torch.randint(len(images), (batch // ranks,), device=device)
         inputs = images[chosen].permute(0, 3, 1, 2).float().sub_(73).div_(90)
         with torch.autocast(device, half or torch.bfloat16, enabled=half is not None):
             loss = torch.nn.functional.cross_entropy(forward(inputs), labels[chosen])
@@ -48,7 +52,7 @@ def train(folder, model, device, precision, batch, steps, compiled):
         return loss
 
     step().item()
-    print("first step", flush=True)
+    print("first step\n", end="", flush=True)
     for _ in range(WARM_UP_STEPS):
         step().item()
 
@@ -56,9 +60,12 @@ def train(folder, model, device, precision, batch, steps, compiled):
     for _ in range(steps - 1):
         step()
     step().item()
-    return steps * batch / (time.perf_counter() - started)
+    rate = steps * batch / (time.perf_counter() - started)
+    if ranks > 1:
+        torch.distributed.destroy_process_group()
+    return rate
 
 
 if __name__ == "__main__":
     rate = train(Path(sys.argv[1]), **json.loads(sys.argv[2]))
-    print(json.dumps({"rate": rate, "version": torch.__version__}))
+    print(json.dumps({"rate": rate, "version": torch.__version__}) + "\n", end="")

@@ -189,7 +189,7 @@ for model in cnn resnet vit; do
     check 10 "compute-sanitizer racecheck on $model" sanitize racecheck
 done
 check 30 "cnn at 3 times the speed of eager PyTorch" \
-    benchmark torch 3 --compile --micro-batch 128 --steps 3000 train.autotune=true
+    benchmark torch 3 --micro-batch 128 --steps 3000 train.autotune=true
 
 # These two are only measured. torch.compile would take minutes to start on them.
 check 25 "resnet50 beside eager PyTorch" \
