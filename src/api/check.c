@@ -1,5 +1,6 @@
 #include "api/check.h"
 
+#include "api/reference.h"
 #include "api/weights.h"
 #include "train/layout.h"
 
@@ -14,7 +15,7 @@ int check_open(struct check *check, const struct request *request, struct error 
     check->config = request_config(request, &no_job, &check->cluster, error);
     check->recipe = check->config ? recipe_create(check->config, &check->cluster, error) : NULL;
 
-    if (!check->recipe ||
+    if (!check->recipe || reference_check(check->config, error) < 0 ||
         folder_locate(&folder, config_text(check->config, "run.dir"), error) < 0 ||
         (folder_holds_run(&folder) ? resume_find(&check->resumption, &folder, check->recipe, error)
                                    : folder_check_vacant(&folder, error)) < 0 ||

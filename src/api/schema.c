@@ -1,5 +1,6 @@
 #include "api/schema.h"
 
+#include "api/reference.h"
 #include "api/weights.h"
 #include "backend/backend.h"
 #include "cluster/time_limit.h"
@@ -30,5 +31,5 @@ static const struct config_key run_keys[] = {
 config_schema run_schema = {
     run_keys,     claim_keys,  backend_keys,  data_keys,       augment_keys,   model_keys,
     weights_keys, loss_keys,   recipe_keys,   rota_keys,       optimizer_keys, schedule_keys,
-    score_keys,   folder_keys, watchdog_keys, time_limit_keys, NULL,
+    score_keys,   folder_keys, watchdog_keys, time_limit_keys, reference_keys, NULL,
 };

@@ -1,5 +1,6 @@
 #include "api/train.h"
 
+#include "api/reference.h"
 #include "api/resume.h"
 #include "api/weights.h"
 #include "base/clock.h"
@@ -55,7 +56,8 @@ static int open_folder(struct stint *stint, struct error *error)
 {
     struct path path;
 
-    if (path_absolute(&path, config_text(stint->config, "run.dir"), error) < 0 ||
+    if (reference_check(stint->config, error) < 0 ||
+        path_absolute(&path, config_text(stint->config, "run.dir"), error) < 0 ||
         folder_locate(&stint->folder, path.text, error) < 0)
         return -1;
 
@@ -251,6 +253,11 @@ static enum stint_status carry_out(struct stint *stint, struct error *error)
     return status;
 }
 
+static int compare_with_reference(struct stint *stint, struct error *error)
+{
+    return reference_compare(stint->config, error);
+}
+
 struct train_outcome train_stint(const struct request *request, const struct train_options *options,
                                  const struct cluster *cluster, struct error *error)
 {
@@ -265,8 +272,10 @@ struct train_outcome train_stint(const struct request *request, const struct tra
     struct train_outcome outcome = {0};
 
     outcome.status = prepare(&stint, request, error) < 0 ? error->status : carry_out(&stint, error);
+    if (outcome.status == STINT_OK && lead(&stint, compare_with_reference, error) < 0)
+        outcome.status = error->status;
     outcome.failed = outcome.status == STINT_FAILED || outcome.status == STINT_BAD_INPUT ||
-                     outcome.status == STINT_DIVERGED;
+                     outcome.status == STINT_DIVERGED || outcome.status == STINT_DIFFERS;
     outcome.folder = stint.folder.path;
     outcome.position = stint.training.position;
     journal_close(stint.journal);

@@ -33,6 +33,6 @@ const struct command requeue_command = {
         "    srun --mpi=pmix --kill-on-bad-exit stint train CONFIG || stint requeue $?\n\n"
         "It requeues after a preemption, a time limit, a stop with a checkpoint or a crash,\n"
         "until three stints in a row make no progress. It never does after statuses 0, 2,\n"
-        "3, 4 and 130, or after scancel. It exits with 0 if it requeued, else with STATUS.\n",
+        "3, 4, 5 and 130, or after scancel. It exits with 0 if it requeued, else with STATUS.\n",
     .run = run,
 };

@@ -33,7 +33,7 @@ static const struct {
 static bool is_final(int status)
 {
     return status == STINT_OK || status == STINT_BAD_INPUT || status == STINT_DIVERGED ||
-           status == STINT_STOPPED || status == STINT_INTERRUPTED;
+           status == STINT_STOPPED || status == STINT_DIFFERS || status == STINT_INTERRUPTED;
 }
 
 /* While a preempted job is being ended, Slurm shows the same state whether the preemption ends it
