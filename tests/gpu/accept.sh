@@ -163,7 +163,7 @@ benchmark() {
     timed "$python" "$root/tests/bench/train.py" --stint "$stint" --device cuda --precision bf16 \
         --rounds 1 "${@:3}" >speeds
     cat speeds
-    awk -v least="$2" '/^PyTorch eager/ { sub(/ x \(.*/, ""); fast = $NF >= least }
+    awk -v least="$2" '/^PyTorch, eager/ { sub(/ x \(.*/, ""); fast = $NF >= least }
                        END { exit !fast }' speeds
 }
 
@@ -193,9 +193,9 @@ check 30 "cnn at 3 times the speed of eager PyTorch" \
 
 # These two are only measured. torch.compile would take minutes to start on them.
 check 25 "resnet50 beside eager PyTorch" \
-    benchmark torchvision 0 --model resnet50 --size 224 --batch 256 --micro-batch 128 --steps 120
+    benchmark torchvision 0 --only eager --model resnet50 --size 224 --batch 256 --micro-batch 128 --steps 120
 check 25 "vit_base beside eager PyTorch" \
-    benchmark timm 0 --model vit_base --size 224 --batch 128 --micro-batch 64 --steps 150
+    benchmark timm 0 --only eager --model vit_base --size 224 --batch 128 --micro-batch 64 --steps 150
 
 echo "$failures failed; the report is $report"
 ((failures == 0))
