@@ -30,6 +30,8 @@ const char *op_name(enum op_kind kind)
         [OP_EMBED_BACK] = "position embedding gradient",
         [OP_ATTENTION] = "attention",
         [OP_ATTENTION_BACK] = "attention gradient",
+        [OP_CUSTOM] = "registered layer",
+        [OP_CUSTOM_BACK] = "registered layer's gradient",
         [OP_LOSS] = "loss",
         [OP_OVERFLOW] = "overflow check",
         [OP_ADVANCE] = "gradient norm",
@@ -104,6 +106,10 @@ struct operand_form op_operand_form(const struct op *op, enum op_role role,
 {
     const enum element activation = precision_element(precision);
     const size_t samples = (size_t)op->in.samples;
+
+    if (role >= ROLE_PARAMETER)
+        return (struct operand_form){
+            ELEMENT_F32, op->parameter_counts[(role - ROLE_PARAMETER) % OP_MOST_PARAMETERS]};
 
     switch (role) {
     case ROLE_X:

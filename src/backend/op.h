@@ -7,9 +7,14 @@
 #define STINT_BACKEND_OP_H
 
 #include "backend/element.h"
+#include "config/options.h"
 
 #include <stdbool.h>
 #include <stdint.h>
+
+enum {
+    OP_MOST_PARAMETERS = 8 /* of a user's layer */
+};
 
 /* In brackets: operands that may be absent. */
 enum op_kind {
@@ -89,12 +94,17 @@ enum op_kind {
     OP_ATTENTION,
     OP_ATTENTION_BACK, /* X, ATTENTION, DY, WORK -> DX */
 
+    /* A user's layer, which `custom` names: X, its parameters and, in training, CONTROLS -> Y. */
+    OP_CUSTOM,
+    OP_CUSTOM_BACK, /* the same, Y and DY -> DX and the parameters' gradients */
+
     /* X (a row of outputs for each sample) and TARGET (of type `source`: a class, or a row of
      * floats). In training: LOSS = `scale` times the sum of the samples' losses, and DX = its
      * gradient, times the scale in [SCALER]. Otherwise: OUTPUT = X as fp32, and SAMPLE_LOSS.
      * Cross entropy's targets are smoothed by `smoothing`, and then multiplied by [CLASS_WEIGHTS].
      * If `sums_weights`, LOSS has a second float: `scale` times the sum of the weights of the
-     * samples' classes, by which OP_ADVANCE divides once the slots are summed. */
+     * samples' classes, by which OP_ADVANCE divides once the slots are summed. A user's loss in
+     * `custom` takes the place of `loss`. */
     OP_LOSS,
 
     /* The rest work on `count` floats. While [SCALER] shows an overflow, none of them changes
@@ -172,7 +182,9 @@ enum op_role {
     ROLE_PROGRESS,
     ROLE_CONTROLS,
     ROLE_SCALER,
-    ROLE_COUNT
+    ROLE_PARAMETER, /* the first of a user's layer */
+    ROLE_DPARAMETER = ROLE_PARAMETER + OP_MOST_PARAMETERS,
+    ROLE_COUNT = ROLE_DPARAMETER + OP_MOST_PARAMETERS
 };
 
 /* The blocks of device memory that operands lie in. Each run of a program says where they are. */
@@ -296,6 +308,8 @@ struct op {
     float momentum;
     struct op_optimizer optimizer;
     size_t piece_count;
+    struct stint_options custom;
+    size_t parameter_counts[OP_MOST_PARAMETERS];
     struct operand operands[ROLE_COUNT];
 };
 

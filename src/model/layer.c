@@ -1,5 +1,6 @@
 #include "model/layer.h"
 
+#include "model/custom.h"
 #include "model/graph.h"
 #include "model/parameters.h"
 
@@ -213,6 +214,23 @@ static int shape_class_token(const struct model *model, struct layer *layer, str
     return resize(layer, 1, 1, layer->shape.channels, error);
 }
 
+/* A user's layer that keeps the shape keeps its order and its tokens too. */
+static int set_up_custom(struct model *model, struct layer *layer, struct error *error)
+{
+    const struct shape in = layer->shape;
+    struct stint_shape out;
+
+    if (custom_set_up(model, layer, &out, error) < 0 ||
+        resize(layer, out.height, out.width, out.channels, error) < 0)
+        return -1;
+
+    if (!have_same_pixels(in, layer->shape) || in.channels != out.channels) {
+        layer->shape.folded = 1;
+        layer->shape.tokens = in.tokens && shape_pixels(layer->shape) > 1;
+    }
+    return 0;
+}
+
 /* A shape rule finds its first input's shape in the layer. A kind without one keeps that. */
 static const struct rule {
     const char *name;
@@ -240,11 +258,17 @@ static const struct rule {
                                   parameters_of_positions},
     [LAYER_ATTENTION] = {"attention", 1, shape_attention, NULL},
     [LAYER_CLASS_TOKEN] = {"class_token", 1, shape_class_token, NULL},
+    [LAYER_CUSTOM] = {"registered", 1, NULL, set_up_custom},
 };
 
 const char *layer_kind_name(enum layer_kind kind)
 {
     return rules[kind].name;
+}
+
+const char *layer_type_name(const struct layer *layer)
+{
+    return layer->kind == LAYER_CUSTOM ? layer->custom.part->name : layer_kind_name(layer->kind);
 }
 
 int layer_resolve(struct model *model, struct layer *layer, struct error *error)

@@ -1,6 +1,18 @@
 #include "model/loss.h"
 
+#include "base/callback.h"
 #include "base/text.h"
+#include "config/part.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    OWN_KEYS = 4,
+    MOST_KEYS = 256
+};
+
+static struct user_parts custom_losses;
 
 static const char *const losses[] = {
     [LOSS_CROSS_ENTROPY] = "cross_entropy",
@@ -20,12 +32,12 @@ static const struct {
     [TARGET_REAL] = {LOSS_MSE, "real values"},
 };
 
-const struct config_key loss_keys[] = {
+struct config_key loss_keys[MOST_KEYS + 1] = {
     {.name = "loss.name",
      .type = CONFIG_CHOICE,
      .traits = CONFIG_AUTO,
      .fallback = "auto",
-     .choices = CONFIG_CHOICES(losses),
+     .choices = {losses, sizeof losses[0], COUNT_OF(losses), &custom_losses.choices},
      .aliases = "criterion",
      .help = "The loss; auto takes the one that suits the targets."},
     {.name = "loss.label_smoothing",
@@ -49,12 +61,103 @@ const struct config_key loss_keys[] = {
      .only_with = "loss.name=huber",
      .aliases = "huber_delta beta",
      .help = "The miss, in standardised targets, at which the loss turns from square to linear."},
-    {0},
 };
+
+/* The row of that name, or else the first that is empty. */
+static struct config_key *row_for(const char *name)
+{
+    struct config_key *row = loss_keys;
+
+    while (row->name && strcmp(row->name, name) != 0)
+        row++;
+    return row;
+}
+
+static bool are_alike(const struct config_key *first, const struct config_key *second)
+{
+    return first->type == second->type && first->least == second->least &&
+           first->most == second->most && !first->fallback == !second->fallback &&
+           (!first->fallback || strcmp(first->fallback, second->fallback) == 0);
+}
+
+/* All losses have their keys in one section, so those of one name are one key. */
+static int check_keys(const struct user_part *part, struct error *error)
+{
+    size_t count = (size_t)(row_for("") - loss_keys);
+
+    for (const struct config_key *key = part->keys; key->name; key++) {
+        const struct config_key *row = row_for(key->name);
+
+        if (row < loss_keys + OWN_KEYS || (row->name && !are_alike(row, key)))
+            return error_input(error, "%s means something else already; rename that option",
+                               key->name);
+        if (!row->name && ++count > MOST_KEYS)
+            return error_input(error, "the losses have more than the limit of %d keys", MOST_KEYS);
+    }
+    return 0;
+}
+
+static int add_keys(const struct user_part *part, struct error *error)
+{
+    for (const struct config_key *key = part->keys; key->name; key++) {
+        struct config_key *row = row_for(key->name);
+        const char *condition = row->name ? text_format(error, "%s|%s", row->only_with, part->name)
+                                          : text_format(error, "loss.name=%s", part->name);
+
+        if (!condition)
+            return -1;
+
+        /* It is required only where its loss is chosen. */
+        free((char *)row->only_with);
+        *row = *key;
+        row->only_with = condition;
+        row->traits = 0;
+    }
+    return 0;
+}
+
+enum stint_status stint_register_loss(const struct stint_loss *loss)
+{
+    const bool has_targets = loss->targets == STINT_CLASSES || loss->targets == STINT_LABELS ||
+                             loss->targets == STINT_VALUES;
+    const struct part_request request = {
+        .sort = "loss",
+        .chosen = &loss_keys[0],
+        .section = "loss.",
+        .version = loss->version,
+        .name = loss->name,
+        .options = loss->options,
+        .context = loss->context,
+        .lacking = loss->compute && has_targets ? NULL : "compute(), and one kind of targets",
+    };
+    struct error error;
+    struct user_part *part = part_prepare(&custom_losses, &request, &error);
+
+    if (!part)
+        return callback_status(-1, &error);
+    if (check_keys(part, &error) < 0 || add_keys(part, &error) < 0)
+        return stint_fail(error.status, "cannot register the loss '%s': %s", part->name,
+                          error.message);
+
+    part->loss = *loss;
+    custom_losses.choices.count++;
+    return STINT_OK;
+}
+
+/* NULL for a built-in loss. */
+static const struct user_part *chosen_part(const struct config *config)
+{
+    const size_t choice = config_choice(config, "loss.name");
+
+    return choice >= COUNT_OF(losses) ? &custom_losses.rows[choice - COUNT_OF(losses)] : NULL;
+}
 
 bool loss_is_chosen(const struct config *config, enum op_loss *loss)
 {
-    *loss = (enum op_loss)config_choice(config, "loss.name");
+    const struct user_part *part = chosen_part(config);
+
+    *loss = part ? targets[form_target_from(part->loss.targets)].loss
+                 : (enum op_loss)config_choice(config, "loss.name");
     return config_has(config, "loss.name");
 }
 
@@ -90,11 +193,23 @@ static const char *key_for_classes(const struct config *config)
     return config_has(config, "loss.class_weights") ? "loss.class_weights" : NULL;
 }
 
+static int check_options(const struct config *config, const struct user_part *part,
+                         struct error *error)
+{
+    for (const struct config_key *key = part->keys; key->name; key++) {
+        if (!config_has(config, key->name))
+            return error_input(error, "loss.name=%s needs %s; set it, or pass %s=...", part->name,
+                               key->name, key->name);
+    }
+    return 0;
+}
+
 int loss_resolve(struct config *config, const struct sample_form *form, struct error *error)
 {
     const char *description = targets[form->target].description;
     const enum op_loss suited = targets[form->target].loss;
     const char *key = key_for_classes(config);
+    const struct user_part *part = chosen_part(config);
     enum op_loss loss;
 
     if (!loss_is_chosen(config, &loss))
@@ -102,7 +217,9 @@ int loss_resolve(struct config *config, const struct sample_form *form, struct e
 
     if (loss != suited && !(loss_is_for_values(loss) && loss_is_for_values(suited)))
         return error_input(error, "loss.name is %s, but the targets are %s; use loss.name=%s",
-                           losses[loss], description, losses[suited]);
+                           config_text(config, "loss.name"), description, losses[suited]);
+    if (part)
+        return check_options(config, part, error);
     if (key && loss != LOSS_CROSS_ENTROPY)
         return error_input(error, "%s is for classes, but the targets are %s; remove it", key,
                            description);
@@ -115,6 +232,7 @@ void loss_complete(const struct config *config, struct op *op)
 {
     const double *weights;
 
+    op->custom = (struct stint_options){chosen_part(config), config};
     op->smoothing = (float)config_real(config, "loss.label_smoothing");
     op->delta = (float)config_real(config, "loss.delta");
     if (config_list(config, "loss.class_weights", &weights) == 0)

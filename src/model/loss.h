@@ -6,9 +6,11 @@
 #include "config/config.h"
 #include "model/form.h"
 
-extern const struct config_key loss_keys[];
+/* The options of registered losses are added to its end. */
+extern struct config_key loss_keys[];
 
-/* False while loss.name is auto, when the targets decide. */
+/* False while loss.name is auto, when the targets decide. A registered loss gives the built-in one
+ * that takes the same targets. */
 bool loss_is_chosen(const struct config *config, enum op_loss *loss);
 
 /* Whether it is one for real values. */

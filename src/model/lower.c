@@ -38,13 +38,19 @@ static const struct {
     [LAYER_POSITION_EMBEDDING] = {position_forward, position_backward},
     [LAYER_ATTENTION] = {attention_forward, attention_backward},
     [LAYER_CLASS_TOKEN] = {class_token_forward, class_token_backward},
+    [LAYER_CUSTOM] = {custom_forward, custom_backward},
 };
 
 void lower_forward(struct lowering *lowering, const struct unit *unit)
 {
     const struct layer *layer = unit->layer;
-    const bool trained = result_of(lowering, layer, LAYER_WEIGHT).space != SPACE_NONE ||
-                         result_of(lowering, layer, LAYER_BIAS).space != SPACE_NONE;
+    bool trained = false;
+
+    for (int which = 0; which < LAYER_TENSORS; which++) {
+        const int tensor = layer->tensors[which];
+
+        trained |= tensor != NONE && lowering->model->tensors[tensor].kind == TENSOR_TRAINED;
+    }
 
     lowering->values[unit->last].wants_gradient =
         trained || wants_gradient(lowering, layer->inputs[0]) ||

@@ -1,10 +1,12 @@
 #include "train/score.h"
 
 #include "train/auroc.h"
+#include "train/custom_scorer.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Without being asked, a matrix is kept for at most this many classes. */
 #define FEW_CLASSES 32
@@ -31,6 +33,12 @@ const struct config_key score_keys[] = {
      .fallback = "auto",
      .aliases = "confusion_matrix",
      .help = "Record each validation's confusion matrix; auto does for up to 32 classes."},
+    {.name = "metrics.extra",
+     .type = CONFIG_ITEMS,
+     .traits = CONFIG_FREE,
+     .choices = {.added = &custom_metrics.choices},
+     .aliases = "custom",
+     .help = "Metrics that your own program has registered; see docs/library.md."},
     {0},
 };
 
@@ -59,11 +67,70 @@ struct scorer {
     struct tally *tallies;
     struct verdict *verdicts; /* by output, then by sample; NULL without metrics.auroc */
     double *confusion;
+    struct score_list list;
+    struct custom_scorer *custom;
 };
 
 static bool has_classes(const struct sample_form *form)
 {
     return form->target == TARGET_CLASS || form->target == TARGET_SOFT;
+}
+
+static void list_metric(struct score_list *list, const char *name, bool higher_is_better)
+{
+    snprintf(list->metrics[list->count].name, sizeof list->metrics[0].name, "%s", name);
+    list->metrics[list->count++].higher_is_better = higher_is_better;
+}
+
+static bool counts_top_k(const struct sample_form *form, int top_k)
+{
+    return has_classes(form) && top_k < form->outputs;
+}
+
+struct score_list scorer_list(const struct config *config, const struct sample_form *form)
+{
+    const int top_k = (int)config_integer(config, "metrics.top_k");
+    struct score_list list = {.deciding = has_classes(form)};
+    char top_name[32];
+
+    snprintf(top_name, sizeof top_name, "top%d_accuracy", top_k);
+    list_metric(&list, "loss", false);
+    if (form->target == TARGET_REAL) {
+        list_metric(&list, "mae", false);
+        list_metric(&list, "rmse", false);
+        list_metric(&list, "r2", true);
+    } else {
+        list_metric(&list, "accuracy", true);
+        if (counts_top_k(form, top_k))
+            list_metric(&list, top_name, true);
+        list_metric(&list, "precision", true);
+        list_metric(&list, "recall", true);
+        list_metric(&list, "f1", true);
+    }
+    if (config_flag(config, "metrics.auroc"))
+        list_metric(&list, "auroc", true);
+
+    for (size_t i = 0; i < custom_metric_count(config); i++)
+        list_metric(&list, custom_metric_name(config, i),
+                    custom_metric_part(config, i)->metric.higher_is_better);
+    return list;
+}
+
+static int check_names(const struct score_list *list, struct error *error)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        const char *name = list->metrics[i].name;
+        bool taken = strcmp(name, "step") == 0;
+
+        for (size_t earlier = 0; earlier < i; earlier++)
+            taken |= strcmp(list->metrics[earlier].name, name) == 0;
+        if (taken)
+            return error_input(
+                error,
+                "metrics.extra: the name %s is taken; give that metric another, as {name: ...}",
+                name);
+    }
+    return 0;
 }
 
 int scorer_check(const struct config *config, const struct sample_form *form, struct error *error)
@@ -75,7 +142,11 @@ int scorer_check(const struct config *config, const struct sample_form *form, st
     if (config_flag(config, "metrics.confusion") && !has_classes(form))
         return error_input(error, "metrics.confusion needs one class for each sample, which these "
                                   "targets do not give; remove it");
-    return 0;
+    if (custom_scorer_check(config, form, error) < 0)
+        return -1;
+
+    const struct score_list list = scorer_list(config, form);
+    return check_names(&list, error);
 }
 
 struct scorer *scorer_create(const struct config *config, const struct sample_form *form,
@@ -102,9 +173,12 @@ struct scorer *scorer_create(const struct config *config, const struct sample_fo
                         ? memory_allocate(outputs * (size_t)samples, sizeof(struct verdict), error)
                         : NULL,
         .confusion = confused ? memory_allocate(outputs * outputs, sizeof(double), error) : NULL,
+        .list = scorer_list(config, form),
+        .custom = custom_scorer_create(config, form, statistics, samples, error),
     };
     config_list(config, "loss.class_weights", &scorer->class_weights);
-    if (!scorer->tallies || (ranked && !scorer->verdicts) || (confused && !scorer->confusion)) {
+    if (!scorer->tallies || !scorer->custom || (ranked && !scorer->verdicts) ||
+        (confused && !scorer->confusion)) {
         scorer_destroy(scorer);
         return NULL;
     }
@@ -116,6 +190,7 @@ void scorer_destroy(struct scorer *scorer)
     if (!scorer)
         return;
 
+    custom_scorer_destroy(scorer->custom);
     free(scorer->confusion);
     free(scorer->verdicts);
     free(scorer->tallies);
@@ -219,17 +294,16 @@ void scorer_add(struct scorer *scorer, const float *outputs, const void *target,
     else
         add_values(scorer, outputs, target);
 
+    custom_scorer_add(scorer->custom, outputs, target);
     scorer->samples++;
     scorer->loss += loss;
     scorer->weight += weight_of(scorer, target);
 }
 
-static void add_metric(struct scores *scores, const char *name, double value)
+/* In the order of scorer_list(). */
+static void add_metric(struct scores *scores, double value)
 {
-    struct metric *metric = &scores->metrics[scores->count++];
-
-    snprintf(metric->name, sizeof metric->name, "%s", name);
-    metric->value = value;
+    scores->metrics[scores->count++].value = value;
 }
 
 static void score_values(const struct scorer *scorer, struct scores *scores)
@@ -250,9 +324,9 @@ static void score_values(const struct scorer *scorer, struct scores *scores)
         explained += varies ? 1 - tally->squared_error / spread : tally->squared_error == 0;
     }
 
-    add_metric(scores, "mae", absolute_error / samples / count);
-    add_metric(scores, "rmse", sqrt(squared_error / samples / count));
-    add_metric(scores, "r2", explained / count);
+    add_metric(scores, absolute_error / samples / count);
+    add_metric(scores, sqrt(squared_error / samples / count));
+    add_metric(scores, explained / count);
 }
 
 /* Means over the labels, or over the classes that occur or are predicted. */
@@ -272,9 +346,9 @@ static void score_decisions(const struct scorer *scorer, struct scores *scores)
         counted += !has_classes(scorer->form) || tally->actual + tally->predicted > 0;
     }
 
-    add_metric(scores, "precision", precision / counted);
-    add_metric(scores, "recall", recall / counted);
-    add_metric(scores, "f1", f1 / counted);
+    add_metric(scores, precision / counted);
+    add_metric(scores, recall / counted);
+    add_metric(scores, f1 / counted);
 }
 
 static double mean_auroc(const struct scorer *scorer)
@@ -296,24 +370,34 @@ static double mean_auroc(const struct scorer *scorer)
 struct scores scorer_finish(struct scorer *scorer)
 {
     const double samples = (double)scorer->samples;
-    const bool classes = has_classes(scorer->form);
-    struct scores scores = {
-        .deciding = classes, .higher_is_better = classes, .confusion = scorer->confusion};
-    char top_name[32];
+    const struct score_list *list = &scorer->list;
+    struct scores scores = {.deciding = list->deciding,
+                            .higher_is_better = list->metrics[list->deciding].higher_is_better,
+                            .confusion = scorer->confusion};
 
     scorer->confusion = NULL;
-    add_metric(&scores, "loss", scorer->weight > 0 ? scorer->loss / scorer->weight : 0);
+    for (size_t i = 0; i < list->count; i++)
+        snprintf(scores.metrics[i].name, sizeof scores.metrics[i].name, "%s",
+                 list->metrics[i].name);
+
+    add_metric(&scores, scorer->weight > 0 ? scorer->loss / scorer->weight : 0);
     if (scorer->form->target == TARGET_REAL) {
         score_values(scorer, &scores);
-        return scores;
+    } else {
+        add_metric(&scores, scorer->correct / samples);
+        if (counts_top_k(scorer->form, scorer->top_k))
+            add_metric(&scores, scorer->near / samples);
+        score_decisions(scorer, &scores);
     }
-
-    add_metric(&scores, "accuracy", scorer->correct / samples);
-    snprintf(top_name, sizeof top_name, "top%d_accuracy", scorer->top_k);
-    if (classes && scorer->top_k < scorer->form->outputs)
-        add_metric(&scores, top_name, scorer->near / samples);
-    score_decisions(scorer, &scores);
     if (scorer->verdicts)
-        add_metric(&scores, "auroc", mean_auroc(scorer));
+        add_metric(&scores, mean_auroc(scorer));
+
+    for (size_t i = 0; scores.count < list->count; i++)
+        add_metric(&scores, custom_scorer_finish(scorer->custom, i));
     return scores;
+}
+
+int scorer_failure(const struct scorer *scorer, struct error *error)
+{
+    return custom_scorer_failure(scorer->custom, error);
 }

@@ -5,8 +5,12 @@
 #include "data/data.h"
 #include "store/metrics.h"
 
+enum {
+    SCORES_MOST = 24
+};
+
 struct scores {
-    struct metric metrics[16]; /* the loss first */
+    struct metric metrics[SCORES_MOST]; /* the loss first */
     size_t count;
     size_t deciding; /* the metric that says which model is best */
     bool higher_is_better;
@@ -15,12 +19,25 @@ struct scores {
     double *confusion;
 };
 
+/* The metrics that a set's scores will have, in their order. */
+struct score_list {
+    size_t count;
+    size_t deciding;
+    struct {
+        char name[32];
+        bool higher_is_better;
+    } metrics[SCORES_MOST];
+};
+
 struct scorer;
 
 extern const struct config_key score_keys[];
 
 /* Refuses a metric that does not suit the targets. */
 int scorer_check(const struct config *config, const struct sample_form *form, struct error *error);
+
+/* For a config that scorer_check() has accepted. */
+struct score_list scorer_list(const struct config *config, const struct sample_form *form);
 
 /* For up to `samples` samples. The config, the form and the statistics outlive it. */
 struct scorer *scorer_create(const struct config *config, const struct sample_form *form,
@@ -33,5 +50,8 @@ void scorer_add(struct scorer *scorer, const float *outputs, const void *target,
 
 /* Once, after the last sample. */
 struct scores scorer_finish(struct scorer *scorer);
+
+/* After that: fails if one of the user's metrics has. */
+int scorer_failure(const struct scorer *scorer, struct error *error);
 
 #endif

@@ -75,10 +75,11 @@ static void already_in_order(struct backend *backend, int lane, int mark)
 
 static int report_failure(struct backend *backend, int mark, struct error *error)
 {
-    const struct op *op = ((struct cpu_backend *)backend)->failed;
+    const struct cpu_backend *cpu = (struct cpu_backend *)backend;
+    const struct op *op = cpu->failed;
 
     return op ? error_failure(error, "oneDNN failed in the %s of %s", op_name(op->kind), op->layer)
-              : 0;
+              : custom_report(&cpu->custom_failure, error);
 }
 
 static void replay(struct backend *backend, backend_task *task, void *context, int index)

@@ -5,8 +5,8 @@
 #ifndef STINT_BACKEND_CPU_KERNEL_H
 #define STINT_BACKEND_CPU_KERNEL_H
 
-#include "backend/backend.h"
 #include "backend/cpu/team.h"
+#include "backend/custom.h"
 #include "base/memory.h"
 #include "base/vectorised.h"
 
@@ -31,6 +31,9 @@ cpu_kernel cpu_gate, cpu_gate_back, cpu_layer_norm, cpu_layer_norm_back, cpu_ave
 cpu_kernel cpu_input, cpu_activate, cpu_activate_back, cpu_norm, cpu_norm_back, cpu_max_pool,
     cpu_max_pool_back, cpu_loss, cpu_overflow, cpu_accumulate, cpu_advance, cpu_sgd, cpu_adam,
     cpu_blend, cpu_rescale;
+
+/* `stage` is the worker's own, and suits the operation. */
+void cpu_custom(const struct cpu_call *call, char *stage, struct custom_failure *failure);
 
 void cpu_sum(const struct sum *sum, struct team *team);
 

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-/* What has no kernel here is oneDNN's. */
+/* What has no kernel here is oneDNN's, or a user's. */
 static cpu_kernel *const kernels[OP_KINDS] = {
     [OP_INPUT] = cpu_input,
     [OP_ACTIVATE] = cpu_activate,
@@ -37,6 +37,8 @@ struct cpu_program {
     struct program program;
     struct cpu_products *products;
     int workers;
+    char *stages; /* one for each worker */
+    size_t stage_bytes;
 };
 
 /* A lone worker has all the threads, unless the bits must not depend on their number. */
@@ -53,13 +55,13 @@ size_t cpu_program_bytes(struct backend *backend, const struct program_options *
     size_t largest = 0;
 
     for (const struct op *op = options->ops; op < options->ops + options->op_count; op++) {
-        if (kernels[op->kind])
+        if (kernels[op->kind] || op_is_custom(op))
             continue;
 
         shared += cpu_product_shared_bytes(op, precision, threads);
         largest = MAX_OF(largest, cpu_product_worker_bytes(op, precision, threads));
     }
-    return shared + largest * (size_t)options->workers;
+    return shared + (largest + custom_stage_bytes(options)) * (size_t)options->workers;
 }
 
 struct program *cpu_compile(struct backend *backend, const struct program_options *options,
@@ -72,9 +74,13 @@ struct program *cpu_compile(struct backend *backend, const struct program_option
 
     program->program = (struct program){backend, options->ops, options->op_count};
     program->workers = MAX_OF(options->workers, 1);
-    program->products = cpu_products_create(options, backend->options.precision,
-                                            product_threads(backend, options), error);
+    program->stage_bytes = custom_stage_bytes(options);
+    program->stages = memory_allocate((size_t)program->workers, program->stage_bytes, error);
+    if (program->stages)
+        program->products = cpu_products_create(options, backend->options.precision,
+                                                product_threads(backend, options), error);
     if (!program->products) {
+        free(program->stages);
         free(program);
         return NULL;
     }
@@ -83,7 +89,10 @@ struct program *cpu_compile(struct backend *backend, const struct program_option
 
 void cpu_discard(struct program *program)
 {
-    cpu_products_destroy(((struct cpu_program *)program)->products);
+    struct cpu_program *self = (struct cpu_program *)program;
+
+    cpu_products_destroy(self->products);
+    free(self->stages);
     free(program);
 }
 
@@ -116,7 +125,9 @@ void cpu_refresh(struct program *program, const void *state)
 void cpu_run(struct program *program, int lane, size_t first_op, size_t end_op,
              const struct bindings *bindings)
 {
-    struct cpu_products *products = ((struct cpu_program *)program)->products;
+    const struct cpu_program *self = (struct cpu_program *)program;
+    struct cpu_backend *cpu = (struct cpu_backend *)program->backend;
+    const int worker = MAX_OF(lane - LANE_WORKERS, 0);
     struct cpu_call call = {
         .first_sample = bindings->first_sample,
         .training = bindings->training,
@@ -129,9 +140,12 @@ void cpu_run(struct program *program, int lane, size_t first_op, size_t end_op,
         for (int role = 0; role < ROLE_COUNT; role++)
             call.at[role] = op_address(call.op, (enum op_role)role, bindings);
 
-        if (kernels[call.op->kind])
+        if (op_is_custom(call.op))
+            cpu_custom(&call, self->stages + (size_t)worker * self->stage_bytes,
+                       &cpu->custom_failure);
+        else if (kernels[call.op->kind])
             kernels[call.op->kind](&call);
-        else if (!cpu_products_run(products, i, MAX_OF(lane - LANE_WORKERS, 0), &call))
+        else if (!cpu_products_run(self->products, i, worker, &call))
             note_failure(program, i);
     }
 }

@@ -3,13 +3,14 @@
 #ifndef STINT_BACKEND_CPU_PROGRAM_H
 #define STINT_BACKEND_CPU_PROGRAM_H
 
-#include "backend/backend.h"
 #include "backend/cpu/team.h"
+#include "backend/custom.h"
 
 struct cpu_backend {
     struct backend backend;
     struct team *team;
     const struct op *_Atomic failed; /* an operation that oneDNN could not run */
+    struct custom_failure custom_failure;
 };
 
 /* A worker's lane has its own thread and no other. */

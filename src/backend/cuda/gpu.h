@@ -3,7 +3,7 @@
 #ifndef STINT_BACKEND_CUDA_GPU_H
 #define STINT_BACKEND_CUDA_GPU_H
 
-#include "backend/backend.h"
+#include "backend/custom.h"
 
 #include <cuda_runtime_api.h>
 
@@ -17,6 +17,7 @@ struct gpu {
     bool failed;
     struct error failure; /* the first; after it nothing more is queued */
     double patience;      /* seconds that any one wait may take */
+    struct custom_failure custom_failure;
 
     cudaStream_t lanes[GPU_LANES];
     cudaEvent_t handover; /* for a moment at a time: to start workers, or to wait for a lane */

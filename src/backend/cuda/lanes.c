@@ -118,7 +118,7 @@ int gpu_wait(struct backend *backend, int mark, struct error *error)
     struct gpu *gpu = gpu_of(backend);
 
     wait_for(gpu, event_of(gpu, mark));
-    return gpu_report(gpu, error);
+    return gpu_report(gpu, error) < 0 ? -1 : custom_report(&gpu->custom_failure, error);
 }
 
 void gpu_drain_lane(struct gpu *gpu, int lane)

@@ -1,8 +1,9 @@
-/* Programs: each operation is a product, one of stint's own kernels, or attention, which is some
- * of both. */
+/* Programs: each operation is a product, one of stint's own kernels, attention, which is some
+ * of both, or a user's function. */
 #include "backend/cuda/gpu.h"
 
 #include "backend/cuda/attention.h"
+#include "backend/cuda/detour.h"
 #include "base/memory.h"
 
 #include <stdlib.h>
@@ -57,6 +58,7 @@ struct gpu_program {
     char *workspaces;
     struct span weights;
     char *weights_copy;
+    struct detours detours;
 };
 
 static struct span span_of_weights(const struct program_options *options, enum precision precision)
@@ -84,8 +86,9 @@ static struct gpu_program lay_out(struct backend *backend, const struct program_
     size_t floats = 0;
 
     for (const struct op *op = options->ops; op < options->ops + options->op_count; op++) {
-        const size_t needed =
-            kernels[op->kind].workspace ? kernels[op->kind].workspace(op, element) : 0;
+        kernel_workspace *workspace =
+            op_is_custom(op) ? detour_workspace : kernels[op->kind].workspace;
+        const size_t needed = workspace ? workspace(op, element) : 0;
 
         floats = MAX_OF(floats, needed);
     }
@@ -151,7 +154,8 @@ size_t gpu_program_bytes(struct backend *backend, const struct program_options *
 static int check_ops(const struct program_options *options, struct error *error)
 {
     for (const struct op *op = options->ops; op < options->ops + options->op_count; op++) {
-        if (!op_is_product(op) && !op_is_attention(op) && !kernels[op->kind].launch)
+        if (!op_is_product(op) && !op_is_attention(op) && !op_is_custom(op) &&
+            !kernels[op->kind].launch)
             return error_input(error, "%s: the GPU back end has no %s; use run.device=cpu",
                                op->layer, op_name(op->kind));
         if (MAX_OF(extent_pixels(op->in), extent_pixels(op->out)) > KERNEL_MOST_PIXELS)
@@ -192,7 +196,7 @@ struct program *gpu_compile(struct backend *backend, const struct program_option
 
     self->workspaces = gpu_allocate(backend, own_bytes(self), error);
     self->products = self->workspaces ? plan_products(self, options->plans, error) : NULL;
-    if (!self->products) {
+    if (!self->products || detours_open(&self->detours, backend, options, error) < 0) {
         gpu_discard(&self->program);
         return NULL;
     }
@@ -206,6 +210,7 @@ void gpu_discard(struct program *program)
 
     /* This comes first, because it waits for queued work. */
     gpu_release(program->backend, self->workspaces);
+    detours_close(&self->detours, program->backend);
     products_destroy(self->products);
     free(self->parts);
     free(self);
@@ -249,7 +254,7 @@ static struct product_operands operands_of(const struct gpu_program *self, const
     return operands;
 }
 
-static void run_op(const struct gpu_program *self, int lane, size_t index,
+static void run_op(struct gpu_program *self, int lane, size_t index,
                    const struct bindings *bindings)
 {
     struct gpu *gpu = gpu_of(self->program.backend);
@@ -275,6 +280,8 @@ static void run_op(const struct gpu_program *self, int lane, size_t index,
     } else if (op_is_attention(op)) {
         if (attention_queue(&call, self->products, first_product, worker, &error) < 0)
             gpu_keep(gpu, &error);
+    } else if (op_is_custom(op)) {
+        detour_queue(&self->detours, gpu, &call, index, worker);
     } else {
         const cudaError_t status = kernels[op->kind].launch(&call);
 

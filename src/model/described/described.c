@@ -198,7 +198,7 @@ static int add_item(struct builder *builder, const struct scope *scope,
     if (last != NONE)
         last = add_branch(builder, name, last);
     if (last == NONE && !graph->failed)
-        graph_fail(graph, name, item_kinds[item->kind].name);
+        graph_fail(graph, name, item_kind_name(item));
     return last;
 }
 
@@ -264,7 +264,7 @@ void build_described(struct graph *graph, const struct config *config, int outpu
         const struct layer *layer = &graph->model->layers[i];
 
         if (check_layer(&builder, i) < 0)
-            graph_fail(graph, layer->name, layer_kind_name(layer->kind));
+            graph_fail(graph, layer->name, layer_type_name(layer));
     }
 
     if (graph->failed)

@@ -1,5 +1,6 @@
 #include "model/described/kinds.h"
 
+#include "base/callback.h"
 #include "model/graph.h"
 
 enum {
@@ -183,7 +184,7 @@ static const struct config_key block_keys[] = {
     {.name = "layers",
      .type = CONFIG_ITEMS,
      .traits = CONFIG_REQUIRED,
-     .choices = CONFIG_CHOICES(item_kinds),
+     .choices = ITEM_CHOICES,
      .aliases = "body",
      .help = "Its items."},
     {.name = "repeat",
@@ -195,7 +196,7 @@ static const struct config_key block_keys[] = {
     {0},
 };
 
-const struct config_kind item_kinds[LAYER_KINDS] = {
+const struct config_kind item_kinds[LAYER_CUSTOM] = {
     [ITEM_BLOCK] = {"block", "sequential repeat residual", "layers", {chain_keys, block_keys}},
     [LAYER_CONVOLUTION] = {"convolution",
                            "conv conv2d",
@@ -238,6 +239,44 @@ const struct config_kind item_kinds[LAYER_KINDS] = {
     [LAYER_CLASS_TOKEN] = {"class_token", "cls_token", NULL, {chain_keys}},
 };
 
+enum stint_status stint_register_layer(const struct stint_layer *layer)
+{
+    const struct part_request request = {
+        .sort = "layer",
+        .chosen = &block_keys[0],
+        .section = "",
+        .common = chain_keys,
+        .version = layer->version,
+        .name = layer->name,
+        .options = layer->options,
+        .context = layer->context,
+        .lacking = layer->forward && layer->backward ? NULL : "both forward() and backward()",
+    };
+    struct error error;
+    struct user_part *part = part_prepare(&custom_layers, &request, &error);
+
+    if (!part)
+        return callback_status(-1, &error);
+    part->layer = *layer;
+    custom_layers.choices.count++;
+    return STINT_OK;
+}
+
+static const struct user_part *part_of(const struct config_item *item)
+{
+    return item->kind >= LAYER_CUSTOM ? &custom_layers.rows[item->kind - LAYER_CUSTOM] : NULL;
+}
+
+static const struct config_kind *kind_of(const struct config_item *item)
+{
+    return part_of(item) ? &part_of(item)->kind : &item_kinds[item->kind];
+}
+
+const char *item_kind_name(const struct config_item *item)
+{
+    return kind_of(item)->name;
+}
+
 /* A key that is not set leaves the pair as it is. */
 static int read_pair(const struct config *settings, const char *key, int pair[2],
                      struct error *error)
@@ -279,7 +318,7 @@ static int read_window(const struct config *settings, struct layer *layer, struc
 
 static bool has_table(const struct config_item *item, const struct config_key *table)
 {
-    for (const struct config_key *const *next = item_kinds[item->kind].schema; *next; next++) {
+    for (const struct config_key *const *next = kind_of(item)->schema; *next; next++) {
         if (*next == table)
             return true;
     }
@@ -301,7 +340,8 @@ int item_layer(const struct config_item *item, int channels, int targets, struct
 {
     const struct config *settings = item->settings;
 
-    *layer = (struct layer){.kind = (enum layer_kind)item->kind,
+    *layer = (struct layer){.kind = (enum layer_kind)MIN_OF(item->kind, LAYER_CUSTOM),
+                            .custom = {part_of(item), settings},
                             .outputs = item_fits_targets(item) ? targets : channels};
     if (has_outputs(item) && config_has(settings, "outputs"))
         layer->outputs = (int)config_integer(settings, "outputs");

@@ -20,5 +20,6 @@ unit_pass concatenate_forward, concatenate_backward;
 unit_pass class_token_forward, class_token_backward;
 unit_pass position_forward, position_backward;
 unit_pass attention_forward, attention_backward;
+unit_pass custom_forward, custom_backward;
 
 #endif
