@@ -14,6 +14,7 @@ enum random_purpose {
     RANDOM_BLOCKS = 6,
     RANDOM_DROPOUT = 7,
     RANDOM_TASKS = 9,
+    RANDOM_USER = 100,
     RANDOM_TESTS = 1000
 };
 

@@ -3,6 +3,7 @@
 #define STINT_MODEL_FORM_H
 
 #include "backend/element.h"
+#include "stint.h"
 
 enum target_kind {
     TARGET_CLASS,       /* one int32, from 0 */
@@ -20,6 +21,21 @@ struct sample_form {
     enum target_kind target;
     int outputs; /* classes, labels or values */
 };
+
+/* Between those kinds and the ones that stint.h tells apart. */
+static inline enum target_kind form_target_from(enum stint_targets targets)
+{
+    if (targets == STINT_CLASSES)
+        return TARGET_CLASS;
+    return targets == STINT_LABELS ? TARGET_MULTI_LABEL : TARGET_REAL;
+}
+
+static inline enum stint_targets form_public_targets(const struct sample_form *form)
+{
+    if (form->target == TARGET_REAL)
+        return STINT_VALUES;
+    return form->target == TARGET_MULTI_LABEL ? STINT_LABELS : STINT_CLASSES;
+}
 
 static inline size_t form_input_bytes(const struct sample_form *form)
 {

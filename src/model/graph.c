@@ -79,7 +79,7 @@ int graph_add(struct graph *graph, int input, struct layer settings, const char 
         layer_resolve(model, &settings, graph->error) < 0 ||
         memory_reserve(&model->layers, &model->layer_capacity, (size_t)model->layer_count + 1,
                        sizeof settings, graph->error) < 0) {
-        graph_fail(graph, settings.name, layer_kind_name(settings.kind));
+        graph_fail(graph, settings.name, layer_type_name(&settings));
         return NONE;
     }
     model->layers[model->layer_count] = settings;

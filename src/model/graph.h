@@ -42,6 +42,7 @@ size_t graph_reserve(struct model *model, size_t count);
 struct window window_square(int size, int stride, int padding);
 
 const char *layer_kind_name(enum layer_kind kind);
+const char *layer_type_name(const struct layer *layer); /* that, or a registered layer's own */
 
 static inline int shape_pixels(struct shape shape)
 {

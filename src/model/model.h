@@ -38,6 +38,7 @@ enum layer_kind {
     LAYER_POSITION_EMBEDDING, /* whose `bias` is the class token */
     LAYER_ATTENTION,          /* without the linear layers before and after it */
     LAYER_CLASS_TOKEN,        /* keeps the first token alone */
+    LAYER_CUSTOM,             /* one that the user's program has registered */
     LAYER_KINDS
 };
 
@@ -66,7 +67,7 @@ enum layer_tensor {
     LAYER_BIAS,
     LAYER_MEAN,
     LAYER_VARIANCE,
-    LAYER_TENSORS
+    LAYER_TENSORS = OP_MOST_PARAMETERS /* a user's layer numbers its own from 0 */
 };
 
 struct layer {
@@ -81,6 +82,7 @@ struct layer {
     int heads;
     float epsilon;     /* of a norm; 0 for PyTorch's default */
     float probability; /* of dropout */
+    struct stint_options custom;
 
     /* Filled in when the layer is added. */
     struct shape shape;

@@ -10,24 +10,23 @@
 #define TIMM_DEVIATION 0.02
 #define TIMM_CLASS_TOKEN_DEVIATION 1e-6
 
-/* A tensor that comes without a name gets PyTorch's usual one. */
-static int add_tensor(struct model *model, struct layer *layer, enum layer_tensor which,
-                      struct tensor tensor, struct error *error)
+int parameters_add(struct model *model, struct layer *layer, enum layer_tensor which,
+                   struct tensor tensor, struct error *error)
 {
     static const char *const suffixes[] = {"weight", "bias", "running_mean", "running_var"};
     double count = 1;
 
+    if (!tensor.name[0])
+        snprintf(tensor.name, sizeof tensor.name, "%s.%s", layer->name, suffixes[which]);
     for (int axis = 0; axis < tensor.rank; axis++)
         count *= tensor.extents[axis];
     if (count > INT32_MAX)
-        return error_input(error, "its %s would have %.3g values, past the limit of 2^31",
-                           suffixes[which], count);
+        return error_input(error, "%s would have %.3g values, past the limit of 2^31", tensor.name,
+                           count);
     if (memory_reserve(&model->tensors, &model->tensor_capacity, (size_t)model->tensor_count + 1,
                        sizeof tensor, error) < 0)
         return -1;
 
-    if (!tensor.name[0])
-        snprintf(tensor.name, sizeof tensor.name, "%s.%s", layer->name, suffixes[which]);
     for (int i = 0; i < model->tensor_count; i++) {
         if (strcmp(model->tensors[i].name, tensor.name) == 0)
             return error_input(error, "an earlier layer has a tensor %s too; rename one of them",
@@ -69,9 +68,9 @@ static int add_product(struct model *model, struct layer *layer, struct tensor w
         bias.spread = weight.spread;
     }
 
-    if (add_tensor(model, layer, LAYER_WEIGHT, weight, error) < 0)
+    if (parameters_add(model, layer, LAYER_WEIGHT, weight, error) < 0)
         return -1;
-    return layer->bias ? add_tensor(model, layer, LAYER_BIAS, bias, error) : 0;
+    return layer->bias ? parameters_add(model, layer, LAYER_BIAS, bias, error) : 0;
 }
 
 int parameters_of_convolution(struct model *model, struct layer *layer, struct error *error)
@@ -102,17 +101,18 @@ int parameters_of_layer_norm(struct model *model, struct layer *layer, struct er
     if (layer->epsilon == 0)
         layer->epsilon = DEFAULT_EPSILON;
 
-    if (add_tensor(model, layer, LAYER_WEIGHT, by_channel(layer, TENSOR_TRAINED, 1), error) < 0)
+    if (parameters_add(model, layer, LAYER_WEIGHT, by_channel(layer, TENSOR_TRAINED, 1), error) < 0)
         return -1;
-    return add_tensor(model, layer, LAYER_BIAS, by_channel(layer, TENSOR_TRAINED, 0), error);
+    return parameters_add(model, layer, LAYER_BIAS, by_channel(layer, TENSOR_TRAINED, 0), error);
 }
 
 int parameters_of_batch_norm(struct model *model, struct layer *layer, struct error *error)
 {
     if (parameters_of_layer_norm(model, layer, error) < 0 ||
-        add_tensor(model, layer, LAYER_MEAN, by_channel(layer, TENSOR_RUNNING, 0), error) < 0)
+        parameters_add(model, layer, LAYER_MEAN, by_channel(layer, TENSOR_RUNNING, 0), error) < 0)
         return -1;
-    return add_tensor(model, layer, LAYER_VARIANCE, by_channel(layer, TENSOR_RUNNING, 1), error);
+    return parameters_add(model, layer, LAYER_VARIANCE, by_channel(layer, TENSOR_RUNNING, 1),
+                          error);
 }
 
 static struct tensor by_token(const struct layer *layer, int tokens, double deviation)
@@ -137,7 +137,7 @@ int parameters_of_positions(struct model *model, struct layer *layer, struct err
     snprintf(token.name, sizeof token.name, "%.*scls_token", dot ? (int)(dot + 1 - layer->name) : 0,
              layer->name);
 
-    if (layer->bias && add_tensor(model, layer, LAYER_BIAS, token, error) < 0)
+    if (layer->bias && parameters_add(model, layer, LAYER_BIAS, token, error) < 0)
         return -1;
-    return add_tensor(model, layer, LAYER_WEIGHT, positions, error);
+    return parameters_add(model, layer, LAYER_WEIGHT, positions, error);
 }

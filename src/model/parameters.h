@@ -7,6 +7,10 @@
 
 #include "model/model.h"
 
+/* A tensor that comes without a name gets PyTorch's usual one. */
+int parameters_add(struct model *model, struct layer *layer, enum layer_tensor which,
+                   struct tensor tensor, struct error *error);
+
 typedef int parameters_rule(struct model *model, struct layer *layer, struct error *error);
 
 parameters_rule parameters_of_convolution;

@@ -166,6 +166,16 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
     return work_fault();
 }
 
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t fn, void *userData)
+{
+    const auto call = [=] {
+        fn(userData);
+        return true;
+    };
+
+    return stream_add(stream, {"a host function", call});
+}
+
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned int flags)
 {
     *event = new CUevent_st;
