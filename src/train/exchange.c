@@ -1,5 +1,7 @@
 #include "train/exchange.h"
 
+#include "train/route.h"
+
 #include <stdlib.h>
 
 /* What the back end's sums need, in floats. */
@@ -10,16 +12,21 @@ enum {
 struct exchange {
     struct backend *backend;
     struct exchange_options options;
-    struct term *subtrees; /* the covers of all ranks' slots, in order */
-    int *first_subtree;    /* of each rank, and then their number */
+    struct route route;
+    struct term *subtrees; /* those of a leg's members, in order */
     struct transfer *transfers;
-    float
-        *inbox; /* a slice for each subtree of another rank; zeros, for an idle rank's all-reduce */
+    float *inbox; /* a slice for each subtree that comes in; zeros, for an idle rank's all-reduce */
+
+    /* Of the bucket under way: the subtrees that this rank holds, each pointing at the first of the
+     * parts that it still has. */
+    struct term held[TREE_MOST_SPANS];
+    int held_count;
+    int first_part;
 };
 
 size_t exchange_granule(int ranks)
 {
-    return (size_t)ranks * SLICE_ALIGNMENT;
+    return (size_t)route_parts(ranks) * SLICE_ALIGNMENT;
 }
 
 static struct span slots_of(const struct exchange_options *options, int rank)
@@ -37,37 +44,31 @@ int exchange_tree(const struct exchange_options *options, struct span *own)
     return own->end;
 }
 
-static int cover_size(const struct exchange_options *options, int rank)
-{
-    struct span cover[TREE_MOST_SPANS];
-
-    return tree_cover(options->slots, slots_of(options, rank), cover);
-}
-
-static int foreign_subtrees(const struct exchange_options *options)
-{
-    int count = 0;
-
-    for (int rank = 0; rank < options->ranks; rank++)
-        count += rank == options->rank ? 0 : cover_size(options, rank);
-    return count;
-}
-
 size_t exchange_inbox_bytes(const struct exchange_options *options)
 {
     const size_t bucket_bytes = options->largest_bucket * sizeof(float);
+    const struct route route = route_plan(options->slots, options->ranks, options->rank);
+    struct span cover[TREE_MOST_SPANS];
+    size_t parts = 0;
 
     if (!options->exact)
         return options->rank >= options->slots ? bucket_bytes : 0;
-    return bucket_bytes / (size_t)options->ranks * (size_t)foreign_subtrees(options);
+
+    for (const struct leg *leg = route.legs; leg < route.legs + route.leg_count; leg++) {
+        for (int m = 0; m < leg->size; m++) {
+            const int subtrees =
+                m == leg->self ? 0 : tree_cover(options->slots, leg->members[m].slots, cover);
+
+            parts += (size_t)subtrees * (size_t)span_size(leg->members[leg->self].part);
+        }
+    }
+    return bucket_bytes / (size_t)route.parts * parts;
 }
 
 struct exchange *exchange_create(struct backend *backend, const struct exchange_options *options,
                                  struct error *error)
 {
-    const size_t ranks = (size_t)options->ranks;
-    const size_t own = (size_t)cover_size(options, options->rank);
-    const size_t foreign = (size_t)foreign_subtrees(options);
+    const size_t most_subtrees = (size_t)ROUTE_MOST_FAN * TREE_MOST_SPANS;
     struct exchange *exchange = memory_allocate(1, sizeof *exchange, error);
 
     if (!exchange)
@@ -76,24 +77,14 @@ struct exchange *exchange_create(struct backend *backend, const struct exchange_
     *exchange = (struct exchange){
         .backend = backend,
         .options = *options,
-        .subtrees = memory_allocate(own + foreign, sizeof(struct term), error),
-        .first_subtree = memory_allocate(ranks + 1, sizeof(int), error),
-        .transfers = memory_allocate(own * ranks + foreign, sizeof(struct transfer), error),
+        .route = route_plan(options->slots, options->ranks, options->rank),
+        .subtrees = memory_allocate(most_subtrees, sizeof(struct term), error),
+        .transfers = memory_allocate(2 * most_subtrees, sizeof(struct transfer), error),
         .inbox = backend->type->allocate(backend, exchange_inbox_bytes(options) + 1, error),
     };
-    if (!exchange->subtrees || !exchange->first_subtree || !exchange->transfers ||
-        !exchange->inbox) {
+    if (!exchange->subtrees || !exchange->transfers || !exchange->inbox) {
         exchange_destroy(exchange);
         return NULL;
-    }
-
-    for (int rank = 0; rank < options->ranks; rank++) {
-        struct span cover[TREE_MOST_SPANS];
-        const int count = tree_cover(options->slots, slots_of(options, rank), cover);
-
-        for (int i = 0; i < count; i++)
-            exchange->subtrees[exchange->first_subtree[rank] + i].span = cover[i];
-        exchange->first_subtree[rank + 1] = exchange->first_subtree[rank] + count;
     }
     return exchange;
 }
@@ -105,54 +96,94 @@ void exchange_destroy(struct exchange *exchange)
 
     exchange->backend->type->release(exchange->backend, exchange->inbox);
     free(exchange->transfers);
-    free(exchange->first_subtree);
     free(exchange->subtrees);
     free(exchange);
 }
 
-/* Sums each subtree of this rank's cover into its first term, and points the subtree at the bucket
- * there. */
-static void sum_own(struct exchange *exchange, const struct term *terms, int term_count,
-                    struct bucket bucket)
+/* Sums neighbouring terms into the largest subtrees that they make up, each into its first term,
+ * and holds those. */
+static void hold(struct exchange *exchange, const struct term *terms, int term_count, size_t offset,
+                 size_t count)
 {
-    struct term *subtree = &exchange->subtrees[exchange->first_subtree[exchange->options.rank]];
+    const int slots = exchange->options.slots;
+    struct span cover[TREE_MOST_SPANS];
 
-    for (int first = 0, end = 0; first < term_count; first = end, subtree++) {
-        while (end < term_count && terms[end].span.first < subtree->span.end)
+    exchange->held_count = 0;
+    if (term_count > 0)
+        tree_cover(slots, (struct span){terms[0].span.first, terms[term_count - 1].span.end},
+                   cover);
+
+    for (int first = 0, end = 0; first < term_count; first = end) {
+        const struct span span = cover[exchange->held_count];
+
+        while (end < term_count && terms[end].span.first < span.end)
             end++;
-        tree_sum(exchange->backend, LANE_MAIN, exchange->options.slots, terms + first, end - first,
-                 bucket.offset, bucket.count, terms[first].values);
-        subtree->values = terms[first].values + bucket.offset;
+        tree_sum(exchange->backend, LANE_MAIN, slots, terms + first, end - first, offset, count,
+                 terms[first].values);
+        exchange->held[exchange->held_count++] = (struct term){span, terms[first].values + offset};
     }
 }
 
-/* Afterwards every subtree points at this rank's slice of its sum. */
-static void trade_slices(struct exchange *exchange, size_t slice)
+static float *part_of(const struct exchange *exchange, int subtree, struct span part, size_t slice)
 {
-    const int ranks = exchange->options.ranks;
-    const int self = exchange->options.rank;
-    const int *first = exchange->first_subtree;
-    struct term *subtrees = exchange->subtrees;
-    float *inbox = exchange->inbox;
+    return exchange->held[subtree].values + (size_t)(part.first - exchange->first_part) * slice;
+}
+
+/* Leaves this rank's part of all the members' subtrees in `subtrees`, and returns their number. */
+static int trade(struct exchange *exchange, const struct leg *leg, size_t slice, float **inbox)
+{
+    const struct span own = leg->members[leg->self].part;
+    const size_t own_floats = (size_t)span_size(own) * slice;
+    size_t transfers = 0;
+    int subtrees = 0;
+
+    for (int m = 0; m < leg->size && own_floats > 0; m++) {
+        struct span cover[TREE_MOST_SPANS];
+        const int count = tree_cover(exchange->options.slots, leg->members[m].slots, cover);
+
+        for (int i = 0; i < count; i++) {
+            exchange->subtrees[subtrees++] =
+                (struct term){cover[i], m == leg->self ? part_of(exchange, i, own, slice) : *inbox};
+            if (m != leg->self) {
+                exchange->transfers[transfers++] =
+                    (struct transfer){leg->members[m].rank, true, *inbox, own_floats};
+                *inbox += own_floats;
+            }
+        }
+    }
+
+    /* Each rank starts with its neighbour, so that they do not all send to one at once. */
+    for (int distance = 1; distance < leg->size; distance++) {
+        const struct member *to = &leg->members[(leg->self + distance) % leg->size];
+
+        for (int i = 0; i < exchange->held_count && span_size(to->part) > 0; i++)
+            exchange->transfers[transfers++] =
+                (struct transfer){to->rank, false, part_of(exchange, i, to->part, slice),
+                                  (size_t)span_size(to->part) * slice};
+    }
+
+    exchange->backend->type->transfer(exchange->backend, exchange->transfers, transfers);
+    exchange->first_part = own.first;
+    return subtrees;
+}
+
+static void share_total(struct exchange *exchange, const struct leg *leg, size_t slice,
+                        float *total)
+{
     size_t count = 0;
 
-    /* Each rank starts with its neighbours, so that they do not all send to one at once. */
-    for (int distance = 1; distance < ranks; distance++) {
-        const int from = (self + ranks - distance) % ranks;
-        const int to = (self + distance) % ranks;
+    for (int distance = 1; distance < leg->size; distance++) {
+        const struct member *peer = &leg->members[(leg->self + distance) % leg->size];
+        const struct span parts[] = {leg->members[leg->self].part, peer->part};
 
-        for (int i = first[from]; i < first[from + 1]; i++, inbox += slice) {
-            subtrees[i].values = inbox;
-            exchange->transfers[count++] = (struct transfer){from, true, inbox, slice};
+        for (int receive = 0; receive < 2; receive++) {
+            if (span_size(parts[receive]) > 0)
+                exchange->transfers[count++] = (struct transfer){
+                    peer->rank, receive, total + (size_t)parts[receive].first * slice,
+                    (size_t)span_size(parts[receive]) * slice};
         }
-        for (int i = first[self]; i < first[self + 1]; i++)
-            exchange->transfers[count++] =
-                (struct transfer){to, false, subtrees[i].values + (size_t)to * slice, slice};
     }
     exchange->backend->type->transfer(exchange->backend, exchange->transfers, count);
-
-    for (int i = first[self]; i < first[self + 1]; i++)
-        subtrees[i].values += (size_t)self * slice;
 }
 
 static void exchange_natively(struct exchange *exchange, const struct term *terms, int term_count,
@@ -176,20 +207,34 @@ void exchange_bucket(struct exchange *exchange, const struct term *terms, int te
 {
     const struct exchange_options *options = &exchange->options;
     struct backend *backend = exchange->backend;
-    const size_t slice = bucket.count / (size_t)options->ranks;
+    const struct route *route = &exchange->route;
+    const size_t slice = bucket.count / (size_t)route->parts;
+    float *inbox = exchange->inbox;
 
     if (!options->exact) {
         exchange_natively(exchange, terms, term_count, bucket, total);
         return;
     }
 
-    sum_own(exchange, terms, term_count, bucket);
-    if (options->ranks == 1)
-        return;
+    exchange->first_part = 0;
+    hold(exchange, terms, term_count, bucket.offset, bucket.count);
+    for (const struct leg *leg = route->legs; leg < route->legs + route->leg_count; leg++) {
+        const struct span part = leg->members[leg->self].part;
+        const int subtrees = trade(exchange, leg, slice, &inbox);
 
-    trade_slices(exchange, slice);
-    tree_sum(backend, LANE_MAIN, options->slots, exchange->subtrees,
-             exchange->first_subtree[options->ranks], 0, slice,
-             total + bucket.offset + (size_t)options->rank * slice);
-    backend->type->gather(backend, total + bucket.offset, slice);
+        if (span_size(part) == 1)
+            tree_sum(backend, LANE_MAIN, options->slots, exchange->subtrees, subtrees, 0, slice,
+                     total + bucket.offset + (size_t)part.first * slice);
+        else
+            hold(exchange, exchange->subtrees, subtrees, 0, (size_t)span_size(part) * slice);
+    }
+
+    /* After one leg, the slices lie in the order of the ranks, as the transport's own gather wants.
+     */
+    if (options->ranks > 1 && options->ranks <= ROUTE_MOST_FAN) {
+        backend->type->gather(backend, total + bucket.offset, slice);
+        return;
+    }
+    for (int leg = route->leg_count - 1; leg >= 0; leg--)
+        share_total(exchange, &route->legs[leg], slice, total + bucket.offset);
 }

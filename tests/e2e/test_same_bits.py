@@ -34,6 +34,16 @@ def test_ranks_and_threads(toy, unbroken, ranks, threads):
     assert (only["ranks"], only["threads"]) == (ranks, threads)
 
 
+@pytest.mark.slow
+def test_so_many_ranks_that_the_exchange_goes_in_stages(toy):
+    """64 ranks trade in two legs of eight. Of 37, two pair up first."""
+    wide = [toy, "train={steps: 3, batch: 200, micro_batch: 2}", "schedule=null"]
+    stint("train", *wide, "run.dir=alone")
+    stint("train", *wide, "--stop-after", 2, ranks=64, status=75)
+    stint("train", *wide, ranks=37)
+    assert_same_bits("run", "alone")
+
+
 def test_each_stint_on_other_ranks(toy, unbroken):
     """The stops fall before the first step, in the warm-up, at an epoch's end and inside one."""
     for ranks, steps in [(1, 0), (2, 3), (3, 5), (1, 1), (8, 6)]:
