@@ -1,102 +1,155 @@
 /* stint status */
+#include "cli/status.h"
+
+#include "api/study.h"
+#include "base/clock.h"
 #include "cli/command.h"
+#include "cli/terminal.h"
+#include "store/folder.h"
+#include "track/fields.h"
 
-#include "base/text.h"
-#include "store/stints.h"
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
-#include <stdio.h>
-#include <time.h>
+#define WATCH_SECONDS 2
+#define CLEAR_SCREEN "\033[H\033[2J"
 
-static const char *text_in(const json_t *object, const char *key, const char *fallback)
+struct arguments {
+    char **paths;
+    size_t count;
+    bool as_json;
+    bool watching;
+};
+
+static int terminal_width(void)
 {
-    const char *text = json_string_value(json_object_get(object, key));
+    struct winsize size;
 
-    return text ? text : fallback;
+    return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-static double number_in(const json_t *object, const char *key)
+/* The form follows what was asked for, so a script gets the same however many runs there are. */
+static bool names_one_run(const struct arguments *arguments)
 {
-    return json_number_value(json_object_get(object, key));
+    struct folder folder;
+    struct error ignored;
+
+    return arguments->count == 1 && folder_locate(&folder, arguments->paths[0], &ignored) == 0 &&
+           folder_holds_run(&folder);
 }
 
-static void print_stint(const json_t *stint, size_t number)
+/* The caller frees it. */
+static char *render(const struct arguments *arguments, const json_t *study)
 {
-    const time_t started = (time_t)number_in(stint, "started");
-    char steps[64] = "none";
-    char date[32];
-    struct tm parts;
+    const json_t *run =
+        names_one_run(arguments) ? json_array_get(json_object_get(study, "runs"), 0) : NULL;
+    char *text = NULL;
+    size_t size;
+    FILE *output = open_memstream(&text, &size);
 
-    if (number_in(stint, "last_step") >= number_in(stint, "first_step"))
-        snprintf(steps, sizeof steps, "%.0f-%.0f", number_in(stint, "first_step"),
-                 number_in(stint, "last_step"));
-    strftime(date, sizeof date, "%F %R", localtime_r(&started, &parts));
+    if (!output)
+        return NULL;
 
-    printf("%5zu  %-10s  %-16s  %-11s  %5.0f  %-15s  %s\n", number, text_in(stint, "job", "-"),
-           date, text_duration(number_in(stint, "updated") - number_in(stint, "started")).text,
-           number_in(stint, "ranks"), steps, text_in(stint, "ended", "(running)"));
+    if (arguments->as_json) {
+        json_dumpf(run ? run : study, output,
+                   JSON_ENSURE_ASCII | JSON_INDENT(arguments->watching ? 0 : 2));
+        fputc('\n', output);
+    } else if (run) {
+        status_print_run(run, terminal_width(), output);
+    } else {
+        status_print_study(study, output);
+    }
+    fclose(output);
+    return text;
 }
 
-static void print_status(const json_t *status)
+/* It runs, or its job may be waiting in Slurm's queue. */
+static bool may_go_on(const json_t *run)
 {
-    const json_t *best = json_object_get(status, "best");
-    const json_t *stints = json_object_get(status, "stints");
-    const double step = number_in(status, "step");
-    const double steps = number_in(status, "steps");
+    const json_t *stint = last_stint_of(run);
+    const double status = has_number(stint, "status") ? number_in(stint, "status") : STINT_FAILED;
 
-    printf("state   %s\n", text_in(status, "state", ""));
-    printf("step    %.0f of %.0f (%d%%)\n", step, steps, steps > 0 ? (int)(100 * step / steps) : 0);
-    if (json_is_object(best))
-        printf("best    val %s %.4f at step %.0f\n", text_in(best, "metric", ""),
-               number_in(best, "score"), number_in(best, "step"));
-    if (text_in(status, "parent", NULL))
-        printf("parent  %s\n", text_in(status, "parent", ""));
-    if (text_in(status, "digest", NULL))
-        printf("digest  %s at step %.0f\n", text_in(status, "digest", ""),
-               number_in(status, "checkpoint_step"));
+    return has_state(run, "running") ||
+           (text_in(stint, "job", NULL) && (status == STINT_CONTINUE || status == STINT_FAILED));
+}
 
-    printf("\n%5s  %-10s  %-16s  %-11s  %5s  %-15s  %s\n", "stint", "job", "started", "took",
-           "ranks", "steps", "ended");
-    for (size_t i = 0; i < json_array_size(stints); i++)
-        print_stint(json_array_get(stints, i), i + 1);
+static bool any_may_go_on(const json_t *study)
+{
+    const json_t *runs = json_object_get(study, "runs");
+
+    for (size_t i = 0; i < json_array_size(runs); i++) {
+        if (may_go_on(json_array_get(runs, i)))
+            return true;
+    }
+    return false;
+}
+
+static int show(const struct arguments *arguments, struct error *error)
+{
+    const bool in_place = arguments->watching && !arguments->as_json && isatty(STDOUT_FILENO);
+    char *shown = NULL;
+    int result = 0;
+
+    for (bool again = true; again;) {
+        json_t *study = study_read(arguments->paths, arguments->count, error);
+        char *text = study ? render(arguments, study) : NULL;
+
+        if (!text)
+            result = study ? error_failure(error, "out of memory") : -1;
+        else if (!shown || strcmp(shown, text) != 0)
+            printf("%s%s",
+                   in_place                       ? CLEAR_SCREEN
+                   : shown && !arguments->as_json ? "\n"
+                                                  : "",
+                   text);
+
+        again = text && arguments->watching && any_may_go_on(study) && fflush(stdout) == 0;
+        json_decref(study);
+        free(shown);
+        shown = text;
+        if (again)
+            clock_sleep(WATCH_SECONDS);
+    }
+    free(shown);
+    return result;
 }
 
 static int run(const struct command *command, int argc, char **argv)
 {
-    static const struct option options[] = {{"json", no_argument, NULL, 'j'}, {0}};
-    bool as_json = false;
-    struct folder folder;
+    static const struct option options[] = {
+        {"json", no_argument, NULL, 'j'},
+        {"watch", no_argument, NULL, 'w'},
+        {0},
+    };
+    struct arguments arguments = {0};
     struct error error;
 
+    terminal_prepare();
     for (int option; (option = command_option(command, argc, argv, ":", options, &error)) != -1;) {
         if (option == '?')
-            return command_fail(&error);
-        as_json = true;
+            return terminal_fail(&error);
+        arguments.as_json |= option == 'j';
+        arguments.watching |= option == 'w';
     }
-    if (argc - optind != 1) {
-        command_misuse(command, &error, "name one run's folder");
-        return command_fail(&error);
+    if (optind == argc) {
+        command_misuse(command, &error, "name a run's folder");
+        return terminal_fail(&error);
     }
 
-    json_t *status =
-        folder_locate(&folder, argv[optind], &error) < 0 ? NULL : stints_status(&folder, &error);
-    if (!status)
-        return command_fail(&error);
-
-    if (as_json) {
-        json_dumpf(status, stdout, JSON_INDENT(2));
-        putchar('\n');
-    } else {
-        print_status(status);
-    }
-    json_decref(status);
-    return STINT_OK;
+    arguments.paths = argv + optind;
+    arguments.count = (size_t)(argc - optind);
+    return show(&arguments, &error) < 0 ? terminal_fail(&error) : STINT_OK;
 }
 
 const struct command status_command = {
     .name = "status",
-    .usage = "RUN [--json]",
-    .summary = "Show a run's state, progress and best score, and each stint and why it ended.",
-    .details = "  --json  for scripts: state (running, stopped, finished or failed), step, steps,\n"
-               "          checkpoint_step, digest, best and stints\n",
+    .usage = "RUN ... [--json] [--watch]",
+    .summary = "Show a run's progress, scores and stints, or a table of many runs.",
+    .details =
+        "  RUN      a run's folder, or a folder of runs, such as a sweep's\n"
+        "  --json   for scripts: state (running, stopped, finished or failed), step, steps,\n"
+        "           digest, best, scores, goodput, stints and more\n"
+        "  --watch  follows the runs for as long as any is running or may be requeued\n",
     .run = run,
 };

@@ -10,9 +10,6 @@
 #define FORMAT "stint-stints"
 #define VERSION 1
 
-/* Open MPI's ranks outlive a killed launcher by one or two seconds. */
-#define ORPHAN_SECONDS 5
-
 /* Enough to bridge an hour between checkpoints. */
 #define MOST_RECENT_LOSSES 360
 
@@ -84,19 +81,6 @@ static void note_killed(json_t *stint, int64_t checkpoint_step)
 static int write_record(const struct folder *folder, const json_t *record, struct error *error)
 {
     return json_file_write(folder_file(folder, FOLDER_STINTS).text, record, error);
-}
-
-void stints_await_orphans(const struct folder *folder)
-{
-    const double deadline = clock_seconds() + ORPHAN_SECONDS;
-    struct error ignored;
-    json_t *record = folder_is_claimed(folder) ? read_record(folder, &ignored) : NULL;
-    const char *launcher = json_string_value(json_object_get(last_stint(record), "launcher"));
-    const bool may_be_orphans = launcher && strcmp(launcher, launch_name(LAUNCHER_MPIRUN)) == 0;
-
-    while (may_be_orphans && folder_is_claimed(folder) && clock_seconds() < deadline)
-        clock_sleep(0.05);
-    json_decref(record);
 }
 
 json_t *stints_begin(const struct folder *folder, const struct stint_start *start,

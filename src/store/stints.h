@@ -15,10 +15,6 @@ struct stint_start {
     const char *parent; /* the checkpoint that this stint branches the run off, or NULL */
 };
 
-/* Before claiming the folder: if mpirun's ranks hold it, gives them the few seconds that they take
- * to end after a kill of their launcher. */
-void stints_await_orphans(const struct folder *folder);
-
 /* Reads the record of a claimed folder, and adds a stint to it, for stints_update() to write. */
 json_t *stints_begin(const struct folder *folder, const struct stint_start *start,
                      struct error *error);

@@ -198,7 +198,9 @@ static int begin_record(struct journal *journal, const struct seat *seats, const
         return -1;
 
     /* The run has turned out not to be over. */
-    unlink(folder_file(training->folder, FOLDER_SUMMARY).text);
+    const struct path summary = folder_file(training->folder, FOLDER_SUMMARY);
+    if (file_exists(summary.text) && file_remove(summary.text, error) < 0)
+        return -1;
 
     journal->news = (struct news){{step, step, .times = times}, .checkpoint_step = -1};
     return stints_update(training->folder, journal->record, &journal->news.progress, error);

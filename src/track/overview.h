@@ -7,8 +7,6 @@
 #include "store/folder.h"
 #include "store/metrics.h"
 
-#define FOLDER_SUMMARY "summary.json"
-
 /* What `stint status --json` prints of one run. The caller releases it. */
 json_t *overview_read(const struct folder *folder, struct error *error);
 

@@ -1,0 +1,118 @@
+#include "api/pool.h"
+
+#include "api/schema.h"
+#include "base/text.h"
+#include "track/fields.h"
+
+#include <math.h>
+
+#define FOLD_KEY "data.split.fold"
+#define FOLDS_KEY "data.split.folds"
+
+/* A path of data is free to change on resume, but a sweep over it makes other experiments. */
+static bool defines_experiment(const char *name)
+{
+    if (strcmp(name, FOLD_KEY) == 0)
+        return false;
+
+    for (size_t table = 0; run_schema[table]; table++) {
+        for (const struct config_key *key = run_schema[table]; key->name; key++) {
+            if (strcmp(key->name, name) == 0)
+                return !(key->traits & CONFIG_FREE) ||
+                       (key->type == CONFIG_PATH && text_ends_with(name, ".path"));
+        }
+    }
+    return true;
+}
+
+static json_t *experiment_of(const json_t *config, const json_t *differences)
+{
+    json_t *values = json_object();
+
+    for (size_t i = 0; i < json_array_size(differences); i++) {
+        const char *key = json_string_value(json_array_get(differences, i));
+
+        if (defines_experiment(key))
+            json_object_set(values, key, json_object_get(config, key));
+    }
+    return values;
+}
+
+static json_t *find_group(json_t *groups, const json_t *config, const json_t *differences)
+{
+    json_t *experiment = experiment_of(config, differences);
+    int64_t folds = 0;
+
+    for (size_t i = 0; i < json_array_size(groups); i++) {
+        if (json_equal(json_object_get(json_array_get(groups, i), "config"), experiment)) {
+            json_decref(experiment);
+            return json_array_get(groups, i);
+        }
+    }
+
+    text_to_integer(text_in(config, FOLDS_KEY, NULL), &folds);
+    json_array_append_new(groups, json_pack("{s:o, s:[], s:I, s:i, s:{}, s:{}}", "config",
+                                            experiment, "runs", "folds", (json_int_t)folds,
+                                            "finished", 0, "results", "scores"));
+    return json_array_get(groups, json_array_size(groups) - 1);
+}
+
+static json_t *member_of(json_t *object, const char *key)
+{
+    if (!json_object_get(object, key))
+        json_object_set_new(object, key, json_object());
+    return json_object_get(object, key);
+}
+
+/* Welford's update, with the deviation in place of the sum of squares. */
+static void add_value(json_t *spread, double value)
+{
+    const double before = number_in(spread, "count");
+    const double distance = value - number_in(spread, "mean");
+    const double mean = number_in(spread, "mean") + distance / (before + 1);
+    const double squares =
+        pow(number_in(spread, "std"), 2) * (before - 1) + distance * (value - mean);
+
+    json_object_set_new(spread, "mean", json_real(mean));
+    json_object_set_new(spread, "std",
+                        before > 0 ? json_real(sqrt(squares / before)) : json_null());
+    json_object_set_new(spread, "count", json_integer((json_int_t)before + 1));
+}
+
+static void add_values(json_t *pooled, json_t *values)
+{
+    const char *name;
+    json_t *value;
+
+    json_object_foreach(values, name, value)
+    {
+        if (json_is_object(value))
+            add_values(member_of(pooled, name), value);
+        else if (json_is_real(value))
+            add_value(member_of(pooled, name), json_real_value(value));
+    }
+}
+
+json_t *pool_folds(const json_t *runs, const json_t *differences)
+{
+    json_t *groups = json_array();
+
+    for (size_t i = 0; i < json_array_size(runs); i++) {
+        const json_t *run = json_array_get(runs, i);
+        const json_t *config = json_object_get(run, "config");
+
+        if (!json_object_get(config, FOLD_KEY))
+            continue;
+
+        json_t *group = find_group(groups, config, differences);
+        json_array_append(json_object_get(group, "runs"), json_object_get(run, "name"));
+        if (!has_state(run, "finished"))
+            continue;
+
+        json_object_set_new(group, "finished",
+                            json_integer((json_int_t)number_in(group, "finished") + 1));
+        add_values(json_object_get(group, "results"), json_object_get(run, "results"));
+        add_values(json_object_get(group, "scores"), json_object_get(run, "scores"));
+    }
+    return groups;
+}

@@ -1,0 +1,14 @@
+/* Runs side by side: which lie below a folder, how their configs differ, and what folds give
+ * together. docs/watching.md lists the fields. */
+#ifndef STINT_API_STUDY_H
+#define STINT_API_STUDY_H
+
+#include "base/json.h"
+
+#include <stddef.h>
+
+/* Each path is a run, or a folder with runs up to two levels below it. Of the latter, one that
+ * cannot be read is left out with a warning. The caller releases the result. */
+json_t *study_read(char *const *paths, size_t count, struct error *error);
+
+#endif

@@ -1,0 +1,14 @@
+/* The parts of `stint status`. They print what study_read() gives. */
+#ifndef STINT_CLI_STATUS_H
+#define STINT_CLI_STATUS_H
+
+#include <jansson.h>
+#include <stdio.h>
+
+void status_print_run(const json_t *run, int width, FILE *output);
+void status_print_study(const json_t *study, FILE *output);
+
+/* The training loss, in at most `width` columns, if there is enough of it to draw. */
+void status_print_loss(const json_t *run, int width, FILE *output);
+
+#endif

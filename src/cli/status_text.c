@@ -1,0 +1,311 @@
+/* What `stint status` prints for people: all about one run, or a table of many. */
+#include "cli/status.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/timesheet.h"
+#include "cli/terminal.h"
+#include "track/fields.h"
+
+#include <math.h>
+#include <time.h>
+
+enum {
+    MOST_STINTS = 12,     /* that are listed */
+    MOST_VALUE_BYTES = 40 /* of a config's value in a table */
+};
+
+static struct phrase count_in(const json_t *object, const char *key)
+{
+    return text_count((int64_t)number_in(object, key));
+}
+
+static struct phrase score_in(const json_t *object, const char *key)
+{
+    const double score = number_in(object, key);
+    const bool plain = score == 0 || (fabs(score) >= 1e-3 && fabs(score) < 1e6);
+    struct phrase phrase = {"-"};
+
+    if (has_number(object, key))
+        snprintf(phrase.text, sizeof phrase.text, plain ? "%.4f" : "%.3e", score);
+    return phrase;
+}
+
+static struct phrase goodput_of(const json_t *run)
+{
+    struct phrase phrase = {"-"};
+
+    if (has_number(run, "goodput"))
+        snprintf(phrase.text, sizeof phrase.text, "%.1f%%", 100 * number_in(run, "goodput"));
+    return phrase;
+}
+
+static const char *remark_on_state(const json_t *run)
+{
+    if (has_state(run, "finished") && json_is_true(json_object_get(run, "stopped_early")))
+        return " (stopped early)";
+    if (has_state(run, "failed") && number_in(last_stint_of(run), "status") == STINT_DIVERGED)
+        return " (diverged)";
+    return "";
+}
+
+static json_t *labelled(json_t *table, const char *label)
+{
+    table_row(table);
+    table_cell(table, "%s", label);
+    return table;
+}
+
+static void add_best(json_t *table, const json_t *best)
+{
+    if (json_is_object(best))
+        table_cell(labelled(table, "best"), "%s %s %s at step %s", text_in(best, "stream", ""),
+                   text_in(best, "metric", ""), score_in(best, "score").text,
+                   count_in(best, "step").text);
+}
+
+/* The usual metrics come first. */
+static void add_scores(json_t *table, const char *stream, json_t *scores)
+{
+    json_t *ordered = json_pack("{s:O*, s:O*}", "loss", json_object_get(scores, "loss"), "accuracy",
+                                json_object_get(scores, "accuracy"));
+    char text[1024] = "";
+    const char *name;
+    json_t *value;
+
+    json_object_update(ordered, scores);
+    json_object_del(ordered, "step");
+    json_object_foreach(ordered, name, value)
+    {
+        const size_t used = strlen(text);
+
+        snprintf(text + used, sizeof text - used, "%s%s %s", used > 0 ? ", " : "", name,
+                 score_in(ordered, name).text);
+    }
+    table_cell(labelled(table, stream), "%s at step %s", text, count_in(scores, "step").text);
+    json_decref(ordered);
+}
+
+static void add_times(json_t *table, const json_t *run)
+{
+    const json_t *seconds = json_object_get(run, "seconds");
+    char text[256] = "";
+    double total = 0;
+
+    for (int phase = 0; phase < PHASE_COUNT; phase++)
+        total += number_in(seconds, phase_names[phase]);
+    if (total <= 0)
+        return;
+
+    for (int phase = 0; phase < PHASE_COUNT; phase++) {
+        const size_t used = strlen(text);
+
+        snprintf(text + used, sizeof text - used, "%s%s %.0f%%", phase > 0 ? ", " : "",
+                 phase_names[phase], 100 * number_in(seconds, phase_names[phase]) / total);
+    }
+    table_cell(labelled(table, "goodput"), "%s of %s allocated", goodput_of(run).text,
+               text_duration(number_in(run, "allocated_seconds")).text);
+    table_cell(labelled(table, "time"), "%s", text);
+}
+
+static void print_facts(const json_t *run, FILE *output)
+{
+    const double steps = number_in(run, "steps");
+    json_t *table = json_array();
+    const char *name;
+    json_t *value;
+
+    table_cell(labelled(table, "state"), "%s%s", text_in(run, "state", ""), remark_on_state(run));
+    table_cell(labelled(table, "step"), "%s of %s (%.0f%%)", count_in(run, "step").text,
+               count_in(run, "steps").text,
+               steps > 0 ? floor(100 * number_in(run, "step") / steps) : 0);
+    if (number_in(run, "seconds_left") > 0)
+        table_cell(labelled(table, "left"), "about %s of training",
+                   text_duration(number_in(run, "seconds_left")).text);
+
+    add_best(table, json_object_get(run, "best"));
+    json_object_foreach(json_object_get(run, "best_by_task"), name, value)
+    {
+        add_best(table, value);
+    }
+    json_object_foreach(json_object_get(run, "scores"), name, value)
+    {
+        add_scores(table, name, value);
+    }
+
+    add_times(table, run);
+    if (text_in(run, "parent", NULL))
+        table_cell(labelled(table, "parent"), "%s", text_in(run, "parent", ""));
+    if (text_in(run, "digest", NULL))
+        table_cell(labelled(table, "digest"), "%s at step %s", text_in(run, "digest", ""),
+                   count_in(run, "checkpoint_step").text);
+    table_print(table, output);
+}
+
+static void add_stint(json_t *table, const json_t *stint, size_t number)
+{
+    const time_t started = (time_t)number_in(stint, "started");
+    const double first = number_in(stint, "first_step");
+    const double last = number_in(stint, "last_step");
+    char date[32] = "";
+    struct tm parts;
+
+    if (localtime_r(&started, &parts))
+        strftime(date, sizeof date, "%F %R", &parts);
+
+    table_row(table);
+    table_cell(table, "%zu", number);
+    table_cell(table, "%s", text_in(stint, "job", "-"));
+    table_cell(table, "%s", date);
+    table_cell(table, "%s",
+               text_duration(number_in(stint, "updated") - number_in(stint, "started")).text);
+    table_cell(table, "%.0f", number_in(stint, "ranks"));
+    if (last >= first)
+        table_cell(table, "%.0f-%.0f", first, last);
+    else
+        table_cell(table, "none");
+    table_cell(table, "%.0f", fmax(0, number_in(stint, "reached_step") - fmax(last, first - 1)));
+    table_cell(table, "%s", text_in(stint, "ended", "(running)"));
+}
+
+static void print_stints(const json_t *stints, FILE *output)
+{
+    static const char *const headings[] = {"stint", "job",   "started", "took",
+                                           "ranks", "steps", "lost",    "ended"};
+    const size_t count = json_array_size(stints);
+    const size_t skipped = count > MOST_STINTS ? count - MOST_STINTS : 0;
+    json_t *table = json_array();
+
+    table_row(table);
+    for (size_t i = 0; i < COUNT_OF(headings); i++)
+        table_cell(table, "%s", headings[i]);
+    for (size_t i = skipped; i < count; i++)
+        add_stint(table, json_array_get(stints, i), i + 1);
+
+    fputc('\n', output);
+    table_print(table, output);
+    if (skipped > 0)
+        fprintf(output, "--json lists the %zu before these too\n", skipped);
+}
+
+void status_print_run(const json_t *run, int width, FILE *output)
+{
+    print_facts(run, output);
+    status_print_loss(run, width, output);
+    print_stints(json_object_get(run, "stints"), output);
+}
+
+/* An object with every key that any of the rows has in its `member`. */
+static json_t *keys_within(const json_t *rows, const char *member)
+{
+    json_t *keys = json_object();
+
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        json_object_update_missing(keys, json_object_get(json_array_get(rows, i), member));
+    return keys;
+}
+
+static void add_headings(json_t *table, json_t *keys)
+{
+    const char *key;
+    json_t *unused;
+
+    json_object_foreach(keys, key, unused)
+    {
+        table_cell(table, "%s", key);
+    }
+}
+
+/* Of a long value the end is shown, which is where paths differ. */
+static void add_settings(json_t *table, json_t *keys, const json_t *config)
+{
+    const char *key;
+    json_t *unused;
+
+    json_object_foreach(keys, key, unused)
+    {
+        const char *value = text_in(config, key, "-");
+        const size_t cut = MAX_OF(strlen(value), MOST_VALUE_BYTES) - MOST_VALUE_BYTES;
+
+        table_cell(table, "%s%s", cut > 0 ? "..." : "", value + cut);
+    }
+}
+
+static void add_results(json_t *table, json_t *names, const json_t *results)
+{
+    const char *name;
+    json_t *unused;
+
+    json_object_foreach(names, name, unused)
+    {
+        const json_t *spread = json_object_get(results, name);
+
+        if (json_is_object(spread))
+            table_cell(table, "%s ± %s", score_in(spread, "mean").text,
+                       score_in(spread, "std").text);
+        else
+            table_cell(table, "%s", score_in(results, name).text);
+    }
+}
+
+static void print_runs(const json_t *runs, const json_t *differences, FILE *output)
+{
+    static const char *const headings[] = {"state", "step", "left", "stints", "goodput"};
+    json_t *results = keys_within(runs, "results");
+    json_t *keys = json_object();
+    json_t *table = labelled(json_array(), "run");
+
+    for (size_t i = 0; i < json_array_size(differences); i++)
+        json_object_set_new(keys, json_string_value(json_array_get(differences, i)), json_null());
+    add_headings(table, keys);
+    add_headings(table, results);
+    for (size_t i = 0; i < COUNT_OF(headings); i++)
+        table_cell(table, "%s", headings[i]);
+
+    for (size_t i = 0; i < json_array_size(runs); i++) {
+        const json_t *run = json_array_get(runs, i);
+        const double left = number_in(run, "seconds_left");
+
+        add_settings(labelled(table, text_in(run, "name", "")), keys,
+                     json_object_get(run, "config"));
+        add_results(table, results, json_object_get(run, "results"));
+        table_cell(table, "%s%s", text_in(run, "state", ""), remark_on_state(run));
+        table_cell(table, "%.0f/%.0f", number_in(run, "step"), number_in(run, "steps"));
+        table_cell(table, "%s", left > 0 ? text_duration(left).text : "-");
+        table_cell(table, "%zu", json_array_size(json_object_get(run, "stints")));
+        table_cell(table, "%s", goodput_of(run).text);
+    }
+    table_print(table, output);
+    json_decref(results);
+    json_decref(keys);
+}
+
+static void print_folds(const json_t *groups, FILE *output)
+{
+    json_t *results = keys_within(groups, "results");
+    json_t *keys = keys_within(groups, "config");
+    json_t *table = labelled(json_array(), "folds finished");
+
+    add_headings(table, keys);
+    add_headings(table, results);
+    for (size_t i = 0; i < json_array_size(groups); i++) {
+        const json_t *group = json_array_get(groups, i);
+
+        table_row(table);
+        table_cell(table, "%.0f of %.0f", number_in(group, "finished"), number_in(group, "folds"));
+        add_settings(table, keys, json_object_get(group, "config"));
+        add_results(table, results, json_object_get(group, "results"));
+    }
+
+    fputs("\nmean ± standard deviation across folds\n", output);
+    table_print(table, output);
+    json_decref(results);
+    json_decref(keys);
+}
+
+void status_print_study(const json_t *study, FILE *output)
+{
+    print_runs(json_object_get(study, "runs"), json_object_get(study, "differences"), output);
+    if (json_array_size(json_object_get(study, "folds")) > 0)
+        print_folds(json_object_get(study, "folds"), output);
+}

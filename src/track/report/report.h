@@ -1,0 +1,11 @@
+/* The report: one HTML page about a study's runs, which needs nothing but a browser. The page holds
+ * its data as JSON, from which the script in page/ draws it. */
+#ifndef STINT_TRACK_REPORT_REPORT_H
+#define STINT_TRACK_REPORT_REPORT_H
+
+#include "base/json.h"
+
+/* Adds what the page shows to a study from study_read(), and writes the page. */
+int report_write(json_t *study, const char *path, struct error *error);
+
+#endif
