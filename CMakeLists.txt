@@ -62,6 +62,7 @@ if(STINT_ONEDNN)
 endif()
 
 include(cmake/cuda.cmake)
+include(cmake/report.cmake)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(stint ${cli_sources})

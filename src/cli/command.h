@@ -21,6 +21,7 @@ extern const struct command train_command;
 extern const struct command check_command;
 extern const struct command status_command;
 extern const struct command stop_command;
+extern const struct command report_command;
 extern const struct command requeue_command;
 extern const struct command pack_command;
 extern const struct command inspect_command;

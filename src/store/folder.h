@@ -13,6 +13,7 @@
 #define FOLDER_SCRIPT "job.sh"
 #define FOLDER_LAST "last.h5"
 #define FOLDER_BEST "best.h5"
+#define FOLDER_SUMMARY "summary.json"
 
 struct folder {
     struct path path;
