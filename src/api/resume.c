@@ -1,11 +1,11 @@
 #include "api/resume.h"
 
 #include "api/schema.h"
-#include "train/training.h"
+#include "base/log.h"
+#include "train/snapshot.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 static int check_config(const struct checkpoint_summary *summary, const char *path,
                         const struct recipe *recipe, struct error *error)
@@ -25,43 +25,99 @@ static int check_config(const struct checkpoint_summary *summary, const char *pa
     return result;
 }
 
-static int check_data(const struct checkpoint_header *header, const struct recipe *recipe,
-                      struct error *error)
+void resume_release(struct resumption *resumption)
 {
-    static const char *const keys[] = {"data.train.path", "data.val.path"};
+    free(resumption->loaded.arrays.state);
+    extras_release(&resumption->loaded.extras);
+    *resumption = (struct resumption){0};
+}
 
-    for (size_t split = 0; split < COUNT_OF(keys); split++) {
-        const char *was = header->fingerprints[split];
-        const char *is = data_fingerprint(recipe->data, (enum split)split);
+/* Whether the checkpoint had every array that the recipe needs. */
+static int check_fit(const struct resumption *resumption, const struct recipe *recipe,
+                     struct error *error)
+{
+    const struct checkpoint_target *loaded = &resumption->loaded;
+    const int result = loaded->misfit[0] ? error_input(error, "%s", loaded->misfit)
+                                         : snapshot_get_data(&loaded->extras, recipe, error);
 
-        if (was[0] && is && strcmp(was, is) != 0)
-            return error_input(error,
-                               "the data at %s has changed: its fingerprint was %s and is now %s; "
-                               "point %s at the run's own data, or give a new run another run.dir",
-                               config_text(recipe->config, keys[split]), was, is, keys[split]);
+    if (result < 0)
+        error_prepend(error, "%s: ", resumption->path.text);
+    return result;
+}
+
+/* Stints that were killed before the first checkpoint have left their config behind. */
+static int check_earlier_config(const struct folder *folder, const struct recipe *recipe,
+                                struct error *error)
+{
+    const struct path path = folder_file(folder, FOLDER_CONFIG);
+    char *text = file_read(path.text, SIZE_MAX, NULL, error);
+    struct config *before = text ? config_parse(run_schema, path.text, text, error) : NULL;
+    const bool changed = before && recipe_check_change(recipe, before, 0, error) < 0;
+
+    config_destroy(before);
+    free(text);
+    if (!changed)
+        return 0;
+
+    error_prepend(error, "%s: ", folder->path.text);
+    if (!file_exists(folder_file(folder, FOLDER_BEST).text)) {
+        log_warning("%s; the run has no checkpoint yet, so it starts over with the new config",
+                    error->message);
+        return 0;
     }
-    return 0;
+    error_append(error, "; starting over would replace its " FOLDER_BEST ", so change it back, or "
+                        "give a new run another run.dir");
+    return -1;
+}
+
+static int check_nothing_lost(const struct folder *folder, struct error *error)
+{
+    struct metrics *metrics =
+        metrics_load(folder_file(folder, FOLDER_METRICS).text, INT64_MAX, error);
+    const int64_t step = metrics ? metrics_durable_step(metrics) : -1;
+
+    metrics_destroy(metrics);
+    if (step <= 0)
+        return 0;
+    return error_input(error,
+                       "%s had a checkpoint at step %" PRId64 ", and now has none; restore one, or "
+                       "start over with another run.dir",
+                       folder->path.text, step);
+}
+
+static int check_own(const struct resumption *own, const struct checkpoint_summary *summary,
+                     const struct folder *folder, const struct recipe *recipe, struct error *error)
+{
+    /* Data of another size would also show as a config of another length. */
+    if (snapshot_check_fingerprints(&own->header, &own->loaded.extras, recipe, error) < 0 ||
+        check_config(summary, own->path.text, recipe, error) < 0) {
+        error_prepend(error, "%s: ", folder->path.text);
+        return -1;
+    }
+    return check_fit(own, recipe, error);
 }
 
 int resume_find(struct resumption *resumption, const struct folder *folder,
                 const struct recipe *recipe, struct error *error)
 {
+    struct resumption own = {.found = true};
     struct checkpoint_summary summary;
+    const int found = snapshot_allocate(&own.loaded.arrays, recipe, error) < 0
+                          ? -1
+                          : folder_load_checkpoint(folder, &own.path, &own.loaded, &summary, error);
 
-    *resumption = (struct resumption){0};
-    const int found = folder_find_checkpoint(folder, &resumption->path, &summary, error);
-    if (found <= 0)
-        return found;
+    if (found <= 0) {
+        resume_release(&own);
+        if (found < 0 || check_nothing_lost(folder, error) < 0)
+            return -1;
+        return check_earlier_config(folder, recipe, error);
+    }
 
-    resumption->found = true;
-    resumption->header = summary.header;
+    own.header = summary.header;
+    resume_release(resumption);
+    *resumption = own;
 
-    /* Data of another size would also show as a config of another length. */
-    int result = check_data(&summary.header, recipe, error);
-    if (result == 0)
-        result = check_config(&summary, resumption->path.text, recipe, error);
-    if (result < 0)
-        error_prepend(error, "%s: ", folder->path.text);
+    const int result = check_own(resumption, &summary, folder, recipe, error);
     free(summary.config);
     return result;
 }
@@ -75,7 +131,7 @@ static int check_parent(const struct resumption *resumption, const struct recipe
                            "; raise train.epochs, or use model.weights to start at step 0",
                            resumption->path.text, resumption->header.step, recipe->steps);
 
-    if (training_try_checkpoint(recipe, resumption->path.text, error) < 0) {
+    if (check_fit(resumption, recipe, error) < 0) {
         error_prepend(error, "--from: ");
         error_append(error, "; a branch needs the same model and kind of optimizer, whereas "
                             "model.weights takes the weights alone");
@@ -90,8 +146,11 @@ int resume_branch(struct resumption *resumption, const char *parent, const struc
     struct checkpoint_header *header = &resumption->header;
     struct checkpoint_summary summary;
 
-    *resumption = (struct resumption){.found = true, .branched = true};
-    if (checkpoint_describe(parent, &summary, error) < 0) {
+    resume_release(resumption);
+    resumption->found = resumption->branched = true;
+    if (snapshot_allocate(&resumption->loaded.arrays, recipe, error) < 0)
+        return -1;
+    if (checkpoint_load(parent, &resumption->loaded, &summary, error) < 0) {
         error_prepend(error, "--from takes a checkpoint, such as RUN/last.h5: ");
         return -1;
     }
@@ -111,4 +170,21 @@ int resume_branch(struct resumption *resumption, const char *parent, const struc
 bool resume_is_finished(const struct resumption *resumption, const struct recipe *recipe)
 {
     return position_is_final(&resumption->header, recipe->steps);
+}
+
+struct metrics *resume_metrics(const struct resumption *resumption, const struct folder *folder,
+                               struct error *error)
+{
+    const struct path path = folder_file(folder, FOLDER_METRICS);
+    const int64_t step = resumption->header.step;
+    const bool expected = resumption->found && !resumption->branched;
+    const bool stored = expected && file_exists(path.text);
+
+    if (expected && !stored)
+        log_warning("%s is missing, so it will begin after step %" PRId64, path.text, step);
+
+    struct metrics *metrics = metrics_load(stored ? path.text : NULL, step, error);
+    if (!metrics)
+        error_append(error, "; restore it, or move it away to continue without the run's history");
+    return metrics;
 }

@@ -3,16 +3,22 @@
 #define STINT_API_RESUME_H
 
 #include "store/folder.h"
+#include "store/metrics.h"
 #include "train/recipe.h"
 
+/* Those who fill one expect it zeroed or filled before. Release it even after a failure. */
 struct resumption {
     bool found;    /* false for a new run, and the rest is then zero */
     bool branched; /* the checkpoint is another run's */
     struct path path;
     struct checkpoint_header header;
+    struct checkpoint_target loaded; /* its contents, for training_load() */
 };
 
-/* Finds the run's checkpoint, and refuses a config or data that has changed since. */
+void resume_release(struct resumption *resumption);
+
+/* Finds the run's checkpoint, and refuses a config or data that has changed since. If the run has
+ * none, it leaves the resumption as it is, and refuses to start over where work would be lost. */
 int resume_find(struct resumption *resumption, const struct folder *folder,
                 const struct recipe *recipe, struct error *error);
 
@@ -23,5 +29,9 @@ int resume_branch(struct resumption *resumption, const char *parent, const struc
 
 /* Whether nothing is left to do. */
 bool resume_is_finished(const struct resumption *resumption, const struct recipe *recipe);
+
+/* The run's own metrics, as they were at its checkpoint. */
+struct metrics *resume_metrics(const struct resumption *resumption, const struct folder *folder,
+                               struct error *error);
 
 #endif

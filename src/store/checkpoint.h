@@ -7,24 +7,29 @@
 
 #include "data/data.h"
 #include "model/model.h"
+#include "store/extras.h"
 #include "store/position.h"
 
-/* Where a checkpoint's arrays are in host memory. */
+/* Where a checkpoint's tensors are in host memory. A vector that is NULL is left out. */
 struct checkpoint_arrays {
-    const struct model *model;
+    const struct model *model; /* NULL for no tensors at all */
     float *state;
+    float *average; /* like the state */
 
     /* The optimizer's: a vector like the trained part of the state for each name, up to a NULL. */
     const char *const *moment_names;
     float *moments;
-    float *average; /* like the state; NULL if the run has no moving average */
-    struct data_statistics *statistics;
 };
 
-/* `config` is the YAML of the keys that touch the numbers. `class_names` may be NULL. */
-int checkpoint_write(const char *path, struct checkpoint_header *header,
-                     const struct checkpoint_arrays *arrays, const char *config,
-                     const char *class_names, struct error *error);
+struct checkpoint_contents {
+    struct checkpoint_header header;
+    struct checkpoint_arrays arrays;
+    struct extras extras;
+    struct extras texts; /* attributes of the root: "config", of the keys that touch the numbers */
+};
+
+/* Fills in the header's digest. It copies one tensor at a time, and does not call HDF5. */
+int checkpoint_write(const char *path, struct checkpoint_contents *contents, struct error *error);
 
 /* Does not look at the arrays. */
 int checkpoint_read_header(const char *path, struct checkpoint_header *header, struct error *error);
@@ -39,10 +44,22 @@ struct checkpoint_summary {
 /* Reads the whole file, and verifies its checksum. */
 int checkpoint_describe(const char *path, struct checkpoint_summary *summary, struct error *error);
 
-int checkpoint_read_arrays(const char *path, const struct checkpoint_arrays *arrays,
-                           struct error *error);
+/* What to keep of a checkpoint while it is being read. */
+struct checkpoint_target {
+    struct checkpoint_arrays arrays;
 
-/* Whether the file says that it is a checkpoint, of whatever version, and perhaps of one that is
+    /* Each dataset outside /model, /ema and /optimizer. The caller releases them in any case. */
+    struct extras extras;
+
+    /* Names a tensor that is missing or has another shape, which is no damage; else empty. */
+    char misfit[4 * NAME_BYTES];
+};
+
+/* checkpoint_describe(), which in the same pass fills `target`, unless that is NULL. */
+int checkpoint_load(const char *path, struct checkpoint_target *target,
+                    struct checkpoint_summary *summary, struct error *error);
+
+/* Whether the file says that it is a checkpoint, damaged or not, and perhaps of a version that is
  * newer than this program's. */
 bool checkpoint_is_one(const char *path, bool *newer);
 

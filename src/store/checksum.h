@@ -1,19 +1,31 @@
-/* Hashes the datasets of an HDF5 file: names, shapes and values, in the order of the names. Private
- * to src/store/. */
+/* Hashes the datasets of a checkpoint: names, shapes and values, in any order. Private to
+ * src/store/. */
 #ifndef STINT_STORE_CHECKSUM_H
 #define STINT_STORE_CHECKSUM_H
 
-#include "base/h5.h"
+#include "base/h5_outline.h"
 
-/* XXH3's 128 bits, in hexadecimal. */
-struct checksums {
-    char whole[33];
-    char model[33]; /* of what is under /model */
-    int64_t model_tensors;
-    int64_t model_values;
+/* The sum of the datasets' XXH3 hashes, in two halves. */
+struct checksum {
+    uint64_t high;
+    uint64_t low;
 };
 
-/* The caller holds the HDF5 lock. */
-int checksums_compute(hid_t file, struct checksums *checksums, struct error *error);
+/* Zeroed before the first dataset. */
+struct checksums {
+    struct checksum whole;
+    struct checksum model; /* of what is under /model */
+};
+
+enum {
+    CHECKSUM_TEXT_BYTES = 33
+};
+
+/* `name` has no first slash. */
+void checksums_add(struct checksums *checksums, const char *name, const struct h5_shape *shape,
+                   const void *values);
+
+/* In hexadecimal. */
+void checksum_spell(struct checksum checksum, char text[CHECKSUM_TEXT_BYTES]);
 
 #endif

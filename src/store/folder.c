@@ -37,6 +37,13 @@ const struct config_key folder_keys[] = {
      .most = 1e15,
      .aliases = "save_top_k n_saved keep_last",
      .help = "How many of the newest checkpoints stay; 0 for all."},
+    {.name = "checkpoint.retry_seconds",
+     .type = CONFIG_REAL,
+     .traits = CONFIG_FREE,
+     .fallback = "60",
+     .most = 1e9,
+     .help =
+         "How long a checkpoint that cannot be written is tried again, before the stint fails."},
     {0},
 };
 
@@ -65,8 +72,8 @@ struct path folder_checkpoint(const struct folder *folder, int64_t step)
     return folder_file(folder, name);
 }
 
-/* The step in a checkpoint's name, which ends with `suffix`; else -1. */
-static int64_t step_in(const char *name, const char *suffix)
+/* The step in a checkpoint's name, or -1. */
+static int64_t step_in(const char *name)
 {
     char *end;
 
@@ -74,7 +81,7 @@ static int64_t step_in(const char *name, const char *suffix)
         return -1;
 
     const int64_t step = strtoll(name + strlen("step-"), &end, 10);
-    return end - name >= 14 && strcmp(end, suffix) == 0 ? step : -1;
+    return end - name >= 14 && strcmp(end, ".h5") == 0 ? step : -1;
 }
 
 static int newest_first(const void *left, const void *right)
@@ -98,7 +105,7 @@ static int64_t list_checkpoints(const struct folder *folder, int64_t **steps, st
         return errno == ENOENT ? 0 : error_failure(error, "cannot list %s: %m", path.text);
 
     for (struct dirent *entry; count >= 0 && (entry = readdir(listing));) {
-        const int64_t step = step_in(entry->d_name, ".h5");
+        const int64_t step = step_in(entry->d_name);
 
         if (step < 0)
             continue;
@@ -173,15 +180,17 @@ static int set_aside(const struct folder *folder, int64_t step, struct error *er
 {
     const struct path path = folder_checkpoint(folder, step);
     struct path aside;
+    int result = path_format(&aside, error, "%s.damaged", path.text);
 
-    if (path_format(&aside, error, "%s.damaged", path.text) < 0)
-        return -1;
-    return file_rename(path.text, aside.text, error);
+    for (int copy = 2; result == 0 && file_exists(aside.text); copy++)
+        result = path_format(&aside, error, "%s.damaged-%d", path.text, copy);
+    return result < 0 ? -1 : file_rename(path.text, aside.text, error);
 }
 
 /* last.h5 comes after the numbered ones: it stands in when they were deleted to save room. */
 static int find_among(const struct folder *folder, const int64_t *steps, int64_t count,
-                      struct path *path, struct checkpoint_summary *summary, struct error *error)
+                      struct path *path, struct checkpoint_target *target,
+                      struct checkpoint_summary *summary, struct error *error)
 {
     struct error first_failure;
     int64_t tried = 0;
@@ -194,7 +203,7 @@ static int find_among(const struct folder *folder, const int64_t *steps, int64_t
         if (tried == count && !file_exists(path->text))
             break;
 
-        if (checkpoint_describe(path->text, summary, error) == 0) {
+        if (checkpoint_load(path->text, target, summary, error) == 0) {
             if (tried > 0)
                 log_warning("%s; going back to step %" PRId64, first_failure.message,
                             summary->header.step);
@@ -221,15 +230,23 @@ static int find_among(const struct folder *folder, const int64_t *steps, int64_t
                        first_failure.message);
 }
 
-int folder_find_checkpoint(const struct folder *folder, struct path *path,
-                           struct checkpoint_summary *summary, struct error *error)
+int folder_load_checkpoint(const struct folder *folder, struct path *path,
+                           struct checkpoint_target *target, struct checkpoint_summary *summary,
+                           struct error *error)
 {
     int64_t *steps;
     const int64_t count = list_checkpoints(folder, &steps, error);
-    const int result = count < 0 ? -1 : find_among(folder, steps, count, path, summary, error);
+    const int result =
+        count < 0 ? -1 : find_among(folder, steps, count, path, target, summary, error);
 
     free(steps);
     return result;
+}
+
+int folder_find_checkpoint(const struct folder *folder, struct path *path,
+                           struct checkpoint_summary *summary, struct error *error)
+{
+    return folder_load_checkpoint(folder, path, NULL, summary, error);
 }
 
 int folder_adopt_checkpoint(const struct folder *folder, int64_t step, int64_t keep,
@@ -243,10 +260,10 @@ int folder_adopt_checkpoint(const struct folder *folder, int64_t step, int64_t k
 
     const int64_t count = list_checkpoints(folder, &steps, error);
     for (int64_t i = keep; keep > 0 && i < count; i++) {
-        const struct path old = folder_checkpoint(folder, steps[i]);
+        struct error failure;
 
-        if (unlink(old.text) != 0)
-            log_warning("cannot remove the old checkpoint %s: %m", old.text);
+        if (file_remove(folder_checkpoint(folder, steps[i]).text, &failure) < 0)
+            log_warning("%s", failure.message);
     }
     free(steps);
     return count < 0 ? -1 : 0;

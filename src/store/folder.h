@@ -47,6 +47,11 @@ bool folder_is_claimed(const struct folder *folder);
 int folder_find_checkpoint(const struct folder *folder, struct path *path,
                            struct checkpoint_summary *summary, struct error *error);
 
+/* The same, and fills `target` as checkpoint_load() does. */
+int folder_load_checkpoint(const struct folder *folder, struct path *path,
+                           struct checkpoint_target *target, struct checkpoint_summary *summary,
+                           struct error *error);
+
 /* Makes that step's checkpoint last.h5, and then removes all but the newest `keep`; 0 keeps all. */
 int folder_adopt_checkpoint(const struct folder *folder, int64_t step, int64_t keep,
                             struct error *error);

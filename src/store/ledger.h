@@ -39,6 +39,7 @@ struct ledger {
     size_t count;
     size_t capacity;
     int64_t durable_step;
+    double checkpoint_seconds;
     int descriptor;        /* of the file, or -1 */
     uint64_t next_outline; /* where the file has room for outlines, up to its end; else 0 */
     uint64_t file_bytes;

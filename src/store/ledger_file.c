@@ -122,6 +122,7 @@ static int load_file(hid_t file, struct loading *loading)
         return error_failure(loading->error, "cannot read %s: %m", loading->path);
 
     h5_get_integer(file, "durable_step", &ledger->durable_step, &ignored);
+    h5_get_real(file, "checkpoint_seconds", &ledger->checkpoint_seconds, &ignored);
     ledger->durable_step = MIN_OF(ledger->durable_step, loading->last_step);
     return H5Literate(file, H5_INDEX_NAME, H5_ITER_INC, NULL, load_stream, loading) < 0 ? -1 : 0;
 }
@@ -157,6 +158,7 @@ static struct h5_outline *encode(const struct ledger *ledger, struct h5_encoding
         return NULL;
 
     h5_outline_integer(outline, "durable_step", ledger->durable_step);
+    h5_outline_real(outline, "checkpoint_seconds", ledger->checkpoint_seconds);
     for (size_t i = 0; i < ledger->count; i++) {
         const struct stream *stream = &ledger->streams[i];
 

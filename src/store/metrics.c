@@ -186,6 +186,22 @@ void metrics_set_durable_step(struct metrics *metrics, int64_t step)
     pthread_mutex_unlock(&metrics->lock);
 }
 
+double metrics_checkpoint_seconds(struct metrics *metrics)
+{
+    pthread_mutex_lock(&metrics->lock);
+    const double seconds = metrics->ledger.checkpoint_seconds;
+    pthread_mutex_unlock(&metrics->lock);
+    return seconds;
+}
+
+void metrics_set_checkpoint_seconds(struct metrics *metrics, double seconds)
+{
+    pthread_mutex_lock(&metrics->lock);
+    metrics->ledger.checkpoint_seconds = seconds;
+    metrics->changed = true;
+    pthread_mutex_unlock(&metrics->lock);
+}
+
 /* For structures that begin with a name. */
 static int by_name(const void *left, const void *right)
 {

@@ -51,6 +51,10 @@ int metrics_save_compact(struct metrics *metrics, const char *path, struct error
 int64_t metrics_durable_step(struct metrics *metrics);
 void metrics_set_durable_step(struct metrics *metrics, int64_t step);
 
+/* How long the run's checkpoints take, or 0. It is kept here, as a checkpoint holds no times. */
+double metrics_checkpoint_seconds(struct metrics *metrics);
+void metrics_set_checkpoint_seconds(struct metrics *metrics, double seconds);
+
 struct metrics_stream {
     char name[METRIC_NAME_BYTES];
     size_t rows; /* at least 1 */

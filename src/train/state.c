@@ -1,97 +1,86 @@
-/* Moves a run's state between the engine and its checkpoints. */
+/* Puts a state into the engine: a new one, or a checkpoint's. */
 #include "train/training.h"
 
-#include <inttypes.h>
-#include <math.h>
-#include <stdio.h>
+#include "train/saving.h"
+#include "train/snapshot.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-/* Host copies, in one allocation that begins at `state`. */
-static int allocate_arrays(const struct recipe *recipe, struct checkpoint_arrays *arrays,
-                           struct error *error)
+static const struct cluster *cluster_of(const struct training *training)
 {
-    const size_t state_count = recipe->model->state_count;
-    float *floats = memory_allocate(state_count + recipe->update.kept_floats, sizeof(float), error);
-
-    *arrays = (struct checkpoint_arrays){
-        .model = recipe->model,
-        .state = floats,
-        .moment_names = recipe->update.moment_names,
-        .moments = floats ? floats + state_count : NULL,
-        .statistics = data_statistics(recipe->data),
-    };
-    if (floats && recipe->update.has_average)
-        arrays->average = arrays->moments + recipe->update.moment_floats;
-    return floats ? 0 : -1;
+    return training->engine->backend->options.cluster;
 }
 
-static size_t array_floats(const struct recipe *recipe)
-{
-    return recipe->model->state_count + recipe->update.kept_floats;
-}
-
-static int read_checkpoint(const struct training *training, const char *path,
-                           const struct checkpoint_arrays *arrays, struct error *error)
+/* Collective. Rank 0 has read the checkpoint. */
+static int share_checkpoint(struct training *training, struct error *error)
 {
     const struct recipe *recipe = training->engine->recipe;
-    const struct cluster *cluster = training->engine->backend->options.cluster;
-    const struct data_statistics *statistics = arrays->statistics;
-    const size_t input_bytes = (size_t)recipe->model->form.channels * sizeof(float);
-    const size_t target_bytes = (size_t)recipe->model->form.outputs * sizeof(float);
+    const struct cluster *cluster = cluster_of(training);
 
-    if (cluster_agree(cluster, path ? checkpoint_read_arrays(path, arrays, error) : 0, error) < 0)
+    cluster_broadcast(cluster, 0, &training->position, sizeof training->position);
+    cluster_broadcast(cluster, 0, training->snapshot.state,
+                      snapshot_floats(recipe) * sizeof(float));
+    if (extras_share(&training->extras, cluster, error) < 0)
         return -1;
-
-    cluster_broadcast(cluster, 0, arrays->state, array_floats(recipe) * sizeof(float));
-    cluster_broadcast(cluster, 0, statistics->input_mean, input_bytes);
-    cluster_broadcast(cluster, 0, statistics->input_deviation, input_bytes);
-    cluster_broadcast(cluster, 0, statistics->target_mean, target_bytes);
-    cluster_broadcast(cluster, 0, statistics->target_deviation, target_bytes);
-    return 0;
+    return cluster_agree(cluster, snapshot_get_data(&training->extras, recipe, error), error);
 }
 
-static int begin_anew(struct training *training, const struct checkpoint_arrays *arrays,
-                      struct error *error)
+/* Collective. */
+static int begin_anew(struct training *training, struct error *error)
 {
     const struct recipe *recipe = training->engine->recipe;
-    const struct cluster *cluster = training->engine->backend->options.cluster;
+    const struct cluster *cluster = cluster_of(training);
     const size_t state_bytes = recipe->model->state_count * sizeof(float);
+    float *state = training->snapshot.state;
 
     training->position = position_first();
     if (precision_is_scaled(recipe->plan_options.precision))
         training->position.scaler.scale = SCALER_FIRST_SCALE;
 
     if (training->first_state)
-        memcpy(arrays->state, training->first_state, state_bytes);
+        memcpy(state, training->first_state, state_bytes);
     if (cluster_any(cluster, training->first_state != NULL))
-        cluster_broadcast(cluster, 0, arrays->state, state_bytes);
+        cluster_broadcast(cluster, 0, state, state_bytes);
     else
         model_initialise(recipe->model, (uint64_t)config_integer(recipe->config, "run.seed"),
-                         arrays->state);
-    return data_measure(recipe->data, error);
+                         state);
+
+    for (int task = 0; task < recipe->task_count; task++) {
+        if (data_measure(recipe_task(recipe, task)->data, error) < 0)
+            return -1;
+    }
+    return 0;
 }
 
-/* In device memory. */
-static void *optimizer_steps(const struct engine *engine)
-{
-    return engine->optimizer + engine->recipe->update.progress_offset +
-           offsetof(struct optimizer_progress, steps);
-}
-
-static int upload(const struct training *training, const struct checkpoint_arrays *arrays,
-                  struct error *error)
+static void upload_task(const struct training *training, int index)
 {
     const struct engine *engine = training->engine;
+    const struct recipe *task = recipe_task(engine->recipe, index);
+    const struct data_statistics *statistics = data_statistics(task->data);
+    const size_t input_bytes = (size_t)task->model->form.channels * sizeof(float);
+    const struct extra *steps =
+        extras_find(&training->extras, snapshot_name("tasks", task, SAVING_TASK_STEPS).text);
+    float *state = training->snapshot.state;
+
+    memcpy(state + task->model->input_mean, statistics->input_mean, input_bytes);
+    memcpy(state + task->model->input_deviation, statistics->input_deviation, input_bytes);
+    if (steps && h5_shape_bytes(&steps->shape) == sizeof(int64_t))
+        engine->backend->type->copy_in(engine->backend, LANE_MAIN,
+                                       engine_optimizer_steps(engine, index), steps->values,
+                                       sizeof(int64_t));
+}
+
+static int upload(const struct training *training, struct error *error)
+{
+    const struct engine *engine = training->engine;
+    const struct checkpoint_arrays *arrays = &training->snapshot;
     const struct model *model = arrays->model;
-    const size_t input_bytes = (size_t)model->form.channels * sizeof(float);
     const size_t state_bytes = model->state_count * sizeof(float);
-    const struct update *update = &engine->recipe->update;
     struct backend *backend = engine->backend;
 
-    memcpy(arrays->state + model->input_mean, arrays->statistics->input_mean, input_bytes);
-    memcpy(arrays->state + model->input_deviation, arrays->statistics->input_deviation,
-           input_bytes);
+    for (int task = 0; task < engine->recipe->task_count; task++)
+        upload_task(training, task);
 
     /* The average begins as the state, and a checkpoint holds no constants for it. */
     if (arrays->average) {
@@ -101,8 +90,8 @@ static int upload(const struct training *training, const struct checkpoint_array
     }
 
     backend->type->copy_in(backend, LANE_MAIN, engine->optimizer, arrays->moments,
-                           update->kept_floats * sizeof(float));
-    backend->type->copy_in(backend, LANE_MAIN, optimizer_steps(engine),
+                           engine->recipe->update.kept_floats * sizeof(float));
+    backend->type->copy_in(backend, LANE_MAIN, engine_optimizer_steps(engine, NONE),
                            &training->position.optimizer_steps, sizeof(int64_t));
     backend->type->copy_in(backend, LANE_MAIN, engine->scaler, &training->position.scaler,
                            sizeof *engine->scaler);
@@ -110,123 +99,118 @@ static int upload(const struct training *training, const struct checkpoint_array
 }
 
 /* What this stint's checkpoints will say of where their bits came from. */
-static void sign(struct checkpoint_header *position, const struct engine *engine)
-{
-    for (int split = 0; split < SPLIT_COUNT; split++) {
-        const char *fingerprint = data_fingerprint(engine->recipe->data, (enum split)split);
-
-        if (fingerprint)
-            snprintf(position->fingerprints[split], sizeof position->fingerprints[0], "%s",
-                     fingerprint);
-    }
-    memcpy(position->processor, engine->backend->processor, sizeof position->processor);
-    memcpy(position->libraries, engine->backend->libraries, sizeof position->libraries);
-}
-
-int training_load(struct training *training, const char *path, struct error *error)
-{
-    const struct cluster *cluster = training->engine->backend->options.cluster;
-    const bool resuming = cluster_any(cluster, path != NULL);
-    struct checkpoint_arrays arrays;
-    int result =
-        cluster_agree(cluster, allocate_arrays(training->engine->recipe, &arrays, error), error);
-
-    cluster_broadcast(cluster, 0, &training->position, sizeof training->position);
-    if (result == 0 && arrays.state) {
-        result = resuming ? read_checkpoint(training, path, &arrays, error)
-                          : begin_anew(training, &arrays, error);
-        if (result == 0)
-            result = cluster_agree(cluster, upload(training, &arrays, error), error);
-    }
-
-    training->saved_step = resuming ? training->position.step : -1;
-    sign(&training->position, training->engine);
-    free(training->first_state);
-    training->first_state = NULL;
-    free(arrays.state);
-    return result;
-}
-
-static int download(struct training *training, const struct checkpoint_arrays *arrays,
-                    struct error *error)
+static int sign(struct training *training, struct error *error)
 {
     const struct engine *engine = training->engine;
-    const struct recipe *recipe = engine->recipe;
-    struct backend *backend = engine->backend;
-    bool finite = true;
+    struct checkpoint_header *position = &training->position;
 
-    backend->type->copy_out(backend, LANE_MAIN, arrays->moments, engine->optimizer,
-                            recipe->update.kept_floats * sizeof(float));
-    backend->type->copy_out(backend, LANE_MAIN, &training->position.optimizer_steps,
-                            optimizer_steps(engine), sizeof(int64_t));
-    backend->type->copy_out(backend, LANE_MAIN, &training->position.scaler, engine->scaler,
-                            sizeof *engine->scaler);
-    if (backend_download(backend, arrays->state, engine->state,
-                         recipe->model->state_count * sizeof(float), error) < 0)
+    memcpy(position->processor, engine->backend->processor, sizeof position->processor);
+    memcpy(position->libraries, engine->backend->libraries, sizeof position->libraries);
+    if (snapshot_put_fingerprints(position, &training->extras, engine->recipe, error) < 0)
         return -1;
-
-    for (size_t i = 0; i < array_floats(recipe); i++)
-        finite &= isfinite(arrays->state[i]) != 0;
-    return finite ? 0
-                  : error_set(error, STINT_DIVERGED,
-                              "training diverged: the weights are not finite after step %" PRId64,
-                              training->position.step);
+    return snapshot_put_data(&training->extras, engine->recipe, error);
 }
 
-/* The metrics go first: rows past a run's newest checkpoint are dropped when it resumes. */
-static int write_files(struct training *training, const struct checkpoint_arrays *arrays,
-                       bool as_best, struct error *error)
+int training_load(struct training *training, struct checkpoint_target *loaded, struct error *error)
 {
-    const struct recipe *recipe = training->engine->recipe;
-    const struct folder *folder = training->folder;
-    const int64_t step = training->position.step;
-    const struct path path =
-        as_best ? folder_file(folder, FOLDER_BEST) : folder_checkpoint(folder, step);
-    char *config = config_dump(recipe->config, CONFIG_BINDING, error);
-    int result = -1;
-
-    if (config)
-        result = metrics_save(training->metrics, folder_file(folder, FOLDER_METRICS).text, error);
-    if (result == 0)
-        result = checkpoint_write(path.text, &training->position, arrays, config,
-                                  data_class_names(recipe->data), error);
-    if (result == 0 && !as_best)
-        result = folder_adopt_checkpoint(folder, step,
-                                         config_integer(recipe->config, "checkpoint.keep"), error);
-    free(config);
-    return result;
-}
-
-int training_save(struct training *training, bool as_best, struct error *error)
-{
-    const struct cluster *cluster = training->engine->backend->options.cluster;
-    struct checkpoint_arrays arrays = {0};
+    const struct cluster *cluster = cluster_of(training);
+    const bool resuming = cluster_any(cluster, loaded != NULL);
     int result = 0;
 
-    if (cluster->rank == 0) {
-        result = allocate_arrays(training->engine->recipe, &arrays, error);
-        if (result == 0)
-            result = download(training, &arrays, error);
-        if (result == 0)
-            result = write_files(training, &arrays, as_best, error);
-        free(arrays.state);
+    if (loaded) {
+        training->snapshot = loaded->arrays;
+        loaded->arrays = (struct checkpoint_arrays){0};
+        result = extras_merge(&training->extras, &loaded->extras, error);
+        extras_release(&loaded->extras);
+    } else {
+        result = snapshot_allocate(&training->snapshot, training->engine->recipe, error);
     }
 
-    if (cluster_agree(cluster, result, error) < 0)
-        return -1;
-    if (!as_best)
-        training->saved_step = training->position.step;
-    return 0;
+    result = cluster_agree(cluster, result, error);
+    if (result == 0)
+        result = resuming ? share_checkpoint(training, error) : begin_anew(training, error);
+    if (result == 0)
+        result =
+            cluster_agree(cluster, upload(training, error) < 0 ? -1 : sign(training, error), error);
+
+    training->saved_step = resuming ? training->position.step : -1;
+    free(training->first_state);
+    training->first_state = NULL;
+    if (cluster->rank > 0) {
+        free(training->snapshot.state);
+        training->snapshot = (struct checkpoint_arrays){0};
+    }
+    return result;
 }
 
-int training_try_checkpoint(const struct recipe *recipe, const char *path, struct error *error)
+/* Into a state, whose constants stay. */
+static int read_judged(const struct training *training, const char *name, float *state,
+                       struct error *error)
 {
-    struct checkpoint_arrays arrays;
+    const struct recipe *recipe = training->engine->recipe;
+    const struct path path = folder_file(training->folder, name);
+    struct checkpoint_target target = {.arrays.model = recipe->model};
+    struct checkpoint_summary summary;
 
-    if (allocate_arrays(recipe, &arrays, error) < 0)
+    *(recipe->update.has_average ? &target.arrays.average : &target.arrays.state) = state;
+    const int result = checkpoint_load(path.text, &target, &summary, error);
+
+    free(summary.config);
+    extras_release(&target.extras);
+    if (result == 0 && target.misfit[0])
+        return error_input(error, "%s is not this run's: %s", path.text, target.misfit);
+    return result;
+}
+
+int training_borrow_weights(struct training *training, const char *name, struct error *error)
+{
+    const struct engine *engine = training->engine;
+    const struct cluster *cluster = cluster_of(training);
+    const size_t bytes = engine->recipe->model->state_count * sizeof(float);
+
+    if (training_await(training, error) < 0)
         return -1;
 
-    const int result = checkpoint_read_arrays(path, &arrays, error);
-    free(arrays.state);
+    float *own = memory_allocate(bytes, 1, error);
+    float *borrowed = memory_allocate(bytes, 1, error);
+    int result = own && borrowed
+                     ? backend_download(engine->backend, own, engine->validated, bytes, error)
+                     : -1;
+    if (result == 0 && cluster->rank == 0)
+        result = read_judged(training, name, memcpy(borrowed, own, bytes), error);
+
+    result = cluster_agree(cluster, result, error);
+    if (result == 0) {
+        cluster_broadcast(cluster, 0, borrowed, bytes);
+        result = cluster_agree(
+            cluster, backend_upload(engine->backend, engine->validated, borrowed, bytes, error),
+            error);
+    }
+
+    free(borrowed);
+    if (result == 0)
+        training->own_weights = own;
+    else
+        free(own);
     return result;
+}
+
+int training_restore_weights(struct training *training, struct error *error)
+{
+    const struct engine *engine = training->engine;
+    const int result = backend_upload(engine->backend, engine->validated, training->own_weights,
+                                      engine->recipe->model->state_count * sizeof(float), error);
+
+    free(training->own_weights);
+    training->own_weights = NULL;
+    return cluster_agree(cluster_of(training), result, error);
+}
+
+void training_release(struct training *training)
+{
+    metrics_destroy(training->metrics);
+    extras_release(&training->extras);
+    free(training->snapshot.state);
+    free(training->first_state);
+    free(training->own_weights);
 }

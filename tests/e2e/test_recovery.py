@@ -213,7 +213,14 @@ def test_a_failed_write_keeps_the_checkpoint_before(toy, unbroken):
 
     stint("train", toy, "checkpoint.keep=1", "--stop-after", 3, status=75)
     failed = stint(
-        "train", toy, "checkpoint.keep=1", "--stop-after", 3, status=1, preexec_fn=small_files
+        "train",
+        toy,
+        "checkpoint.keep=1",
+        "checkpoint.retry_seconds=0",
+        "--stop-after",
+        3,
+        status=1,
+        preexec_fn=small_files,
     )
 
     assert "cannot write" in failed.stderr and "step-000000006.h5" in failed.stderr

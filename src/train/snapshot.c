@@ -1,0 +1,185 @@
+#include "train/snapshot.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* Linux has it since 5.14, and the C library may be older. */
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
+enum {
+    HUGE_PAGE_BYTES = 2 << 20
+};
+
+size_t snapshot_floats(const struct recipe *recipe)
+{
+    return recipe->model->state_count + recipe->update.kept_floats;
+}
+
+/* Only a hint, so it may leave out the start. */
+static void advise(float *floats, size_t count, int advice)
+{
+    const size_t skipped = -(uintptr_t)floats % HUGE_PAGE_BYTES;
+
+    if (count * sizeof *floats > skipped)
+        madvise((char *)floats + skipped, count * sizeof *floats - skipped, advice);
+}
+
+void snapshot_prepare(float *floats, size_t count)
+{
+    advise(floats, count, MADV_POPULATE_WRITE);
+}
+
+int snapshot_allocate(struct checkpoint_arrays *arrays, const struct recipe *recipe,
+                      struct error *error)
+{
+    float *floats = memory_allocate(snapshot_floats(recipe), sizeof(float), error);
+
+    *arrays = (struct checkpoint_arrays){
+        .model = recipe->model, .state = floats, .moment_names = recipe->update.moment_names};
+    if (!floats)
+        return -1;
+
+    advise(floats, snapshot_floats(recipe), MADV_HUGEPAGE);
+    arrays->moments = floats + recipe->model->state_count;
+    if (recipe->update.has_average)
+        arrays->average = arrays->moments + recipe->update.moment_floats;
+    return 0;
+}
+
+struct extra_name snapshot_name(const char *group, const struct recipe *task, const char *name)
+{
+    struct extra_name whole;
+
+    snprintf(whole.text, sizeof whole.text, "%s/%s%s%s", group, task->task ? task->task : "",
+             task->task ? "/" : "", name);
+    return whole;
+}
+
+struct statistic {
+    const char *name;
+    float *values;
+    int count;
+};
+
+struct statistics {
+    struct statistic items[4];
+};
+
+static struct statistics statistics_of(const struct recipe *task)
+{
+    const struct data_statistics *statistics = data_statistics(task->data);
+    const struct sample_form *form = &task->model->form;
+
+    return (struct statistics){{
+        {"input_mean", statistics->input_mean, form->channels},
+        {"input_deviation", statistics->input_deviation, form->channels},
+        {"target_mean", statistics->target_mean, form->outputs},
+        {"target_deviation", statistics->target_deviation, form->outputs},
+    }};
+}
+
+static int put_task_data(struct extras *extras, const struct recipe *task, struct error *error)
+{
+    const struct statistics statistics = statistics_of(task);
+    const struct sample_form *form = &task->model->form;
+    const int64_t shape[] = {form->height, form->width, form->channels};
+    const int64_t scale = form_input_scale(form);
+
+    for (size_t i = 0; i < COUNT_OF(statistics.items); i++) {
+        const struct statistic *item = &statistics.items[i];
+
+        if (extras_put(extras, snapshot_name("data", task, item->name).text,
+                       h5_vector(H5_KIND_FLOAT, (size_t)item->count), item->values, error) < 0)
+            return -1;
+    }
+    if (extras_put(extras, snapshot_name("data", task, "input_shape").text,
+                   h5_vector(H5_KIND_INT64, COUNT_OF(shape)), shape, error) < 0)
+        return -1;
+    return extras_put(extras, snapshot_name("data", task, "input_scale").text,
+                      (struct h5_shape){H5_KIND_INT64, .rank = 0}, &scale, error);
+}
+
+int snapshot_put_data(struct extras *extras, const struct recipe *recipe, struct error *error)
+{
+    for (int task = 0; task < recipe->task_count; task++) {
+        if (put_task_data(extras, recipe_task(recipe, task), error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int snapshot_get_data(const struct extras *extras, const struct recipe *recipe, struct error *error)
+{
+    for (int index = 0; index < recipe->task_count; index++) {
+        const struct recipe *task = recipe_task(recipe, index);
+        const struct statistics statistics = statistics_of(task);
+
+        for (size_t i = 0; i < COUNT_OF(statistics.items); i++) {
+            const struct statistic *item = &statistics.items[i];
+
+            if (extras_get(extras, snapshot_name("data", task, item->name).text,
+                           h5_vector(H5_KIND_FLOAT, (size_t)item->count), item->values, error) < 0)
+                return -1;
+        }
+    }
+    return 0;
+}
+
+/* A task's fingerprints are extras, and those of a run without tasks are in its position. */
+static const struct {
+    const char *name;
+    const char *key;
+} fingerprints[FINGERPRINT_COUNT] = {
+    [FINGERPRINT_TRAINING] = {"train_fingerprint", "data.train.path"},
+    [FINGERPRINT_EVALUATION] = {"eval_fingerprint", "data.val.path"},
+};
+
+static const char *fingerprint_of(const struct recipe *task, int kind)
+{
+    return data_fingerprint(task->data, (enum split)kind);
+}
+
+int snapshot_put_fingerprints(struct checkpoint_header *position, struct extras *extras,
+                              const struct recipe *recipe, struct error *error)
+{
+    for (int i = 0; i < recipe->task_count * FINGERPRINT_COUNT; i++) {
+        const struct recipe *task = recipe_task(recipe, i / FINGERPRINT_COUNT);
+        const int kind = i % FINGERPRINT_COUNT;
+        const char *text = fingerprint_of(task, kind);
+
+        if (text && !task->task)
+            snprintf(position->fingerprints[kind], sizeof position->fingerprints[0], "%s", text);
+        else if (text &&
+                 extras_put(extras, snapshot_name("tasks", task, fingerprints[kind].name).text,
+                            h5_vector(H5_KIND_BYTE, strlen(text)), text, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int snapshot_check_fingerprints(const struct checkpoint_header *position,
+                                const struct extras *extras, const struct recipe *recipe,
+                                struct error *error)
+{
+    for (int i = 0; i < recipe->task_count * FINGERPRINT_COUNT; i++) {
+        const struct recipe *task = recipe_task(recipe, i / FINGERPRINT_COUNT);
+        const int kind = i % FINGERPRINT_COUNT;
+        const struct extra *extra =
+            extras_find(extras, snapshot_name("tasks", task, fingerprints[kind].name).text);
+        const char *was = extra ? extra->values : position->fingerprints[kind];
+        const char *is = fingerprint_of(task, kind);
+
+        if (was[0] && is && strcmp(was, is) != 0)
+            return error_input(error,
+                               "the data at %s has changed: its fingerprint was %s and is now %s; "
+                               "point %s%s%s%s at the run's own data, or give a new run another "
+                               "run.dir",
+                               config_text(task->config, fingerprints[kind].key), was, is,
+                               task->task ? "tasks." : "", task->task ? task->task : "",
+                               task->task ? "." : "", fingerprints[kind].key);
+    }
+    return 0;
+}

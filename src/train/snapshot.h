@@ -1,0 +1,42 @@
+/* A snapshot: a run's state in host memory, on its way between the engine and a checkpoint. */
+#ifndef STINT_TRAIN_SNAPSHOT_H
+#define STINT_TRAIN_SNAPSHOT_H
+
+#include "store/checkpoint.h"
+#include "train/recipe.h"
+
+/* Its floats lie in one allocation, which begins at `state` and is released with free(): the state,
+ * and then what checkpoints keep of optimizer space. They are zero, and take no memory until used.
+ */
+int snapshot_allocate(struct checkpoint_arrays *arrays, const struct recipe *recipe,
+                      struct error *error);
+size_t snapshot_floats(const struct recipe *recipe);
+
+/* Has the system provide the memory now, so that the first copy into it is as fast as the others.
+ * It changes no value. */
+void snapshot_prepare(float *floats, size_t count);
+
+struct extra_name {
+    char text[EXTRA_NAME_MOST + 1];
+};
+
+/* Of something that each task has: "GROUP/TASK/NAME", or in a run without tasks "GROUP/NAME". */
+struct extra_name snapshot_name(const char *group, const struct recipe *task, const char *name);
+
+/* Each task's statistics and sample form, under /data. */
+int snapshot_put_data(struct extras *extras, const struct recipe *recipe, struct error *error);
+
+/* Gives each task's data the statistics that were put. */
+int snapshot_get_data(const struct extras *extras, const struct recipe *recipe,
+                      struct error *error);
+
+/* Notes the fingerprints of the data; one that the recipe has no set for stays as it was. */
+int snapshot_put_fingerprints(struct checkpoint_header *position, struct extras *extras,
+                              const struct recipe *recipe, struct error *error);
+
+/* Refuses data that has changed since. */
+int snapshot_check_fingerprints(const struct checkpoint_header *position,
+                                const struct extras *extras, const struct recipe *recipe,
+                                struct error *error);
+
+#endif
