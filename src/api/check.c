@@ -38,6 +38,7 @@ int check_open(struct check *check, const struct request *request, struct error 
 
 void check_close(struct check *check)
 {
+    resume_release(&check->resumption);
     free(check->first_state);
     recipe_destroy(check->recipe);
     config_destroy(check->config);

@@ -70,12 +70,8 @@ static int open_folder(struct stint *stint, struct error *error)
         return -1;
 
     /* Even a folder that was new a moment ago may have been another stint's since. */
-    struct resumption own;
-    if (resume_find(&own, &stint->folder, stint->recipe, error) < 0)
-        return -1;
-    if (own.found)
-        stint->resumption = own;
-    else if (!is_new && find_beginning(stint, error) < 0)
+    if (resume_find(&stint->resumption, &stint->folder, stint->recipe, error) < 0 ||
+        (!is_new && !stint->resumption.found && find_beginning(stint, error) < 0))
         return -1;
 
     stint->training.position = stint->resumption.header;
@@ -84,23 +80,6 @@ static int open_folder(struct stint *stint, struct error *error)
         return 0;
     stint->plans = file_read(path.text, SIZE_MAX, NULL, error);
     return stint->plans ? 0 : -1;
-}
-
-static int load_metrics(struct stint *stint, struct error *error)
-{
-    const struct path path = folder_file(&stint->folder, FOLDER_METRICS);
-    const int64_t step = stint->resumption.branched ? 0 : stint->resumption.header.step;
-    const bool stored = step > 0 && file_exists(path.text);
-
-    if (step > 0 && !stored)
-        log_warning("%s is missing, so it will begin after step %" PRId64, path.text, step);
-
-    stint->training.metrics = metrics_load(stored ? path.text : NULL, step, error);
-    if (!stint->training.metrics) {
-        error_append(error, "; restore it, or move it away to continue without the run's history");
-        return -1;
-    }
-    return 0;
 }
 
 static int store_config(const struct stint *stint, struct error *error)
@@ -134,7 +113,8 @@ static int furnish_folder(struct stint *stint, struct error *error)
 {
     const char *plans = stint->training.engine->plans;
 
-    if (load_metrics(stint, error) < 0 || store_config(stint, error) < 0 ||
+    stint->training.metrics = resume_metrics(&stint->resumption, &stint->folder, error);
+    if (!stint->training.metrics || store_config(stint, error) < 0 ||
         store_script(stint, error) < 0)
         return -1;
     if (plans &&
@@ -229,8 +209,8 @@ static enum stint_status carry_out(struct stint *stint, struct error *error)
     training->engine =
         engine_create(stint->recipe, &stint->layout, stint->backend, stint->plans, error);
     if (!training->engine ||
-        training_load(training, stint->resumption.found ? stint->resumption.path.text : NULL,
-                      error) < 0 ||
+        training_load(training, stint->resumption.found ? &stint->resumption.loaded : NULL, error) <
+            0 ||
         lead(stint, furnish_folder, error) < 0 ||
         journal_open(&stint->journal, training, &stint->job,
                      stint->resumption.branched ? stint->resumption.path.text : NULL, error) < 0)
@@ -285,12 +265,12 @@ struct train_outcome train_stint(const struct request *request, const struct tra
         stop_request_settle(stint.folder.path.text, outcome.status);
 
     folder_release(&stint.folder);
-    metrics_destroy(stint.training.metrics);
+    training_release(&stint.training);
+    resume_release(&stint.resumption);
     engine_destroy(stint.training.engine);
     backend_destroy(stint.backend);
     recipe_destroy(stint.recipe);
     config_destroy(stint.config);
-    free(stint.training.first_state);
     free(stint.plans);
     free(command);
     watchdog_rest();

@@ -36,33 +36,33 @@ bool position_is_final(const struct checkpoint_header *position, int64_t steps)
  * the list is skipped. */
 struct listing {
     hid_t file;
-    bool writing;
+    struct h5_outline *outline; /* for writing */
     struct error *error;
     int result;
 };
 
 static void list_integer(struct listing *listing, const char *name, int64_t *value)
 {
-    if (listing->result == 0)
-        listing->result = listing->writing
-                              ? h5_set_integer(listing->file, name, *value, listing->error)
-                              : h5_get_integer(listing->file, name, value, listing->error);
+    if (listing->outline)
+        h5_outline_integer(listing->outline, name, *value);
+    else if (listing->result == 0)
+        listing->result = h5_get_integer(listing->file, name, value, listing->error);
 }
 
 static void list_real(struct listing *listing, const char *name, double *value)
 {
-    if (listing->result == 0)
-        listing->result = listing->writing
-                              ? h5_set_real(listing->file, name, *value, listing->error)
-                              : h5_get_real(listing->file, name, value, listing->error);
+    if (listing->outline)
+        h5_outline_real(listing->outline, name, *value);
+    else if (listing->result == 0)
+        listing->result = h5_get_real(listing->file, name, value, listing->error);
 }
 
 static void list_text(struct listing *listing, const char *name, char *text, size_t size)
 {
     if (listing->result < 0)
         return;
-    if (listing->writing) {
-        listing->result = h5_set_text(listing->file, name, text, listing->error);
+    if (listing->outline) {
+        h5_outline_text(listing->outline, name, text);
         return;
     }
 
@@ -128,15 +128,15 @@ static int list_all(struct listing *listing, struct checkpoint_header *position)
     return listing->result;
 }
 
-int position_write(hid_t file, const struct checkpoint_header *position, struct error *error)
+void position_write(struct h5_outline *outline, const struct checkpoint_header *position)
 {
     struct checkpoint_header copy = *position;
 
-    return list_all(&(struct listing){file, true, error, 0}, &copy);
+    list_all(&(struct listing){.outline = outline}, &copy);
 }
 
 int position_read(hid_t file, struct checkpoint_header *position, struct error *error)
 {
     *position = (struct checkpoint_header){0};
-    return list_all(&(struct listing){file, false, error, 0}, position);
+    return list_all(&(struct listing){file, NULL, error, 0}, position);
 }

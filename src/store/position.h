@@ -4,6 +4,7 @@
 
 #include "backend/op.h"
 #include "base/h5.h"
+#include "base/h5_outline.h"
 
 enum {
     TASKS_MOST = 32
@@ -70,8 +71,8 @@ static inline bool best_exists(const struct best *best)
     return best->metric[0] != '\0';
 }
 
-/* As attributes of the file's root. Hold the HDF5 lock. */
-int position_write(hid_t file, const struct checkpoint_header *position, struct error *error);
+/* As attributes of the file's root. Hold the HDF5 lock to read. */
+void position_write(struct h5_outline *outline, const struct checkpoint_header *position);
 int position_read(hid_t file, struct checkpoint_header *position, struct error *error);
 
 #endif

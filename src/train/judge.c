@@ -1,6 +1,7 @@
 #include "train/judge.h"
 
 #include "train/evaluate.h"
+#include "train/saving.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -58,7 +59,7 @@ static int validate(struct loop *loop)
         (struct best){.step = position->step, .score = scores.metrics[scores.deciding].value};
     snprintf(position->best.metric, sizeof position->best.metric, "%s",
              scores.metrics[scores.deciding].name);
-    return training_save(loop->training, true, loop->error);
+    return training_save(loop->training, (const char *[]){FOLDER_BEST}, 1, loop->error);
 }
 
 int judge_step(struct loop *loop)

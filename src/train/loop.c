@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "cluster/signals.h"
 #include "train/judge.h"
+#include "train/saving.h"
 #include "train/step.h"
 
 #include <inttypes.h>
@@ -73,19 +74,39 @@ int loop_drain(struct loop *loop)
     return cluster_agree(loop->cluster, loop->result, loop->error);
 }
 
+static void note_durable(struct loop *loop)
+{
+    if (loop->saving_step < 0)
+        return;
+
+    loop->training->saved_step = loop->saving_step;
+    loop->saving_step = -1;
+    loop_announce(loop, (struct event){EVENT_CHECKPOINT, .step = loop->training->saved_step});
+}
+
 /* Collective. */
+static int await_saving(struct loop *loop)
+{
+    timesheet_turn(&loop->training->times, PHASE_CHECKPOINT);
+    if (training_await(loop->training, loop->error) < 0)
+        return -1;
+    note_durable(loop);
+    return 0;
+}
+
+/* Collective. Begins a checkpoint. */
 static int save(struct loop *loop)
 {
     const int64_t step = loop->position->step;
 
-    if (loop_drain(loop) < 0)
+    if (loop_drain(loop) < 0 || (loop->saving_step >= 0 && await_saving(loop) < 0))
         return -1;
 
     timesheet_turn(&loop->training->times, PHASE_CHECKPOINT);
     if (loop->training->saved_step != step || loop->evaluated_since_saving) {
-        if (training_save(loop->training, false, loop->error) < 0)
+        if (training_save(loop->training, NULL, 0, loop->error) < 0)
             return -1;
-        loop_announce(loop, (struct event){EVENT_CHECKPOINT, .step = step});
+        loop->saving_step = step;
     }
     loop->evaluated_since_saving = false;
     loop->saved_at = clock_seconds();
@@ -119,7 +140,7 @@ static void take_step(struct loop *loop, double data_wait)
     collect(loop, loop->training->lockstep ? 0 : loop->engine->backend->lag);
 }
 
-/* Collective. Ends with a checkpoint, and leaves the last vote, which says why. */
+/* Collective. Ends by beginning a checkpoint, and leaves the last vote, which says why. */
 static int run_steps(struct loop *loop, struct vote *vote)
 {
     struct checkpoint_header *position = loop->position;
@@ -138,8 +159,12 @@ static int run_steps(struct loop *loop, struct vote *vote)
                               .finish = loop->finish,
                               .checkpoint_due = checkpoint_is_due(loop),
                               .data_wait = clock_seconds() - asked_at};
+        if (loop->result == 0)
+            loop->result = training_poll(loop->training, &vote->saved, loop->error);
         if (vote_cast(loop->cluster, vote, loop->result, loop->error) < 0)
             return -1;
+        if (vote->saved)
+            note_durable(loop);
         timesheet_turn(times, PHASE_COMPUTE);
         timesheet_move(times, PHASE_COMPUTE, PHASE_DATA, vote->data_wait);
 
@@ -154,19 +179,6 @@ static int run_steps(struct loop *loop, struct vote *vote)
             return -1;
         take_step(loop, vote->data_wait);
     }
-}
-
-/* Keeps the rows that led up to it, for the post-mortem. */
-static void note_divergence(const struct loop *loop)
-{
-    const struct training *training = loop->training;
-    struct error ignored;
-
-    if (training->metrics)
-        metrics_save(training->metrics, folder_file(training->folder, FOLDER_METRICS).text,
-                     &ignored);
-    error_append(loop->error, "; start a new run with a lower optimizer.lr or a longer "
-                              "schedule.warmup_steps");
 }
 
 static struct event describe_end(const struct loop *loop, int result, const struct vote *vote)
@@ -205,27 +217,35 @@ enum stint_status training_run(struct training *training, struct error *error)
         .every_steps = config_integer(recipe->config, "checkpoint.every_steps"),
         .every_seconds = config_real(recipe->config, "checkpoint.every_seconds"),
         .saved_at = clock_seconds(),
+        .saving_step = -1,
         .error = error,
     };
     struct vote vote = {0};
 
-    loop.result = supply_open(&loop.supply, loop.engine, first, loop.last_step, error);
+    loop.result = training_begin_saving(training, error);
+    if (loop.result == 0)
+        loop.result = supply_open(&loop.supply, loop.engine, first, loop.last_step, error);
     loop_announce(&loop, (struct event){EVENT_START, .step = first});
     if (training->saved_step < 0)
         loop_announce(&loop, (struct event){EVENT_RUN_START, .step = first});
     timesheet_turn(&training->times, PHASE_COMPUTE);
 
+    /* Even after a failure, what is being written may become durable, or tell the cause. */
     int result = run_steps(&loop, &vote);
+    if (await_saving(&loop) < 0)
+        result = -1;
     if (result == 0 && position_is_final(loop.position, recipe->steps))
         loop_announce(&loop, (struct event){EVENT_RUN_END, .step = loop.position->step});
     if (result == 0)
         result = cluster_agree(loop.cluster, loop.result, error);
     if (result < 0 && error->status == STINT_DIVERGED)
-        note_divergence(&loop);
+        error_append(error, "; start a new run with a lower optimizer.lr or a longer "
+                            "schedule.warmup_steps");
 
     const struct event end = describe_end(&loop, result, &vote);
     timesheet_turn(&training->times, PHASE_COMPUTE);
     loop_announce(&loop, end);
+    training_end_saving(training);
     supply_close(&loop.supply);
     return end.status;
 }

@@ -17,6 +17,7 @@ struct loop {
     int64_t every_steps;
     double every_seconds;
     double saved_at;
+    int64_t saving_step; /* of the checkpoint that is being written, or -1 */
     bool evaluated_since_saving;
     double step_waits[SIDES];
 

@@ -8,29 +8,37 @@
 struct training {
     struct engine *engine;
     struct checkpoint_header position; /* the same on all ranks */
-    int64_t saved_step;                /* of the newest checkpoint, or -1 */
+    int64_t saved_step;                /* of the newest durable checkpoint, or -1 */
     int64_t stop_after;                /* steps; -1 for no such limit */
     bool lockstep;                     /* each step ends before the next starts, on a GPU too */
     struct timesheet times;
     const struct listener *listeners;
     size_t listener_count;
+    struct extras extras; /* every rank has the checkpoint's; rank 0's are saved */
+    float *own_weights;   /* while others are borrowed */
 
     /* On rank 0 only. */
     float *first_state; /* of a new run, or NULL for a random one; training_load() frees it */
     const struct folder *folder;
     struct metrics *metrics;
+    struct saver *saver;
+    struct checkpoint_arrays snapshot;
+    int64_t copied_step; /* that the snapshot has, or -1 */
 };
 
-/* Collective, with one outcome. Puts the first state into the engine: that of the checkpoint at
- * `path`, whose header is the position, or if `path` is NULL on rank 0, a new one. */
-int training_load(struct training *training, const char *path, struct error *error);
+/* Collective, with one outcome. Puts the first state into the engine: that of a checkpoint, whose
+ * header is the position and whose contents it takes over, or if `loaded` is NULL on rank 0, a new
+ * one. */
+int training_load(struct training *training, struct checkpoint_target *loaded, struct error *error);
 
-/* Whether the checkpoint has every array that the recipe needs. */
-int training_try_checkpoint(const struct recipe *recipe, const char *path, struct error *error);
+/* Frees the metrics, the extras and all states in host memory. */
+void training_release(struct training *training);
 
-/* Collective, with one outcome, while no step is pending. Writes the metrics and a checkpoint, or
- * else best.h5. Weights that are not finite fail it as divergence. */
-int training_save(struct training *training, bool as_best, struct error *error);
+/* Collective, with one outcome, while no step is pending. Waits for what is being saved, and then
+ * has evaluation judge the weights of that file in the run's folder, until they are restored. A
+ * missing or damaged file is bad input, and changes nothing. */
+int training_borrow_weights(struct training *training, const char *name, struct error *error);
+int training_restore_weights(struct training *training, struct error *error);
 
 /* Collective, with one outcome. Trains until the run ends or the stint must, and returns the exit
  * status. The error is filled only for a failure or a divergence. */

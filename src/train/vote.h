@@ -9,6 +9,7 @@ struct vote {
     bool stop;        /* on request */
     bool finish;
     bool checkpoint_due;
+    bool saved;       /* all that was saved is durable */
     double data_wait; /* seconds; the longest */
 };
 
