@@ -32,13 +32,15 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_options}>")
 
 include(cmake/dependencies.cmake)
 
-# Everything but the command line. A new file in one of these folders needs no entry here.
-foreach(module api track train store data model backend cluster config base)
+# Everything but main(). A new file in one of these folders needs no entry here.
+foreach(module cli api track train store data model backend cluster config base)
   file(GLOB module_sources CONFIGURE_DEPENDS src/${module}/*.c)
   list(APPEND core_sources ${module_sources})
 endforeach()
 file(GLOB nested_sources CONFIGURE_DEPENDS src/api/*/*.c src/track/*/*.c src/train/*/*.c
      src/store/*/*.c src/data/*/*.c src/model/*/*.c)
+set(cli_sources ${PROJECT_SOURCE_DIR}/src/cli/start.c)
+list(REMOVE_ITEM core_sources ${cli_sources})
 add_library(stint_core STATIC ${core_sources} ${nested_sources})
 target_include_directories(stint_core PUBLIC src)
 target_compile_definitions(stint_core PUBLIC _GNU_SOURCE STINT_VERSION="${PROJECT_VERSION}")
@@ -64,9 +66,10 @@ endif()
 include(cmake/cuda.cmake)
 include(cmake/report.cmake)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(stint ${cli_sources})
 target_link_libraries(stint PRIVATE stint_core)
+
+include(cmake/library.cmake)
 
 if(STINT_TESTS)
   enable_testing()

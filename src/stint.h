@@ -61,7 +61,8 @@ int stint_main(int argc, char **argv);
  * if you have not. */
 enum stint_status stint_join(void);
 
-/* Collective. Gives the signals back, and ends MPI if stint started it. Call it before you exit. */
+/* Collective. Gives the signals back, so it is for a program that goes on to other things. MPI
+ * lasts until the exit, unless it was you who started it. */
 void stint_leave(void);
 
 /* This process's number, from 0, and how many there are; 0 and 1 until it has joined. */
@@ -138,7 +139,8 @@ enum stint_status stint_event_status(const struct stint_event *event);
 size_t stint_event_tensor(struct stint_event *event, const char *name, float *values,
                           size_t capacity);
 
-/* Records a value at this step, in the stream `user`. Only rank 0's is kept. */
+/* Records a value at this step, in the stream `user`. Only rank 0's is kept. A checkpoint's event
+ * and the ends of run and stint come too late for it. A failure also fails the hook. */
 enum stint_status stint_event_log(struct stint_event *event, const char *name, double value);
 
 /* All ranks act on any rank's request before the next step. Stopping ends the stint with a
@@ -168,7 +170,8 @@ enum stint_status stint_run_branch(struct stint_run *run, const char *checkpoint
 
 enum stint_status stint_run_add_hook(struct stint_run *run, const struct stint_hook *hook);
 
-/* Collective, with one outcome. Carries out a stint: starts the run, or continues it. */
+/* Collective, with one outcome. Carries out a stint: starts the run, or continues it.
+ * stint_error() is then empty, unless it failed. It fails if one of the calls above has. */
 enum stint_status stint_run_train(struct stint_run *run);
 
 /* Where its latest stint left the run, on every rank. Before one, and after a failure, the texts
@@ -356,6 +359,7 @@ enum stint_status stint_register_metric(const struct stint_metric *metric);
 struct stint_set {
     void *context;
     const struct stint_options *options;
+    const char *section; /* of the config, such as "data.val" */
 
     int64_t samples;
     struct stint_shape shape;
@@ -363,7 +367,8 @@ struct stint_set {
     enum stint_targets targets;
     int outputs;              /* classes, labels or values */
     const char *const *names; /* one for each output, or NULL; they last until close() */
-    void *state;              /* yours */
+    const char *fingerprint; /* or NULL: text that changes when the samples do; it lasts likewise */
+    void *state;             /* yours */
 };
 
 /* open() is called on every rank, and read() from several threads at once. A sample must follow

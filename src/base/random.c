@@ -1,5 +1,7 @@
 #include "base/random.h"
 
+#include "stint.h"
+
 #include "base/memory.h"
 
 #include <Random123/philox.h>
@@ -42,6 +44,13 @@ double random_normal(struct random_stream *stream)
 uint64_t random_below(struct random_stream *stream, uint64_t bound)
 {
     return (uint64_t)(((unsigned __int128)random_word(stream) * bound) >> 64);
+}
+
+double stint_random(uint64_t key, uint64_t major, uint64_t minor)
+{
+    struct random_stream stream = random_stream(key, RANDOM_USER, major, minor);
+
+    return random_uniform(&stream);
 }
 
 struct random_permutation random_permutation(struct random_stream stream, uint64_t count)

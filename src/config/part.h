@@ -58,6 +58,11 @@ struct user_part *part_prepare(struct user_parts *parts, const struct part_reque
 void part_set_targets(struct stint_sample *sample, const void *target, bool is_index,
                       enum stint_targets kind, float *row);
 
+static inline bool part_is_one_target(enum stint_targets targets)
+{
+    return targets == STINT_CLASSES || targets == STINT_LABELS || targets == STINT_VALUES;
+}
+
 /* These checks also serve what a user names or passes elsewhere. */
 int part_check_name(const char *name, struct error *error);
 int part_check_version(int version, struct error *error);

@@ -118,8 +118,6 @@ static int add_keys(const struct user_part *part, struct error *error)
 
 enum stint_status stint_register_loss(const struct stint_loss *loss)
 {
-    const bool has_targets = loss->targets == STINT_CLASSES || loss->targets == STINT_LABELS ||
-                             loss->targets == STINT_VALUES;
     const struct part_request request = {
         .sort = "loss",
         .chosen = &loss_keys[0],
@@ -128,7 +126,9 @@ enum stint_status stint_register_loss(const struct stint_loss *loss)
         .name = loss->name,
         .options = loss->options,
         .context = loss->context,
-        .lacking = loss->compute && has_targets ? NULL : "compute(), and one kind of targets",
+        .lacking = loss->compute && part_is_one_target(loss->targets)
+                       ? NULL
+                       : "compute(), and one kind of targets",
     };
     struct error error;
     struct user_part *part = part_prepare(&custom_losses, &request, &error);
