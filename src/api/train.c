@@ -23,6 +23,7 @@
 struct stint {
     const struct cluster *cluster;
     const char *parent;
+    const struct hooks *hooks;
     struct job job;
     struct config *config;
     struct recipe *recipe;
@@ -220,10 +221,12 @@ static enum stint_status carry_out(struct stint *stint, struct error *error)
         training->saved_step = -1;
 
     struct console console = {0};
-    const struct listener listeners[] = {{journal_hear, stint->journal}, {console_hear, &console}};
+    struct hooked hooked = {stint->hooks, training};
+    const struct listener listeners[] = {
+        {hooks_hear, &hooked}, {journal_hear, stint->journal}, {console_hear, &console}};
 
     training->listeners = listeners;
-    training->listener_count = stint->cluster->rank == 0 ? COUNT_OF(listeners) : 0;
+    training->listener_count = stint->cluster->rank == 0 ? COUNT_OF(listeners) : 1;
     if (stint->cluster->rank == 0)
         time_limit_follow(stint->config);
     const enum stint_status status = training_run(training, error);
@@ -246,6 +249,8 @@ struct train_outcome train_stint(const struct request *request, const struct tra
         .cluster = cluster,
         .job = job_detect(command ? command : ""),
         .parent = options->parent,
+        .hooks = options->hooks,
+        .training.lockstep = hooks_need_lockstep(options->hooks),
         .training.stop_after = options->stop_after,
         .training.times = timesheet_begin(),
     };

@@ -2,12 +2,14 @@
 #ifndef STINT_API_TRAIN_H
 #define STINT_API_TRAIN_H
 
+#include "api/hooks.h"
 #include "api/request.h"
 #include "store/checkpoint.h"
 
 struct train_options {
     int64_t stop_after; /* steps, or -1 */
     const char *parent; /* the checkpoint that a new run branches off, or NULL */
+    const struct hooks *hooks;
 };
 
 struct train_outcome {

@@ -1,21 +1,15 @@
 #include "cli/command.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <unistd.h>
-
-void command_log(const char *line)
-{
-    /* On a terminal, a progress bar may be standing on this line. */
-    fprintf(stderr, "%sstint: %s\n", isatty(STDERR_FILENO) ? "\r\033[K" : "", line);
-}
 
 int command_fail(const struct error *error)
 {
-    command_log(error->message);
+    log_print(error->message);
     return error->status;
 }
 

@@ -50,7 +50,4 @@ int command_option(const struct command *command, int argc, char **argv, const c
 int command_request(const struct command *command, int count, char *const *arguments,
                     struct request *request, struct error *error);
 
-/* Prints a line of progress or warning on standard error. */
-void command_log(const char *line);
-
 #endif

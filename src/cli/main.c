@@ -86,14 +86,15 @@ static int dispatch(int argc, char **argv)
     return command->run(command, argc, argv);
 }
 
-int main(int argc, char **argv)
+int stint_main(int argc, char **argv)
 {
     if (argc < 2) {
         print_commands(stderr);
         return STINT_BAD_INPUT;
     }
 
-    log_set_sink(command_log);
+    log_set_sink(log_deliver);
+    optind = 0; /* the caller may have read options of its own */
     const int status = dispatch(argc - 1, argv + 1);
 
     if (fflush(stdout) != 0 && status == STINT_OK) {

@@ -1,5 +1,6 @@
 #include "cli/ranks.h"
 
+#include "api/session.h"
 #include "backend/backend.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -39,7 +40,7 @@ int ranks_run(const struct ranks *ranks, int (*work)(const struct cluster *clust
               void *context)
 {
     const struct launch *launch = &ranks->launch;
-    struct cluster cluster;
+    const bool had_joined = session_cluster() != NULL;
     struct error error;
 
     if (launch->launcher == LAUNCHER_NONE) {
@@ -56,12 +57,11 @@ int ranks_run(const struct ranks *ranks, int (*work)(const struct cluster *clust
         return command_fail_once(launch, &error);
     }
 
-    if (launch_check(launch, ranks->asked != 0, &error) < 0 ||
-        cluster_join(&cluster, launch, &error) < 0)
+    if (session_join(ranks->asked != 0, &error) < 0)
         return command_fail_once(launch, &error);
 
-    signals_catch();
-    const int status = work(&cluster, context);
-    cluster_leave(&cluster);
+    const int status = work(session_cluster(), context);
+    if (!had_joined)
+        session_leave();
     return status;
 }

@@ -1,7 +1,7 @@
 /* stint train */
 #include "cli/ranks.h"
 
-#include "api/train.h"
+#include "base/log.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -9,7 +9,8 @@
 
 struct arguments {
     struct request request;
-    struct train_options options;
+    int64_t stop_after;
+    const char *parent;
     struct ranks ranks;
 };
 
@@ -27,9 +28,9 @@ static int parse(const struct command *command, int argc, char **argv, struct ar
         if (option == '?')
             return -1;
         if (option == 'f')
-            arguments->options.parent = optarg;
-        if (option == 's' && (!text_to_integer(optarg, &arguments->options.stop_after) ||
-                              arguments->options.stop_after < 0))
+            arguments->parent = optarg;
+        if (option == 's' &&
+            (!text_to_integer(optarg, &arguments->stop_after) || arguments->stop_after < 0))
             return error_input(error, "--stop-after takes a number of steps, not '%s'", optarg);
         if (option == 'r' && ranks_parse(&arguments->ranks, optarg, error) < 0)
             return -1;
@@ -37,36 +38,48 @@ static int parse(const struct command *command, int argc, char **argv, struct ar
     return command_request(command, argc - optind, argv + optind, &arguments->request, error);
 }
 
-static void print_result(const struct train_outcome *outcome)
+static void print_result(const struct stint_run *run)
 {
-    const struct checkpoint_header *position = &outcome->position;
+    double score;
+    int64_t step;
+    const char *metric = stint_run_best(run, &score, &step);
 
-    printf("finished %" PRId64 " steps in %s; digest %s", position->step, outcome->folder.text,
-           position->digest);
-    if (best_exists(&position->best))
-        printf("; best val %s %.4f at step %" PRId64, position->best.metric, position->best.score,
-               position->best.step);
+    printf("finished %" PRId64 " steps in %s; digest %s", stint_run_step(run),
+           stint_run_folder(run), stint_run_digest(run));
+    if (metric)
+        printf("; best val %s %.4f at step %" PRId64, metric, score, step);
     putchar('\n');
     fflush(stdout);
+}
+
+/* A run remembers a request that failed, and then refuses to train. */
+static enum stint_status train(struct stint_run *run, const struct arguments *arguments)
+{
+    for (int i = 0; i < arguments->request.override_count; i++)
+        stint_run_override(run, arguments->request.overrides[i]);
+    if (arguments->parent)
+        stint_run_branch(run, arguments->parent);
+    stint_run_stop_after(run, arguments->stop_after);
+    return stint_run_train(run);
 }
 
 static int train_on(const struct cluster *cluster, void *context)
 {
     const struct arguments *arguments = context;
-    struct error error;
-    const struct train_outcome outcome =
-        train_stint(&arguments->request, &arguments->options, cluster, &error);
+    struct stint_run *run = stint_run_create(arguments->request.config_path);
+    const enum stint_status status = run ? train(run, arguments) : STINT_FAILED;
 
-    if (outcome.failed && cluster->rank == 0)
-        command_fail(&error);
-    if (outcome.status == STINT_OK && cluster->rank == 0)
-        print_result(&outcome);
-    return outcome.status;
+    if (cluster->rank == 0 && status == STINT_OK)
+        print_result(run);
+    else if (cluster->rank == 0 && stint_error()[0])
+        log_print(stint_error());
+    stint_run_destroy(run);
+    return status;
 }
 
 static int run(const struct command *command, int argc, char **argv)
 {
-    struct arguments arguments = {.options.stop_after = -1, .ranks = ranks_begin()};
+    struct arguments arguments = {.stop_after = -1, .ranks = ranks_begin()};
     struct error error;
 
     if (parse(command, argc, argv, &arguments, &error) < 0)

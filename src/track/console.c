@@ -27,7 +27,7 @@ static void show_start(struct console *console, const struct event *event)
     const struct backend *backend = event->engine->backend;
     const struct cluster *cluster = backend->options.cluster;
 
-    console->terminal = isatty(STDERR_FILENO);
+    console->terminal = log_is_on_terminal();
     console->first_step = event->step;
 
     log_note("%s with %s parameters, %" PRId64 " steps of %d samples in %d slot%s, in %s",
