@@ -304,7 +304,6 @@ static int name_claim(struct claim *claim, const char *folder, struct error *err
 struct claim *claim_take(const char *folder, const struct config *config, struct error *error)
 {
     struct claim *claim = memory_allocate(1, sizeof *claim, error);
-    const double stop_date = stop_request_date(folder);
 
     if (!claim)
         return NULL;
@@ -314,7 +313,7 @@ struct claim *claim_take(const char *folder, const struct config *config, struct
         goto failed;
 
     sweep(folder);
-    stop_request_review(folder, stop_date);
+    stop_request_review(folder);
     sem_init(&claim->released, 0, 0);
     errno = pthread_create(&claim->keeper, NULL, keep, claim);
     if (errno != 0) {

@@ -12,6 +12,9 @@
 
 #define SLURM_PATIENCE_SECONDS 10
 
+/* A process has one stint at a time. */
+static double earlier_date;
+
 static int locate(struct path *path, const char *folder, struct error *error)
 {
     return path_format(path, error, "%s/.stop", folder);
@@ -65,7 +68,12 @@ static bool was_in_queue(double date)
            job.submit_date < (int64_t)date && job.start_date >= (int64_t)date;
 }
 
-void stop_request_review(const char *folder, double earlier_date)
+void stop_request_note_earlier(const char *folder)
+{
+    earlier_date = stop_request_date(folder);
+}
+
+void stop_request_review(const char *folder)
 {
     const double date = stop_request_date(folder);
 

@@ -17,7 +17,7 @@ def test_it_needs_one_status(arguments):
     assert "exit status" in refusal("requeue", *arguments)
 
 
-@pytest.mark.parametrize("status", [0, 2, 3, 4, 130])
+@pytest.mark.parametrize("status", [0, 2, 3, 4, 5, 130])
 def test_a_final_status_passes_through_without_a_question(status):
     write_script("bin/scontrol", ": >asked")
     assert not stint("requeue", status, status=status, env=IN_A_JOB).stderr

@@ -4,24 +4,15 @@ import json
 import os
 import re
 import subprocess
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from faulting import environment_of, wait_for
 from harness import BUILD, ROOT, environment
 
 SCRIPT = ROOT / "jobs/private-slurm.sh"
 TRAIN = ROOT / "jobs/train.sbatch"
 ENDED = {"COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "PREEMPTED", "NODE_FAIL"}
-
-
-def wait_for(condition, pause=0.1, patience=240):
-    """The first true value of `condition()`."""
-    deadline = time.monotonic() + patience
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(pause)
-    return value
 
 
 def write_script(path, *lines):
@@ -34,12 +25,8 @@ def write_script(path, *lines):
 
 def processes():
     """The id and the environment of each living process that may be looked at."""
-    for folder in Path("/proc").glob("[0-9]*"):
-        try:
-            entries = (folder / "environ").read_text(errors="replace").split("\0")
-        except OSError:
-            continue
-        yield int(folder.name), dict(entry.partition("=")[::2] for entry in entries)
+    pids = (int(folder.name) for folder in Path("/proc").glob("[0-9]*"))
+    return ((pid, env) for pid in pids if (env := environment_of(pid)))
 
 
 class Cluster:
