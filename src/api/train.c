@@ -99,7 +99,7 @@ static int store_script(const struct stint *stint, struct error *error)
 {
     const struct path path = folder_file(&stint->folder, FOLDER_SCRIPT);
     const bool stored = stint->job.restarts > 0 && file_exists(path.text);
-    char *script = stored ? NULL : slurm_script(clock_seconds() + 5);
+    char *script = stored ? NULL : slurm_script(clock_seconds() + 2);
 
     if (!script)
         return 0;
@@ -182,6 +182,8 @@ static int prepare(struct stint *stint, const struct request *request, struct er
     watchdog_guard(cluster, NULL);
     stint->config = request_config(request, &stint->job, cluster, error);
     watchdog_guard(cluster, stint->config);
+    if (stint->config && cluster->rank == 0)
+        stop_request_note_earlier(config_text(stint->config, "run.dir"));
     stint->recipe = stint->config ? recipe_create(stint->config, cluster, error) : NULL;
     if (!stint->recipe)
         return -1;
