@@ -56,17 +56,20 @@ static int settle_folder(struct config *config, const struct request *request,
 /* The run's own HDF5 files would be taken for shards when it resumes. */
 static int refuse_folder_of_data(const struct config *config, struct error *error)
 {
-    static const char *const keys[] = {"data.train.path", "data.val.path"};
+    const struct config_key *key;
     struct path folder;
     struct path data;
 
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        if (config_has(config, keys[i]) && realpath(config_text(config, keys[i]), data.text) &&
-            realpath(config_text(config, "run.dir"), folder.text) &&
+    if (!realpath(config_text(config, "run.dir"), folder.text))
+        return 0;
+
+    for (size_t i = 0; (key = config_key_at(config, i)); i++) {
+        if (text_ends_with(key->name, ".path") && config_has(config, key->name) &&
+            realpath(config_text(config, key->name), data.text) &&
             strcmp(folder.text, data.text) == 0)
             return error_input(error,
                                "run.dir and %s are both %s; give the run a folder of its own",
-                               keys[i], data.text);
+                               key->name, data.text);
     }
     return 0;
 }

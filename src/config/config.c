@@ -178,6 +178,11 @@ bool config_knows(const struct config *config, const char *name)
     return config_find(config, name) != NULL;
 }
 
+const struct config_key *config_key_at(const struct config *config, size_t index)
+{
+    return index < config->count ? config->entries[index].key : NULL;
+}
+
 bool config_has(const struct config *config, const char *name)
 {
     return value_of(config, name)->text != NULL;

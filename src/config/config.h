@@ -41,6 +41,9 @@ void config_destroy(struct config *config);
 /* Whether the key exists. A member's keys do only in a config that has that member. */
 bool config_knows(const struct config *config, const char *name);
 
+/* The key at `index`, or NULL past the last. */
+const struct config_key *config_key_at(const struct config *config, size_t index);
+
 /* False if the key has neither a value nor a default, is "auto", or does not apply. */
 bool config_has(const struct config *config, const char *name);
 

@@ -53,7 +53,7 @@ static int add_members(struct config *config, const struct override *override, s
     const bool is_whole = !entry && override->value[0] == '{';
 
     if (added <= 0 || override->adds || is_whole ||
-        (entry && (entry->key->traits & CONFIG_REQUIRED)))
+        (entry && (entry->key->traits & (CONFIG_REQUIRED | CONFIG_SINGLE))))
         return MIN_OF(added, 0);
     if (!entry && !config_is_section(config, override->name))
         return config_refuse_unknown(config, override->name, override->origin, error);

@@ -72,7 +72,8 @@ static int relist(struct config_entry *mapping, const char *removed, const char 
 static int add_entry(struct config *config, struct config_entry model, const char *name,
                      bool overlays, struct error *error)
 {
-    struct config_key *key = memory_allocate(1, sizeof *key + strlen(name) + 1, error);
+    struct config_key *key =
+        memory_allocate(1, sizeof *key + 2 * sizeof(struct config_name), error);
 
     if (!key || memory_reserve(&config->entries, &config->capacity, config->count + 1,
                                sizeof *config->entries, error) < 0) {
@@ -81,9 +82,17 @@ static int add_entry(struct config *config, struct config_entry model, const cha
     }
 
     *key = *model.key;
-    key->name = memcpy(key + 1, name, strlen(name) + 1);
+    struct config_name *names = (struct config_name *)(key + 1);
+    key->name = memcpy(names[0].text, name, strlen(name) + 1);
     if (overlays)
         key->fallback = key->only_with = key->instead = NULL;
+
+    /* What stands in for a member's key lies beside it. */
+    if (key->instead) {
+        snprintf(names[1].text, sizeof names[1].text, "%.*s%s", (int)(strrchr(name, '.') - name),
+                 name, strrchr(key->instead, '.'));
+        key->instead = names[1].text;
+    }
 
     struct config_entry *entry = &config->entries[config->count++];
     *entry = (struct config_entry){.key = key, .made = key, .overlays = overlays || model.overlays};

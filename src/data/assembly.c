@@ -39,8 +39,8 @@ void assembly_begin(struct assembly *assembly, const struct sampler *sampler, in
     assembly->mix = (struct augment_mix){.kind = MIX_NONE};
     assembly->samples = options->count;
 
-    if (options->split != SPLIT_TRAIN) {
-        const int64_t left = data_samples(assembly->data, options->split) -
+    if (options->set != DATA_TRAIN) {
+        const int64_t left = data_samples(assembly->data, options->set) -
                              batch * options->batch_size - options->first;
 
         assembly->samples = (int)MIN_OF(MAX_OF(left, 0), options->count);
@@ -49,30 +49,6 @@ void assembly_begin(struct assembly *assembly, const struct sampler *sampler, in
         assembly->mix = augment_plan_mix(assembly->data->augment, batch);
     }
     assembly->items = assembly->samples + (assembly->mix.kind != MIX_NONE);
-}
-
-static int read_target(const struct data *data, enum split split, int64_t sample, void *target,
-                       struct error *error)
-{
-    const struct sample_form *form = data_form(data);
-    const struct data_statistics *statistics = &data->statistics;
-    float *values = target;
-    int32_t label;
-
-    /* Classes that may be mixed are delivered as probabilities. */
-    if (form->target != set_facts(data->sets[split])->form.target) {
-        if (set_read_target(data->sets[split], sample, &label, error) < 0)
-            return -1;
-        memset(values, 0, form_target_bytes(form));
-        values[label] = 1;
-        return 0;
-    }
-
-    if (set_read_target(data->sets[split], sample, target, error) < 0)
-        return -1;
-    for (int i = 0; form->target == TARGET_REAL && i < form->outputs; i++)
-        values[i] = (values[i] - statistics->target_mean[i]) / statistics->target_deviation[i];
-    return 0;
 }
 
 int assembly_do_item(const struct assembly *assembly, int item, struct augment_workspace *workspace,
@@ -86,15 +62,13 @@ int assembly_do_item(const struct assembly *assembly, int item, struct augment_w
     int64_t sample = assembly->batch * options->batch_size + place;
     int64_t epoch = -1;
 
-    if (options->split == SPLIT_TRAIN) {
+    if (options->set == DATA_TRAIN) {
         sample = draw_sample(&assembly->draw, place);
         epoch = assembly->draw.epoch;
     }
 
-    if (data_read_input(assembly->data, options->split, sample, epoch, workspace, to.input, error) <
-        0)
-        return -1;
-    return read_target(assembly->data, options->split, sample, to.target, error);
+    return data_deliver(assembly->data, options->set, sample, epoch, workspace, to.input, to.target,
+                        error);
 }
 
 void assembly_finish(const struct assembly *assembly)

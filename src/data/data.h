@@ -1,10 +1,30 @@
-/* A run's data: its training set and perhaps a validation set, opened and checked together. */
+/* A run's data: its training set and any number of sets to evaluate on, opened and checked
+ * together. Sets are numbered: the training set, `val`, further validation sets, `train_eval`,
+ * `test` and further test sets, as far as the config has them. */
 #ifndef STINT_DATA_DATA_H
 #define STINT_DATA_DATA_H
 
 #include "cluster/cluster.h"
 #include "config/config.h"
-#include "model/form.h"
+#include "data/set.h"
+
+enum {
+    DATA_TRAIN = 0,     /* the training set's number */
+    DATA_MOST_NAME = 48 /* bytes in a set's name, with its end */
+};
+
+enum data_role {
+    ROLE_TRAIN,
+    ROLE_VAL,
+    ROLE_TRAIN_EVAL, /* samples of the training set, in order and without augmentation */
+    ROLE_TEST
+};
+
+enum data_print {
+    PRINT_OF_TRAINING,
+    PRINT_OF_OTHERS,
+    DATA_PRINTS
+};
 
 enum split {
     SPLIT_TRAIN,
@@ -33,29 +53,79 @@ struct data_numbers {
     size_t count;
 };
 
+/* Which sets to open for a trained model. */
+struct data_choice {
+    const char
+        *set; /* a name, which may be "train"; NULL for all of validation and test; "" for none */
+    const struct set_options
+        *other; /* or NULL: one that the config does not name, called "input" */
+};
+
+struct augment;
 struct data;
 
-/* The keys under data, and those of augmentation. */
+/* The keys under data. */
 extern const struct config_key data_keys[];
 
 /* Collective, and all ranks get the same outcome. Checks everything that can be checked before
- * training, each target included. The config and the cluster outlive the data. */
-struct data *data_open(const struct config *config, const struct cluster *cluster,
-                       struct error *error);
+ * training, each target included, and settles augment.size for JPEG and PNG pictures. The config
+ * and the cluster outlive the data. */
+struct data *data_open(struct config *config, const struct cluster *cluster, struct error *error);
+
+/* The same for a trained model, with what data_description() gave. The chosen sets are numbered
+ * from 1, and set 0 has no samples. The training files are only opened for a set that is a part of
+ * them.
+ */
+struct data *data_open_described(const struct config *config, const char *description,
+                                 const struct data_choice *choice, const struct cluster *cluster,
+                                 struct error *error);
+
 void data_close(struct data *data);
 
-/* The same for both splits, and as the loader delivers it: after any augmentation. */
+/* JSON of all that other sets take from the training set. It does not depend on where that lies. */
+const char *data_description(const struct data *data);
+
+/* The same for all sets, and as the loader delivers it: after any augmentation. */
 const struct sample_form *data_form(const struct data *data);
 
-/* 0 for a split that the config does not have. */
-int64_t data_samples(const struct data *data, enum split split);
+/* The training set's `form` and `encoded` as it is stored, and what brings a sample from there to
+ * data_form(). */
+const struct set_facts *data_stored(const struct data *data);
+const struct augment *data_augment(const struct data *data);
 
-/* Text that changes when a split's samples do, but not when they move or are cut into other
- * shards. NULL for a split that the config does not have. */
-const char *data_fingerprint(const struct data *data, enum split split);
+int data_set_count(const struct data *data);
 
-/* A JSON array of the names of the outputs, or NULL if the data names none. */
+/* That of its stream of metrics: train, val, val_NAME, train_eval, test or test_NAME. */
+const char *data_set_name(const struct data *data, int set);
+enum data_role data_set_role(const struct data *data, int set);
+
+/* The path or the source that its samples come from, for messages. */
+const char *data_set_origin(const struct data *data, int set);
+
+/* -1 if no set from 1 on has that name. */
+int data_find_set(const struct data *data, const char *name);
+
+/* 0 for a number that no set has. */
+int64_t data_samples(const struct data *data, int set);
+
+/* Text that changes when the samples do, but not when they move or are cut into other shards. NULL
+ * if there are none. Parts of the training files count with the training set. */
+const char *data_fingerprint(const struct data *data, int print);
+
+/* JSON arrays of the names of the outputs, and of a table's input columns; NULL if there are none.
+ */
 const char *data_class_names(const struct data *data);
+const char *data_column_names(const struct data *data);
+
+/* A sample's place in the files that it comes from, which for a part of them is not its own. */
+int64_t data_sample_place(const struct data *data, int set, int64_t sample);
+
+/* These two are for the thread that creates the loaders, and work while those run. A sample's name
+ * is its entry in /names, or else its place; it is cheap in order, and the caller frees it. A
+ * sample is read as a loader would deliver it, but with nothing random. */
+char *data_sample_name(const struct data *data, int set, int64_t sample, struct error *error);
+int data_read_sample(const struct data *data, int set, int64_t sample, void *input, void *target,
+                     struct error *error);
 
 /* The data owns the arrays. Before the first loader, either data_measure() fills them, or the
  * caller does from a checkpoint. */

@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #define XXH_STATIC_LINKING_ONLY
 #include <xxhash.h>
@@ -23,12 +24,24 @@ static int hash_input(void *context, const void *input, size_t bytes, struct err
     return 0;
 }
 
+void fingerprint_add(struct fingerprint *whole, const struct fingerprint *part, int parts)
+{
+    const uint64_t hash = XXH3_64bits_withSeed(part->text, strlen(part->text),
+                                               XXH3_64bits(whole->text, strlen(whole->text)));
+
+    if (parts == 1)
+        *whole = *part;
+    else
+        snprintf(whole->text, sizeof whole->text, "%d sets, %016" PRIx64, parts, hash);
+}
+
 int fingerprint_take(struct fingerprint *fingerprint, struct set *set, struct error *error)
 {
     const struct set_facts *facts = set_facts(set);
     const struct sample_form *form = &facts->form;
     const int64_t sample_bytes = MAX_OF(facts->input_bytes / facts->samples, 1);
-    const int64_t wanted = facts->input_bytes <= MOST_WHOLE_BYTES
+    const int64_t wanted = set_whole_bytes(set) == 0 ? LEAST_SURVEY_SAMPLES
+                           : facts->input_bytes <= MOST_WHOLE_BYTES
                                ? facts->samples
                                : MAX_OF(SURVEY_BYTES / sample_bytes, LEAST_SURVEY_SAMPLES);
     const struct survey survey = survey_make(facts->samples, wanted);

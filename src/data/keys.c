@@ -1,5 +1,7 @@
 #include "data/keys.h"
 
+#include "data/cut.h"
+#include "data/source.h"
 #include "model/loss.h"
 
 #include <stdio.h>
@@ -16,12 +18,52 @@ static const char *const shuffles[] = {
     [SHUFFLE_BLOCKS] = "blocks",
 };
 
+/* clang-format off */
+#define SET_KEYS(section, path_traits, what)                                                       \
+    {.name = section ".path",                                                                      \
+     .type = CONFIG_PATH,                                                                          \
+     .traits = (path_traits),                                                                      \
+     .instead = section ".source",                                                                 \
+     .help = what ": a folder of shards, one HDF5 file, or a glob."},                              \
+    {.name = section ".source",                                                                    \
+     .type = CONFIG_ITEMS,                                                                         \
+     .traits = CONFIG_SINGLE,                                                                      \
+     .choices = {.added = &data_source_choices},                                                        \
+     .help = "As data.train.source."},                                                             \
+    {.name = section ".input",                                                                     \
+     .type = CONFIG_TEXT,                                                                          \
+     .traits = CONFIG_FREE,                                                                        \
+     .help = "As data.train.input."},                                                              \
+    {.name = section ".target",                                                                    \
+     .type = CONFIG_TEXT,                                                                          \
+     .traits = CONFIG_FREE,                                                                        \
+     .help = "As data.train.target."},                                                             \
+    {.name = section ".shape",                                                                     \
+     .type = CONFIG_INTEGERS,                                                                      \
+     .least = 1,                                                                                   \
+     .most = SET_MOST_SAMPLE_VALUES,                                                               \
+     .help = "As data.train.shape, which it follows if the sets are stored alike."},               \
+    {.name = section ".channels",                                                                  \
+     .type = CONFIG_CHOICE,                                                                        \
+     .traits = CONFIG_AUTO,                                                                        \
+     .fallback = "auto",                                                                           \
+     .choices = CONFIG_CHOICES(channel_places),                                                    \
+     .help = "As data.train.channels, which it follows if the sets are stored alike."}
+/* clang-format on */
+
 /* Where the samples are is free to change, since their fingerprint is not. */
 const struct config_key data_keys[] = {
     {.name = "data.train.path",
      .type = CONFIG_PATH,
      .traits = CONFIG_REQUIRED | CONFIG_FREE,
+     .instead = "data.train.source",
      .help = "The training set: a folder of shards, one HDF5 file, or a glob."},
+    {.name = "data.train.source",
+     .type = CONFIG_ITEMS,
+     .traits = CONFIG_SINGLE,
+     .choices = {.added = &data_source_choices},
+     .help = "A source of samples that a program has registered with the library: name, or {name: "
+             "{key: value}}."},
     {.name = "data.train.input",
      .type = CONFIG_TEXT,
      .traits = CONFIG_FREE,
@@ -44,29 +86,57 @@ const struct config_key data_keys[] = {
      .choices = CONFIG_CHOICES(channel_places),
      .aliases = "layout data_format channels_first channels_last",
      .help = "Where an image has its channels; auto tells from its shape."},
-    {.name = "data.val.path",
-     .type = CONFIG_PATH,
-     .traits = CONFIG_FREE,
-     .help = "The validation set: a folder of shards, one HDF5 file, or a glob."},
-    {.name = "data.val.input",
-     .type = CONFIG_TEXT,
-     .traits = CONFIG_FREE,
-     .help = "As data.train.input."},
-    {.name = "data.val.target",
-     .type = CONFIG_TEXT,
-     .traits = CONFIG_FREE,
-     .help = "As data.train.target."},
-    {.name = "data.val.shape",
-     .type = CONFIG_INTEGERS,
+    SET_KEYS("data.val", CONFIG_FREE, "The validation set"),
+    {.name = "data.val_sets",
+     .type = CONFIG_NAMED,
+     .help = "Further validation sets, each scored as val_NAME."},
+    SET_KEYS("data.val_sets.*", CONFIG_REQUIRED | CONFIG_FREE, "A further validation set"),
+    SET_KEYS("data.test", CONFIG_FREE, "The test set, scored once after training"),
+    {.name = "data.test_sets",
+     .type = CONFIG_NAMED,
+     .help = "Further test sets, each scored as test_NAME."},
+    SET_KEYS("data.test_sets.*", CONFIG_REQUIRED | CONFIG_FREE, "A further test set"),
+    {.name = "data.train_eval.samples",
+     .type = CONFIG_INTEGER,
      .least = 1,
-     .most = SET_MOST_SAMPLE_VALUES,
-     .help = "As data.train.shape, which it follows if the sets are stored alike."},
-    {.name = "data.val.channels",
-     .type = CONFIG_CHOICE,
+     .most = 0x1p40,
+     .help = "Score this many fixed training samples, unaugmented, with each validation, as "
+             "train_eval."},
+    {.name = "data.split.val",
+     .type = CONFIG_REAL,
+     .most = 0x1p40,
+     .instead = "data.split.folds",
+     .aliases = "validation_split val_split val_fraction val_size test_size holdout",
+     .help = "Hold out part of the training set as the validation set: a fraction below 1, or a "
+             "number of samples."},
+    {.name = "data.split.folds",
+     .type = CONFIG_INTEGER,
+     .least = 2,
+     .most = CUT_MOST_FOLDS,
+     .aliases = "n_splits num_folds kfold k_folds cv crossval_count",
+     .help = "Cut the training set into this many folds, for cross-validation."},
+    {.name = "data.split.fold",
+     .type = CONFIG_INTEGER,
+     .most = CUT_MOST_FOLDS - 1,
+     .aliases = "fold_index crossval_index",
+     .help = "The fold, from 0, that this run holds out as its validation set."},
+    {.name = "data.split.group",
+     .type = CONFIG_TEXT,
+     .aliases = "groups group_by group_column",
+     .help = "A dataset with a number or text for each sample, such as its patient. Samples that "
+             "share one stay together."},
+    {.name = "data.split.stratify",
+     .type = CONFIG_FLAG,
      .traits = CONFIG_AUTO,
      .fallback = "auto",
-     .choices = CONFIG_CHOICES(channel_places),
-     .help = "As data.train.channels, which it follows if the sets are stored alike."},
+     .aliases = "stratified",
+     .help = "Hold out the same share of each class; auto does if the targets are classes."},
+    {.name = "data.split.seed",
+     .type = CONFIG_INTEGER,
+     .fallback = "0",
+     .most = 0x1p63,
+     .aliases = "random_state",
+     .help = "Keys which samples are held out. run.seed has no part in that."},
     {.name = "data.standardize_inputs",
      .type = CONFIG_FLAG,
      .fallback = "true",
@@ -122,38 +192,45 @@ const struct config_key data_keys[] = {
     {0},
 };
 
-static const struct {
-    const char *section;
-    const char *path;
-    const char *input;
-    const char *target;
-    const char *shape;
-    const char *channels;
-} split_keys[] = {
-    [SPLIT_TRAIN] = {"data.train", "data.train.path", "data.train.input", "data.train.target",
-                     "data.train.shape", "data.train.channels"},
-    [SPLIT_VAL] = {"data.val", "data.val.path", "data.val.input", "data.val.target",
-                   "data.val.shape", "data.val.channels"},
-};
-
-int keys_read_split(struct set_options *options, const struct config *config, enum split split,
-                    struct error *error)
+static struct config_name key_of(const char *section, const char *key)
 {
-    const char *channels = split_keys[split].channels;
+    return config_member_key(section, key, "");
+}
 
-    *options = (struct set_options){.key = split_keys[split].section,
-                                    .path = config_text(config, split_keys[split].path),
-                                    .input = config_text(config, split_keys[split].input),
-                                    .target = config_text(config, split_keys[split].target)};
-    options->shape_rank = config_list(config, split_keys[split].shape, &options->shape);
+bool keys_have_set(const struct config *config, const char *section)
+{
+    static const char *const keys[] = {"path", "source", "input", "target", "shape", "channels"};
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (config_has(config, key_of(section, keys[i]).text))
+            return true;
+    }
+    return false;
+}
+
+int keys_read_set(struct set_options *options, const struct config *config, const char *section,
+                  struct error *error)
+{
+    const struct config_name channels = key_of(section, "channels");
+
+    *options = (struct set_options){.key = section,
+                                    .path = config_text(config, key_of(section, "path").text),
+                                    .input = config_text(config, key_of(section, "input").text),
+                                    .target = config_text(config, key_of(section, "target").text)};
+    config_items(config, key_of(section, "source").text, &options->source);
+    options->shape_rank = config_list(config, key_of(section, "shape").text, &options->shape);
     options->has_loss = loss_is_chosen(config, &options->loss);
-    if (config_has(config, channels))
-        options->channels = (enum channels)(config_choice(config, channels) + 1);
+    if (config_has(config, channels.text))
+        options->channels = (enum channels)(config_choice(config, channels.text) + 1);
 
-    if (!options->path && (split == SPLIT_TRAIN || options->input || options->target ||
-                           options->shape_rank > 0 || options->channels != CHANNELS_AUTO))
-        return error_input(error, "%s is not set; give the file or folder that %s is about",
-                           split_keys[split].path, options->key);
+    if (!options->path && !options->source)
+        return error_input(error, "%s.path is not set; give the file or folder that %s is about",
+                           section, section);
+    if (options->source && (options->input || options->target || options->shape_rank > 0 ||
+                            options->channels != CHANNELS_AUTO))
+        return error_input(error,
+                           "%s.source says what its samples are; remove the other keys of %s",
+                           section, section);
     return 0;
 }
 

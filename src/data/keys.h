@@ -12,9 +12,12 @@ enum shuffle {
     SHUFFLE_BLOCKS
 };
 
-/* The path is NULL for a split that the config does not have. */
-int keys_read_split(struct set_options *options, const struct config *config, enum split split,
-                    struct error *error);
+/* Whether any key of a section such as "data.val" is given. */
+bool keys_have_set(const struct config *config, const char *section);
+
+/* `section` outlives the options. */
+int keys_read_set(struct set_options *options, const struct config *config, const char *section,
+                  struct error *error);
 
 /* data.stage, which must be set. A variable at its start has this node's value, in this stint. */
 int keys_read_stage(struct path *folder, const struct config *config, struct error *error);

@@ -31,6 +31,7 @@ struct worker {
 };
 
 struct loader {
+    struct data *data;
     struct loader_options options;
     struct sampler sampler;
     struct worker *workers;
@@ -193,11 +194,11 @@ static int set_up(struct loader *loader, struct data *data, struct error *error)
     const struct loader_options *options = &loader->options;
     const struct sample_form *form = data_form(data);
 
-    if (options->split == SPLIT_TRAIN && data_samples(data, SPLIT_TRAIN) < options->batch_size)
+    if (options->set == DATA_TRAIN && data_samples(data, DATA_TRAIN) < options->batch_size)
         return error_input(error, "the training set has %s samples, fewer than a batch of %d",
-                           text_count(data_samples(data, SPLIT_TRAIN)).text, options->batch_size);
+                           text_count(data_samples(data, DATA_TRAIN)).text, options->batch_size);
     if (options->count > 0 &&
-        data_prepare(data, options->split, options->batch_size, options->count, error) < 0)
+        data_prepare(data, options->set, options->batch_size, options->count, error) < 0)
         return -1;
 
     for (size_t i = 0; i < LOADER_BUFFERS; i++) {
@@ -211,7 +212,8 @@ static int set_up(struct loader *loader, struct data *data, struct error *error)
             return -1;
     }
 
-    loader->sampler = data_sampler(data, options->batch_size);
+    if (options->set == DATA_TRAIN)
+        loader->sampler = data_sampler(data, options->batch_size);
     loader->most_workers = data_threads(data, options->threads);
     loader->workers = memory_allocate((size_t)loader->most_workers, sizeof *loader->workers, error);
     if (!loader->workers)
@@ -234,6 +236,7 @@ struct loader *loader_create(struct data *data, const struct loader_options *opt
     pthread_cond_init(&loader->has_work, NULL);
     pthread_cond_init(&loader->has_batch, NULL);
 
+    loader->data = data;
     loader->options = *options;
     loader->item_seconds = PIECE_SECONDS;
     loader->oldest_held = options->first_batch;
@@ -264,6 +267,8 @@ void loader_destroy(struct loader *loader)
     }
     for (int i = 0; i < LOADER_BUFFERS; i++)
         free(loader->jobs[i].assembly.partner);
+
+    data_rest(loader->data, loader->options.set);
 
     pthread_cond_destroy(&loader->has_batch);
     pthread_cond_destroy(&loader->has_work);

@@ -2,7 +2,7 @@
  *
  * Batches are numbered from 0 over the whole run, so step s trains on batch s - 1. What a batch
  * holds depends on its number, the config and the data alone. A training epoch is shuffled and
- * augmented, and drops its last partial batch. Validation goes once through its split in order, and
+ * augmented, and drops its last partial batch. Any other set is gone through once, in order, and
  * fills its last batch up with zeros. */
 #ifndef STINT_DATA_LOADER_H
 #define STINT_DATA_LOADER_H
@@ -14,7 +14,10 @@ enum {
 };
 
 struct loader_options {
-    enum split split;
+    union {
+        int set;
+        enum split split;
+    };
     int batch_size; /* over all ranks */
     int first;      /* this rank's part is `count` samples from this place in the batch */
     int count;      /* may be 0 */

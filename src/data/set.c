@@ -1,10 +1,14 @@
 #include "data/set.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "data/read/column.h"
+#include "data/read/labels.h"
 #include "data/read/stage.h"
 #include "data/read/targets.h"
+#include "data/source.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,7 +16,10 @@
 #include <xxhash.h>
 
 struct set {
-    struct catalog catalog;
+    struct data_source *source; /* if there is one, the rest is unused */
+    struct catalog own;
+    struct catalog *catalog; /* its own, or a twin's original's */
+    struct name_run names;
     struct column inputs;
     struct column targets;
 };
@@ -37,37 +44,70 @@ static int check_targets(struct catalog *catalog, struct error *error)
 
 static int make_catalog(struct catalog *catalog, struct error *error)
 {
-    const struct set *training = catalog->options.training;
-    const struct catalog *pattern = training ? &training->catalog : NULL;
-
-    if (catalog_scan(catalog, pattern, error) < 0 || targets_settle(catalog, pattern, error) < 0)
+    if (catalog_scan(catalog, error) < 0 || targets_settle(catalog, error) < 0)
         return -1;
-    return check_targets(catalog, error);
+    return catalog->options.no_targets ? 0 : check_targets(catalog, error);
+}
+
+static void use_catalog(struct set *set, struct catalog *catalog)
+{
+    set->catalog = catalog;
+    set->inputs = (struct column){.catalog = catalog, .part = PART_INPUT};
+    set->targets = (struct column){.catalog = catalog, .part = PART_TARGET};
+}
+
+static int plan_none(struct set *set, struct error *error)
+{
+    enum set_pace pace;
+
+    return set_plan(set, 0, (struct set_access){0}, &pace, error);
+}
+
+static int open_files(struct set *set, const struct cluster *cluster, struct error *error)
+{
+    h5_lock();
+    filter_register();
+    h5_unlock();
+
+    if (cluster_agree(cluster, cluster->rank == 0 ? make_catalog(&set->own, error) : 0, error) <
+            0 ||
+        catalog_share(&set->own, cluster, error) < 0)
+        return -1;
+    return cluster_agree(cluster, plan_none(set, error), error);
 }
 
 struct set *set_open(const struct set_options *options, const struct cluster *cluster,
                      struct error *error)
 {
     struct set *set = memory_allocate(1, sizeof *set, error);
-    int result = set ? 0 : -1;
-    enum set_pace pace;
 
-    h5_lock();
-    filter_register();
-    h5_unlock();
-
-    if (set) {
-        set->catalog.options = *options;
-        set->catalog.options.key = options->key ? options->key : "data.train";
-        set->inputs = (struct column){.catalog = &set->catalog, .part = PART_INPUT};
-        set->targets = (struct column){.catalog = &set->catalog, .part = PART_TARGET};
-        if (cluster->rank == 0)
-            result = make_catalog(&set->catalog, error);
+    if (cluster_agree(cluster, set ? 0 : -1, error) < 0 || !set) {
+        free(set);
+        return NULL;
     }
 
-    if (cluster_agree(cluster, result, error) < 0 || !set ||
-        catalog_share(&set->catalog, cluster, error) < 0 ||
-        cluster_agree(cluster, set_plan(set, 0, (struct set_access){0}, &pace, error), error) < 0) {
+    set->own.options = *options;
+    set->own.options.key = options->key ? options->key : "data.train";
+    use_catalog(set, &set->own);
+    if (options->source)
+        set->source = data_source_open(&set->own.options, cluster, error);
+
+    if (options->source ? !set->source : open_files(set, cluster, error) < 0) {
+        set_close(set);
+        return NULL;
+    }
+    return set;
+}
+
+struct set *set_twin(const struct set *original, struct error *error)
+{
+    struct set *set = memory_allocate(1, sizeof *set, error);
+
+    if (!set)
+        return NULL;
+
+    use_catalog(set, original->catalog);
+    if (plan_none(set, error) < 0) {
         set_close(set);
         return NULL;
     }
@@ -79,33 +119,58 @@ void set_close(struct set *set)
     if (!set)
         return;
 
+    data_source_close(set->source);
+    json_decref(set->names.names);
     column_release(&set->inputs);
     column_release(&set->targets);
-    catalog_release(&set->catalog);
+    catalog_release(&set->own);
     free(set);
+}
+
+const struct set_options *set_given(const struct set *set)
+{
+    return &set->catalog->options;
 }
 
 const struct set_facts *set_facts(const struct set *set)
 {
-    return &set->catalog.summary.facts;
+    return set->source ? &set->source->facts : &set->catalog->summary.facts;
+}
+
+const char *set_origin(const struct set *set)
+{
+    return set->source ? set->source->type->kind.name : set->catalog->options.path;
 }
 
 const char *set_class_names(const struct set *set)
 {
-    return set->catalog.class_names;
+    return set->source ? set->source->class_names : set->catalog->class_names;
+}
+
+int set_pattern(const struct set *set, struct pattern *pattern, struct error *error)
+{
+    const struct catalog *catalog = set->catalog;
+
+    *pattern = (struct pattern){.facts = *set_facts(set),
+                                .row_shape = catalog->summary.row_shape,
+                                .first_label = catalog->summary.first_label,
+                                .options = catalog->options};
+    if (!set->source)
+        pattern->first_file = catalog_path(catalog, catalog->shards);
+    return pattern_name(pattern, set_class_names(set), catalog->column_names, error);
 }
 
 uint64_t set_target_hash(const struct set *set)
 {
-    return set->catalog.summary.target_hash;
+    return set->source ? set->source->hash : set->catalog->summary.target_hash;
 }
 
 int set_count_classes(struct set *set, int64_t *counts, struct error *error)
 {
     const struct sample_form *form = &set_facts(set)->form;
 
-    for (struct rows rows = {0}; targets_next(&set->catalog, &rows);) {
-        void *targets = targets_read(&set->catalog, &rows, error);
+    for (struct rows rows = {0}; targets_next(set->catalog, &rows);) {
+        void *targets = targets_read(set->catalog, &rows, error);
 
         if (!targets)
             return -1;
@@ -118,10 +183,47 @@ int set_count_classes(struct set *set, int64_t *counts, struct error *error)
     return 0;
 }
 
+int set_read_classes(struct set *set, int32_t *classes, struct error *error)
+{
+    for (int64_t i = 0; set->source && i < set_facts(set)->samples; i++) {
+        if (set_read_target(set, i, &classes[i], error) < 0)
+            return -1;
+    }
+
+    for (struct rows rows = {0}; !set->source && targets_next(set->catalog, &rows);) {
+        void *targets = targets_read(set->catalog, &rows, error);
+
+        if (!targets)
+            return -1;
+        memcpy(classes + rows.shard->first + rows.first, targets,
+               (size_t)rows.count * sizeof *classes);
+        free(targets);
+    }
+    return 0;
+}
+
+int set_read_groups(const struct set *set, const char *dataset, uint64_t *groups,
+                    struct error *error)
+{
+    if (set->source)
+        return error_input(error, "%s is a source, and has no datasets", set_origin(set));
+    return labels_read_groups(set->catalog, dataset, groups, error);
+}
+
+int set_read_sample(struct set *set, int64_t sample, set_visitor *visit, void *context,
+                    void *target, struct error *error)
+{
+    if (set->source)
+        return data_source_read(set->source, sample, visit, context, target, error);
+    if (column_read(&set->inputs, sample, visit, context, error) < 0)
+        return -1;
+    return target ? set_read_target(set, sample, target, error) : 0;
+}
+
 int set_read_input(struct set *set, int64_t sample, set_visitor *visit, void *context,
                    struct error *error)
 {
-    return column_read(&set->inputs, sample, visit, context, error);
+    return set_read_sample(set, sample, visit, context, NULL, error);
 }
 
 static int copy_target(void *context, const void *target, size_t bytes, struct error *error)
@@ -133,57 +235,68 @@ static int copy_target(void *context, const void *target, size_t bytes, struct e
 
 int set_read_target(struct set *set, int64_t sample, void *target, struct error *error)
 {
-    return column_read(&set->targets, sample, copy_target, target, error);
+    if (set->source)
+        return data_source_read(set->source, sample, NULL, NULL, target, error);
+    if (!set->catalog->options.no_targets)
+        return column_read(&set->targets, sample, copy_target, target, error);
+
+    memset(target, 0, form_target_bytes(&set_facts(set)->form));
+    return 0;
 }
 
-/* A JSON array with the sample's entry in /names, or NULL. */
-static json_t *read_name(const char *path, int64_t row)
+char *set_sample_name(struct set *set, int64_t sample, struct error *error)
 {
-    struct error ignored;
-    struct array array;
-    json_t *names = NULL;
+    const char *name = NULL;
 
-    h5_lock();
-    const hid_t file = h5_open(path, &ignored);
-    const hid_t dataset = file < 0 ? -1 : H5Dopen2(file, "/names", H5P_DEFAULT);
-
-    if (dataset >= 0 && array_describe(&array, file, path, "/names", &ignored) == 0 && array.text &&
-        array.rank == 1)
-        names = array_read_text(&array, dataset, row, 1, &ignored);
-    h5_close(dataset);
-    h5_close(file);
-    h5_unlock();
-    return names;
+    if (!set->source && labels_find_name(set->catalog, &set->names, sample, &name, error) < 0)
+        return NULL;
+    return name ? text_format(error, "%s", name) : text_format(error, "%" PRId64, sample);
 }
 
 void set_blame(struct set *set, int64_t sample, struct error *error)
 {
-    const struct shard *shard = catalog_find(&set->catalog, sample);
-    const char *path = catalog_path(&set->catalog, shard);
-    json_t *names = read_name(path, sample - shard->first);
+    struct name_run run = {0};
+    struct error ignored;
+    const char *name = NULL;
 
+    if (set->source) {
+        data_source_blame(set->source, sample, error);
+        return;
+    }
+
+    const struct shard *shard = catalog_find(set->catalog, sample);
+    labels_find_name(set->catalog, &run, sample, &name, &ignored);
     error_prepend(error, ": ");
-    if (names)
-        error_prepend(error, " (%s)", json_string_value(json_array_get(names, 0)));
-    error_prepend(error, "%s: sample %lld", path, (long long)(sample - shard->first));
-    json_decref(names);
+    if (name)
+        error_prepend(error, " (%s)", name);
+    error_prepend(error, "%s: sample %" PRId64, catalog_path(set->catalog, shard),
+                  sample - shard->first);
+    json_decref(run.names);
+}
+
+static size_t target_bytes(const struct set *set)
+{
+    return set->catalog->options.no_targets ? 0 : column_whole_bytes(&set->targets);
 }
 
 size_t set_whole_bytes(const struct set *set)
 {
-    return column_whole_bytes(&set->inputs) + column_whole_bytes(&set->targets);
+    return set->source ? 0 : column_whole_bytes(&set->inputs) + target_bytes(set);
 }
 
 size_t set_reading_bytes(const struct set *set)
 {
-    return MAX_OF(column_reading_bytes(&set->inputs), column_reading_bytes(&set->targets));
+    if (set->source)
+        return form_input_bytes(&set_facts(set)->form);
+    return MAX_OF(column_reading_bytes(&set->inputs),
+                  target_bytes(set) > 0 ? column_reading_bytes(&set->targets) : 0);
 }
 
 /* Targets are small as a rule, and keeping them all halves the number of reads. Where they cannot
  * all stay, they get their share. */
 static size_t target_budget(const struct set *set, size_t budget)
 {
-    const size_t targets = column_whole_bytes(&set->targets);
+    const size_t targets = target_bytes(set);
 
     if (set_whole_bytes(set) <= budget || targets <= budget / 4)
         return targets;
@@ -195,18 +308,36 @@ static size_t target_budget(const struct set *set, size_t budget)
 int set_plan(struct set *set, size_t cache_bytes, struct set_access access, enum set_pace *pace,
              struct error *error)
 {
-    const size_t for_targets = target_budget(set, cache_bytes);
-    enum set_pace target_pace;
+    enum set_pace target_pace = SET_KEEPS_PACE;
 
-    if (column_plan(&set->targets, for_targets, access, &target_pace, error) < 0 ||
+    *pace = SET_KEEPS_PACE;
+    if (set->source)
+        return 0;
+
+    const size_t for_targets = target_budget(set, cache_bytes);
+    if ((target_bytes(set) > 0 &&
+         column_plan(&set->targets, for_targets, access, &target_pace, error) < 0) ||
         column_plan(&set->inputs, cache_bytes - for_targets, access, pace, error) < 0)
         return -1;
     *pace = MAX_OF(*pace, target_pace);
     return 0;
 }
 
+/* What cannot be let go of for lack of memory stays as it is. */
+void set_rest(struct set *set)
+{
+    struct error ignored;
+
+    if (set->source)
+        return;
+    if (!set->inputs.whole)
+        plan_none(set, &ignored);
+    if (set->catalog == &set->own)
+        catalog_reopen(set->catalog, &ignored);
+}
+
 int set_stage(struct set *set, const char *folder, const struct cluster *cluster,
               struct error *error)
 {
-    return stage_shards(&set->catalog, folder, cluster, error);
+    return set->source ? 0 : stage_shards(set->catalog, folder, cluster, error);
 }

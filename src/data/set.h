@@ -1,4 +1,5 @@
-/* A set: the samples of one HDF5 file, a folder of them or a glob, read where they lie.
+/* A set: the samples of one HDF5 file, a folder of them or a glob, read where they lie, or those of
+ * a registered source.
  *
  * To look at one without a config:
  *     set_open(&(struct set_options){.path = path, .lenient = true}, &alone, error)
@@ -22,11 +23,14 @@ enum channels {
     CHANNELS_LAST
 };
 
+struct config_item;
+struct pattern;
 struct set;
 
-/* All but `path` may be zero. What the pointers point to outlives the set. */
+/* All but one of `path` and `source` may be zero. What the pointers point to outlives the set. */
 struct set_options {
     const char *path;
+    const struct config_item *source;
     const char *key; /* under which messages tell the user to look; "data.train" if NULL */
     const char *input;
     const char *target;
@@ -35,8 +39,9 @@ struct set_options {
     enum channels channels;
     bool has_loss; /* the user's hint about what the targets are */
     enum op_loss loss;
-    bool lenient;               /* whole numbers that may or may not be classes are real values */
-    const struct set *training; /* says what the targets are, and settles what is left open */
+    bool lenient;    /* whole numbers that may or may not be classes are real values */
+    bool no_targets; /* with a pattern: any that there are go unread, and read as zeros */
+    const struct pattern *pattern; /* says what the targets are, and settles what is left open */
 };
 
 struct set_facts {
@@ -53,9 +58,19 @@ struct set_facts {
 /* Collective, with one outcome. Rank 0 reads the metadata for all, and checks every target. */
 struct set *set_open(const struct set_options *options, const struct cluster *cluster,
                      struct error *error);
+
+/* The same samples, through a cache of its own. `original` is of files, and outlives the twin. */
+struct set *set_twin(const struct set *original, struct error *error);
 void set_close(struct set *set);
 
+const struct set_options *set_given(const struct set *set);
 const struct set_facts *set_facts(const struct set *set);
+
+/* Its path, or its source's name. */
+const char *set_origin(const struct set *set);
+
+/* Fills an empty pattern with what other sets take from this one, which outlives it. */
+int set_pattern(const struct set *set, struct pattern *pattern, struct error *error);
 
 /* A JSON array, or NULL if the data names no classes. */
 const char *set_class_names(const struct set *set);
@@ -70,13 +85,27 @@ typedef int set_visitor(void *context, const void *input, size_t bytes, struct e
 int set_read_input(struct set *set, int64_t sample, set_visitor *visit, void *context,
                    struct error *error);
 
+/* The same, and writes the target too unless that is NULL. */
+int set_read_sample(struct set *set, int64_t sample, set_visitor *visit, void *context,
+                    void *target, struct error *error);
+
 /* Writes form_target_bytes(). */
 int set_read_target(struct set *set, int64_t sample, void *target, struct error *error);
+
+/* Writes each sample's class, where targets are classes. */
+int set_read_classes(struct set *set, int32_t *classes, struct error *error);
+
+/* Writes a hash of each sample's number or text in `dataset`. */
+int set_read_groups(const struct set *set, const char *dataset, uint64_t *groups,
+                    struct error *error);
+
+/* Its entry in /names, or else its index. The caller frees it. For one thread at a time. */
+char *set_sample_name(struct set *set, int64_t sample, struct error *error);
 
 /* Puts the sample's file, place and name before the message. */
 void set_blame(struct set *set, int64_t sample, struct error *error);
 
-/* A hash of all targets, whatever their type and files. */
+/* A hash of all targets, whatever their type and files; of a source, of what it says of itself. */
 uint64_t set_target_hash(const struct set *set);
 
 /* How samples will be asked for. */
@@ -95,7 +124,10 @@ enum set_pace {
 int set_plan(struct set *set, size_t cache_bytes, struct set_access access, enum set_pace *pace,
              struct error *error);
 
-/* What a cache of the whole set takes. */
+/* While nothing is being read: closes its own files, and empties a cache that is not whole. */
+void set_rest(struct set *set);
+
+/* What a cache of the whole set takes: 0 for a source, which has none. */
 size_t set_whole_bytes(const struct set *set);
 
 /* About how much one thread takes beside the cache while it reads. */

@@ -2,39 +2,85 @@
 #ifndef STINT_DATA_STATE_H
 #define STINT_DATA_STATE_H
 
+#include "data/cut.h"
 #include "data/data.h"
 #include "data/fingerprint.h"
 #include "data/image/augment.h"
+#include "data/pattern.h"
 #include "data/sampler.h"
+
+/* Which samples of its files a set has. */
+enum portion {
+    PORTION_OWN,     /* all, of files of its own */
+    PORTION_KEPT,    /* those of the training files that are trained on */
+    PORTION_HELD,    /* those that are held out */
+    PORTION_SELECTED /* a fixed selection of those that are trained on */
+};
+
+struct data_set {
+    char name[DATA_MOST_NAME];
+    struct config_name section; /* of the config, for its files */
+    enum data_role role;
+    enum portion portion;
+    int64_t samples;
+    struct set *files; /* for a part of the training files, those themselves or a twin of them */
+    size_t budget;     /* of their cache */
+    bool staged;
+};
 
 struct data {
     const struct config *config;
     const struct cluster *cluster;
-    struct set *sets[SPLIT_COUNT]; /* NULL for a split that the config does not have */
-    size_t budgets[SPLIT_COUNT];   /* of their caches */
-    bool staged[SPLIT_COUNT];
-    struct fingerprint fingerprints[SPLIT_COUNT];
+    struct data_set *sets;
+    int set_count;
+    struct cut *cut; /* NULL if nothing is held out */
+    struct pattern pattern;
+    char *description;
+    struct fingerprint fingerprints[DATA_PRINTS];
+    size_t cache_bytes; /* the most that the caches take at one time */
     struct augment *augment;
     struct data_statistics statistics;
     bool given[DATA_SIDES]; /* whether those statistics are settled without measuring */
 };
 
+/* NULL if they are not open. */
+static inline struct set *training_files(const struct data *data)
+{
+    return data->sets[DATA_TRAIN].files;
+}
+
+/* How many samples of the training files are trained on. */
+static inline int64_t kept_samples(const struct data *data)
+{
+    return set_facts(training_files(data))->samples - (data->cut ? cut_held(data->cut) : 0);
+}
+
+/* Names the config's sets, without opening any. */
+int data_list_sets(struct data *data, const struct data_choice *choice, struct error *error);
+
 /* Takes data.mean and data.std, if the config has them. */
 int data_take_given(struct data *data, struct error *error);
 
+bool data_shuffles_blocks(const struct data *data);
 struct sampler data_sampler(const struct data *data, int batch_size);
 
 /* How many threads a loader may start, on a rank with `cpus`. */
 int data_threads(const struct data *data, int cpus);
 
-/* Stages the split and sizes its cache, for a loader that fills `count` places of each batch. No
- * other loader of the split exists meanwhile. */
-int data_prepare(struct data *data, enum split split, int batch_size, int count,
-                 struct error *error);
+/* Gives each set its budget, and each part of the training files its means to read them. */
+int data_share_cache(struct data *data, struct error *error);
 
-/* Reads a sample's input as the model gets it, but for mixing. `epoch` is negative to leave out all
- * that is random. */
-int data_read_input(const struct data *data, enum split split, int64_t sample, int64_t epoch,
-                    struct augment_workspace *workspace, void *input, struct error *error);
+/* Stages the set and sizes its cache, for a loader that fills `count` places of each batch. No
+ * other loader of the set exists meanwhile. */
+int data_prepare(struct data *data, int set, int batch_size, int count, struct error *error);
+
+/* When a set has been gone through: lets go of its files, and of a cache that is not whole. */
+void data_rest(struct data *data, int set);
+
+/* Reads a sample as the model gets it, but for mixing. `epoch` is negative to leave out all that is
+ * random, and `target` may be NULL. */
+int data_deliver(const struct data *data, int set, int64_t sample, int64_t epoch,
+                 struct augment_workspace *workspace, void *input, void *target,
+                 struct error *error);
 
 #endif

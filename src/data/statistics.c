@@ -80,7 +80,7 @@ static int measure(const struct measurement *measurement, struct error *error)
     const int64_t least = measurement->places == 1 ? LEAST_ROWS : LEAST_SAMPLES;
     const int64_t wanted = MAX_OF(SURVEY_VALUES / (int64_t)count, least);
     const struct survey survey =
-        survey_make(data_samples(data, SPLIT_TRAIN), MIN_OF(wanted, MOST_SAMPLES));
+        survey_make(data_samples(data, DATA_TRAIN), MIN_OF(wanted, MOST_SAMPLES));
     struct augment_workspace *workspace = augment_workspace_create(error);
     struct moments *channels = memory_allocate(measurement->channels, sizeof *channels, error);
     void *values = memory_allocate(count, element_bytes(measurement->element), error);
@@ -90,8 +90,9 @@ static int measure(const struct measurement *measurement, struct error *error)
         const int64_t sample = survey_sample(&survey, i);
 
         result = measurement->side == DATA_TARGETS
-                     ? set_read_target(data->sets[SPLIT_TRAIN], sample, values, error)
-                     : data_read_input(data, SPLIT_TRAIN, sample, -1, workspace, values, error);
+                     ? set_read_target(training_files(data),
+                                       data_sample_place(data, DATA_TRAIN, sample), values, error)
+                     : data_deliver(data, DATA_TRAIN, sample, -1, workspace, values, NULL, error);
         if (result == 0)
             add_sample(measurement, values, i == 0, channels);
     }

@@ -84,7 +84,10 @@ static int store(const struct dump *dump, hid_t file, struct error *error)
            h5_write(file, "target_deviation", real, 1, &y[2], statistics->target_deviation, error) |
            h5_set_text(file, "target", kinds[form->target], error) |
            h5_set_integer(file, "outputs", form->outputs, error) |
-           h5_set_text(file, "fingerprint", data_fingerprint(dump->data, dump->options.split),
+           h5_set_text(file, "fingerprint",
+                       data_fingerprint(dump->data, dump->options.set == DATA_TRAIN
+                                                        ? PRINT_OF_TRAINING
+                                                        : PRINT_OF_OTHERS),
                        error) |
            (names ? h5_set_text(file, "class_names", names, error) : 0);
 }

@@ -15,7 +15,8 @@ int catalog_share(struct catalog *catalog, const struct cluster *cluster, struct
     cluster_broadcast(cluster, 0, &catalog->summary, sizeof catalog->summary);
     const bool shared = cluster_share(cluster, &shards, &shard_bytes, error) == 0 &&
                         cluster_share(cluster, &paths, &catalog->path_bytes, error) == 0 &&
-                        cluster_share_text(cluster, &catalog->class_names, error) == 0;
+                        cluster_share_text(cluster, &catalog->class_names, error) == 0 &&
+                        cluster_share_text(cluster, &catalog->column_names, error) == 0;
 
     catalog->shards = shards;
     catalog->shard_count = shard_bytes / sizeof *catalog->shards;
@@ -37,6 +38,7 @@ void catalog_release(struct catalog *catalog)
     free(catalog->copies);
     json_decref(catalog->classes);
     free(catalog->class_names);
+    free(catalog->column_names);
     free(catalog->paths);
     free(catalog->shards);
 }

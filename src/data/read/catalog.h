@@ -2,7 +2,7 @@
 #ifndef STINT_DATA_READ_CATALOG_H
 #define STINT_DATA_READ_CATALOG_H
 
-#include "data/read/layout.h"
+#include "data/pattern.h"
 
 enum part {
     PART_INPUT,
@@ -49,15 +49,16 @@ struct catalog {
     size_t shard_count;
     char *paths;
     size_t path_bytes;
-    char *class_names; /* a JSON array, or NULL */
-    json_t *classes;   /* from each of those names to its index */
-    char **copies;     /* NULL, or for each shard NULL or the path to read in its place */
+    char *class_names;  /* a JSON array, or NULL */
+    json_t *classes;    /* from each of those names to its index */
+    char *column_names; /* a JSON array, or NULL */
+    char **copies;      /* NULL, or for each shard NULL or the path to read in its place */
     struct files *files;
 };
 
 /* Looks at each file, but at no sample: what the targets are is left open. The catalog is zeroed
- * but for its options. `training` may be NULL. */
-int catalog_scan(struct catalog *catalog, const struct catalog *training, struct error *error);
+ * but for its options. */
+int catalog_scan(struct catalog *catalog, struct error *error);
 
 /* Collective. Gives every other rank what rank 0 has. */
 int catalog_share(struct catalog *catalog, const struct cluster *cluster, struct error *error);

@@ -39,6 +39,24 @@ static bool find_row_axes(struct array *input, struct array *target, bool matlab
     return false;
 }
 
+/* With no targets to go by, a table of MATLAB's lies the way that gives it the model's columns. */
+static void count_inputs(struct scan *scan)
+{
+    const struct catalog *catalog = scan->catalog;
+    struct array *input = &scan->shard.arrays[PART_INPUT];
+
+    if (catalog->summary.facts.encoded) {
+        scan->shard.samples = MAX_OF(array_rows(&scan->shard.arrays[PART_OFFSETS]) - 1, 0);
+        return;
+    }
+
+    const struct sample_form *form = &catalog->options.pattern->facts.form;
+    const int64_t values = (int64_t)form->height * form->width * form->channels;
+
+    input->row_axis = is_matlab(scan) && input->rank == 2 && input->extents[0] == values;
+    scan->shard.samples = array_rows(input);
+}
+
 static int count_samples(struct scan *scan, struct error *error)
 {
     const struct catalog *catalog = scan->catalog;
@@ -83,6 +101,8 @@ static int describe_arrays(struct scan *scan, struct error *error)
     for (int part = 0; part < (encoded ? PART_COUNT : PART_OFFSETS); part++) {
         const char *name = catalog_dataset(catalog, (enum part)part);
 
+        if (part == PART_TARGET && catalog->options.no_targets)
+            continue;
         if (array_describe(&arrays[part], scan->file, scan->path, name, error) < 0)
             return -1;
         if (arrays[part].text && part != PART_TARGET)
@@ -94,7 +114,11 @@ static int describe_arrays(struct scan *scan, struct error *error)
                     !number_is_plain(&arrays[PART_INPUT].format, NUMBER_U8)))
         return error_input(error, "%s: /encoded and /offsets must be lists of bytes and of places",
                            scan->path);
-    return count_samples(scan, error);
+    if (!catalog->options.no_targets)
+        return count_samples(scan, error);
+
+    count_inputs(scan);
+    return 0;
 }
 
 static enum element element_of(const struct shard *shard)
@@ -106,13 +130,13 @@ static enum element element_of(const struct shard *shard)
 static int adopt_layout(struct scan *scan, struct error *error)
 {
     struct catalog_summary *summary = &scan->catalog->summary;
-    const struct catalog *training = scan->training;
+    const struct pattern *training = scan->catalog->options.pattern;
     struct set_options options = scan->catalog->options;
 
     summary->matlab = is_matlab(scan);
     summary->row_shape = row_shape_of(&scan->shard.arrays[PART_INPUT], summary->matlab);
 
-    if (training && row_shape_equals(&summary->row_shape, &training->summary.row_shape)) {
+    if (training && row_shape_equals(&summary->row_shape, &training->row_shape)) {
         if (options.shape_rank == 0) {
             options.shape = training->options.shape;
             options.shape_rank = training->options.shape_rank;
@@ -131,11 +155,10 @@ static int adopt_layout(struct scan *scan, struct error *error)
     summary->facts.form.height = (int)summary->layout.extents[0];
     summary->facts.form.width = (int)summary->layout.extents[1];
     summary->facts.form.channels = (int)summary->layout.extents[2];
-    return 0;
+    return scan_note_columns(scan, error);
 }
 
-/* The first shard sets the pattern. */
-static int adopt(struct scan *scan, struct error *error)
+static int adopt_targets(struct scan *scan, struct error *error)
 {
     struct catalog_summary *summary = &scan->catalog->summary;
     const struct set_options *options = &scan->catalog->options;
@@ -143,7 +166,6 @@ static int adopt(struct scan *scan, struct error *error)
     const struct row_shape target_shape = row_shape_of(target, false);
     bool is_list = target_shape.rank == 0;
 
-    summary->facts.form.element = element_of(&scan->shard);
     summary->target_values = array_row_values(target);
     for (int axis = 0; axis < target_shape.rank; axis++)
         is_list |= target_shape.extents[axis] == summary->target_values;
@@ -158,6 +180,18 @@ static int adopt(struct scan *scan, struct error *error)
 
     if (strcmp(summary->facts.target, "/y") == 0)
         scan_note_target(scan);
+    return 0;
+}
+
+/* The first shard sets the pattern. */
+static int adopt(struct scan *scan, struct error *error)
+{
+    struct catalog_summary *summary = &scan->catalog->summary;
+    const struct set_options *options = &scan->catalog->options;
+
+    summary->facts.form.element = element_of(&scan->shard);
+    if (!options->no_targets && adopt_targets(scan, error) < 0)
+        return -1;
     if (!summary->facts.encoded)
         return adopt_layout(scan, error);
     if (options->shape_rank > 0 || options->channels != CHANNELS_AUTO)
@@ -184,8 +218,9 @@ static int check_match(const struct scan *scan, struct error *error)
     else if (is_matlab(scan) != summary->matlab)
         error_describe(error, STINT_BAD_INPUT, "%s has its axes in another order than",
                        summary->facts.input);
-    else if (array_row_values(target) != summary->target_values ||
-             target->text != catalog->shards[0].arrays[PART_TARGET].text)
+    else if (!catalog->options.no_targets &&
+             (array_row_values(target) != summary->target_values ||
+              target->text != catalog->shards[0].arrays[PART_TARGET].text))
         error_describe(error, STINT_BAD_INPUT, "%s has another shape or kind than",
                        summary->facts.target);
     else
@@ -230,11 +265,11 @@ static int append_shard(struct scan *scan, struct error *error)
 /* The training set's names are no guide in its own files, where they lead to its own samples. */
 static const struct set_facts *guide(const struct scan *scan)
 {
-    const struct catalog *training = scan->training;
+    const struct pattern *training = scan->catalog->options.pattern;
 
-    if (!training || strcmp(scan->path, catalog_path(training, training->shards)) == 0)
+    if (!training || (training->first_file && strcmp(scan->path, training->first_file) == 0))
         return NULL;
-    return &training->summary.facts;
+    return &training->facts;
 }
 
 static int scan_open_file(struct scan *scan, struct error *error)
@@ -260,7 +295,7 @@ static int scan_open_file(struct scan *scan, struct error *error)
         return 0;
 
     if ((catalog->shard_count == 0 ? adopt(scan, error) : check_match(scan, error)) < 0 ||
-        scan_note_classes(scan, error) < 0)
+        (!catalog->options.no_targets && scan_note_classes(scan, error) < 0))
         return -1;
     if (facts->encoded)
         scan_note_pictures(scan);
@@ -293,9 +328,9 @@ static int scan_file(struct scan *scan, const char *path, struct error *error)
     return result;
 }
 
-int catalog_scan(struct catalog *catalog, const struct catalog *training, struct error *error)
+int catalog_scan(struct catalog *catalog, struct error *error)
 {
-    struct scan scan = {.catalog = catalog, .training = training, .first_missing = -1};
+    struct scan scan = {.catalog = catalog, .first_missing = -1};
     struct listing listing;
     int result = listing_make(&listing, catalog->options.path, catalog->options.key, error);
 

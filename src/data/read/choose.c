@@ -234,7 +234,7 @@ static const struct candidate *find_named(const struct candidates *all, const ch
 
 /* Fills in whichever of the two names is empty, if it can. */
 static int guess(struct set_facts *facts, hid_t file, const char *path,
-                 const struct set_facts *guide, struct error *error)
+                 const struct set_facts *guide, bool no_targets, struct error *error)
 {
     static test *const input_tests[] = {is_numbers,      is_preferred,   is_not_called_target,
                                         is_beside,       may_be_as_long, has_rows,
@@ -252,12 +252,13 @@ static int guess(struct set_facts *facts, hid_t file, const char *path,
 
     all.other = find_named(&all, facts->input);
     all.preferred = guide ? guide->target : NULL;
-    if (!facts->target[0] && all.other && (chosen = narrow(&all, target_tests)))
+    if (!no_targets && !facts->target[0] && all.other && (chosen = narrow(&all, target_tests)))
         memcpy(facts->target, chosen->name, SET_MOST_NAME);
     free(all.items);
 
     /* What cannot be opened might have been the better choice. */
-    if (!all.unopened[0] || (strcmp(facts->input, "/x") == 0 && strcmp(facts->target, "/y") == 0))
+    if (!all.unopened[0] ||
+        (strcmp(facts->input, "/x") == 0 && (no_targets || strcmp(facts->target, "/y") == 0)))
         return 0;
     array_explain_unopened(file, path, all.unopened, error);
     error_append(error, ". If it is not needed, name both the input and the target");
@@ -294,7 +295,8 @@ int choose_datasets(struct set_facts *facts, hid_t file, const char *path,
     const bool is_packed = H5Aexists(file, "shards") > 0 && h5_exists(file, "/y");
 
     if (take_name(facts->input, options->input, "input", file, path, options, error) < 0 ||
-        take_name(facts->target, options->target, "target", file, path, options, error) < 0)
+        take_name(facts->target, options->no_targets ? NULL : options->target, "target", file, path,
+                  options, error) < 0)
         return -1;
 
     if (!facts->input[0] && has_encoded)
@@ -304,15 +306,17 @@ int choose_datasets(struct set_facts *facts, hid_t file, const char *path,
         snprintf(facts->input, SET_MOST_NAME, "/x");
     if ((facts->encoded || is_packed) && !facts->target[0])
         snprintf(facts->target, SET_MOST_NAME, "/y");
-    if (facts->input[0] && facts->target[0])
+    if (facts->input[0] && (facts->target[0] || options->no_targets))
         return 0;
 
-    if (guess(facts, file, path, guide, error) < 0)
+    if (guess(facts, file, path, guide, options->no_targets, error) < 0)
         return -1;
-    if (!facts->input[0] || !facts->target[0]) {
+    if (!facts->input[0] || (!facts->target[0] && !options->no_targets)) {
         error_describe(error, STINT_BAD_INPUT, "%s: cannot tell which dataset holds the %s", path,
                        facts->input[0] ? "targets" : "inputs");
-        error_append(error, "; set %s.input and %s.target", options->key, options->key);
+        error_append(error, "; set %s.input", options->key);
+        if (!options->no_targets)
+            error_append(error, " and %s.target", options->key);
         choose_list_datasets(file, error);
         return -1;
     }

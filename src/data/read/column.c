@@ -95,10 +95,13 @@ int column_plan(struct column *column, size_t budget, struct set_access access, 
 
     const size_t page_bytes = (size_t)(column->page_rows * row_bytes(column));
     const size_t pages = MIN_OF(budget, whole_bytes) / page_bytes + column->catalog->shard_count;
+    struct cache *cache = cache_create(column->whole ? SIZE_MAX : budget, pages, error);
 
+    if (!cache)
+        return -1;
     cache_destroy(column->cache);
-    column->cache = cache_create(column->whole ? SIZE_MAX : budget, pages, error);
-    return column->cache ? 0 : -1;
+    column->cache = cache;
+    return 0;
 }
 
 void column_release(struct column *column)

@@ -6,7 +6,6 @@
 
 struct scan {
     struct catalog *catalog;
-    const struct catalog *training;
     size_t shard_capacity;
     size_t path_capacity;
 
@@ -27,6 +26,7 @@ int scan_note_packing(struct scan *scan, struct error *error);
 void scan_note_target(struct scan *scan);
 void scan_note_pictures(const struct scan *scan);
 int scan_note_classes(const struct scan *scan, struct error *error);
+int scan_note_columns(const struct scan *scan, struct error *error);
 
 /* After the last file. Only a folder must have all its shards: a glob may pick some on purpose. */
 int scan_check_whole(const struct scan *scan, struct error *error);

@@ -46,14 +46,10 @@ int scan_note_packing(struct scan *scan, struct error *error)
 
 void scan_note_target(struct scan *scan)
 {
-    static const char *const names[] = {[TARGET_CLASS] = "class",
-                                        [TARGET_SOFT] = "soft",
-                                        [TARGET_MULTI_LABEL] = "multi_label",
-                                        [TARGET_REAL] = "real"};
     struct catalog_summary *summary = &scan->catalog->summary;
 
-    for (size_t kind = 0; kind < COUNT_OF(names); kind++) {
-        if (attribute_is(scan->file, "target", names[kind])) {
+    for (int kind = 0; kind <= TARGET_REAL; kind++) {
+        if (attribute_is(scan->file, "target", pattern_target_name((enum target_kind)kind))) {
             summary->has_stated_target = true;
             summary->stated_target = (enum target_kind)kind;
         }
@@ -74,14 +70,14 @@ void scan_note_pictures(const struct scan *scan)
     form->channels = MAX_OF(form->channels, integer_or(scan->file, "channels", 3) == 1 ? 1 : 3);
 }
 
-static json_t *read_class_names(const struct scan *scan, const struct array *array,
-                                struct error *error)
+static json_t *read_names(const struct scan *scan, const char *name, const struct array *array,
+                          struct error *error)
 {
-    const hid_t dataset = H5Dopen2(scan->file, "/class_names", H5P_DEFAULT);
+    const hid_t dataset = H5Dopen2(scan->file, name, H5P_DEFAULT);
     json_t *names = array_read_text(array, dataset, 0, array_rows(array), error);
 
     if (!names)
-        error_prepend(error, "%s: /class_names ", scan->path);
+        error_prepend(error, "%s: %s ", scan->path, name);
     h5_close(dataset);
     return names;
 }
@@ -103,7 +99,7 @@ int scan_note_classes(const struct scan *scan, struct error *error)
         array.rank != 1 || array_rows(&array) > SET_MOST_CLASSES)
         return 0;
 
-    json_t *names = read_class_names(scan, &array, error);
+    json_t *names = read_names(scan, "/class_names", &array, error);
     if (!names)
         return -1;
     if (!catalog->class_names)
@@ -118,6 +114,47 @@ int scan_note_classes(const struct scan *scan, struct error *error)
                 : error_input(error,
                               "%s names other classes than %s; pack it again with --classes-from",
                               scan->path, catalog_path(catalog, catalog->shards));
+}
+
+static int check_columns(const struct scan *scan, const json_t *names, struct error *error)
+{
+    const struct pattern *pattern = scan->catalog->options.pattern;
+    json_t *known =
+        pattern && pattern->column_names ? json_loads(pattern->column_names, 0, NULL) : NULL;
+    int result = 0;
+
+    for (size_t i = 0; result == 0 && i < MIN_OF(json_array_size(known), json_array_size(names));
+         i++) {
+        if (!json_equal(json_array_get(names, i), json_array_get(known, i)))
+            result =
+                error_input(error,
+                            "%s has '%.100s' as column %zu, where the training set has '%.100s'; "
+                            "give the tables the same columns in the same order",
+                            scan->path, json_string_value(json_array_get(names, i)), i + 1,
+                            json_string_value(json_array_get(known, i)));
+    }
+    json_decref(known);
+    return result;
+}
+
+int scan_note_columns(const struct scan *scan, struct error *error)
+{
+    struct catalog *catalog = scan->catalog;
+    struct array array;
+
+    if (!scan->is_packed || strcmp(catalog->summary.facts.input, "/x") != 0 ||
+        !h5_exists(scan->file, "/columns") ||
+        array_describe(&array, scan->file, scan->path, "/columns", error) < 0 || !array.text ||
+        array.rank != 1 || array_rows(&array) != catalog->summary.facts.form.channels)
+        return 0;
+
+    json_t *names = read_names(scan, "/columns", &array, error);
+    int result = names ? check_columns(scan, names, error) : -1;
+
+    if (result == 0 && !(catalog->column_names = json_dumps(names, 0)))
+        result = error_failure(error, "out of memory for the names of the columns");
+    json_decref(names);
+    return result;
 }
 
 int scan_check_whole(const struct scan *scan, struct error *error)

@@ -101,21 +101,18 @@ static int take_one_hot(const double *values, int count, int32_t *target, struct
     return 0;
 }
 
-static int take_floats(const struct sample_form *form, const double *values, float *target,
-                       struct error *error)
+int targets_check_floats(const struct sample_form *form, const float *target, struct error *error)
 {
     double sum = 0;
 
     for (int i = 0; i < form->outputs; i++) {
-        target[i] = (float)values[i];
-        sum += values[i];
+        sum += target[i];
 
         if (!isfinite(target[i]))
             return error_input(error, "has %s, but a target must be a finite number",
-                               text_real(values[i]).text);
-        if (form->target != TARGET_REAL && (values[i] < 0 || values[i] > 1))
-            return error_input(error, "has %s, but %s must be from 0 to 1",
-                               text_real(values[i]).text,
+                               text_real(target[i]).text);
+        if (form->target != TARGET_REAL && (target[i] < 0 || target[i] > 1))
+            return error_input(error, "has %.7g, but %s must be from 0 to 1", target[i],
                                form->target == TARGET_SOFT ? "probabilities of classes"
                                                            : "labels for binary cross-entropy");
     }
@@ -123,6 +120,18 @@ static int take_floats(const struct sample_form *form, const double *values, flo
         return error_input(error, "adds up to %g, but probabilities of classes must add up to 1",
                            sum);
     return 0;
+}
+
+static int take_floats(const struct sample_form *form, const double *values, float *target,
+                       struct error *error)
+{
+    for (int i = 0; i < form->outputs; i++) {
+        target[i] = (float)values[i];
+        if (isfinite(values[i]) && !isfinite(target[i]))
+            return error_input(error, "has %s, but a target must be a finite number in float32",
+                               text_real(values[i]).text);
+    }
+    return targets_check_floats(form, target, error);
 }
 
 /* Beside soft targets, a validation set often has plain classes. */

@@ -8,8 +8,8 @@
 #define TARGETS_SUM_TOLERANCE 0.02
 
 /* Sets the form's `target` and `outputs`, `first_label`, and the names of classes that are stored
- * as text: as `training` has them or, if that is NULL, from the shards and the user's hint. */
-int targets_settle(struct catalog *catalog, const struct catalog *training, struct error *error);
+ * as text: as the pattern has them or, if there is none, from the shards and the user's hint. */
+int targets_settle(struct catalog *catalog, struct error *error);
 
 /* Steps through all targets, in runs that suit their storage. Begin with zeroed rows. */
 bool targets_next(const struct catalog *catalog, struct rows *rows);
@@ -21,6 +21,9 @@ double *targets_read_numbers(const struct catalog *catalog, const struct rows *r
 /* As they are stored, if they are text: a JSON array that the caller releases. */
 json_t *targets_read_text(const struct catalog *catalog, const struct rows *rows,
                           struct error *error);
+
+/* For one target that is not a class. The message goes on from its name. */
+int targets_check_floats(const struct sample_form *form, const float *target, struct error *error);
 
 /* Once they are settled: checked, and in the set's form. The caller frees them. */
 void *targets_read(const struct catalog *catalog, const struct rows *rows, struct error *error);

@@ -220,38 +220,18 @@ static int settle_numbers(struct catalog *catalog, struct error *error)
     return summary->target_values == 1 ? settle_single(catalog, &census, told, error) : 0;
 }
 
-/* The set may lack the training set's last classes, but must number the others alike. */
-static int check_names(const struct catalog *catalog, const struct catalog *training,
-                       struct error *error)
-{
-    const char *name;
-    const json_t *index;
-
-    json_object_foreach(catalog->classes, name, index)
-    {
-        const json_t *known = json_object_get(training->classes, name);
-
-        if (!json_equal(index, known))
-            return error_input(error,
-                               "%s has '%.100s' as class %d, but the training set %s; pack it "
-                               "again with --classes-from %s",
-                               catalog->options.path, name, (int)json_integer_value(index),
-                               known ? "numbers it otherwise" : "has no such class",
-                               training->options.path);
-    }
-    return 0;
-}
-
-static int settle_like(struct catalog *catalog, const struct catalog *training, struct error *error)
+static int settle_like(struct catalog *catalog, const struct pattern *training, struct error *error)
 {
     struct catalog_summary *summary = &catalog->summary;
-    const struct sample_form *form = &training->summary.facts.form;
+    const struct sample_form *form = &training->facts.form;
     const bool is_text = catalog->shards[0].arrays[PART_TARGET].text;
     const bool takes_labels = form->target == TARGET_CLASS || form->target == TARGET_SOFT;
 
     summary->facts.form.target = form->target;
     summary->facts.form.outputs = form->outputs;
-    summary->first_label = summary->matlab && training->summary.first_label;
+    summary->first_label = summary->matlab && training->first_label;
+    if (catalog->options.no_targets)
+        return 0;
 
     if (is_text && (form->target != TARGET_CLASS || !training->class_names)) {
         error_describe(error, STINT_BAD_INPUT,
@@ -270,16 +250,19 @@ static int settle_like(struct catalog *catalog, const struct catalog *training, 
 
     if (!training->class_names)
         return 0;
-    if (catalog->class_names && !training->summary.first_label &&
-        check_names(catalog, training, error) < 0)
+    if (catalog->class_names && !training->first_label &&
+        pattern_check_classes(training, catalog->class_names, catalog->options.path, error) < 0) {
+        error_append(error, "; pack it again with --classes-from %s",
+                     training->options.path ? training->options.path : "the training set");
         return -1;
+    }
     return catalog_name_classes(catalog, json_loads(training->class_names, 0, NULL), error);
 }
 
-int targets_settle(struct catalog *catalog, const struct catalog *training, struct error *error)
+int targets_settle(struct catalog *catalog, struct error *error)
 {
-    if (training)
-        return settle_like(catalog, training, error);
+    if (catalog->options.pattern)
+        return settle_like(catalog, catalog->options.pattern, error);
     if (catalog->shards[0].arrays[PART_TARGET].text)
         return settle_text(catalog, error);
     if (settle_numbers(catalog, error) < 0)

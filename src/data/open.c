@@ -1,0 +1,271 @@
+/* Opens a run's sets, and checks them against each other. */
+#include "data/state.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "data/keys.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void note_datasets(const struct set *files)
+{
+    const struct set_options *given = set_given(files);
+    const struct set_facts *facts = set_facts(files);
+
+    if (given->source || facts->encoded)
+        return;
+    if (given->no_targets && !given->input && strcmp(facts->input, "/x") != 0)
+        log_note("%s: inputs from %s", given->path, facts->input);
+    if (!given->no_targets && !(given->input && given->target) &&
+        (strcmp(facts->input, "/x") != 0 || strcmp(facts->target, "/y") != 0))
+        log_note("%s: inputs from %s, targets from %s", given->path, facts->input, facts->target);
+}
+
+/* Collective. `other` stands in for a section that is empty, and `pattern` may be NULL. */
+static int open_files(struct data *data, struct data_set *set, const struct set_options *other,
+                      const struct pattern *pattern, struct error *error)
+{
+    struct set_options options;
+
+    if (!set->section.text[0])
+        options = *other;
+    else if (keys_read_set(&options, data->config, set->section.text, error) < 0)
+        return -1;
+
+    options.pattern = pattern;
+    set->files = set_open(&options, data->cluster, error);
+    if (!set->files)
+        return -1;
+
+    if (pattern && pattern_check_inputs(pattern, set_facts(set->files), set_origin(set->files),
+                                        options.key ? options.key : "its shape", error) < 0)
+        return -1;
+    return 0;
+}
+
+/* Collective. */
+static int cut_training(struct data *data, struct error *error)
+{
+    if (!cut_is_wanted(data->config))
+        return 0;
+
+    data->cut = cut_make(data->config, training_files(data), data->cluster, error);
+    return data->cut ? 0 : -1;
+}
+
+/* Collective. */
+static int open_others(struct data *data, const struct set_options *other, struct error *error)
+{
+    for (struct data_set *set = data->sets + 1; set < data->sets + data->set_count; set++) {
+        if (set->portion == PORTION_OWN) {
+            if (open_files(data, set, other, &data->pattern, error) < 0)
+                return -1;
+            set->samples = set_facts(set->files)->samples;
+            set_rest(set->files);
+        } else if (set->portion == PORTION_HELD) {
+            set->samples = cut_held(data->cut);
+        } else if (set->portion == PORTION_SELECTED) {
+            set->samples =
+                MIN_OF(config_integer(data->config, "data.train_eval.samples"), kept_samples(data));
+        } else {
+            set->samples = kept_samples(data);
+        }
+    }
+    return 0;
+}
+
+static int take_fingerprints(struct data *data, struct error *error)
+{
+    struct fingerprint *training = &data->fingerprints[PRINT_OF_TRAINING];
+    int others = 0;
+
+    if (training_files(data) && fingerprint_take(training, training_files(data), error) < 0)
+        return -1;
+    if (data->cut) {
+        const size_t length = strlen(training->text);
+
+        snprintf(training->text + length, sizeof training->text - length, ", split %016" PRIx64,
+                 cut_hash(data->cut));
+    }
+
+    for (int i = 1; i < data->set_count; i++) {
+        struct fingerprint part;
+
+        if (data->sets[i].portion != PORTION_OWN || !data->sets[i].section.text[0])
+            continue;
+        if (fingerprint_take(&part, data->sets[i].files, error) < 0)
+            return -1;
+        fingerprint_add(&data->fingerprints[PRINT_OF_OTHERS], &part, ++others);
+        data_rest(data, i);
+    }
+    return 0;
+}
+
+static float *filled(int count, float value, struct error *error)
+{
+    float *values = memory_allocate((size_t)count, sizeof *values, error);
+
+    for (int i = 0; values && i < count; i++)
+        values[i] = value;
+    return values;
+}
+
+static int set_up(struct data *data, struct error *error)
+{
+    const struct set_facts *stored = &data->pattern.facts;
+    const uint64_t seed = (uint64_t)config_integer(data->config, "run.seed");
+    struct data_statistics *statistics = &data->statistics;
+
+    if (data_share_cache(data, error) < 0 ||
+        !(data->augment =
+              augment_create(data->config, seed, &stored->form, stored->encoded, error)))
+        return -1;
+
+    const struct sample_form *form = data_form(data);
+    if (!(statistics->input_mean = filled(form->channels, 0, error)) ||
+        !(statistics->input_deviation = filled(form->channels, 1, error)) ||
+        !(statistics->target_mean = filled(form->outputs, 0, error)) ||
+        !(statistics->target_deviation = filled(form->outputs, 1, error)) ||
+        data_take_given(data, error) < 0 ||
+        !(data->description = pattern_write(&data->pattern, error)))
+        return -1;
+    return data->cluster->rank == 0 ? take_fingerprints(data, error) : 0;
+}
+
+/* Collective. */
+static struct data *begin(const struct config *config, const struct data_choice *choice,
+                          const struct cluster *cluster, struct error *error)
+{
+    struct data *data = memory_allocate(1, sizeof *data, error);
+
+    if (data)
+        *data = (struct data){.config = config, .cluster = cluster};
+    if (cluster_agree(cluster, data ? data_list_sets(data, choice, error) : -1, error) == 0)
+        return data;
+
+    data_close(data);
+    return NULL;
+}
+
+/* Collective. */
+static int finish(struct data *data, const struct set_options *other, struct error *error)
+{
+    if (open_others(data, other, error) < 0 ||
+        cluster_agree(data->cluster, set_up(data, error), error) < 0)
+        return -1;
+
+    cluster_broadcast(data->cluster, 0, data->fingerprints, sizeof data->fingerprints);
+    for (int i = 0; i < data->set_count; i++) {
+        if (data->sets[i].files && (i == DATA_TRAIN || data->sets[i].portion == PORTION_OWN))
+            note_datasets(data->sets[i].files);
+    }
+    return 0;
+}
+
+static int check_training(const struct data *data, struct error *error)
+{
+    const struct set_facts *train = &data->pattern.facts;
+
+    if (config_has(data->config, "data.block") && !data_shuffles_blocks(data))
+        return error_input(error, "data.block has no use with data.shuffle=full; remove one");
+    if (train->form.outputs < 2 &&
+        (train->form.target == TARGET_CLASS || train->form.target == TARGET_SOFT))
+        return error_input(error,
+                           "%s: %s has only one class, so there is nothing to learn; check "
+                           "data.train.target",
+                           set_origin(training_files(data)),
+                           train->target[0] ? train->target : "it");
+    return 0;
+}
+
+static int settle_size(struct config *config, const struct data *data, struct error *error)
+{
+    struct phrase size;
+
+    if (!data->pattern.facts.encoded || config_has(config, "augment.size"))
+        return 0;
+
+    snprintf(size.text, sizeof size.text, "[%d, %d]", data_form(data)->height,
+             data_form(data)->width);
+    return config_set(config, "augment.size", size.text, error);
+}
+
+struct data *data_open(struct config *config, const struct cluster *cluster, struct error *error)
+{
+    struct data *data = begin(config, NULL, cluster, error);
+
+    if (!data || open_files(data, &data->sets[DATA_TRAIN], NULL, NULL, error) < 0 ||
+        cluster_agree(cluster, set_pattern(training_files(data), &data->pattern, error), error) <
+            0 ||
+        cut_training(data, error) < 0)
+        goto failed;
+
+    data->sets[DATA_TRAIN].samples = kept_samples(data);
+    if (check_training(data, error) < 0 || finish(data, NULL, error) < 0 ||
+        cluster_agree(cluster, settle_size(config, data, error), error) < 0)
+        goto failed;
+
+    if (data->cut && data_find_set(data, "val_given") >= 0)
+        log_note("val is the part held out by data.split; data.val is scored as val_given");
+    return data;
+
+failed:
+    data_close(data);
+    return NULL;
+}
+
+/* The datasets that the config names for training are the first guess for other sets. */
+static int read_pattern(struct data *data, const char *description, struct error *error)
+{
+    struct pattern *pattern = &data->pattern;
+    const struct set_options *options = &pattern->options;
+
+    /* The training set need not be named any more. */
+    keys_read_set(&pattern->options, data->config, "data.train", error);
+    if (options->input)
+        snprintf(pattern->facts.input, SET_MOST_NAME, "/%s",
+                 options->input + (*options->input == '/'));
+    if (options->target)
+        snprintf(pattern->facts.target, SET_MOST_NAME, "/%s",
+                 options->target + (*options->target == '/'));
+    pattern->first_file = options->path;
+    return pattern_read(pattern, description, error);
+}
+
+/* Collective. Where all sets are asked for, those with files of their own can do without the rest.
+ */
+static int open_parts(struct data *data, const struct data_choice *choice, struct error *error)
+{
+    struct data_set *training = &data->sets[DATA_TRAIN];
+    struct data_set *part = &data->sets[1];
+
+    if (data->set_count == 1 || part->portion == PORTION_OWN)
+        return 0;
+    if (open_files(data, training, NULL, &data->pattern, error) == 0)
+        return cut_training(data, error);
+
+    error_prepend(error, "%s is made of the training files: ", part->name);
+    if (choice->set || data->set_count == 2 || training->files)
+        return -1;
+
+    log_note("leaving out a set, since %s", error->message);
+    memmove(part, part + 1, (size_t)(--data->set_count - 1) * sizeof *part);
+    return 0;
+}
+
+struct data *data_open_described(const struct config *config, const char *description,
+                                 const struct data_choice *choice, const struct cluster *cluster,
+                                 struct error *error)
+{
+    struct data *data = begin(config, choice, cluster, error);
+
+    if (!data || cluster_agree(cluster, read_pattern(data, description, error), error) < 0 ||
+        open_parts(data, choice, error) < 0 || finish(data, choice->other, error) < 0) {
+        data_close(data);
+        return NULL;
+    }
+    return data;
+}

@@ -1,0 +1,176 @@
+#include "data/pattern.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const targets[] = {[TARGET_CLASS] = "class",
+                                      [TARGET_SOFT] = "soft",
+                                      [TARGET_MULTI_LABEL] = "multi_label",
+                                      [TARGET_REAL] = "real"};
+
+const char *pattern_target_name(enum target_kind kind)
+{
+    return targets[kind];
+}
+
+int pattern_name(struct pattern *pattern, const char *class_names, const char *column_names,
+                 struct error *error)
+{
+    if (class_names && !(pattern->class_names = text_format(error, "%s", class_names)))
+        return -1;
+    if (column_names && !(pattern->column_names = text_format(error, "%s", column_names)))
+        return -1;
+    return 0;
+}
+
+void pattern_release(struct pattern *pattern)
+{
+    free(pattern->class_names);
+    free(pattern->column_names);
+}
+
+static json_t *parsed(const char *names)
+{
+    return names ? json_loads(names, 0, NULL) : NULL;
+}
+
+/* How the inputs are stored only matters where the config says how to read them. */
+char *pattern_write(const struct pattern *pattern, struct error *error)
+{
+    const struct sample_form *form = &pattern->facts.form;
+    const bool is_told =
+        pattern->options.shape_rank > 0 || pattern->options.channels != CHANNELS_AUTO;
+    json_t *stored = is_told ? json_array() : NULL;
+
+    for (int axis = 0; stored && axis < pattern->row_shape.rank; axis++)
+        json_array_append_new(stored, json_integer(pattern->row_shape.extents[axis]));
+
+    json_t *whole = json_pack(
+        "{si si si ss sb ss si si so* so* so*}", "height", form->height, "width", form->width,
+        "channels", form->channels, "element", form->element == ELEMENT_U8 ? "uint8" : "float32",
+        "encoded", pattern->facts.encoded, "target", targets[form->target], "outputs",
+        form->outputs, "first_label", pattern->first_label, "stored_shape", stored, "class_names",
+        parsed(pattern->class_names), "column_names", parsed(pattern->column_names));
+    char *text = json_dumps(whole, 0);
+
+    json_decref(whole);
+    if (!text)
+        error_describe(error, STINT_FAILED, "out of memory for the description of the data");
+    return text;
+}
+
+static bool is_sound(const struct set_facts *facts)
+{
+    const struct sample_form *form = &facts->form;
+    const int least_side = facts->encoded ? 0 : 1;
+
+    return form->height >= least_side && form->width >= least_side && form->channels >= 1 &&
+           (double)form->height * form->width * form->channels <= 3.0 * SET_MOST_SAMPLE_VALUES &&
+           form->outputs >= 1 && form->outputs <= SET_MOST_CLASSES;
+}
+
+static bool take_values(struct pattern *pattern, json_t *whole)
+{
+    struct sample_form *form = &pattern->facts.form;
+    const char *element;
+    const char *target;
+    int encoded;
+
+    if (json_unpack(whole, "{si si si ss sb ss si si}", "height", &form->height, "width",
+                    &form->width, "channels", &form->channels, "element", &element, "encoded",
+                    &encoded, "target", &target, "outputs", &form->outputs, "first_label",
+                    &pattern->first_label) != 0)
+        return false;
+
+    pattern->facts.encoded = encoded;
+    form->element = strcmp(element, "uint8") == 0 ? ELEMENT_U8 : ELEMENT_F32;
+    for (size_t kind = 0; kind < COUNT_OF(targets); kind++) {
+        form->target = (enum target_kind)kind;
+        if (strcmp(target, targets[kind]) == 0)
+            return is_sound(&pattern->facts);
+    }
+    return false;
+}
+
+int pattern_read(struct pattern *pattern, const char *text, struct error *error)
+{
+    json_t *whole = json_loads(text, 0, NULL);
+    const json_t *stored = json_object_get(whole, "stored_shape");
+    const bool sound = take_values(pattern, whole);
+
+    pattern->row_shape.rank = (int)MIN_OF(json_array_size(stored), ARRAY_MOST_RANK);
+    for (int axis = 0; axis < pattern->row_shape.rank; axis++)
+        pattern->row_shape.extents[axis] = json_integer_value(json_array_get(stored, (size_t)axis));
+    pattern->class_names = json_dumps(json_object_get(whole, "class_names"), 0);
+    pattern->column_names = json_dumps(json_object_get(whole, "column_names"), 0);
+
+    json_decref(whole);
+    return sound ? 0 : error_input(error, "the description of the training set is damaged");
+}
+
+static bool lists(const json_t *names, const json_t *name)
+{
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        if (json_equal(json_array_get(names, i), name))
+            return true;
+    }
+    return false;
+}
+
+int pattern_check_classes(const struct pattern *pattern, const char *class_names,
+                          const char *origin, struct error *error)
+{
+    json_t *known = parsed(pattern->class_names);
+    json_t *names = parsed(class_names);
+    int result = 0;
+
+    for (size_t i = 0; known && result == 0 && i < json_array_size(names); i++) {
+        const json_t *name = json_array_get(names, i);
+
+        if (!json_equal(name, json_array_get(known, i)))
+            result = error_input(error, "%s has '%.100s' as class %zu, but the training set %s",
+                                 origin, json_string_value(name), i,
+                                 lists(known, name) ? "numbers it otherwise" : "has no such class");
+    }
+    json_decref(names);
+    json_decref(known);
+    return result;
+}
+
+static void append_samples(const struct set_facts *facts, struct error *error)
+{
+    const struct sample_form *form = &facts->form;
+    const char *type = form->element == ELEMENT_U8 ? "uint8" : "float";
+
+    if (facts->encoded)
+        error_append(error, "encoded images");
+    else if (form->height == 1 && form->width == 1)
+        error_append(error, "rows of %d %s values", form->channels, type);
+    else
+        error_append(error, "%s samples of %d x %d x %d", type, form->height, form->width,
+                     form->channels);
+}
+
+/* Encoded images are brought to any size, and to grey or colour. */
+int pattern_check_inputs(const struct pattern *pattern, const struct set_facts *facts,
+                         const char *origin, const char *section, struct error *error)
+{
+    const struct sample_form *form = &pattern->facts.form;
+    const bool is_picture = (form->channels == 1 || form->channels == 3) && form->height != 1;
+    const bool same_shape = form->height == facts->form.height &&
+                            form->width == facts->form.width &&
+                            form->channels == facts->form.channels;
+
+    if (form->element == facts->form.element && (facts->encoded ? is_picture : same_shape))
+        return 0;
+
+    error_describe(error, STINT_BAD_INPUT, "%s has ", origin);
+    append_samples(facts, error);
+    error_append(error, ", but the training set has ");
+    append_samples(&pattern->facts, error);
+    error_append(error, "; check %s", section);
+    return -1;
+}

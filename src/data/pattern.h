@@ -1,0 +1,41 @@
+/* A pattern: all that other sets take from the training set. A checkpoint keeps it as text, so that
+ * a trained model needs no training data. */
+#ifndef STINT_DATA_PATTERN_H
+#define STINT_DATA_PATTERN_H
+
+#include "data/read/layout.h"
+
+struct pattern {
+    struct set_facts facts;     /* its stored form, and whether it is encoded */
+    struct row_shape row_shape; /* of the inputs as stored; others stored alike follow `options` */
+    struct set_options options;
+    int first_label;        /* how class 0 is stored */
+    char *class_names;      /* a JSON array, or NULL */
+    char *column_names;     /* the same */
+    const char *first_file; /* NULL unless its files are open */
+};
+
+/* As shards and patterns spell it. */
+const char *pattern_target_name(enum target_kind kind);
+
+/* Copies the names, each of which may be NULL. */
+int pattern_name(struct pattern *pattern, const char *class_names, const char *column_names,
+                 struct error *error);
+
+void pattern_release(struct pattern *pattern);
+
+/* JSON, which the caller frees. It leaves out the options, which the config has. */
+char *pattern_write(const struct pattern *pattern, struct error *error);
+
+/* Fills an empty pattern, but for its options. */
+int pattern_read(struct pattern *pattern, const char *text, struct error *error);
+
+/* A set may lack the pattern's last classes, but must number the others alike. */
+int pattern_check_classes(const struct pattern *pattern, const char *class_names,
+                          const char *origin, struct error *error);
+
+/* Refuses samples of another form. `origin` and `section` say where they come from. */
+int pattern_check_inputs(const struct pattern *pattern, const struct set_facts *facts,
+                         const char *origin, const char *section, struct error *error);
+
+#endif

@@ -1,0 +1,225 @@
+#include "data/source.h"
+
+#include "data/pattern.h"
+#include "data/read/targets.h"
+#include "data/survey.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+enum {
+    HASHED_TARGETS = 64
+};
+
+static struct data_source_type types[DATA_SOURCE_MOST_TYPES];
+
+struct config_choices data_source_choices = {.rows = types, .row_size = sizeof types[0]};
+
+int data_source_register(const struct data_source_type *type, struct error *error)
+{
+    for (size_t i = 0; i < data_source_choices.count; i++) {
+        if (strcmp(types[i].kind.name, type->kind.name) == 0)
+            return error_input(error, "there is already a source called '%s'; choose another name",
+                               type->kind.name);
+    }
+    if (data_source_choices.count == DATA_SOURCE_MOST_TYPES)
+        return error_input(error, "there are already %d sources, which is the limit",
+                           DATA_SOURCE_MOST_TYPES);
+
+    types[data_source_choices.count++] = *type;
+    return 0;
+}
+
+void data_source_blame(const struct data_source *source, int64_t sample, struct error *error)
+{
+    error_prepend(error, "%s.source %s: sample %" PRId64 ": ", source->section,
+                  source->type->kind.name, sample);
+}
+
+static int check_input(const struct sample_form *form, const float *values, struct error *error)
+{
+    for (size_t i = 0; form->element == ELEMENT_F32 && i < form_input_bytes(form) / sizeof *values;
+         i++) {
+        if (!isfinite(values[i]))
+            return error_input(error, "its input has %g, but must be finite", values[i]);
+    }
+    return 0;
+}
+
+static int check_target(const struct sample_form *form, const void *target, struct error *error)
+{
+    const int32_t *label = target;
+
+    if (form->target == TARGET_CLASS && (*label < 0 || *label >= form->outputs))
+        return error_input(error, "its class is %d, but the classes are 0 to %d", *label,
+                           form->outputs - 1);
+    if (form->target == TARGET_CLASS || targets_check_floats(form, target, error) == 0)
+        return 0;
+
+    error_prepend(error, "its target ");
+    return -1;
+}
+
+int data_source_read(const struct data_source *source, int64_t sample, set_visitor *visit,
+                     void *context, void *target, struct error *error)
+{
+    const struct sample_form *form = &source->facts.form;
+    void *own_input = memory_allocate(1, form_input_bytes(form), error);
+    void *own_target = memory_allocate(1, form_target_bytes(form), error);
+    int result = -1;
+
+    if (own_input && own_target &&
+        source->type->read(source->state, sample, own_input, own_target, error) == 0 &&
+        check_input(form, own_input, error) == 0 && check_target(form, own_target, error) == 0) {
+        if (target)
+            memcpy(target, own_target, form_target_bytes(form));
+        result = visit ? visit(context, own_input, form_input_bytes(form), error) : 0;
+    } else {
+        data_source_blame(source, sample, error);
+    }
+
+    free(own_target);
+    free(own_input);
+    return result;
+}
+
+static int check_outline(const struct data_source_outline *outline, struct error *error)
+{
+    const struct sample_form *form = &outline->form;
+    const double values = (double)form->height * form->width * form->channels;
+
+    if (outline->samples < 1 || (double)outline->samples > 0x1p40 ||
+        (double)outline->samples * values > 0x1p58)
+        return error_input(error,
+                           "it has %" PRId64
+                           " samples, but a set has from 1 to 2^40, and up to 2^58 values",
+                           outline->samples);
+    if (form->height < 1 || form->width < 1 || form->channels < 1 ||
+        values > SET_MOST_SAMPLE_VALUES)
+        return error_input(error,
+                           "its inputs are %d x %d x %d, but must have from 1 to 2^28 values",
+                           form->height, form->width, form->channels);
+    if (form->outputs < 1 || form->outputs > SET_MOST_CLASSES)
+        return error_input(error, "it has %d outputs, but must have from 1 to %d", form->outputs,
+                           SET_MOST_CLASSES);
+    return 0;
+}
+
+static int name_classes(struct data_source *source, const char *const *given, struct error *error)
+{
+    json_t *names = json_array();
+    bool named = true;
+
+    for (int i = 0; named && i < source->facts.form.outputs; i++)
+        named = json_array_append_new(names, json_string(given[i])) == 0;
+    source->class_names = named ? json_dumps(names, 0) : NULL;
+    json_decref(names);
+    return source->class_names ? 0 : error_input(error, "each output needs a name, in UTF-8");
+}
+
+static int check_pattern(const struct data_source *source, const struct pattern *pattern,
+                         struct error *error)
+{
+    const struct sample_form *own = &source->facts.form;
+    const struct sample_form *known = &pattern->facts.form;
+
+    if (own->target != known->target || own->outputs != known->outputs)
+        return error_input(
+            error, "its targets are %s with %d outputs, but the training set's are %s with %d",
+            pattern_target_name(own->target), own->outputs, pattern_target_name(known->target),
+            known->outputs);
+    return pattern_check_classes(pattern, source->class_names, "it", error);
+}
+
+static int hash_targets(struct data_source *source, struct error *error)
+{
+    const struct survey survey = survey_make(source->facts.samples, HASHED_TARGETS);
+    const size_t bytes = form_target_bytes(&source->facts.form);
+    void *target = memory_allocate(1, bytes, error);
+    int result = target ? 0 : -1;
+
+    for (int64_t i = 0; result == 0 && i < survey.count; i++) {
+        result = data_source_read(source, survey_sample(&survey, i), NULL, NULL, target, error);
+        source->hash = XXH3_64bits_withSeed(target, bytes, source->hash);
+    }
+    free(target);
+    return result;
+}
+
+static int take_outline(struct data_source *source, const struct set_options *options,
+                        struct error *error)
+{
+    struct data_source_outline outline = {0};
+
+    source->opened = source->type->open(source->type, options->source->settings, options->key,
+                                        &outline, &source->state, error) == 0;
+    if (!source->opened || check_outline(&outline, error) < 0)
+        return -1;
+
+    source->facts = (struct set_facts){.samples = outline.samples,
+                                       .input_bytes = outline.samples *
+                                                      (int64_t)form_input_bytes(&outline.form),
+                                       .form = outline.form};
+    if (outline.version)
+        source->hash = XXH3_64bits(outline.version, strlen(outline.version));
+    if (outline.class_names && name_classes(source, outline.class_names, error) < 0)
+        return -1;
+    return options->pattern ? check_pattern(source, options->pattern, error) : 0;
+}
+
+static int open_here(struct data_source *source, const struct set_options *options,
+                     struct error *error)
+{
+    source->type = &types[options->source->kind];
+    source->section = options->key;
+    if (take_outline(source, options, error) == 0)
+        return hash_targets(source, error);
+
+    error_prepend(error, "%s.source %s: ", source->section, source->type->kind.name);
+    return -1;
+}
+
+/* Collective. */
+static int check_ranks_agree(const struct data_source *source, const struct cluster *cluster,
+                             struct error *error)
+{
+    const struct sample_form *form = &source->facts.form;
+    const uint64_t own =
+        XXH3_64bits_withSeed(form, sizeof *form, source->hash + (uint64_t)source->facts.samples);
+    uint64_t first = own;
+
+    cluster_broadcast(cluster, 0, &first, sizeof first);
+    if (first == own)
+        return 0;
+    return error_input(
+        error,
+        "%s.source %s gives other samples than on rank 0; a sample must depend on its index alone",
+        source->section, source->type->kind.name);
+}
+
+struct data_source *data_source_open(const struct set_options *options,
+                                     const struct cluster *cluster, struct error *error)
+{
+    struct data_source *source = memory_allocate(1, sizeof *source, error);
+
+    if (cluster_agree(cluster, source ? open_here(source, options, error) : -1, error) < 0 ||
+        !source || cluster_agree(cluster, check_ranks_agree(source, cluster, error), error) < 0) {
+        data_source_close(source);
+        return NULL;
+    }
+    return source;
+}
+
+void data_source_close(struct data_source *source)
+{
+    if (!source)
+        return;
+
+    if (source->opened && source->type->close)
+        source->type->close(source->state);
+    free(source->class_names);
+    free(source);
+}
