@@ -15,6 +15,8 @@ enum random_purpose {
     RANDOM_DROPOUT = 7,
     RANDOM_TASKS = 9,
     RANDOM_USER = 100,
+    RANDOM_SPLIT = 20,
+    RANDOM_TRAIN_EVAL = 21,
     RANDOM_TESTS = 1000
 };
 
