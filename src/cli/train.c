@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 struct arguments {
     struct request request;
@@ -47,7 +48,8 @@ static void print_result(const struct stint_run *run)
     printf("finished %" PRId64 " steps in %s; digest %s", stint_run_step(run),
            stint_run_folder(run), stint_run_digest(run));
     if (metric)
-        printf("; best val %s %.4f at step %" PRId64, metric, score, step);
+        printf("; best %s%s %.4f at step %" PRId64, strchr(metric, '/') ? "" : "val ", metric,
+               score, step);
     putchar('\n');
     fflush(stdout);
 }

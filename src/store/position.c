@@ -9,8 +9,7 @@
 
 struct checkpoint_header position_first(void)
 {
-    return (struct checkpoint_header){
-        .validated_step = -1, .patience.waited = -1, .plateau.least_loss = DBL_MAX};
+    return (struct checkpoint_header){.validated_step = -1, .plateau.least_loss = DBL_MAX};
 }
 
 struct checkpoint_header position_branch(const struct checkpoint_header *parent)
@@ -18,7 +17,7 @@ struct checkpoint_header position_branch(const struct checkpoint_header *parent)
     struct checkpoint_header position = position_first();
 
     position.step = parent->step;
-    position.validated_step = parent->step;
+    position.first_step = parent->step;
     position.plateau = parent->plateau;
     position.optimizer_steps = parent->optimizer_steps;
     position.scaler = parent->scaler;
@@ -87,13 +86,13 @@ static void list_best(struct listing *listing, const char *prefix, struct best *
 static void list_evaluation(struct listing *listing, struct checkpoint_header *position)
 {
     list_integer(listing, "validated_step", &position->validated_step);
-    list_integer(listing, "evaluated_sets", &position->evaluated_sets);
     list_integer(listing, "ended_early", &position->ended_early);
     list_integer(listing, "concluded", &position->concluded);
+    list_integer(listing, "patience_scored", &position->patience.scored);
     list_real(listing, "patience_score", &position->patience.score);
     list_integer(listing, "patience_waited", &position->patience.waited);
     list_real(listing, "plateau_least_loss", &position->plateau.least_loss);
-    list_integer(listing, "plateau_idle_epochs", &position->plateau.idle_epochs);
+    list_integer(listing, "plateau_idle_validations", &position->plateau.idle_validations);
     list_integer(listing, "plateau_reductions", &position->plateau.reductions);
 
     list_best(listing, "", &position->best);
@@ -113,6 +112,7 @@ static int list_all(struct listing *listing, struct checkpoint_header *position)
     int64_t good_steps = position->scaler.good_steps;
 
     list_integer(listing, "step", &position->step);
+    list_integer(listing, "first_step", &position->first_step);
     list_evaluation(listing, position);
     list_integer(listing, "optimizer_steps", &position->optimizer_steps);
     list_real(listing, "loss_scale", &scale);

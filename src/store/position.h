@@ -13,20 +13,21 @@ enum {
 /* What the schedule of that name remembers. */
 struct plateau {
     double least_loss;
-    int64_t idle_epochs;
+    int64_t idle_validations;
     int64_t reductions;
 };
 
 struct best {
-    char metric[96]; /* empty while there is no best score */
+    char metric[200]; /* empty while there is no best score */
     int64_t step;
     double score;
 };
 
 /* What early stopping remembers. */
 struct patience {
+    int64_t scored; /* 1 once there has been a finite score */
     double score;   /* the last that counted as an improvement */
-    int64_t waited; /* validations since; -1 before the first */
+    int64_t waited; /* validations since */
 };
 
 enum fingerprint {
@@ -38,8 +39,8 @@ enum fingerprint {
 /* It has no pointers, so that it can be copied and broadcast. */
 struct checkpoint_header {
     int64_t step;
+    int64_t first_step;     /* that the run began at: 0, unless it is a branch */
     int64_t validated_step; /* of the latest whole validation, or -1 */
-    int64_t evaluated_sets; /* of a validation or test pass that a stop has cut short */
     int64_t ended_early;    /* 1 if the run takes no step after this one, whatever its length */
     int64_t concluded;      /* 1 if it ended here, and has had its last validation and its tests */
 

@@ -1,78 +1,273 @@
 #include "train/judge.h"
 
-#include "train/evaluate.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "train/round.h"
 #include "train/saving.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
+
+/* A best checkpoint, and the score that a round gives it. */
+struct contest {
+    struct best *best;
+    char file[64];
+    char metric[sizeof((struct best *)NULL)->metric];
+    bool higher_is_better;
+    double score; /* NaN if it cannot count */
+    double loss;
+};
 
 static bool has_ended(const struct loop *loop)
 {
     return loop->position->step == loop->recipe->steps || loop->position->ended_early;
 }
 
-static bool validation_is_due(const struct loop *loop)
+/* Only these validations count for patience and for the schedule, so that a run that is made longer
+ * decides as one that was long from the start. */
+static bool is_regular(const struct loop *loop)
 {
+    const struct policy *policy = &loop->recipe->policy;
     const int64_t step = loop->position->step;
 
-    return data_samples(loop->recipe->data, SPLIT_VAL) > 0 && step > 0 &&
-           loop->position->validated_step < step &&
-           (step % loop->recipe->epoch_steps == 0 || has_ended(loop));
+    if (step == loop->position->first_step)
+        return policy->at_start;
+    return policy->period > 0 && step % policy->period == 0;
 }
 
-static bool is_best(const struct best *best, const struct scores *scores)
+static bool validation_is_due(const struct loop *loop)
 {
-    const double score = scores->metrics[scores->deciding].value;
-
-    if (!isfinite(scores->metrics[0].value) || !isfinite(score))
-        return false;
-    return !best_exists(best) ||
-           (scores->higher_is_better ? score > best->score : score < best->score);
+    return loop->recipe->policy.validates &&
+           loop->position->validated_step < loop->position->step &&
+           (is_regular(loop) || has_ended(loop));
 }
 
+/* Without its score. `task` is -1 for the run's own best, which is also that of a lone task. */
+static struct contest contest_of(const struct loop *loop, int task)
+{
+    struct contest contest = {.best = &loop->position->best, .file = FOLDER_BEST, .score = NAN};
+
+    if (task >= 0 && loop->recipe->tasks) {
+        contest.best = &loop->position->task_bests[task];
+        snprintf(contest.file, sizeof contest.file, "best-%s.h5", loop->recipe->tasks[task].task);
+    }
+    return contest;
+}
+
+static void score_task(struct contest *contest, const struct loop *loop, const struct round *round,
+                       int task)
+{
+    const struct criterion *criterion = &loop->recipe->policy.criteria[task];
+    const struct round_entry *entry = round_find(round, task, criterion->set);
+
+    if (!entry)
+        return;
+
+    const struct metric *metric = &entry->scores.metrics[criterion->metric];
+    const bool plain = strcmp(entry->stream, "val") == 0;
+
+    snprintf(contest->metric, sizeof contest->metric, "%s%s%s", plain ? "" : entry->stream,
+             plain ? "" : "/", metric->name);
+    contest->higher_is_better = criterion->higher_is_better;
+    contest->loss = entry->scores.metrics[0].value;
+    contest->score = isfinite(contest->loss) && isfinite(metric->value) ? metric->value : NAN;
+}
+
+/* Also records it, as the stream "val". */
+static void score_weighted_loss(struct contest *contest, struct loop *loop,
+                                const struct round *round)
+{
+    double sum = 0;
+    double weights = 0;
+
+    for (int task = 0; task < loop->recipe->task_count; task++) {
+        const struct round_entry *entry =
+            round_find(round, task, loop->recipe->policy.criteria[task].set);
+        const double weight = loop->recipe->tasks[task].weight;
+
+        sum += entry ? weight * entry->scores.metrics[0].value : 0;
+        weights += entry ? weight : 0;
+    }
+
+    snprintf(contest->metric, sizeof contest->metric, "loss");
+    contest->loss = sum / weights;
+    contest->score = isfinite(contest->loss) ? contest->loss : NAN;
+    loop_record(loop, "val", loop->position->step, &(struct metric){"loss", contest->loss}, 1);
+}
+
+/* NaN if the score cannot count. */
+static double gain_over(const struct contest *contest, double score)
+{
+    return contest->higher_is_better ? contest->score - score : score - contest->score;
+}
+
+/* Returns whether the score is the best so far. Of equal ones, the first stays. */
+static bool enter(const struct contest *contest, int64_t step)
+{
+    struct best *best = contest->best;
+
+    if (isnan(contest->score) || (best_exists(best) && gain_over(contest, best->score) <= 0))
+        return false;
+
+    *best = (struct best){.step = step, .score = contest->score};
+    memcpy(best->metric, contest->metric, sizeof best->metric);
+    return true;
+}
+
+static void spend_patience(struct loop *loop, const struct contest *run)
+{
+    const struct policy *policy = &loop->recipe->policy;
+    struct patience *patience = &loop->position->patience;
+
+    if (patience->scored ? gain_over(run, patience->score) > policy->least_gain
+                         : !isnan(run->score)) {
+        *patience = (struct patience){.scored = true, .score = run->score};
+    } else if (++patience->waited == policy->patience) {
+        loop->position->ended_early = true;
+        log_note(
+            "stopping early at step %" PRId64 ": %s has not improved in %" PRId64 " validation%s",
+            loop->position->step, run->metric, patience->waited, text_plural(patience->waited));
+    }
+}
+
+/* Collective. */
+static int decide(struct loop *loop, const struct round *round)
+{
+    const struct recipe *recipe = loop->recipe;
+    struct checkpoint_header *position = loop->position;
+    struct contest contests[1 + TASKS_MOST] = {contest_of(loop, -1)};
+    struct contest *run = &contests[0];
+    const char *files[1 + TASKS_MOST];
+    size_t won = 0;
+
+    if (recipe->policy.leading_task >= 0)
+        score_task(run, loop, round, recipe->policy.leading_task);
+    else
+        score_weighted_loss(run, loop, round);
+
+    for (int task = 0; task < position->task_count; task++) {
+        contests[1 + task] = contest_of(loop, task);
+        score_task(&contests[1 + task], loop, round, task);
+    }
+    for (int i = 0; i <= position->task_count; i++) {
+        if (enter(&contests[i], position->step))
+            files[won++] = contests[i].file;
+    }
+
+    if (is_regular(loop)) {
+        schedule_observe(&recipe->schedule, position->step, run->loss, &position->plateau);
+        spend_patience(loop, run);
+    }
+
+    timesheet_turn(&loop->training->times, PHASE_CHECKPOINT);
+    return won > 0 ? training_save(loop->training, files, won, loop->error) : 0;
+}
+
+/* Collective. Like test(), it returns 1 when it is done, and 0 after a signal. */
 static int validate(struct loop *loop)
 {
+    const struct recipe *recipe = loop->recipe;
+    struct round round = {0};
+    int result = 1;
+
+    for (int task = 0; result > 0 && task < recipe->task_count; task++)
+        result = round_evaluate(&round, loop, task, 1U << ROLE_VAL | 1U << ROLE_TRAIN_EVAL);
+
+    if (result > 0) {
+        loop->position->validated_step = loop->position->step;
+        round_publish(&round, loop);
+        if (policy_decides(&recipe->policy, recipe->task_count) && decide(loop, &round) < 0)
+            result = -1;
+    }
+    round_release(&round);
+    return result;
+}
+
+static bool has_tests(const struct recipe *task)
+{
+    for (int set = 0; set < data_set_count(task->data); set++) {
+        if (data_set_role(task->data, set) == ROLE_TEST)
+            return true;
+    }
+    return false;
+}
+
+/* Collective. With the task's best weights, or with the last if it has none. */
+static int test_task(struct loop *loop, struct round *round, int task)
+{
+    const struct contest contest = contest_of(loop, task);
+    bool borrowed = best_exists(contest.best);
+
+    if (borrowed && training_borrow_weights(loop->training, contest.file, loop->error) < 0) {
+        if (loop->error->status != STINT_BAD_INPUT)
+            return -1;
+        log_warning("%s; the test pass uses the last weights instead", loop->error->message);
+        borrowed = false;
+    }
+
+    const int result = round_evaluate(round, loop, task, 1U << ROLE_TEST);
+    if (borrowed && result >= 0 && training_restore_weights(loop->training, loop->error) < 0)
+        return -1;
+    return result;
+}
+
+/* Collective. */
+static int test(struct loop *loop)
+{
+    struct round round = {0};
+    int result = 1;
+
+    for (int task = 0; result > 0 && task < loop->recipe->task_count; task++) {
+        if (has_tests(recipe_task(loop->recipe, task)))
+            result = test_task(loop, &round, task);
+    }
+
+    if (result > 0) {
+        loop->position->concluded = true;
+        round_publish(&round, loop);
+    }
+    round_release(&round);
+    return result;
+}
+
+void judge_begin(struct loop *loop)
+{
     struct checkpoint_header *position = loop->position;
-    struct scores scores;
-    const int finished = evaluate(loop->engine, SPLIT_VAL, &scores, loop->error);
 
-    if (finished <= 0)
-        return finished;
+    position->task_count = loop->recipe->tasks ? loop->recipe->task_count : 0;
+    position->concluded = position->concluded && has_ended(loop);
+    if (loop->engine->backend->options.exact || loop->training->saved_step < 0)
+        return;
 
-    position->validated_step = position->step;
-    loop->evaluated_since_saving = true;
-    schedule_observe(&loop->recipe->schedule, position->step, scores.metrics[0].value,
-                     &position->plateau);
-    loop_record(loop, "val", position->step, scores.metrics, scores.count);
-    if (scores.confusion && loop->result == 0)
-        loop->result = metrics_append_matrix(loop->training->metrics, "confusion", position->step,
-                                             "val", (size_t)loop->recipe->model->form.outputs,
-                                             scores.confusion, loop->error);
-    loop_announce(
-        loop, (struct event){EVENT_EVALUATION, position->step, .stream = "val", .scores = &scores});
-    free(scores.confusion);
-    if (!is_best(&position->best, &scores))
-        return 0;
+    /* A killed stint may have left a best from steps that will now come out differently. */
+    for (int task = -1; loop->cluster->rank == 0 && task < position->task_count; task++) {
+        const struct contest contest = contest_of(loop, task);
+        const struct path path = folder_file(loop->training->folder, contest.file);
+        struct checkpoint_header stored;
+        struct error ignored;
 
-    position->best =
-        (struct best){.step = position->step, .score = scores.metrics[scores.deciding].value};
-    snprintf(position->best.metric, sizeof position->best.metric, "%s",
-             scores.metrics[scores.deciding].name);
-    return training_save(loop->training, (const char *[]){FOLDER_BEST}, 1, loop->error);
+        if (checkpoint_read_header(path.text, &stored, &ignored) == 0)
+            *contest.best = task < 0 ? stored.best : stored.task_bests[task];
+    }
+    cluster_broadcast(loop->cluster, 0, position, sizeof *position);
 }
 
 int judge_step(struct loop *loop)
 {
-    if (validation_is_due(loop)) {
-        if (loop_drain(loop) < 0)
-            return -1;
+    if (loop->position->concluded || !(validation_is_due(loop) || has_ended(loop)))
+        return 0;
+    if (loop_drain(loop) < 0)
+        return -1;
 
-        timesheet_turn(&loop->training->times, PHASE_EVALUATION);
-        if (validate(loop) < 0)
-            return -1;
-        timesheet_turn(&loop->training->times, PHASE_COMPUTE);
-    }
-    loop->position->concluded = has_ended(loop) && !validation_is_due(loop);
-    return 0;
+    timesheet_turn(&loop->training->times, PHASE_EVALUATION);
+    int result = validation_is_due(loop) ? validate(loop) : 1;
+
+    timesheet_turn(&loop->training->times, PHASE_EVALUATION);
+    if (result > 0 && has_ended(loop))
+        result = test(loop);
+
+    timesheet_turn(&loop->training->times, PHASE_COMPUTE);
+    return result < 0 ? -1 : 0;
 }

@@ -5,6 +5,9 @@
 
 #include "train/loop.h"
 
+/* Collective. Once, before the first step. */
+void judge_begin(struct loop *loop);
+
 /* Collective, with one outcome. Does what is due at this step: a validation, and at the run's end
  * the test pass. What a signal cuts short stays due, for the next stint. */
 int judge_step(struct loop *loop);

@@ -133,11 +133,15 @@ static void take_step(struct loop *loop, double data_wait)
         loop_announce(loop, (struct event){EVENT_EPOCH_START, .step = step});
     loop_announce(loop, (struct event){EVENT_STEP_START, step, .rate = rate});
 
+    const double waited = cluster_waited_seconds();
     step_submit(loop->engine, loop->supply.batches, (struct step_controls){step, (float)rate});
     position->step = step;
     position->concluded = false;
     loop->step_waits[step % SIDES] = data_wait;
     collect(loop, loop->training->lockstep ? 0 : loop->engine->backend->lag);
+    timesheet_turn(&loop->training->times, PHASE_COMPUTE);
+    timesheet_move(&loop->training->times, PHASE_COMPUTE, PHASE_EXCHANGE,
+                   cluster_waited_seconds() - waited);
 }
 
 /* Collective. Ends by beginning a checkpoint, and leaves the last vote, which says why. */
@@ -225,6 +229,7 @@ enum stint_status training_run(struct training *training, struct error *error)
     loop.result = training_begin_saving(training, error);
     if (loop.result == 0)
         loop.result = supply_open(&loop.supply, loop.engine, first, loop.last_step, error);
+    judge_begin(&loop);
     loop_announce(&loop, (struct event){EVENT_START, .step = first});
     if (training->saved_step < 0)
         loop_announce(&loop, (struct event){EVENT_RUN_START, .step = first});

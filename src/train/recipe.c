@@ -195,14 +195,12 @@ static int plan_steps(struct recipe *recipe, struct error *error)
 {
     double weights[TASKS_MOST];
     int64_t batches[TASKS_MOST];
-    bool validates = false;
 
     for (int i = 0; i < recipe->task_count; i++) {
         const struct recipe *task = recipe_task(recipe, i);
 
         weights[i] = task->weight;
         batches[i] = data_samples(task->data, SPLIT_TRAIN) / recipe->plan_options.batch;
-        validates |= data_samples(task->data, SPLIT_VAL) > 0;
     }
     if (rota_plan(&recipe->rota, recipe->config, weights, batches, recipe->task_count, error) < 0)
         return -1;
@@ -210,7 +208,11 @@ static int plan_steps(struct recipe *recipe, struct error *error)
     recipe->epoch_steps = recipe->rota.epoch_steps;
     recipe->steps = steps_under(recipe, recipe->config);
     recipe->schedule = schedule_from(recipe->config, recipe->epoch_steps, recipe->steps);
-    return schedule_check(&recipe->schedule, validates, error);
+    if (policy_settle(&recipe->policy, recipe, error) < 0)
+        return -1;
+    return schedule_check(
+        &recipe->schedule,
+        recipe->policy.period > 0 && policy_decides(&recipe->policy, recipe->task_count), error);
 }
 
 static int complete(struct recipe *recipe, struct config *config, struct error *error)

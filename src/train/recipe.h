@@ -8,6 +8,7 @@
 
 #include "data/data.h"
 #include "model/plan.h"
+#include "train/policy.h"
 #include "train/rota.h"
 #include "train/schedule.h"
 #include "train/update.h"
@@ -20,6 +21,7 @@ struct recipe {
     struct plan_options plan_options;
     struct update update;
     struct schedule schedule;
+    struct policy policy;
     struct rota rota;
     int slots;
     int64_t epoch_steps;

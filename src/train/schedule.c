@@ -156,7 +156,7 @@ const struct config_key schedule_keys[] = {
      .fallback = "10",
      .most = 1e7,
      .only_with = "schedule.name=plateau",
-     .help = "Epochs without a better validation loss that pass before a drop."},
+     .help = "Validations without a better loss that pass before a drop."},
     {0},
 };
 
@@ -190,8 +190,9 @@ int schedule_check(const struct schedule *schedule, bool has_validation, struct 
         return error_input(error, "schedule.name=multi_step needs the epochs after which the rate "
                                   "drops, such as schedule.milestones=[30,60,80]");
     if (schedules[schedule->kind].rate == on_plateau && !has_validation)
-        return error_input(error, "schedule.name=plateau follows the validation loss; set "
-                                  "data.val.path, or choose another schedule");
+        return error_input(error,
+                           "schedule.name=plateau follows the loss of regular validations; set "
+                           "data.val.path, or choose another schedule");
     return 0;
 }
 
@@ -212,15 +213,14 @@ double schedule_rate(const struct schedule *schedule, int64_t step, const struct
 void schedule_observe(const struct schedule *schedule, int64_t step, double loss,
                       struct plateau *plateau)
 {
-    if (schedules[schedule->kind].rate != on_plateau || step % schedule->epoch_steps != 0 ||
-        step < schedule->warmup_steps)
+    if (schedules[schedule->kind].rate != on_plateau || step < schedule->warmup_steps)
         return;
 
     if (loss < plateau->least_loss * (1 - PLATEAU_THRESHOLD)) {
         plateau->least_loss = loss;
-        plateau->idle_epochs = 0;
-    } else if (++plateau->idle_epochs > schedule->patience) {
+        plateau->idle_validations = 0;
+    } else if (++plateau->idle_validations > schedule->patience) {
         plateau->reductions++;
-        plateau->idle_epochs = 0;
+        plateau->idle_validations = 0;
     }
 }

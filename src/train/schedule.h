@@ -33,8 +33,7 @@ int schedule_check(const struct schedule *schedule, bool has_validation, struct 
 /* Steps count from 1. */
 double schedule_rate(const struct schedule *schedule, int64_t step, const struct plateau *plateau);
 
-/* Takes in the validation loss after a step. Only those at an epoch's end count, so that a run that
- * is made longer decides as one that was long from the start. */
+/* Takes in the loss of a regular validation. */
 void schedule_observe(const struct schedule *schedule, int64_t step, double loss,
                       struct plateau *plateau);
 
