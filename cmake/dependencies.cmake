@@ -68,3 +68,10 @@ if(STINT_ONEDNN)
   add_library(stint_onednn INTERFACE)
   stint_require(stint_onednn HEADER oneapi/dnnl/dnnl.h NAMES dnnl PACKAGE libdnnl-dev)
 endif()
+
+# Only the header: the library is loaded when MLflow is used, since it brings some thirty others.
+option(STINT_CURL "Send runs to MLflow, through libcurl" ON)
+if(STINT_CURL)
+  stint_require(stint_dependencies HEADER curl/curl.h PACKAGE libcurl4-openssl-dev)
+  set_property(SOURCE src/track/mlflow/http.c PROPERTY COMPILE_DEFINITIONS STINT_CURL)
+endif()

@@ -29,6 +29,16 @@ if [[ $(cat "$python_folder/stint-packages" 2>/dev/null) != "${conda_packages[*]
     echo "${conda_packages[*]}" >"$python_folder/stint-packages"
 fi
 
+# MLflow, TensorBoard, Aim and Polyaxon come from their makers, on PyPI, into a Python of their own.
+trackers_folder=$python_folder-trackers
+if ! cmp -s tests/support/trackers.txt "$trackers_folder/stint-packages"; then
+    say "Installing tests/support/trackers.txt with pip into $trackers_folder"
+    "$python_folder/bin/python" -m venv --clear --without-pip "$trackers_folder"
+    "$python_folder/bin/python" -m pip --python "$trackers_folder" install --quiet --no-deps \
+        --no-compile --requirement tests/support/trackers.txt
+    cp tests/support/trackers.txt "$trackers_folder/stint-packages"
+fi
+
 # Only these two, so that the environment's own HDF5 tools and libraries stay out of the build.
 mkdir -p "$python_folder/tools"
 printf '#!/bin/sh\nexec "%s" "$@"\n' "$python_folder/bin/python" >"$python_folder/tools/python"

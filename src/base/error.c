@@ -1,5 +1,7 @@
 #include "base/error.h"
 
+#include "base/secret.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,6 +14,9 @@ void error_describe(struct error *error, enum stint_status status, const char *f
     vsnprintf(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
     error->status = status;
+
+    /* It may quote an argument. */
+    secret_strip_uris(error->message);
 }
 
 void error_prepend(struct error *error, const char *format, ...)
@@ -23,6 +28,7 @@ void error_prepend(struct error *error, const char *format, ...)
     vsnprintf(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
     error_append(error, "%s", before.message);
+    secret_strip_uris(error->message);
 }
 
 void error_append(struct error *error, const char *format, ...)
