@@ -2,6 +2,7 @@
 
 #include "api/reference.h"
 #include "api/weights.h"
+#include "track/keys.h"
 #include "train/layout.h"
 
 #include <stdlib.h>
@@ -16,6 +17,7 @@ int check_open(struct check *check, const struct request *request, struct error 
     check->recipe = check->config ? recipe_create(check->config, &check->cluster, error) : NULL;
 
     if (!check->recipe || reference_check(check->config, error) < 0 ||
+        track_check(check->config, error) < 0 ||
         folder_locate(&folder, config_text(check->config, "run.dir"), error) < 0 ||
         (folder_holds_run(&folder) ? resume_find(&check->resumption, &folder, check->recipe, error)
                                    : folder_check_vacant(&folder, error)) < 0 ||

@@ -14,6 +14,8 @@
 #include "store/stop_request.h"
 #include "track/console.h"
 #include "track/journal.h"
+#include "track/keys.h"
+#include "track/tracking.h"
 #include "train/training.h"
 
 #include <inttypes.h>
@@ -36,6 +38,7 @@ struct stint {
     struct resumption resumption;
     char *plans;
     struct journal *journal;
+    struct tracking *tracking;
 };
 
 /* Collective. Rank 0 does the work, and all get its outcome. */
@@ -57,7 +60,7 @@ static int open_folder(struct stint *stint, struct error *error)
 {
     struct path path;
 
-    if (reference_check(stint->config, error) < 0 ||
+    if (reference_check(stint->config, error) < 0 || track_check(stint->config, error) < 0 ||
         path_absolute(&path, config_text(stint->config, "run.dir"), error) < 0 ||
         folder_locate(&stint->folder, path.text, error) < 0)
         return -1;
@@ -143,8 +146,12 @@ static int mend_folder(struct stint *stint, struct error *error)
 static int confirm_finished(struct stint *stint, struct error *error)
 {
     log_note("%s has finished already", config_text(stint->config, "run.dir"));
-    return journal_confirm_finished(&stint->folder, stint->training.position.step,
-                                    stint->recipe->steps, error);
+    if (journal_confirm_finished(&stint->folder, stint->training.position.step,
+                                 stint->recipe->steps, error) < 0)
+        return -1;
+
+    tracking_confirm_finished(&stint->folder, stint->config);
+    return 0;
 }
 
 /* Collective. */
@@ -229,8 +236,13 @@ static enum stint_status carry_out(struct stint *stint, struct error *error)
 
     training->listeners = listeners;
     training->listener_count = stint->cluster->rank == 0 ? COUNT_OF(listeners) : 1;
-    if (stint->cluster->rank == 0)
+    if (stint->cluster->rank == 0) {
+        const bool has_own = stint->resumption.found && !stint->resumption.branched;
+
         time_limit_follow(stint->config);
+        stint->tracking = tracking_start(&stint->folder, stint->config, training->metrics,
+                                         has_own ? training->position.step : -1);
+    }
     const enum stint_status status = training_run(training, error);
 
     time_limit_forget();
@@ -270,6 +282,7 @@ struct train_outcome train_stint(const struct request *request, const struct tra
         job_note_end(&stint.job, outcome.status);
     if (stint.folder.claim)
         stop_request_settle(stint.folder.path.text, outcome.status);
+    tracking_finish(stint.tracking, outcome.status);
 
     folder_release(&stint.folder);
     training_release(&stint.training);

@@ -27,6 +27,7 @@ extern const struct command pack_command;
 extern const struct command inspect_command;
 extern const struct command export_command;
 extern const struct command compare_command;
+extern const struct command sync_command;
 extern const struct command bench_command;
 extern const struct command doctor_command;
 

@@ -28,8 +28,10 @@ MPI_ENV = {
 
 
 def environment(**extra):
-    """This process's, without any trace of a Slurm job that the tests may run in."""
-    kept = {k: v for k, v in os.environ.items() if not k.startswith(("SLURM", "PMI", "OMP_"))}
+    """This process's, without any trace of a Slurm job that the tests may run in, or MLflow's."""
+    kept = {
+        k: v for k, v in os.environ.items() if not k.startswith(("SLURM", "PMI", "OMP_", "MLFLOW_"))
+    }
     return {**kept, **MPI_ENV, **{k: str(v) for k, v in extra.items()}}
 
 

@@ -1,25 +1,9 @@
-/* Loads NVIDIA's libraries on demand, so that stint starts quickly, and at all, without them.
- *
- * A user lists the functions that it calls once, and makes both a struct and its rows from that:
- *
- *     #define FUNCTIONS(each) each(ncclGetVersion) each(ncclCommAbort)
- *     struct nccl { FUNCTIONS(LIBRARY_POINTER) };
- *     static const char *const names[] = {FUNCTIONS(LIBRARY_NAME) NULL};
- *
- *     library_load("libnccl.so.2", names, &nccl, error);
- *     nccl.ncclGetVersion(&version); */
+/* Loads NVIDIA's libraries on demand. */
 #ifndef STINT_BACKEND_CUDA_LIBRARY_H
 #define STINT_BACKEND_CUDA_LIBRARY_H
 
-#include "base/error.h"
+#include "base/shared_library.h"
 
-#include <stddef.h>
-
-#define LIBRARY_POINTER(function) __typeof__(function) *(function);
-#define LIBRARY_NAME(function) #function,
-
-/* Fills `pointers`, a struct of one pointer for each of `names`, which ends with NULL. The library
- * stays loaded until the process ends. */
 int library_load(const char *file, const char *const *names, void *pointers, struct error *error);
 
 #endif
