@@ -1,6 +1,7 @@
 #include "api/request.h"
 
 #include "api/schema.h"
+#include "api/sweep.h"
 #include "base/text.h"
 #include "store/folder.h"
 
@@ -20,7 +21,7 @@ char *request_text(const struct request *request, struct error *error)
     return text;
 }
 
-static bool overrides_folder(const struct request *request)
+bool request_names_folder(const struct request *request)
 {
     for (int i = 0; i < request->override_count; i++) {
         const char *override = request->overrides[i] + strspn(request->overrides[i], "+");
@@ -31,24 +32,34 @@ static bool overrides_folder(const struct request *request)
     return false;
 }
 
+int request_usual_folder(const struct request *request, const char *suffix, struct path *folder,
+                         struct error *error)
+{
+    const char *name = path_name(request->config_path);
+    const char *dot = strrchr(name, '.');
+
+    return path_format(folder, error, "runs/%.*s%s%s",
+                       dot && dot != name ? (int)(dot - name) : INT_MAX, name, suffix[0] ? "-" : "",
+                       suffix);
+}
+
 static int settle_folder(struct config *config, const struct request *request,
                          const struct job *job, struct error *error)
 {
     const char *name = path_name(request->config_path);
-    const char *dot = strrchr(name, '.');
     struct folder beside;
     struct path path;
 
     /* A run's own config means that run, wherever its folder has been moved or copied to. */
     if (folder_locate(&beside, path_folder(request->config_path).text, error) < 0)
         return -1;
-    if (strcmp(name, FOLDER_CONFIG) == 0 && folder_holds_run(&beside) && !overrides_folder(request))
+    if (strcmp(name, FOLDER_CONFIG) == 0 && folder_holds_run(&beside) &&
+        !request_names_folder(request) && !sweep_is_requested(request))
         return config_set(config, "run.dir", beside.path.text, error);
 
     if (config_has(config, "run.dir"))
         return 0;
-    if (path_format(&path, error, "runs/%.*s%s%s", dot && dot != name ? (int)(dot - name) : INT_MAX,
-                    name, job->id[0] ? "-" : "", job->id) < 0)
+    if (request_usual_folder(request, job->id, &path, error) < 0)
         return -1;
     return config_set(config, "run.dir", path.text, error);
 }
@@ -86,8 +97,7 @@ static struct config *load(const struct request *request, const struct job *job,
         file_exists(stored.text))
         chosen = (struct request){stored.text, 0, NULL};
 
-    struct config *config =
-        config_load(run_schema, chosen.config_path, chosen.override_count, chosen.overrides, error);
+    struct config *config = sweep_load(&chosen, error);
     if (config && (settle_folder(config, &chosen, job, error) < 0 ||
                    refuse_folder_of_data(config, error) < 0)) {
         config_destroy(config);

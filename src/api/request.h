@@ -15,6 +15,13 @@ struct request {
 /* The request in one line, which the caller frees. */
 char *request_text(const struct request *request, struct error *error);
 
+/* Whether its overrides say where the run goes. */
+bool request_names_folder(const struct request *request);
+
+/* runs/<the config's name>, with -<suffix> unless that is "". */
+int request_usual_folder(const struct request *request, const char *suffix, struct path *folder,
+                         struct error *error);
+
 /* Collective, with one outcome. Rank 0 reads the config for all, and settles run.dir. A requeued
  * job gets the config that its run has stored. */
 struct config *request_config(const struct request *request, const struct job *job,

@@ -1,6 +1,6 @@
 /* Writes what the loader delivers for a config to an HDF5 file:
  *
- *     dump_batches CONFIG OUT train|val BATCH_SIZE FIRST_BATCH END_BATCH [key=value ...]
+ *     dump_batches CONFIG OUT SET BATCH_SIZE FIRST_BATCH END_BATCH [key=value ...]
  *
  * /x is batches, samples, H, W, C. /y is batches, samples for classes, and has an axis more for
  * other targets. /samples says how many of each batch are real. The statistics are /input_mean,
@@ -116,8 +116,7 @@ static int run(const struct cluster *cluster, int argc, char **argv, struct erro
     const int batch_size = atoi(argv[4]);
     const int first = batch_size * cluster->rank / cluster->size;
     struct dump dump = {
-        .options = {.split = strcmp(argv[3], "val") == 0 ? SPLIT_VAL : SPLIT_TRAIN,
-                    .batch_size = batch_size,
+        .options = {.batch_size = batch_size,
                     .first = first,
                     .count = batch_size * (cluster->rank + 1) / cluster->size - first,
                     .first_batch = atoll(argv[5]),
@@ -128,7 +127,10 @@ static int run(const struct cluster *cluster, int argc, char **argv, struct erro
     int result = -1;
 
     dump.data = config ? data_open(config, cluster, error) : NULL;
-    if (dump.data && data_measure(dump.data, error) == 0 && load(&dump, error) == 0)
+    if (dump.data && strcmp(argv[3], "train") != 0 &&
+        (dump.options.set = data_find_set(dump.data, argv[3])) < 0)
+        error_describe(error, STINT_BAD_INPUT, "there is no set %s", argv[3]);
+    else if (dump.data && data_measure(dump.data, error) == 0 && load(&dump, error) == 0)
         result = write_dump(&dump, argv[2], cluster->rank, error);
 
     free(dump.options.buffers);
@@ -147,7 +149,7 @@ int main(int argc, char **argv)
     struct error error;
 
     if (argc < 7) {
-        print_line("usage: dump_batches CONFIG OUT train|val BATCH_SIZE FIRST END [key=value ...]");
+        print_line("usage: dump_batches CONFIG OUT SET BATCH_SIZE FIRST END [key=value ...]");
         return STINT_BAD_INPUT;
     }
     if (cluster_join(&cluster, &launch, &error) < 0) {
