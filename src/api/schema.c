@@ -1,6 +1,7 @@
 #include "api/schema.h"
 
 #include "api/reference.h"
+#include "api/sweep.h"
 #include "api/weights.h"
 #include "backend/backend.h"
 #include "cluster/time_limit.h"
@@ -32,5 +33,5 @@ config_schema run_schema = {
     run_keys,       claim_keys,      backend_keys,   data_keys,   augment_keys,
     model_keys,     weights_keys,    loss_keys,      recipe_keys, rota_keys,
     optimizer_keys, schedule_keys,   score_keys,     policy_keys, folder_keys,
-    watchdog_keys,  time_limit_keys, reference_keys, NULL,
+    watchdog_keys,  time_limit_keys, reference_keys, sweep_keys,  NULL,
 };

@@ -10,9 +10,9 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
-    &train_command, &check_command,   &status_command, &stop_command,    &requeue_command,
-    &pack_command,  &inspect_command, &export_command, &compare_command, &report_command,
-    &sync_command,  &bench_command,   &doctor_command,
+    &train_command,   &check_command, &sweep_command,   &status_command, &stop_command,
+    &requeue_command, &pack_command,  &inspect_command, &export_command, &compare_command,
+    &report_command,  &sync_command,  &bench_command,   &doctor_command,
 };
 
 static void print_commands(FILE *output)
