@@ -48,7 +48,7 @@ def write_recipe(folder):
         train={"steps": STEPS, "batch": 16, "micro_batch": 4},
         optimizer={"lr": 0.003, "momentum": 0.9},
         schedule={"name": "cosine", "warmup_steps": 5},
-        checkpoint={"every_steps": 7},
+        checkpoint={"every_steps": 7, "retry_seconds": 0.2},
     )
 
 

@@ -84,6 +84,6 @@ def test_a_job_that_is_suspended_as_a_whole_goes_on(toy):
 
 def test_a_slow_rank_is_named(toy):
     env = {"LD_PRELOAD": AILMENTS, "AILING_RANK": 1, "AILING_READS": 0.01}
-    run = [toy, *ENDLESS, "data.cache=0", "data.val=null", "run.threads=1"]
+    run = [toy, *ENDLESS, "data.cache=0", "data.val=null", "train.batch=16", "run.threads=1"]
     with Trainer(*run, ranks=2, env=env) as trainer:
         trainer.wait_until(lambda: f"warning: rank 1 on {HOST} takes " in trainer.log)
