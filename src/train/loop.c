@@ -159,10 +159,11 @@ static int run_steps(struct loop *loop, struct vote *vote)
         if (loop->result == 0 && goes_on)
             loop->result = supply_take(&loop->supply, position->step + 1, loop->error);
 
+        const double own_wait = clock_seconds() - asked_at;
         *vote = (struct vote){.stop = loop->stop,
                               .finish = loop->finish,
                               .checkpoint_due = checkpoint_is_due(loop),
-                              .data_wait = clock_seconds() - asked_at};
+                              .data_wait = own_wait};
         if (loop->result == 0)
             loop->result = training_poll(loop->training, &vote->saved, loop->error);
         if (vote_cast(loop->cluster, vote, loop->result, loop->error) < 0)
@@ -181,7 +182,10 @@ static int run_steps(struct loop *loop, struct vote *vote)
             return save(loop);
         if (vote->checkpoint_due && save(loop) < 0)
             return -1;
+
+        const double began = laggard_clock();
         take_step(loop, vote->data_wait);
+        laggard_note_step(&loop->laggard, loop->engine, own_wait + laggard_clock() - began);
     }
 }
 

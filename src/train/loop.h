@@ -3,6 +3,7 @@
 #define STINT_TRAIN_LOOP_H
 
 #include "train/feed.h"
+#include "train/laggard.h"
 #include "train/training.h"
 #include "train/vote.h"
 
@@ -17,6 +18,7 @@ struct loop {
     int64_t every_steps;
     double every_seconds;
     double saved_at;
+    struct laggard laggard;
     int64_t saving_step; /* of the checkpoint that is being written, or -1 */
     bool evaluated_since_saving;
     double step_waits[SIDES];
