@@ -10,6 +10,7 @@
 #include "data/image/augment.h"
 #include "model/loss.h"
 #include "store/folder.h"
+#include "track/keys.h"
 #include "train/recipe.h"
 #include "train/score.h"
 
@@ -30,8 +31,8 @@ static const struct config_key run_keys[] = {
 };
 
 config_schema run_schema = {
-    run_keys,       claim_keys,      backend_keys,   data_keys,   augment_keys,
-    model_keys,     weights_keys,    loss_keys,      recipe_keys, rota_keys,
-    optimizer_keys, schedule_keys,   score_keys,     policy_keys, folder_keys,
-    watchdog_keys,  time_limit_keys, reference_keys, sweep_keys,  NULL,
+    run_keys,     claim_keys,  backend_keys, data_keys,     augment_keys,    model_keys,
+    weights_keys, loss_keys,   recipe_keys,  rota_keys,     optimizer_keys,  schedule_keys,
+    score_keys,   policy_keys, folder_keys,  watchdog_keys, time_limit_keys, reference_keys,
+    sweep_keys,   track_keys,  NULL,
 };
