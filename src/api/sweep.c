@@ -102,7 +102,8 @@ static int name_parent(struct sweep *sweep, const struct request *request,
     int length = (int)strlen(given);
     while (length > 1 && given[length - 1] == '/')
         length--;
-    if (request_names_folder(request) || path_name(given)[0] == '.')
+    if (request_names_folder(request) || strcmp(path_name(given), ".") == 0 ||
+        strcmp(path_name(given), "..") == 0)
         return path_format(&sweep->parent, error, "%.*s", length, given);
     return path_format(&sweep->parent, error, "%.*s-%s", length, given, suffix.text);
 }
