@@ -37,7 +37,7 @@ static int start_loader(struct trial *trial, const struct cluster *cluster, stru
     const int first = (int)(batch * cluster->rank / cluster->size);
 
     trial->options =
-        (struct loader_options){.split = SPLIT_TRAIN,
+        (struct loader_options){.set = DATA_TRAIN,
                                 .batch_size = (int)batch,
                                 .first = first,
                                 .count = (int)(batch * (cluster->rank + 1) / cluster->size) - first,
@@ -113,7 +113,7 @@ static void sum_up(struct data_bench *bench, const struct trial *trial, const st
     }
 
     bench->device = trial->backend->type->name;
-    bench->set_samples = data_samples(trial->data, SPLIT_TRAIN);
+    bench->set_samples = data_samples(trial->data, DATA_TRAIN);
     bench->samples_per_second = batch / batch_seconds;
     bench->bytes_per_second =
         bench->samples_per_second * (double)(form_input_bytes(form) + form_target_bytes(form));

@@ -59,7 +59,8 @@ static int add_members(struct config *config, const struct override *override, s
         return config_refuse_unknown(config, override->name, override->origin, error);
     return error_input(error,
                        "%s: the config has no task or set of that name; check its spelling or, to "
-                       "add one, give its path first or begin the argument with +",
+                       "add one, give its path first, as in data.val_sets.NAME.path=..., or begin "
+                       "the argument with +",
                        override->origin);
 }
 

@@ -67,8 +67,7 @@ static const char *main_key(const struct config *config, const char *section)
 {
     size_t i = 0;
 
-    while (!config_is_within(config->entries[i].key->name, section) ||
-           strcmp(config->entries[i].key->name, section) == 0)
+    while (!config_is_within(config->entries[i].key->name, section))
         i++;
     return config->entries[i].key->name + strlen(section) + 1;
 }
@@ -301,7 +300,10 @@ static int refuse_group(const struct config *config, const char *path, const cha
         }
         error_append(error, " or ");
     }
-    error_append(error, "set one key, as in %s.%s=%s", group, main_key(config, group), choice);
+    if (is_mapping(config, group))
+        error_append(error, "set one key, as in %s.NAME.KEY=%s", group, choice);
+    else
+        error_append(error, "set one key, as in %s.%s=%s", group, main_key(config, group), choice);
     globfree(&files);
     return -1;
 }

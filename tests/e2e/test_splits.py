@@ -52,6 +52,23 @@ def test_a_split_takes_its_share_of_each_class_and_trains_on_the_rest(given, cou
     assert np.abs(np.bincount(CLASSES[held], minlength=3) - shares).max() < 1
 
 
+@pytest.mark.parametrize("seed, count", enumerate([511, 512, 513, 1024, 5000]))
+def test_both_parts_of_any_split_keep_the_files_order(seed, count):
+    """Large groups leave long stretches with nothing, or everything, held out."""
+    random = np.random.default_rng(seed)
+    groups = np.sort(random.integers(0, 4, count)) if seed % 2 else random.integers(0, 99, count)
+    x = np.stack([np.arange(count)] * 2, 1).astype(np.float32)
+    save("a.h5", x=x, y=random.integers(0, 7, count), ward=groups)
+    keys = ["data.split={folds: 2, fold: 1, group: ward}", f"data.train_eval.samples={count}"]
+    parts = [
+        batches("a.h5", *keys, split=name, batch=count, end=1) for name in ("val", "train_eval")
+    ]
+    held, kept = (part.x.reshape(count, 2)[: part.samples[0], 0].astype(int) for part in parts)
+
+    assert list(held) == list(np.flatnonzero(np.isin(groups, groups[held])))
+    assert list(kept) == list(np.delete(np.arange(count), held))
+
+
 def test_folds_partition_the_samples_and_each_class_evenly():
     found = folds(numbered(), 5)
 

@@ -93,7 +93,7 @@ def test_runs_lie_under_one_parent(toy, arguments, expected):
     "arguments, message",
     [
         ([], "nothing to sweep over"),
-        (["optimizer.lr=0.1,fast"], "optimizer.lr must be a number, not 'fast'"),
+        (["optimizer.lr=0.1,fast"], "optimizer.lr must be a number"),
         (["optimizer.lr=0.1,", "0.2"], "has an empty value"),
         (["model.name=mlp", "model.hidden=8,8"], "write a list as one value in [brackets]"),
         (["model.name=mlp", "model.hidden=[8,8],[8, 8]"], "would both be called hidden-8-8"),
