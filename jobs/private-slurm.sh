@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
-# A private two-node Slurm on this machine, for tests and for rehearsing a preemption. It has its
+# A private Slurm on this machine, for tests and for rehearsing a preemption. It has its
 # own configuration, munge key and loopback ports, so it never meets a site's cluster.
 set -euo pipefail
 
-readonly usage="usage: $0 start DIR [--gpus N] [--grace SECONDS]
+readonly usage="usage: $0 start DIR [--nodes N] [--gpus N] [--grace SECONDS]
        $0 preempt DIR [SECONDS]
        $0 stop DIR
 
 start     starts it in DIR, a new folder; 'source DIR/env' then points a shell at it.
-          --gpus gives each node N make-believe GPUs; --grace sets the grace time (60)
-preempt   takes both nodes with a job of higher priority, and returns when that has run
+          --nodes sets their number, from 1 to 9 (2); --gpus gives each N make-believe GPUs;
+          --grace sets the grace time (60)
+preempt   takes all nodes with a job of higher priority, and returns when that has run
 stop      ends its jobs and daemons, and leaves their logs in DIR"
 
 PATH=$PATH:/usr/sbin:/sbin
@@ -30,7 +31,7 @@ wait_until() {
 
     until "${@:2}"; do
         ((SECONDS < deadline)) || return 1
-        sleep 0.2
+        sleep 0.1
     done
 }
 
@@ -52,11 +53,13 @@ make_folder() {
         fail "$dir is not empty; name a new folder"
     fi
     chmod 700 "$dir"
-    mkdir -p "$dir"/{state,spool/n1,spool/n2,gpus}
+    mkdir -p "$dir"/{state,spool,gpus}
 
-    # Slurm gets the folder under a short, plain name: a socket's path may have only 107 bytes.
-    alias=$(mktemp -u /tmp/stint-slurm.XXXXXXXX)
-    ln -sT "$dir" "$alias"
+    # Slurm gets the folder under a short, plain name: a socket's path may have only 107 bytes. The
+    # name also reserves the ports, against a cluster that is starting at the same time.
+    until port=$(free_ports) && alias=/tmp/stint-slurm.$port && ln -sT "$dir" "$alias" 2>/dev/null; do
+        [[ -w /tmp ]] || fail "cannot write in /tmp"
+    done
     ln -sfT "$alias" "$dir/alias"
 }
 
@@ -64,22 +67,21 @@ remove_alias() {
     [[ ! $alias -ef $dir ]] || rm "$alias"
 }
 
-# The first of three ports in a row that nothing uses, below those that the kernel hands out.
+# The first of ten ports in a row that nothing uses, below those that the kernel hands out.
 free_ports() {
-    local port
+    local port pattern
 
     while true; do
-        port=$((20000 + RANDOM % 4000 * 3))
-        grep -qsE "$(printf ':(%04X|%04X|%04X) ' $port $((port + 1)) $((port + 2)))" \
-            /proc/net/tcp /proc/net/tcp6 || break
+        port=$((20000 + RANDOM % 1200 * 10))
+        pattern=$(seq $port $((port + 9)) | xargs printf '|%04X')
+        grep -qsE ":(${pattern#|}) " /proc/net/tcp /proc/net/tcp6 || break
     done
     echo "$port"
 }
 
 write_slurm_conf() {
-    local host port gres=
+    local host gres=
     host=$(hostname)
-    port=$(free_ports)
     ((gpus == 0)) || gres=Gres=gpu:$gpus
 
     cat >"$dir/slurm.conf" <<END
@@ -114,13 +116,15 @@ SchedulerParameters=sched_interval=1,batch_sched_delay=0,bf_interval=1
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
 KillWait=30
+SlurmdTimeout=60
 ReturnToService=2
 
 NodeName=DEFAULT CPUs=4 RealMemory=16384 $gres
-NodeName=n1 NodeHostname=${host%%.*} NodeAddr=$host Port=$((port + 1))
-NodeName=n2 NodeHostname=${host%%.*} NodeAddr=$host Port=$((port + 2))
+$(for ((node = 1; node <= nodes; node++)); do
+        echo "NodeName=n$node NodeHostname=${host%%.*} NodeAddr=$host Port=$((port + node))"
+    done)
 
-PartitionName=DEFAULT      Nodes=n1,n2 PriorityTier=1
+PartitionName=DEFAULT      Nodes=n[1-$nodes] PriorityTier=1
 PartitionName=low          PreemptMode=REQUEUE Default=YES
 PartitionName=grace        PreemptMode=REQUEUE GraceTime=$grace
 PartitionName=cancel       PreemptMode=CANCEL
@@ -203,21 +207,23 @@ controller_ready() {
 
 nodes_ready() {
     daemons_alive
-    [[ $(sinfo --noheader --partition=low --format='%D %t' 2>/dev/null) == '2 idle' ]]
+    [[ $(sinfo --noheader --partition=low --format='%D %t' 2>/dev/null) == "$nodes idle" ]]
 }
 
 start() {
-    local gpus=0 grace=60 daemons=()
+    local nodes=2 gpus=0 grace=60 daemons=() port node
 
     while (($# > 0)); do
         [[ ${2-} =~ ^(0|[1-9][0-9]{0,3})$ ]] || misuse
         case $1 in
+        --nodes) nodes=$2 ;;
         --gpus) gpus=$2 ;;
         --grace) grace=$2 ;;
         *) misuse ;;
         esac
         shift 2
     done
+    ((nodes >= 1 && nodes <= 9)) || misuse
     require_programs
     mkdir -p "$dir"
     make_folder
@@ -236,12 +242,14 @@ start() {
     wait_until 60 munge_ready || fail "munged did not come up; see $dir/daemons.log"
     start_daemon slurmctld -D -c
     wait_until 60 controller_ready || fail "slurmctld did not come up; see $dir/slurmctld.log"
-    start_daemon slurmd -D -N n1
-    start_daemon slurmd -D -N n2
+    for ((node = 1; node <= nodes; node++)); do
+        mkdir "$dir/spool/n$node"
+        start_daemon slurmd -D -N "n$node"
+    done
     wait_until 60 nodes_ready || fail "the nodes did not come up; see $dir/n1.log"
     trap - EXIT
 
-    echo "A private Slurm is up, with nodes n1 and n2. To use it:" \
+    echo "A private Slurm is up, with the nodes n[1-$nodes]. To use it:" \
         "source $(printf %q "$dir/env")" >&2
 }
 
@@ -249,7 +257,8 @@ preempt() {
     [[ $# -le 1 && ${1-1} =~ ^[0-9]+$ ]] || misuse
     enter_cluster
     [[ -n $(own_processes) ]] || fail "the cluster in $dir is not running"
-    srun --quiet --partition=high --job-name=urgent --nodes=2 --exclusive sleep "${1-1}" </dev/null
+    srun --quiet --partition=high --job-name=urgent --exclusive \
+        --nodes="$(grep -c '^NodeName=n' "$dir/slurm.conf")" sleep "${1-1}" </dev/null
 }
 
 # The ids of this cluster's daemons, and of its jobs' processes.

@@ -1,82 +1,33 @@
-"""Real training on a real Slurm, through every way in which a job can be ended.
+"""Real training on a real Slurm, through every way in which Slurm can end a job."""
 
-To catch a run midway on a machine of any speed, a test freezes its ranks once they have written a
-checkpoint. Slurm thaws them itself: it sends CONT before each signal that warns or ends a job."""
+# Fixtures are imported.
+# ruff: noqa: F811
 
 import os
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
-import yaml
 
-from harness import assert_same_bits, status_of, stint, write_config
-from private_slurm import TRAIN, private_cluster, wait_for, write_script
+from harness import assert_same_bits, status_of, write_config
+from private_slurm import TRAIN, private_cluster, write_script
+from slurm_training import (  # noqa: F401
+    HEADER,
+    SRUN,
+    STEPS,
+    assert_finished_like,
+    cluster,
+    config,
+    freeze,
+    parking,
+    plain_script,
+    recipe,
+    started,
+    thaw,
+    unbroken,
+)
 
 pytestmark = pytest.mark.slow
-
-STEPS = 400
-SRUN = "srun --mpi=pmix --kill-on-bad-exit"
-HEADER = ["#SBATCH --nodes=2 --requeue --open-mode=append", "trap : TERM"]
-
-
-@pytest.fixture(scope="module")
-def started(tmp_path_factory):
-    with private_cluster(tmp_path_factory.mktemp("cluster"), "--grace", "600") as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def cluster(started):
-    yield started
-    started.clear()
-
-
-@pytest.fixture(scope="module")
-def recipe(toy):
-    recipe = yaml.safe_load(toy.read_text())
-    recipe["train"] |= {"steps": STEPS}
-    return recipe | {"checkpoint": {"every_steps": STEPS // 20}}
-
-
-@pytest.fixture(scope="module")
-def unbroken(recipe, tmp_path_factory):
-    """The run as one process does it, outside Slurm."""
-    folder = tmp_path_factory.mktemp("unbroken")
-    stint("train", write_config(folder / "net.yaml", **recipe), "run.threads=1", cwd=folder)
-    return folder / "run"
-
-
-@pytest.fixture
-def config(recipe):
-    return write_config("net.yaml", **recipe)
-
-
-def newest_checkpoint(run):
-    return max((path.name for path in Path(run).glob("checkpoints/step-*.h5")), default="")
-
-
-def freeze(job, run="run", ranks=2):
-    """Returns the ranks' ids once they have written a new checkpoint and have been frozen."""
-    pids = job.wait_until(lambda: len(found := job.rank_pids()) == ranks and found)
-    before = newest_checkpoint(run)
-    wait_for(lambda: newest_checkpoint(run) > before, pause=0.005)
-    for pid in pids.values():
-        os.kill(pid, signal.SIGSTOP)
-    return pids
-
-
-def assert_finished_like(unbroken, run="run"):
-    """Returns the stints, having checked that they did each step once."""
-    status = status_of(run)
-    assert (status["state"], status["step"]) == ("finished", STEPS)
-    subprocess.run(["h5diff", unbroken / "last.h5", f"{run}/last.h5", "/model"], check=True)
-    assert_same_bits(unbroken, run)
-
-    stints = status["stints"]
-    assert [s["first_step"] for s in stints] == [1] + [s["last_step"] + 1 for s in stints[:-1]]
-    return stints
 
 
 def assert_no_records():
@@ -109,7 +60,9 @@ def test_a_preempted_job_comes_back_and_ends_with_the_same_bits(
     cluster, config, unbroken, partition, message
 ):
     name = "x\n   JobState=CANCELLED Reason=None\n   Requeue=0 Restarts=7\n   Partition=x"
-    job = cluster.submit(f"--partition={partition}", f"--job-name={name}", TRAIN, config)
+    job = cluster.submit(
+        f"--partition={partition}", f"--job-name={name}", TRAIN, config, env=parking(cluster)
+    )
     freeze(job)
     config.write_text("edited: while it waits")
     cluster.preempt()
@@ -125,7 +78,9 @@ def test_a_preempted_job_comes_back_and_ends_with_the_same_bits(
 
 def test_a_job_that_outlasts_its_grace_time_in_mode_cancel_comes_back(config, unbroken):
     with private_cluster("cluster", "--grace", "6") as cluster:
-        job = cluster.submit("--partition=cancel-grace", gated_script("terminated"), config)
+        job = cluster.submit(
+            "--partition=cancel-grace", gated_script("terminated"), config, env=parking(cluster)
+        )
         freeze(job)
         cluster.preempt()
         job.assert_ends("COMPLETED", restarts=1)
@@ -134,10 +89,12 @@ def test_a_job_that_outlasts_its_grace_time_in_mode_cancel_comes_back(config, un
 
 def test_the_time_limits_warning_and_the_limit_itself_both_requeue(cluster, config, unbroken):
     """Together, because Slurm looks at time limits only every 30 s."""
-    plain = write_script("plain.sbatch", *HEADER, f'{SRUN} stint train "$@" || stint requeue $?')
-    warned = cluster.submit("--time=60", TRAIN, config, "run.dir=warned")
+    blind = [config, "time_limit.poll_seconds=0"]
+    warned = cluster.submit("--time=60", TRAIN, *blind, "run.dir=warned", env=parking(cluster))
     freeze(warned, "warned")
-    unwarned = cluster.submit("--time=60", plain, config, "run.dir=unwarned")
+    unwarned = cluster.submit(
+        "--time=60", plain_script(), *blind, "run.dir=unwarned", env=parking(cluster)
+    )
     freeze(unwarned, "unwarned")
 
     cluster.run("scontrol", "update", f"JobId={warned.id}", "TimeLimit=2")
@@ -156,7 +113,7 @@ def test_the_time_limits_warning_and_the_limit_itself_both_requeue(cluster, conf
 
 
 def test_scancel_stays_cancelled_and_the_log_says_how_to_go_on(cluster, config, unbroken):
-    job = cluster.submit(TRAIN, config)
+    job = cluster.submit(TRAIN, config, env=parking(cluster))
     freeze(job)
     cluster.run("scancel", job.id)
     job.assert_ends("CANCELLED", restarts=0)
@@ -172,7 +129,9 @@ def test_scancel_stays_cancelled_and_the_log_says_how_to_go_on(cluster, config, 
 
 @pytest.mark.parametrize("partition", ["grace", "cancel-grace"])
 def test_scancel_during_the_grace_time_stays_cancelled(cluster, config, partition):
-    job = cluster.submit(f"--partition={partition}", gated_script("terminated"), config)
+    job = cluster.submit(
+        f"--partition={partition}", gated_script("terminated"), config, env=parking(cluster)
+    )
     freeze(job)
     cluster.start_preempting()
     job.wait_until(Path("stopped").exists)
@@ -196,11 +155,13 @@ def test_scancel_between_the_look_and_the_requeue_stays_cancelled(cluster, confi
 def test_each_task_of_an_array_is_requeued_alone(cluster, recipe, unbroken):
     """The second has the job id that also names the whole array."""
     config = write_config("net.yaml", **(recipe | {"run": {"device": "cpu"}}))
-    array = cluster.submit("--array=1-2", "--nodes=1", "--hold", TRAIN, config)
+    array = cluster.submit(
+        "--array=1-2", "--nodes=1", "--hold", TRAIN, config, env=parking(cluster)
+    )
     tasks = {f"runs/net-{task.id}": task for task in (array.task(1), array.task(2))}
     for run, task in tasks.items():
         cluster.run("scontrol", "release", task.id)
-        freeze(task, run, ranks=1)
+        freeze(task, run)
     assert array.task(2)["JobId"] == array.id
 
     for (run, task), other in zip(reversed(tasks.items()), tasks.values()):
@@ -222,12 +183,13 @@ def test_variables_inherited_from_an_array_do_not_requeue_that_array(cluster, co
 
 
 def test_a_killed_rank_costs_only_the_steps_since_the_checkpoint(cluster, config, unbroken):
-    job = cluster.submit(TRAIN, config)
+    job = cluster.submit(TRAIN, config, env=parking(cluster))
     pids = freeze(job)
     os.kill(pids[0], signal.SIGCONT)
     os.kill(pids[1], signal.SIGKILL)
     job.assert_ends("COMPLETED", restarts=1)
-    assert "it crashed" in job.log
+    assert "rank 1 on n2 has died" in job.log and "it crashed" in job.log
+    assert "task 0: Killed" not in job.log, "it has waited for KillWait"
     assert_same_bits(unbroken, "run")
 
 
@@ -299,12 +261,11 @@ def test_a_wrong_launch_is_refused_with_the_fix(cluster, config, launcher, fix):
 
 def test_jobs_that_share_a_node_both_train_however_launched(cluster, config, unbroken):
     flags = ["--nodes=1", "--nodelist=n1", "--ntasks-per-node=2"]
-    first = cluster.submit(*flags, TRAIN, config)
+    first = cluster.submit(*flags, TRAIN, config, env=parking(cluster))
     pids = freeze(first)
     mpirun = f"--wrap=mpirun --bind-to none stint train {config} run.dir=other"
     cluster.submit(*flags, mpirun).assert_ends("COMPLETED", restarts=0)
-    for pid in pids.values():
-        os.kill(pid, signal.SIGCONT)
+    thaw(*pids.values())
 
     first.assert_ends("COMPLETED", restarts=0)
     for run in ("run", "other"):

@@ -39,7 +39,7 @@ def listening_addresses(pids):
 
 def assert_gone(folder):
     assert not processes_of(folder)
-    assert not os.path.lexists(os.readlink(Path(folder) / "alias"))
+    assert (Path(folder) / "alias").resolve() != Path(folder).resolve()
 
 
 @pytest.mark.slow
@@ -113,7 +113,9 @@ def test_other_peoples_folders_are_left_alone():
     assert [path.read_text() for path in Path("thesis").iterdir()] == ["a site's"]
 
 
-@pytest.mark.parametrize("words", ["", "start", "go x", "start x --gpus", "start x --gpus two"])
+@pytest.mark.parametrize(
+    "words", ["", "start", "go x", "start x --gpus", "start x --gpus two", "start x --nodes 10"]
+)
 def test_misuse_gets_the_usage(words):
     done = script(*words.split())
     assert done.returncode == 2 and done.stderr.startswith("usage:")

@@ -93,6 +93,13 @@ def test_stint_on_the_path_comes_first(cluster, built):
     assert set(job.log.split()) == {"installed"}
 
 
+def test_a_program_of_ones_own_stands_in_for_stint(cluster, built):
+    own = write_script("own", 'echo "own $1"')
+    job = cluster.submit("--nodes=1", TRAIN, env={"STINT_PROGRAM": str(own)})
+    job.assert_ends("COMPLETED", restarts=0)
+    assert job.log.splitlines() == ["own train", "own requeue"]
+
+
 def test_a_missing_stint_is_named(cluster):
     job = cluster.submit(TRAIN)
     job.assert_ends("FAILED", restarts=0, status=2)

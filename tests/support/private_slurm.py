@@ -3,8 +3,9 @@
 import json
 import os
 import re
+import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from faulting import environment_of, wait_for
@@ -60,6 +61,24 @@ class Cluster:
     def start_preempting(self):
         flags = ["--partition=high", "--nodes=2", "--exclusive", "--output=/dev/null"]
         return self.submit(*flags, "--wrap=true")
+
+    def kill_node(self, name):
+        """Its daemon, its steps' daemons and all that they run, as a power cut would."""
+        own = {"SLURM_CONF": self.env["SLURM_CONF"], "SLURMD_NODENAME": name}
+        tasks = {pid for pid, env in processes() if own.items() <= env.items()}
+        daemons = {int((self.folder / f"state/{name}.pid").read_text())}
+        for pid in tasks:
+            with suppress(OSError):
+                parent = int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1])
+                if Path(f"/proc/{parent}/comm").read_text() == "slurmstepd\n":
+                    daemons.add(parent)
+
+        for pid in (*daemons, *tasks):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
+    def set_nodes(self, names, state):
+        self.run("scontrol", "update", f"NodeName={names}", f"State={state}", "Reason=test")
 
     def clear(self):
         self.run("scancel", f"--user={os.getuid()}")
