@@ -65,10 +65,23 @@ static void print_model(const struct recipe *recipe)
     printf("trainable   %s\n", text_count(model_trained_parameters(recipe->model)).text);
 }
 
+static void print_sets(const struct data *data)
+{
+    printf("%s training samples", text_count(data_samples(data, DATA_TRAIN)).text);
+    if (data_set_count(data) == 1 || data_set_role(data, 1) != ROLE_VAL)
+        printf(", none for validation");
+
+    for (int set = 1; set < data_set_count(data); set++) {
+        const char *name = data_set_name(data, set);
+
+        printf(", %s for %s", text_count(data_samples(data, set)).text,
+               strcmp(name, "val") == 0 ? "validation" : name);
+    }
+}
+
 static void print_task(const struct recipe *recipe, int index)
 {
     const struct recipe *task = recipe_task(recipe, index);
-    const int64_t validation = data_samples(task->data, SPLIT_VAL);
     const char *indent = task->task ? "  " : "";
     const int width = 12 - (int)strlen(indent);
     double flops = 0;
@@ -81,10 +94,9 @@ static void print_task(const struct recipe *recipe, int index)
                task->weight, recipe->rota.shares[index]);
     printf("%s%-*s%s in a sample's forward pass\n", indent, width, "FLOPs",
            text_count((int64_t)flops).text);
-    printf("%s%-*s%s training samples, %s for validation; loss %s\n", indent, width, "data",
-           text_count(data_samples(task->data, SPLIT_TRAIN)).text,
-           validation > 0 ? text_count(validation).text : "none",
-           config_text(task->config, "loss.name"));
+    printf("%s%-*s", indent, width, "data");
+    print_sets(task->data);
+    printf("; loss %s\n", config_text(task->config, "loss.name"));
 }
 
 static void print_run(const struct check *check)

@@ -1,6 +1,6 @@
 #include "train/feed.h"
 
-int feed_open(struct feed *feed, const struct engine *engine, enum split split, int64_t first_batch,
+int feed_open(struct feed *feed, const struct engine *engine, int set, int64_t first_batch,
               int64_t end_batch, struct error *error)
 {
     struct backend *backend = engine->backend;
@@ -13,7 +13,7 @@ int feed_open(struct feed *feed, const struct engine *engine, enum split split, 
         return -1;
 
     const struct loader_options options = {
-        .split = split,
+        .set = set,
         .batch_size = sizes->batch,
         .first = layout->slots.first * sizes->micro_batch,
         .count = span_size(layout->slots) * sizes->micro_batch,
@@ -44,7 +44,7 @@ int supply_open(struct supply *supply, struct engine *engine, int64_t step, int6
 
     /* At most, a task is taken at every step. */
     for (int i = 0; i < supply->rota->task_count; i++) {
-        if (feed_open(&supply->feeds[i], engine_task(engine, i), SPLIT_TRAIN, taken[i],
+        if (feed_open(&supply->feeds[i], engine_task(engine, i), DATA_TRAIN, taken[i],
                       taken[i] + last_step - step, error) < 0)
             return -1;
     }

@@ -11,7 +11,7 @@ struct feed {
 };
 
 /* Close the feed even if this fails. */
-int feed_open(struct feed *feed, const struct engine *engine, enum split split, int64_t first_batch,
+int feed_open(struct feed *feed, const struct engine *engine, int set, int64_t first_batch,
               int64_t end_batch, struct error *error);
 void feed_close(struct feed *feed);
 

@@ -106,14 +106,14 @@ static int build_plan(struct recipe *task, int index, struct error *error)
 
 static int check_samples(const struct recipe *recipe, struct error *error)
 {
-    const int64_t samples = data_samples(recipe->data, SPLIT_TRAIN);
+    const int64_t samples = data_samples(recipe->data, DATA_TRAIN);
     const int batch = (int)config_integer(recipe->config, "train.batch");
 
     if (samples >= batch)
         return 0;
     return error_input(
         error, "%s has %" PRId64 " sample%s, fewer than one batch of %d; lower train.batch",
-        config_text(recipe->config, "data.train.path"), samples, text_plural(samples), batch);
+        data_set_origin(recipe->data, DATA_TRAIN), samples, text_plural(samples), batch);
 }
 
 /* Collective, with one outcome. */
@@ -200,7 +200,7 @@ static int plan_steps(struct recipe *recipe, struct error *error)
         const struct recipe *task = recipe_task(recipe, i);
 
         weights[i] = task->weight;
-        batches[i] = data_samples(task->data, SPLIT_TRAIN) / recipe->plan_options.batch;
+        batches[i] = data_samples(task->data, DATA_TRAIN) / recipe->plan_options.batch;
     }
     if (rota_plan(&recipe->rota, recipe->config, weights, batches, recipe->task_count, error) < 0)
         return -1;
