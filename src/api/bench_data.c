@@ -2,6 +2,7 @@
 
 #include "backend/backend.h"
 #include "base/clock.h"
+#include "cluster/signals.h"
 #include "data/loader.h"
 
 #include <stdlib.h>
@@ -87,6 +88,8 @@ static int time_loader(struct trial *trial, const struct cluster *cluster, doubl
 
     /* With few batches, those that were loaded ahead would flatter the result. */
     while (clock_seconds() - start < seconds || trial->uploads <= 4 * LOADER_BUFFERS) {
+        if (signals_received())
+            return error_set(error, STINT_INTERRUPTED, "interrupted");
         if (upload_batch(trial, error) < 0)
             return -1;
     }

@@ -138,7 +138,16 @@ struct backend_type {
     void (*transfer)(struct backend *backend, const struct transfer *transfers, size_t count);
     void (*gather)(struct backend *backend, float *parts, size_t count);
     void (*all_reduce)(struct backend *backend, float *values, size_t count);
+
+    /* Opens a range with that name for a profiler, or with NULL closes it. May itself be NULL. */
+    void (*label)(const char *name);
 };
+
+static inline void backend_label(const struct backend *backend, const char *name)
+{
+    if (backend->type->label)
+        backend->type->label(name);
+}
 
 /* The mark that backend_finish() uses. Callers number theirs from MARK_FIRST_FREE. */
 enum {

@@ -1,8 +1,9 @@
 /* stint bench */
-#include "cli/command.h"
+#include "cli/ranks.h"
 
 #include "api/bench_data.h"
 #include "base/text.h"
+#include "cli/bench_tables.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,25 +14,37 @@ enum {
     MOST_SECONDS = 86400
 };
 
-static int parse(const struct command *command, int argc, char **argv, struct request *request,
-                 double *seconds, struct error *error)
+struct arguments {
+    struct request request;
+    struct ranks ranks;
+    double seconds;
+    bool of_data;
+};
+
+static int parse(const struct command *command, int argc, char **argv, struct arguments *arguments,
+                 struct error *error)
 {
-    static const struct option options[] = {{"seconds", required_argument, NULL, 's'}, {0}};
+    static const struct option options[] = {
+        {"seconds", required_argument, NULL, 's'}, {"ranks", required_argument, NULL, 'r'}, {0}};
 
     for (int option; (option = command_option(command, argc, argv, ":", options, error)) != -1;) {
         char *end;
 
-        if (option == '?')
+        if (option == '?' || (option == 'r' && ranks_parse(&arguments->ranks, optarg, error) < 0))
             return -1;
-        *seconds = strtod(optarg, &end);
-        if (end == optarg || *end || !(*seconds >= 0 && *seconds <= MOST_SECONDS))
+        if (option != 's')
+            continue;
+
+        arguments->seconds = strtod(optarg, &end);
+        if (end == optarg || *end ||
+            !(arguments->seconds >= 0 && arguments->seconds <= MOST_SECONDS))
             return error_input(error, "--seconds takes a number up to %d, not '%s'", MOST_SECONDS,
                                optarg);
     }
 
-    if (optind == argc || strcmp(argv[optind], "data") != 0)
-        return command_misuse(command, error, "say what to measure: data");
-    return command_request(command, argc - optind - 1, argv + optind + 1, request, error);
+    arguments->of_data = optind < argc && strcmp(argv[optind], "data") == 0;
+    const int first = optind + arguments->of_data;
+    return command_request(command, argc - first, argv + first, &arguments->request, error);
 }
 
 static void print_bench(const struct data_bench *bench, int ranks)
@@ -44,34 +57,47 @@ static void print_bench(const struct data_bench *bench, int ranks)
     printf("per core    %.0f samples/s\n", 1 / bench->cpu_seconds_per_sample);
 }
 
+static int bench_on(const struct cluster *cluster, void *context)
+{
+    const struct arguments *arguments = context;
+    struct data_bench data = {0};
+    struct step_bench step = {0};
+    struct error error;
+    const int result =
+        arguments->of_data
+            ? bench_data(&data, &arguments->request, arguments->seconds, cluster, &error)
+            : bench_step(&step, &arguments->request, arguments->seconds, cluster, &error);
+
+    if (cluster->rank == 0 && result < 0)
+        command_fail(&error);
+    else if (cluster->rank == 0 && arguments->of_data)
+        print_bench(&data, cluster->size);
+    else if (cluster->rank == 0)
+        bench_tables_print(&step);
+
+    bench_step_release(&step);
+    return result < 0 ? (int)error.status : STINT_OK;
+}
+
 static int run(const struct command *command, int argc, char **argv)
 {
-    const struct launch launch = launch_detect();
-    double seconds = USUAL_SECONDS;
-    struct data_bench bench;
-    struct request request;
-    struct cluster cluster;
+    struct arguments arguments = {.ranks = ranks_begin(), .seconds = USUAL_SECONDS};
     struct error error;
 
-    if (parse(command, argc, argv, &request, &seconds, &error) < 0 ||
-        launch_check(&launch, true, &error) < 0 || cluster_join(&cluster, &launch, &error) < 0)
-        return command_fail_once(&launch, &error);
-
-    const int result = bench_data(&bench, &request, seconds, &cluster, &error);
-    if (cluster.rank == 0 && result < 0)
-        command_fail(&error);
-    else if (cluster.rank == 0)
-        print_bench(&bench, cluster.size);
-
-    cluster_leave(&cluster);
-    return result < 0 ? (int)error.status : STINT_OK;
+    if (parse(command, argc, argv, &arguments, &error) < 0)
+        return command_fail_once(&arguments.ranks.launch, &error);
+    return ranks_run(&arguments.ranks, bench_on, &arguments);
 }
 
 const struct command bench_command = {
     .name = "bench",
-    .usage = "data CONFIG [key=value ...] [--seconds S]",
-    .summary = "measure how fast the loader alone brings samples to the device",
-    .details = "  --seconds S   how long to load for; 3 by default\n\n"
-               "Under srun or mpirun, each rank loads its part of every batch.\n",
+    .usage = "[data] CONFIG [key=value ...] [--seconds S] [--ranks N]",
+    .summary = "Time a config's steps by layer and phase, or its loader alone.",
+    .details =
+        "  data         how fast the loader alone brings samples to the device\n"
+        "  --seconds S  how long to step or load for; 3 by default\n"
+        "  --ranks N    " RANKS_HELP "\n"
+        "Nothing is stored. Under srun or mpirun, the exchange's time is the interconnect's.\n"
+        "Fused layers are timed as one. On a GPU, each step and part is an NVTX range.\n",
     .run = run,
 };

@@ -54,7 +54,7 @@ static void run_slots(void *context, int index)
     }
 }
 
-static void run_update(const struct engine *engine, struct op_range range, int side)
+void step_update(const struct engine *engine, struct op_range range, int side)
 {
     const struct bindings totals = {
         .spaces[SPACE_STATE] = engine->state,
@@ -89,14 +89,14 @@ static void queue_task(void *context, int index)
                         task->stages[stage].bucket, engine->total);
     }
 
-    run_update(engine, engine->recipe->update.after_slots[index / SIDES], side);
+    step_update(engine, engine->recipe->update.after_slots[index / SIDES], side);
 }
 
 static void queue_end(void *context, int index)
 {
     const struct engine *engine = context;
 
-    run_update(engine, engine->recipe->update.after_step[index / SIDES], index % SIDES);
+    step_update(engine, engine->recipe->update.after_step[index / SIDES], index % SIDES);
 }
 
 void step_submit(struct engine *engine, const struct batch *batches, struct step_controls controls)

@@ -19,6 +19,9 @@ void step_submit(struct engine *engine, const struct batch *batches, struct step
 /* Waits for the oldest uncollected step. */
 int step_collect(struct engine *engine, struct step_outcome *outcome, struct error *error);
 
+/* Queues a part of the update on the main lane, as a step does after its exchange. */
+void step_update(const struct engine *engine, struct op_range range, int side);
+
 static inline int64_t step_pending(const struct engine *engine)
 {
     return engine->submitted - engine->collected;

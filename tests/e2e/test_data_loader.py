@@ -278,4 +278,4 @@ def test_bench_data(ranks):
     assert not Path("run").exists()
 
     assert "fewer than a batch" in refusal("bench", "data", config, "train.batch=512", ranks=ranks)
-    assert "usage: stint bench data" in refusal("bench", config)
+    assert "usage: stint bench [data]" in refusal("bench", "data")

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+#include <nvtx3/nvToolsExt.h>
 #include <stdlib.h>
 
 #define DEFAULT_PATIENCE 600 /* seconds */
@@ -62,6 +63,14 @@ static void gpu_destroy(struct backend *backend)
     free(gpu);
 }
 
+static void gpu_label(const char *name)
+{
+    if (name)
+        nvtxRangePushA(name);
+    else
+        nvtxRangePop();
+}
+
 static const struct backend_type gpu_type = {
     .name = "cuda",
     .destroy = gpu_destroy,
@@ -86,6 +95,7 @@ static const struct backend_type gpu_type = {
     .transfer = gpu_transfer,
     .gather = gpu_gather,
     .all_reduce = gpu_all_reduce,
+    .label = gpu_label,
 };
 
 static struct gpu *create_empty(const struct backend_options *options, struct error *error)
