@@ -45,3 +45,26 @@ void check_close(struct check *check)
     recipe_destroy(check->recipe);
     config_destroy(check->config);
 }
+
+static double idle_share(int slots, int workers)
+{
+    return 1 - (double)slots / (double)ROUND_UP(slots, workers);
+}
+
+struct occupancy check_occupancy(const struct check *check, int workers)
+{
+    const int slots = check->recipe->slots;
+    const struct plan_options *options = &check->recipe->plan_options;
+    struct occupancy occupancy = {
+        .idle = idle_share(slots, workers),
+        .enough = DIVIDE_UP(slots, DIVIDE_UP(slots, workers)),
+        .batch = (int64_t)ROUND_UP(slots, workers) * options->micro_batch,
+    };
+
+    for (int size = 1; size < options->micro_batch; size++) {
+        if (options->batch % size == 0 &&
+            idle_share(options->batch / size, workers) < CHECK_LITTLE_IDLE)
+            occupancy.micro_batch = size;
+    }
+    return occupancy;
+}

@@ -4,6 +4,7 @@
 #include "api/check.h"
 #include "base/text.h"
 #include "model/trunk.h"
+#include "train/tree.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -99,7 +100,26 @@ static void print_task(const struct recipe *recipe, int index)
     printf("; loss %s\n", config_text(task->config, "loss.name"));
 }
 
-static void print_run(const struct check *check)
+/* `workers` is 0 for the threads that a run would have on this machine. */
+static void print_idleness(const struct check *check, int workers)
+{
+    const struct backend_options here = backend_options(check->config, &check->cluster);
+    const int count = workers > 0 ? workers : here.threads;
+    const struct occupancy occupancy = check_occupancy(check, count);
+
+    if (occupancy.idle < CHECK_LITTLE_IDLE || (workers == 0 && here.device == DEVICE_CUDA))
+        return;
+
+    printf("idle        %.0f%% of the time of %d %s: %d would be as fast. To use them all, set ",
+           100 * occupancy.idle, count, workers > 0 ? "threads or GPUs" : "threads, as here",
+           occupancy.enough);
+    if (occupancy.micro_batch > 0)
+        printf("train.micro_batch=%d, or ", occupancy.micro_batch);
+    printf("train.batch=%" PRId64 " with train.micro_batch=%d\n", occupancy.batch,
+           check->recipe->plan_options.micro_batch);
+}
+
+static void print_run(const struct check *check, int workers)
 {
     const struct recipe *recipe = check->recipe;
 
@@ -108,6 +128,7 @@ static void print_run(const struct check *check)
     printf("batch       %d samples, in %d slot%s of %d; at most %d threads or GPUs can share it\n",
            recipe->plan_options.batch, recipe->slots, text_plural(recipe->slots),
            recipe->plan_options.micro_batch, recipe->slots);
+    print_idleness(check, workers);
     printf("steps       %" PRId64 ", %" PRId64 " to an epoch\n", recipe->steps,
            recipe->epoch_steps);
     printf("memory      %s for a rank with one worker, %s for each further one, and up to %s for "
@@ -126,26 +147,39 @@ static void print_run(const struct check *check)
 
 static int run(const struct command *command, int argc, char **argv)
 {
-    static const struct option options[] = {{0}};
+    static const struct option options[] = {{"workers", required_argument, NULL, 'w'}, {0}};
+    int64_t workers = 0;
     struct request request;
     struct check check;
     struct error error;
 
-    if (command_option(command, argc, argv, ":", options, &error) != -1 ||
-        command_request(command, argc - optind, argv + optind, &request, &error) < 0 ||
+    for (int option; (option = command_option(command, argc, argv, ":", options, &error)) != -1;) {
+        if (option == 'w' && text_to_integer(optarg, &workers) && workers >= 1 &&
+            workers <= TREE_MOST_SLOTS)
+            continue;
+        if (option == 'w')
+            error_describe(&error, STINT_BAD_INPUT,
+                           "--workers takes a number from 1 to %d, not '%s'", TREE_MOST_SLOTS,
+                           optarg);
+        return command_fail(&error);
+    }
+
+    if (command_request(command, argc - optind, argv + optind, &request, &error) < 0 ||
         check_open(&check, &request, &error) < 0)
         return command_fail(&error);
 
     print_model(check.recipe);
-    print_run(&check);
+    print_run(&check, (int)workers);
     check_close(&check);
     return STINT_OK;
 }
 
 const struct command check_command = {
     .name = "check",
-    .usage = "CONFIG [key=value ...]",
+    .usage = "CONFIG [key=value ...] [--workers N]",
     .summary = "Check a config and its data, and show the model, steps and memory.",
-    .details = "It writes nothing and needs no GPU, so it suits a login node.\n",
+    .details = "  --workers N  the threads or GPUs of the whole job, to see whether the batch's\n"
+               "               slots keep them busy; by default, this machine's threads\n\n"
+               "It writes nothing and needs no GPU, so it suits a login node.\n",
     .run = run,
 };

@@ -1,4 +1,4 @@
-"""`stint bench CONFIG`. What it measures is not held against any figure here."""
+"""What helps a user to make a run fast. No time is held against any figure here."""
 
 import re
 from pathlib import Path
@@ -20,3 +20,17 @@ def test_it_times_each_layer_and_phase_and_stores_nothing(toy, ranks):
         assert sum(float(line.split()[-1][:-1]) for line in table[1:]) == pytest.approx(100, abs=1)
     assert re.search(rf"samples/s, over 1 step on {ranks} rank", step[0])
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    "given, advice",
+    [
+        (["--workers", 16], "50% of the time of 16 threads or GPUs: 8 would be as fast"),
+        (["--workers", 16], "train.micro_batch=2, or train.batch=64 with train.micro_batch=4"),
+        (["run.threads=7"], "43% of the time of 7 threads, as here: 4 would be as fast"),
+        (["--workers", 64], "set train.batch=256 with"),
+    ],
+)
+def test_check_says_what_would_idle_and_what_to_change(toy, given, advice):
+    assert advice in stint("check", toy, *given).stdout
+    assert "idle" not in stint("check", toy, "--workers", 16, "train.micro_batch=2").stdout
