@@ -48,14 +48,15 @@ set_target_properties(
 add_library(stint::stint ALIAS stint_shared)
 
 # Dependencies outside the system's folders, such as a site's MPI, are found where they were linked.
-set_target_properties(stint stint_shared PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(stint stint_shared PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
+                                                    BUILD_WITH_INSTALL_RPATH ON)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/stint)
 install(TARGETS stint)
 install(TARGETS stint_shared EXPORT stint)
 install(FILES src/stint.h TYPE INCLUDE)
 install(EXPORT stint NAMESPACE stint:: FILE stint-config.cmake DESTINATION ${package_folder})
-write_basic_package_version_file(stint-config-version.cmake COMPATIBILITY SameMajorVersion)
+write_basic_package_version_file(stint-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/stint-config-version.cmake DESTINATION ${package_folder})
 
 file(RELATIVE_PATH pkgconfig_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig

@@ -20,6 +20,17 @@ foreach(source ${programs})
   endif()
 endforeach()
 
+# Programs as users write them, which know stint.h and the shared library alone.
+file(GLOB parts_sources CONFIGURE_DEPENDS library/parts*.c)
+add_executable(with_parts ${parts_sources})
+add_executable(with_runs library/runs.c)
+target_link_libraries(with_parts PRIVATE stint::stint m)
+target_link_libraries(with_runs PRIVATE stint::stint)
+if(STINT_MPI)
+  target_compile_definitions(with_runs PRIVATE STINT_MPI)
+  target_link_libraries(with_runs PRIVATE MPI::MPI_C)
+endif()
+
 # Each tests/shims/NAME.c is a library, tests/NAME.so, that tests preload to bring about a fault.
 file(GLOB shims CONFIGURE_DEPENDS shims/*.c)
 foreach(source ${shims})

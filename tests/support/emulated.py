@@ -24,7 +24,9 @@ def write_tiny_run(folder):
     )
 
 
-def train(config, *arguments, ranks=1, gpus=None, env=None, each_rank=None, **options):
+def train(
+    config, *arguments, ranks=1, gpus=None, env=None, each_rank=None, program=EMULATED, **options
+):
     """Trains with a GPU for each rank, or with `gpus`. `each_rank` gives each rank's own variables.
 
     The result has `counts`: what the emulator counted, for each rank."""
@@ -37,7 +39,7 @@ def train(config, *arguments, ranks=1, gpus=None, env=None, each_rank=None, **op
         "CUDA_VISIBLE_DEVICES": "0,1,2,3,4,5,6,7",
         **(env or {}),
     }
-    program = launcher_of(each_rank) if each_rank else EMULATED
+    program = launcher_of(each_rank) if each_rank else program
 
     done = stint("train", config, *arguments, ranks=ranks, env=env, program=program, **options)
     assert "emulator: " not in done.stderr, done.stderr

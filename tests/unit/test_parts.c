@@ -1,0 +1,134 @@
+/* What stint.h refuses to register, and the layout that programs have been built against. */
+#include "support/unit.h"
+
+#include <stdio.h>
+
+#define OPTIONS(...) ((const struct stint_option[]){__VA_ARGS__, {0}})
+
+static enum stint_status pass(const struct stint_layer_call *call)
+{
+    (void)call;
+    return STINT_OK;
+}
+
+static enum stint_status compute(const struct stint_sample *sample, double *loss, float *gradient)
+{
+    *loss = gradient[0] = sample->outputs[0];
+    return STINT_OK;
+}
+
+static void assert_refused(enum stint_status status, const char *message)
+{
+    assert_int_equal(status, STINT_BAD_INPUT);
+    assert_contains(stint_error(), message);
+}
+
+static enum stint_status add_layer(int version, const char *name,
+                                   const struct stint_option *options)
+{
+    return stint_register_layer(
+        &(struct stint_layer){version, name, options, .forward = pass, .backward = pass});
+}
+
+static enum stint_status add_loss(const char *name, const struct stint_option *options)
+{
+    return stint_register_loss(&(struct stint_loss){STINT_API_VERSION, name, options,
+                                                    .targets = STINT_VALUES, .compute = compute});
+}
+
+TEST(a_wrong_layer_is_refused_and_leaves_its_name_free)
+{
+    const struct {
+        int version;
+        const char *name;
+        const struct stint_option *options;
+        const char *message;
+    } cases[] = {
+        {0, "own", NULL, "cannot register the layer 'own': set its version"},
+        {STINT_API_VERSION + 1, "own", NULL, "load a later stint"},
+        {1, NULL, NULL, "'' is no name"},
+        {1, "My Layer", NULL, "'My Layer' is no name"},
+        {1, "a_name_of_thirty_two_characters_", NULL, "is no name"},
+        {1, "relu", NULL, "that name is taken"},
+        {1, "own", OPTIONS({.name = "a.b"}), "'a.b' is no name"},
+        {1, "own", OPTIONS({.name = "from"}), "it has a key from already"},
+        {1, "own", OPTIONS({.name = "size"}, {.name = "size"}), "it has a key size already"},
+        {1, "own", OPTIONS({.name = "size", .type = 99}), "a stint_option_type"},
+        {1, "own", OPTIONS({.name = "size", .least = 1}), "not below its `least`"},
+        {1, "own", OPTIONS({.name = "size", .fallback = "big"}), "size must be a number"},
+        {1, "own", OPTIONS({.name = "size", .fallback = "2", .most = 1}), "must be at most 1"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_refused(add_layer(cases[i].version, cases[i].name, cases[i].options),
+                       cases[i].message);
+    assert_int_equal(add_layer(1, "own", OPTIONS({.name = "size"})), STINT_OK);
+    assert_refused(add_layer(1, "own", NULL), "that name is taken");
+}
+
+TEST(there_are_limits)
+{
+    char names[17][8];
+    struct stint_option options[18] = {0};
+    enum stint_status status = STINT_OK;
+
+    for (int i = 0; i < 17; i++) {
+        snprintf(names[i], sizeof names[i], "key%d", i);
+        options[i].name = names[i];
+    }
+    assert_refused(add_layer(1, "many", options), "the limit of 16 options");
+
+    for (int i = 0; i <= 64 && status == STINT_OK; i++) {
+        snprintf(names[0], sizeof names[0], "own%d", i);
+        status = add_layer(1, names[0], options + 1);
+    }
+    assert_refused(status, "the limit of 64");
+}
+
+TEST(losses_share_only_keys_that_are_alike)
+{
+    assert_refused(add_loss("own", OPTIONS({.name = "delta"})), "loss.delta means something else");
+    assert_int_equal(add_loss("own", OPTIONS({.name = "gamma", .fallback = "2"})), STINT_OK);
+    assert_refused(add_loss("other", OPTIONS({.name = "gamma", .fallback = "3"})), "rename");
+    assert_int_equal(add_loss("other", OPTIONS({.name = "gamma", .fallback = "2"})), STINT_OK);
+}
+
+TEST(each_sort_needs_its_functions)
+{
+    assert_refused(stint_register_layer(&(struct stint_layer){1, "bare", .forward = pass}),
+                   "backward()");
+    assert_refused(stint_register_loss(&(struct stint_loss){1, "bare", .compute = compute}),
+                   "targets");
+    assert_refused(stint_register_metric(&(struct stint_metric){1, .name = "bare"}), "add()");
+    assert_refused(stint_register_source(&(struct stint_source){1, .name = "bare"}), "read()");
+    assert_refused(stint_register_hook(&(struct stint_hook){1, .name = "bare"}), "call()");
+}
+
+/* Version 1, on a machine of 64 bits. A later one may only add members after these. */
+TEST(the_last_members_stay_where_they_are)
+{
+    assert_int_equal(offsetof(struct stint_hook, call), 32);
+    assert_int_equal(offsetof(struct stint_option, help), 40);
+    assert_int_equal(offsetof(struct stint_layer, backward), 48);
+    assert_int_equal(offsetof(struct stint_layer_setup, out), 32);
+    assert_int_equal(offsetof(struct stint_layer_call, parameter_gradients), 104);
+    assert_int_equal(offsetof(struct stint_sample, label), 40);
+    assert_int_equal(offsetof(struct stint_loss, compute), 40);
+    assert_int_equal(offsetof(struct stint_tally, state), 40);
+    assert_int_equal(offsetof(struct stint_metric, release), 64);
+    assert_int_equal(offsetof(struct stint_set, state), 72);
+    assert_int_equal(offsetof(struct stint_source, close), 48);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_wrong_layer_is_refused_and_leaves_its_name_free),
+        cmocka_unit_test(each_sort_needs_its_functions),
+        cmocka_unit_test(there_are_limits),
+        cmocka_unit_test(losses_share_only_keys_that_are_alike),
+        cmocka_unit_test(the_last_members_stay_where_they_are),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
