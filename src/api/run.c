@@ -118,9 +118,12 @@ enum stint_status stint_run_train(struct stint_run *run)
         cluster_agree(session_cluster(), run->result, &error) < 0)
         return callback_status(-1, &error);
 
+    locale_t locale = callback_use_plain_locale();
+    struct train_outcome outcome = train_stint(&request, &options, session_cluster(), &error);
+    uselocale(locale);
+
     /* This also keeps the other ranks from exiting, and being followed by a launcher's kill, before
      * rank 0 has written its records. */
-    struct train_outcome outcome = train_stint(&request, &options, session_cluster(), &error);
     cluster_broadcast(session_cluster(), 0, &outcome, sizeof outcome);
 
     if (!outcome.failed || outcome.status == STINT_DIFFERS)

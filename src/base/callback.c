@@ -38,6 +38,15 @@ enum stint_status callback_spoil(int result, const struct error *error)
     return status;
 }
 
+locale_t callback_use_plain_locale(void)
+{
+    static _Thread_local locale_t plain;
+
+    if (!plain)
+        plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    return uselocale(plain);
+}
+
 void callback_begin(void)
 {
     latest.message[0] = '\0';

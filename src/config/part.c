@@ -108,10 +108,12 @@ static int add_keys(struct user_part *part, const struct part_request *request, 
             return -1;
     }
 
+    locale_t locale = callback_use_plain_locale();
     struct config *defaults = config_parse(part->kind.schema, "its defaults", "{}", error);
     const int result = defaults ? 0 : -1;
 
     config_destroy(defaults);
+    uselocale(locale);
     return result;
 }
 

@@ -6,41 +6,9 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Without being asked, a matrix is kept for at most this many classes. */
 #define FEW_CLASSES 32
-
-const struct config_key score_keys[] = {
-    {.name = "metrics.top_k",
-     .type = CONFIG_INTEGER,
-     .traits = CONFIG_FREE,
-     .fallback = "5",
-     .least = 1,
-     .most = 1e6,
-     .aliases = "topk",
-     .help = "Record how often the class is among this many highest outputs, where there are more "
-             "classes than that."},
-    {.name = "metrics.auroc",
-     .type = CONFIG_FLAG,
-     .traits = CONFIG_FREE,
-     .fallback = "false",
-     .aliases = "auc roc_auc",
-     .help = "Record the area under the ROC curve, which keeps 8 bytes for each sample and class."},
-    {.name = "metrics.confusion",
-     .type = CONFIG_FLAG,
-     .traits = CONFIG_FREE | CONFIG_AUTO,
-     .fallback = "auto",
-     .aliases = "confusion_matrix",
-     .help = "Record each validation's confusion matrix; auto does for up to 32 classes."},
-    {.name = "metrics.extra",
-     .type = CONFIG_ITEMS,
-     .traits = CONFIG_FREE,
-     .choices = {.added = &custom_metrics.choices},
-     .aliases = "custom",
-     .help = "Metrics that your own program has registered; see docs/library.md."},
-    {0},
-};
 
 /* Of one output: a class, a label or a value. */
 struct tally {
@@ -56,7 +24,6 @@ struct tally {
 struct scorer {
     const struct sample_form *form;
     const struct data_statistics *statistics;
-    int top_k;
     size_t capacity;
     size_t samples;
     const double *class_weights; /* the loss's, or NULL */
@@ -71,84 +38,6 @@ struct scorer {
     struct custom_scorer *custom;
 };
 
-static bool has_classes(const struct sample_form *form)
-{
-    return form->target == TARGET_CLASS || form->target == TARGET_SOFT;
-}
-
-static void list_metric(struct score_list *list, const char *name, bool higher_is_better)
-{
-    snprintf(list->metrics[list->count].name, sizeof list->metrics[0].name, "%s", name);
-    list->metrics[list->count++].higher_is_better = higher_is_better;
-}
-
-static bool counts_top_k(const struct sample_form *form, int top_k)
-{
-    return has_classes(form) && top_k < form->outputs;
-}
-
-struct score_list scorer_list(const struct config *config, const struct sample_form *form)
-{
-    const int top_k = (int)config_integer(config, "metrics.top_k");
-    struct score_list list = {.deciding = has_classes(form)};
-    char top_name[32];
-
-    snprintf(top_name, sizeof top_name, "top%d_accuracy", top_k);
-    list_metric(&list, "loss", false);
-    if (form->target == TARGET_REAL) {
-        list_metric(&list, "mae", false);
-        list_metric(&list, "rmse", false);
-        list_metric(&list, "r2", true);
-    } else {
-        list_metric(&list, "accuracy", true);
-        if (counts_top_k(form, top_k))
-            list_metric(&list, top_name, true);
-        list_metric(&list, "precision", true);
-        list_metric(&list, "recall", true);
-        list_metric(&list, "f1", true);
-    }
-    if (config_flag(config, "metrics.auroc"))
-        list_metric(&list, "auroc", true);
-
-    for (size_t i = 0; i < custom_metric_count(config); i++)
-        list_metric(&list, custom_metric_name(config, i),
-                    custom_metric_part(config, i)->metric.higher_is_better);
-    return list;
-}
-
-static int check_names(const struct score_list *list, struct error *error)
-{
-    for (size_t i = 0; i < list->count; i++) {
-        const char *name = list->metrics[i].name;
-        bool taken = strcmp(name, "step") == 0;
-
-        for (size_t earlier = 0; earlier < i; earlier++)
-            taken |= strcmp(list->metrics[earlier].name, name) == 0;
-        if (taken)
-            return error_input(
-                error,
-                "metrics.extra: the name %s is taken; give that metric another, as {name: ...}",
-                name);
-    }
-    return 0;
-}
-
-int scorer_check(const struct config *config, const struct sample_form *form, struct error *error)
-{
-    if (config_flag(config, "metrics.auroc") && form->target == TARGET_REAL)
-        return error_input(
-            error,
-            "metrics.auroc needs classes or labels, but the targets are real values; remove it");
-    if (config_flag(config, "metrics.confusion") && !has_classes(form))
-        return error_input(error, "metrics.confusion needs one class for each sample, which these "
-                                  "targets do not give; remove it");
-    if (custom_scorer_check(config, form, error) < 0)
-        return -1;
-
-    const struct score_list list = scorer_list(config, form);
-    return check_names(&list, error);
-}
-
 struct scorer *scorer_create(const struct config *config, const struct sample_form *form,
                              const struct data_statistics *statistics, int64_t samples,
                              struct error *error)
@@ -157,7 +46,7 @@ struct scorer *scorer_create(const struct config *config, const struct sample_fo
     const bool ranked = config_flag(config, "metrics.auroc");
     const bool confused = config_has(config, "metrics.confusion")
                               ? config_flag(config, "metrics.confusion")
-                              : has_classes(form) && outputs <= FEW_CLASSES;
+                              : scores_classes(form) && outputs <= FEW_CLASSES;
     struct scorer *scorer = memory_allocate(1, sizeof *scorer, error);
 
     if (!scorer)
@@ -166,7 +55,6 @@ struct scorer *scorer_create(const struct config *config, const struct sample_fo
     *scorer = (struct scorer){
         .form = form,
         .statistics = statistics,
-        .top_k = (int)config_integer(config, "metrics.top_k"),
         .capacity = (size_t)samples,
         .tallies = memory_allocate(outputs, sizeof(struct tally), error),
         .verdicts = ranked
@@ -247,7 +135,7 @@ static void add_class(struct scorer *scorer, const float *outputs, int actual)
     }
 
     scorer->correct += predicted == actual;
-    scorer->near += ahead < scorer->top_k;
+    scorer->near += ahead < scorer->list.top_k;
     if (scorer->confusion)
         scorer->confusion[(size_t)actual * (size_t)count + (size_t)predicted]++;
 }
@@ -343,7 +231,7 @@ static void score_decisions(const struct scorer *scorer, struct scores *scores)
         precision += tally->hits / MAX_OF(tally->predicted, 1);
         recall += tally->hits / MAX_OF(tally->actual, 1);
         f1 += 2 * tally->hits / MAX_OF(tally->actual + tally->predicted, 1);
-        counted += !has_classes(scorer->form) || tally->actual + tally->predicted > 0;
+        counted += !scores_classes(scorer->form) || tally->actual + tally->predicted > 0;
     }
 
     add_metric(scores, precision / counted);
@@ -385,7 +273,7 @@ struct scores scorer_finish(struct scorer *scorer)
         score_values(scorer, &scores);
     } else {
         add_metric(&scores, scorer->correct / samples);
-        if (counts_top_k(scorer->form, scorer->top_k))
+        if (list->top_k > 0)
             add_metric(&scores, scorer->near / samples);
         score_decisions(scorer, &scores);
     }

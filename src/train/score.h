@@ -23,6 +23,7 @@ struct scores {
 struct score_list {
     size_t count;
     size_t deciding;
+    int top_k; /* 0 unless there is such an accuracy */
     struct {
         char name[32];
         bool higher_is_better;
@@ -32,6 +33,11 @@ struct score_list {
 struct scorer;
 
 extern const struct config_key score_keys[];
+
+static inline bool scores_classes(const struct sample_form *form)
+{
+    return form_public_targets(form) == STINT_CLASSES;
+}
 
 /* Refuses a metric that does not suit the targets. */
 int scorer_check(const struct config *config, const struct sample_form *form, struct error *error);

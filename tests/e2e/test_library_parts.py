@@ -215,7 +215,7 @@ def test_each_task_has_its_own_loss_and_metrics(toy):
         ("metrics.extra=[among, among: 2]", "the name among is taken"),
         ("metrics.extra=[among: {name: loss}]", "the name loss is taken"),
         ("metrics.extra=[among: {name: a/b}]", "'a/b' is no name"),
-        ("eval.metric=among_too", "did you mean 'among_two'?"),
+        ("eval.metric=among_too", "f1, among, among_two; choose one"),
         ("data.val={source: record}", "did you mean 'records'?"),
         ("data.val={path: null, source: {records: no.bin}}", "cannot open no.bin for data.val"),
     ],

@@ -1,5 +1,6 @@
 """Runs and hooks, from a user's program."""
 
+import subprocess
 from pathlib import Path
 
 import h5py
@@ -171,3 +172,25 @@ def test_several_runs_in_one_process(toy, unbroken, mode, ranks):
     assert branch[5] == first[5] == status_of(unbroken)["digest"]
     assert first[6] == "accuracy" and list(map(float, first[7:])) == expected
     assert_same_bits(unbroken, "first")
+
+
+def test_a_signal_between_two_runs_stops_the_second(toy):
+    endless = "signal run.dir=second train.steps=1000000000"
+    stint("plain", toy, "train.steps=1", endless, program=BUILD / "tests/with_runs")
+    lines = Path("outcomes-0.txt").read_text().splitlines()
+    assert [line.split()[1] for line in lines if line.startswith("run ")] == ["0", "75"]
+
+
+def test_a_program_whose_locale_has_a_decimal_comma(toy, unbroken):
+    codes = "".join(f"<U{code:04X}> \\x{code:02x}\n" for code in range(128))
+    Path("codes").write_text(f"<code_set_name> ANSI_X3.4-1968\nCHARMAP\n{codes}END CHARMAP\n")
+    Path("rules").write_text(
+        'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'
+    )
+    subprocess.run("localedef --quiet -c -f ./codes -i ./rules ./comma", shell=True)
+    env = {"LOCPATH": Path.cwd(), "LC_NUMERIC": "comma", "LC_ALL": ""}
+
+    stint("plain", toy, "stop=9", program=BUILD / "tests/with_runs", env=env)
+    assert "," in Path("outcomes-0.txt").read_text().split("\t")[-1]
+    own("train", toy, env=env)
+    assert_same_bits(unbroken, "run")

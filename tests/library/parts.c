@@ -1,5 +1,6 @@
 #include "parts.h"
 
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,7 @@ enum stint_status fault_at(const char *place)
 
 int main(int argc, char **argv)
 {
+    setlocale(LC_NUMERIC, "");
     if (!register_layers() || !register_scores() || !register_sources() || !register_hooks()) {
         fprintf(stderr, "%s\n", stint_error());
         return STINT_FAILED;

@@ -1,14 +1,16 @@
 /* usage: with_runs own-mpi|plain CONFIG [OVERRIDES ...]
  *
- * Trains a run for each OVERRIDES, whose words may also be from=CHECKPOINT and stop=STEPS. Every
- * rank writes the outcomes to outcomes-<rank>.txt. With own-mpi it starts MPI, and uses it
+ * Trains a run for each OVERRIDES, whose words may also be from=CHECKPOINT, stop=STEPS and signal.
+ * Every rank writes the outcomes to outcomes-<rank>.txt. With own-mpi it starts MPI, and uses it
  * meanwhile. */
 #include <inttypes.h>
+#include <locale.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <stint.h>
 #include <string.h>
+#include <unistd.h>
 
 #ifdef STINT_MPI
 #include <mpi.h>
@@ -37,6 +39,8 @@ static void train(const char *config, char *words, FILE *output)
             stint_run_branch(run, word + 5);
         else if (strncmp(word, "stop=", 5) == 0)
             stint_run_stop_after(run, strtol(word + 5, NULL, 10));
+        else if (strcmp(word, "signal") == 0)
+            kill(getpid(), SIGUSR1);
         else
             stint_run_override(run, word);
     }
@@ -104,6 +108,7 @@ int main(int argc, char **argv)
 {
     if (argc < 3)
         return STINT_BAD_INPUT;
+    setlocale(LC_NUMERIC, "");
 #ifdef STINT_MPI
     if (strcmp(argv[1], "own-mpi") == 0)
         return train_within_mpi(argc - 2, argv + 2);
