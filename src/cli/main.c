@@ -1,6 +1,7 @@
 /* Finds the command and runs it. */
 #include "cli/command.h"
 
+#include "base/callback.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -95,7 +96,9 @@ int stint_main(int argc, char **argv)
 
     log_set_sink(log_deliver);
     optind = 0; /* the caller may have read options of its own */
+    locale_t locale = callback_use_plain_locale();
     const int status = dispatch(argc - 1, argv + 1);
+    uselocale(locale);
 
     if (fflush(stdout) != 0 && status == STINT_OK) {
         perror("stint: cannot write to standard output");

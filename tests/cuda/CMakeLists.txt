@@ -71,7 +71,9 @@ function(stint_emulated_test name)
 endfunction()
 
 stint_emulated(stint-emulated ${cli_sources})
-set_target_properties(stint-emulated PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+stint_emulated(with_parts-emulated ${parts_sources})
+set_target_properties(stint-emulated with_parts-emulated
+                      PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 foreach(source ${tests})
