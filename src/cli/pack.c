@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "cli/source_options.h"
 #include "data/image/image.h"
 #include "data/pack/pack.h"
 
@@ -25,14 +26,11 @@ static const double SECONDS_BETWEEN_LINES = 15;
 enum {
     OPTION_LABELS = 256,
     OPTION_TARGET,
+    OPTION_GROUP,
     OPTION_TARGET_KIND,
     OPTION_CLASSES_FROM,
     OPTION_SHARD_SIZE,
-    OPTION_DROP,
-    OPTION_HEADER,
     OPTION_LABELS_HEADER,
-    OPTION_DECIMAL,
-    OPTION_CHANNELS,
     OPTION_RESIZE,
     OPTION_QUALITY,
     OPTION_THREADS
@@ -45,11 +43,9 @@ static const struct option pack_options[] = {
     {"target-kind", required_argument, NULL, OPTION_TARGET_KIND},
     {"classes-from", required_argument, NULL, OPTION_CLASSES_FROM},
     {"shard-size", required_argument, NULL, OPTION_SHARD_SIZE},
-    {"drop", required_argument, NULL, OPTION_DROP},
-    {"header", required_argument, NULL, OPTION_HEADER},
+    {"group", required_argument, NULL, OPTION_GROUP},
+    SOURCE_OPTIONS,
     {"labels-header", required_argument, NULL, OPTION_LABELS_HEADER},
-    {"decimal", required_argument, NULL, OPTION_DECIMAL},
-    {"channels", required_argument, NULL, OPTION_CHANNELS},
     {"resize", required_argument, NULL, OPTION_RESIZE},
     {"quality", required_argument, NULL, OPTION_QUALITY},
     {"threads", required_argument, NULL, OPTION_THREADS},
@@ -97,16 +93,6 @@ static void show_progress(void *context, int64_t done, int64_t total)
     fputs(display->terminal ? "" : "\n", stderr);
 }
 
-static int parse_choice(const char *name, const char *yes, const char *no,
-                        enum source_choice *choice, struct error *error)
-{
-    if (strcmp(optarg, yes) != 0 && strcmp(optarg, no) != 0)
-        return error_input(error, "%s is '%s', but must be %s or %s", name, optarg, yes, no);
-
-    *choice = strcmp(optarg, yes) == 0 ? CHOICE_YES : CHOICE_NO;
-    return 0;
-}
-
 static int parse_count(const char *name, int most, int *count, struct error *error)
 {
     int64_t value;
@@ -150,18 +136,13 @@ static int take_option(int option, struct pack_request *request, struct error *e
         return 0;
     case OPTION_SHARD_SIZE:
         return parse_shard_size(&request->shard_bytes, error);
+    case OPTION_GROUP:
+        options->tag_columns[TAG_GROUP] = optarg;
+        return 0;
     case OPTION_TARGET:
         return names_add(&options->targets, optarg, error);
-    case OPTION_DROP:
-        return names_add(&options->dropped, optarg, error);
-    case OPTION_HEADER:
-        return parse_choice("--header", "yes", "no", &options->header, error);
     case OPTION_LABELS_HEADER:
-        return parse_choice("--labels-header", "yes", "no", &request->labels_header, error);
-    case OPTION_DECIMAL:
-        return parse_choice("--decimal", "comma", "point", &options->decimal_comma, error);
-    case OPTION_CHANNELS:
-        return parse_choice("--channels", "first", "last", &options->channels_first, error);
+        return source_option_choice("--labels-header", "yes", "no", &request->labels_header, error);
     case OPTION_RESIZE:
         return parse_count("--resize", IMAGE_MOST_SIDE, &options->short_side, error);
     case OPTION_QUALITY:
@@ -169,7 +150,7 @@ static int take_option(int option, struct pack_request *request, struct error *e
     case OPTION_THREADS:
         return parse_count("--threads", MOST_THREADS, &options->threads, error);
     default:
-        return -1;
+        return option == '?' ? -1 : source_option(options, option, error);
     }
 }
 
@@ -254,6 +235,8 @@ const struct command pack_command = {
         "Tables. A COLUMN is a name, a number from 1 or a range; separate several with commas.\n"
         "  --target COLUMN         the column of labels, in SOURCE or else in the file of labels\n"
         "  --drop COLUMN           leave a column out\n"
+        "  --name COLUMN           the column that names the samples, for stint predict\n"
+        "  --group COLUMN          the column of groups that a split keeps together\n"
         "  --header yes|no         whether the first row names the columns\n"
         "  --labels-header yes|no  the same for the file of labels\n"
         "  --decimal comma|point   what numbers such as 1,234 mean\n\n"

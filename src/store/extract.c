@@ -41,8 +41,9 @@ static struct name key_of(const struct extraction *extraction, const char *key)
     return name_for(extraction->task, extraction->task ? TASK_PREFIX : "", '.', key);
 }
 
-static int find_checkpoint(const struct extract_options *options, struct path *path,
-                           struct checkpoint_summary *summary, struct error *error)
+int extract_find(const struct extract_options *options, struct path *path,
+                 struct checkpoint_target *target, struct checkpoint_summary *summary,
+                 struct error *error)
 {
     struct folder folder;
 
@@ -54,19 +55,19 @@ static int find_checkpoint(const struct extract_options *options, struct path *p
         if (options->best && file_exists(path->text))
             return error_input(error, "%s is one file; for the best weights, name the run's folder",
                                options->path);
-        return checkpoint_describe(path->text, summary, error);
+        return checkpoint_load(path->text, target, summary, error);
     }
 
     char best[64] = FOLDER_BEST;
     if (options->task)
         snprintf(best, sizeof best, "best-%.32s.h5", options->task);
 
-    if (options->best) {
-        *path = folder_file(&folder, best);
-        if (file_exists(path->text))
-            return checkpoint_describe(path->text, summary, error);
-    } else {
-        const int found = folder_find_checkpoint(&folder, path, summary, error);
+    *path = folder_file(&folder, best);
+    if ((options->best || options->prefers_best) && file_exists(path->text))
+        return checkpoint_load(path->text, target, summary, error);
+
+    if (!options->best) {
+        const int found = folder_load_checkpoint(&folder, path, target, summary, error);
 
         if (found != 0)
             return MIN_OF(found, 0);
@@ -251,7 +252,7 @@ int extract(struct state_dict *dict, const struct extract_options *options,
 {
     struct checkpoint_summary summary = {0};
 
-    if (find_checkpoint(options, &extracted->checkpoint, &summary, error) < 0)
+    if (extract_find(options, &extracted->checkpoint, NULL, &summary, error) < 0)
         return -1;
 
     int result = note_run(dict, &summary, error);

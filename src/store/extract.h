@@ -3,6 +3,7 @@
 #define STINT_STORE_EXTRACT_H
 
 #include "base/file.h"
+#include "store/checkpoint.h"
 #include "store/state_dict.h"
 
 enum extract_weights {
@@ -12,9 +13,10 @@ enum extract_weights {
 };
 
 struct extract_options {
-    const char *path; /* a checkpoint, or a run's folder for its newest one */
-    bool best;        /* of a folder: its best checkpoint instead */
-    const char *task; /* whose best that is; NULL for the run's */
+    const char *path;  /* a checkpoint, or a run's folder for its newest one */
+    bool best;         /* of a folder: its best checkpoint instead */
+    bool prefers_best; /* the same, but only if it has one */
+    const char *task;  /* whose best that is; NULL for the run's */
     enum extract_weights weights;
 };
 
@@ -23,6 +25,11 @@ struct extracted {
     int64_t step;
     bool is_average;
 };
+
+/* Finds the checkpoint that the options mean, and reads it as checkpoint_load() does. */
+int extract_find(const struct extract_options *options, struct path *path,
+                 struct checkpoint_target *target, struct checkpoint_summary *summary,
+                 struct error *error);
 
 /* Fills an empty dict, which the caller clears even after a failure. Its metadata is an export's,
  * as docs/pytorch.md lists it. */

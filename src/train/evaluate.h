@@ -1,4 +1,4 @@
-/* Evaluation: each sample of a split goes once through the model, in a slot that its index fixes,
+/* Evaluation: each sample of a set goes once through the model, in a slot that its index fixes,
  * and rank 0 scores them all in order. So the scores do not depend on the ranks. */
 #ifndef STINT_TRAIN_EVALUATE_H
 #define STINT_TRAIN_EVALUATE_H
@@ -8,6 +8,6 @@
 
 /* Collective, with one outcome, while no step is pending. Returns 1 with the scores, of which only
  * rank 0 gets the matrix, or 0 if a signal cut it short. */
-int evaluate(struct engine *engine, enum split split, struct scores *scores, struct error *error);
+int evaluate(struct engine *engine, int set, struct scores *scores, struct error *error);
 
 #endif

@@ -11,7 +11,7 @@
 struct assignment {
     const struct source *source;
     struct outline *outline;
-    enum column_role *roles;
+    struct column_use *uses;
     enum column_role role; /* that is being given out */
     const char *option;    /* that asked for it */
 };
@@ -51,12 +51,12 @@ static bool read_range(const char *word, size_t columns, size_t *first, size_t *
 
 static int assign_column(const struct assignment *assignment, size_t column, struct error *error)
 {
-    if (assignment->roles[column] == COLUMN_TARGET && assignment->role == COLUMN_DROPPED) {
+    if (assignment->uses[column].role == COLUMN_TARGET && assignment->role == COLUMN_DROPPED) {
         error_describe(error, STINT_BAD_INPUT, "--target and --drop both name the column ");
         columns_append_to_error(assignment->outline, column, error);
         return -1;
     }
-    assignment->roles[column] = assignment->role;
+    assignment->uses[column].role = assignment->role;
     return 0;
 }
 
@@ -152,17 +152,17 @@ static int assign_option(struct assignment assignment, const struct name_list *l
 /* pandas and R write row numbers in a first column without a name. As an input it would give away
  * the classes of a sorted table. */
 static void drop_index(const struct source *source, const struct outline *outline,
-                       enum column_role *roles)
+                       struct column_use *uses)
 {
     for (size_t column = 0; column < outline->names.count; column++) {
         const char *name = outline->names.items[column];
 
         if ((column > 0 || name[0]) && !text_starts_with(name, "Unnamed: 0"))
             return;
-        if (roles[column] != COLUMN_INPUT)
+        if (uses[column].role != COLUMN_INPUT)
             continue;
 
-        roles[column] = COLUMN_DROPPED;
+        uses[column].role = COLUMN_DROPPED;
         if (source->parts != SOURCE_LABELS)
             log_note("%s: leaving out column %zu, which has no name, as an index",
                      source->path.text, column + 1);
@@ -171,13 +171,13 @@ static void drop_index(const struct source *source, const struct outline *outlin
 
 /* A file of labels with one column needs no --target. */
 static int choose_only_column(const struct source *source, const struct outline *outline,
-                              enum column_role *roles, struct error *error)
+                              struct column_use *uses, struct error *error)
 {
     size_t count = 0;
 
     for (size_t column = 0; column < outline->columns; column++) {
-        if (roles[column] == COLUMN_INPUT) {
-            roles[column] = COLUMN_TARGET;
+        if (uses[column].role == COLUMN_INPUT) {
+            uses[column].role = COLUMN_TARGET;
             count++;
         }
     }
@@ -190,19 +190,110 @@ static int choose_only_column(const struct source *source, const struct outline 
     return list_columns(outline, error);
 }
 
+static int choose_tag(const struct source *source, struct outline *outline, int tag,
+                      struct column_use *uses, struct error *error)
+{
+    const char *word = source->options->tag_columns[tag];
+    const int64_t named = find_column(&outline->names, word);
+    size_t first = (size_t)named + 1;
+    size_t last = first;
+
+    if (named < 0 && (!read_range(word, outline->columns, &first, &last) || first != last)) {
+        error_describe(error, STINT_BAD_INPUT, "%s has no column '%s' for %s", source->path.text,
+                       word, source_tag_options[tag]);
+        return list_columns(outline, error);
+    }
+    uses[first - 1].role = COLUMN_DROPPED;
+    uses[first - 1].tags[tag] = true;
+    return 0;
+}
+
+/* The next column of that name that is not yet an input, or -1. */
+static int64_t find_unused(struct outline *outline, const struct column_use *uses, const char *name)
+{
+    const int64_t first = find_column(&outline->names, name);
+
+    for (size_t column = (size_t)first; first >= 0 && column < outline->columns; column++) {
+        if (uses[column].role != COLUMN_INPUT &&
+            strcmp(outline->names.items[column], outline->names.items[first]) == 0)
+            return (int64_t)column;
+    }
+    return -1;
+}
+
+static int refuse_twins(const struct source *source, struct outline *outline,
+                        const struct column_use *uses, struct error *error)
+{
+    for (size_t column = 0; column < outline->columns; column++) {
+        const char *name = outline->names.items[column];
+        const size_t first = (size_t)names_find(&outline->names, name);
+
+        if (uses[column].role != COLUMN_INPUT && uses[first].role == COLUMN_INPUT)
+            return error_input(error, "%s: columns %zu and %zu are both named '%s'; remove one",
+                               source->path.text, first + 1, column + 1, name);
+    }
+    return 0;
+}
+
+/* Columns that share a name are taken in their order. */
+static int choose_inputs(const struct source *source, struct outline *outline,
+                         struct column_use *uses, struct error *error)
+{
+    const struct name_list *wanted = &source->options->inputs;
+    struct name_list missing = {0};
+    int result = 0;
+
+    if (source->options->dropped.count > 0)
+        return error_input(error, "%s: the model's columns are taken by name; leave out --drop",
+                           source->path.text);
+
+    for (size_t column = 0; column < outline->columns; column++)
+        uses[column].role = COLUMN_DROPPED;
+    for (size_t place = 0; place < wanted->count && result == 0; place++) {
+        const int64_t column = find_unused(outline, uses, wanted->items[place]);
+
+        if (column < 0) {
+            result = names_add(&missing, wanted->items[place], error);
+        } else {
+            uses[column].role = COLUMN_INPUT;
+            uses[column].place = place;
+        }
+    }
+
+    if (result == 0 && missing.count > 0) {
+        error_describe(error, STINT_BAD_INPUT, "%s lacks the column%s ", source->path.text,
+                       text_plural((int64_t)missing.count));
+        names_append_to_error(&missing, error);
+        error_append(error, ", which the model was trained on");
+        result = list_columns(outline, error);
+    }
+    names_clear(&missing);
+    return result < 0 ? -1 : refuse_twins(source, outline, uses, error);
+}
+
+static void place_in_order(const struct outline *outline, struct column_use *uses)
+{
+    size_t place = 0;
+
+    for (size_t column = 0; column < outline->columns; column++) {
+        if (uses[column].role == COLUMN_INPUT)
+            uses[column].place = place++;
+    }
+}
+
 static int describe(struct source *source, const struct outline *outline,
-                    const enum column_role *roles, struct error *error)
+                    const struct column_use *uses, struct error *error)
 {
     source->encoding = INPUT_FLOATS;
     source->rank = 1;
 
     for (size_t column = 0; column < outline->columns; column++) {
         struct name_list *names =
-            roles[column] == COLUMN_INPUT ? &source->columns : &source->label_names;
+            uses[column].role == COLUMN_INPUT ? &source->columns : &source->label_names;
 
-        source->extents[0] += roles[column] == COLUMN_INPUT;
-        source->label_width += roles[column] == COLUMN_TARGET;
-        if (roles[column] != COLUMN_DROPPED && outline->names.count > 0 &&
+        source->extents[0] += uses[column].role == COLUMN_INPUT;
+        source->label_width += uses[column].role == COLUMN_TARGET;
+        if (uses[column].role != COLUMN_DROPPED && outline->names.count > 0 &&
             names_add(names, outline->names.items[column], error) < 0)
             return -1;
     }
@@ -215,20 +306,31 @@ static int describe(struct source *source, const struct outline *outline,
     return 0;
 }
 
-int columns_assign(struct source *source, struct outline *outline, enum column_role *roles,
+int columns_assign(struct source *source, struct outline *outline, struct column_use *uses,
                    struct error *error)
 {
     const struct source_options *options = source->options;
-    const struct assignment targets = {source, outline, roles, COLUMN_TARGET, "--target"};
-    const struct assignment dropped = {source, outline, roles, COLUMN_DROPPED, "--drop"};
+    const struct assignment targets = {source, outline, uses, COLUMN_TARGET, "--target"};
+    const struct assignment dropped = {source, outline, uses, COLUMN_DROPPED, "--drop"};
+
+    for (int tag = 0; tag < TAG_COUNT; tag++) {
+        if (options->tag_columns[tag] && choose_tag(source, outline, tag, uses, error) < 0)
+            return -1;
+    }
+    if (options->inputs.count > 0 && outline->names.count > 0)
+        return choose_inputs(source, outline, uses, error) < 0
+                   ? -1
+                   : describe(source, outline, uses, error);
 
     if (assign_option(targets, &options->targets, error) < 0 ||
         assign_option(dropped, &options->dropped, error) < 0)
         return -1;
 
-    drop_index(source, outline, roles);
+    drop_index(source, outline, uses);
     if (source->parts != SOURCE_INPUTS && options->targets.count == 0 &&
-        choose_only_column(source, outline, roles, error) < 0)
+        choose_only_column(source, outline, uses, error) < 0)
         return -1;
-    return describe(source, outline, roles, error);
+
+    place_in_order(outline, uses);
+    return describe(source, outline, uses, error);
 }

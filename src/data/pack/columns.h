@@ -10,8 +10,14 @@ enum column_role {
     COLUMN_DROPPED
 };
 
-/* Fills `roles`, which has a zero for each column, and the source's extents and names. */
-int columns_assign(struct source *source, struct outline *outline, enum column_role *roles,
+struct column_use {
+    enum column_role role;
+    bool tags[TAG_COUNT];
+    size_t place; /* of an input, among the inputs */
+};
+
+/* Fills `uses`, which has zeros for each column, and the source's extents and names. */
+int columns_assign(struct source *source, struct outline *outline, struct column_use *uses,
                    struct error *error);
 
 /* Appends a column's name in quotes to a message, or its number if it has none. */

@@ -1,6 +1,6 @@
 #include "data/pack/draft.h"
 
-#include "base/h5.h"
+#include "base/h5_text.h"
 #include "base/memory.h"
 #include "data/pack/checksum.h"
 
@@ -14,7 +14,8 @@ void draft_clear(struct draft *draft)
     free(draft->inputs.bytes);
     free(draft->outputs.bytes);
     free(draft->offsets.bytes);
-    names_clear(&draft->names);
+    for (int tag = 0; tag < TAG_COUNT; tag++)
+        names_clear(&draft->tags[tag]);
     *draft = (struct draft){.source = draft->source, .targets = draft->targets};
 }
 
@@ -42,7 +43,7 @@ static int add_picture(struct draft *draft, const struct source_sample *sample, 
 
     draft->height = alike ? sample->extents[0] : 0;
     draft->width = alike ? sample->extents[1] : 0;
-    return append_offset(draft, error) < 0 ? -1 : names_add(&draft->names, sample->name, error);
+    return append_offset(draft, error);
 }
 
 int draft_add(struct draft *draft, const struct source_sample *sample, const void *target,
@@ -54,6 +55,10 @@ int draft_add(struct draft *draft, const struct source_sample *sample, const voi
         append(&draft->outputs, target, labelling_bytes(draft->targets), error) < 0)
         return -1;
 
+    for (int tag = 0; tag < TAG_COUNT; tag++) {
+        if (sample->tags[tag] && names_add(&draft->tags[tag], sample->tags[tag], error) < 0)
+            return -1;
+    }
     draft->samples++;
     return 0;
 }
@@ -66,20 +71,11 @@ static int write_dataset(hid_t file, const char *name, hid_t type, int rank, con
     return checksum_attach(file, name, error);
 }
 
-static hid_t string_type(void)
-{
-    const hid_t type = H5Tcopy(H5T_C_S1);
-
-    H5Tset_size(type, H5T_VARIABLE);
-    H5Tset_cset(type, H5T_CSET_UTF8);
-    return type;
-}
-
 static int write_names(hid_t file, const char *name, const struct name_list *names,
                        struct error *error)
 {
     const hsize_t count = names->count;
-    const hid_t type = string_type();
+    const hid_t type = h5_text_type();
     const int result = count ? write_dataset(file, name, type, 1, &count, names->items, error) : 0;
 
     h5_close(type);
@@ -134,7 +130,8 @@ static int fill(hid_t file, struct draft *draft, int64_t index, struct shard_tot
         h5_set_integer(file, "shards", totals.shards, error) < 0 ||
         write_targets(file, draft, error) < 0 ||
         write_names(file, "columns", &draft->source->columns, error) < 0 ||
-        write_names(file, "names", &draft->names, error) < 0)
+        write_names(file, "names", &draft->tags[TAG_NAME], error) < 0 ||
+        write_names(file, "group", &draft->tags[TAG_GROUP], error) < 0)
         return -1;
 
     if (draft->source->encoding == INPUT_ENCODED)
@@ -221,7 +218,7 @@ static int read_names(hid_t file, const char *name, struct name_list *names, str
     if (count <= 0)
         return (int)count;
 
-    const hid_t type = string_type();
+    const hid_t type = h5_text_type();
     char **stored = memory_allocate(count, sizeof *stored, error);
     int result = stored ? h5_read(file, name, type, count, stored, error) : -1;
 

@@ -26,7 +26,7 @@ struct draft {
     struct draft_buffer inputs;
     struct draft_buffer outputs;
     struct draft_buffer offsets;
-    struct name_list names;
+    struct name_list tags[TAG_COUNT];
     int height; /* of every picture, or 0 */
     int width;
 };

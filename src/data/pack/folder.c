@@ -107,8 +107,7 @@ static int open_folder(struct source *source, struct error *error)
     for (size_t length = strlen(root); length > 1 && root[length - 1] == '/'; length--)
         root[length - 1] = '\0';
 
-    const int listed = source->parts & SOURCE_LABELS ? list_classes(source, error)
-                                                     : tree_walk(root, "", &folder->files, error);
+    const int listed = list_classes(source, error);
     if (listed < 0 || source->parts == SOURCE_LABELS)
         return listed;
 
@@ -160,11 +159,12 @@ static int next_file(struct source *source, struct source_sample *sample, struct
     if (found <= 0)
         return found;
 
-    sample->name = folder->files.items[source->position];
+    const char *name = folder->files.items[source->position];
+    sample->tags[TAG_NAME] = name;
     if (source->parts & SOURCE_LABELS) {
-        const size_t length = MIN_OF(strcspn(sample->name, "/"), NAME_MAX);
+        const size_t length = MIN_OF(strcspn(name, "/"), NAME_MAX);
 
-        *(char *)mempcpy(folder->class_name, sample->name, length) = '\0';
+        *(char *)mempcpy(folder->class_name, name, length) = '\0';
         sample->label.text = folder->class_name;
     }
     return 1;

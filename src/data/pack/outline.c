@@ -108,9 +108,25 @@ static bool has_any_name(const struct row *row, const struct name_list *names)
     return false;
 }
 
+/* Even names that are numbers make a header, if they are all there. */
+static bool has_all_names(const struct row *row, const struct name_list *names)
+{
+    struct name_list cells = {0};
+    struct error ignored;
+    bool found = names->count > 0;
+
+    for (size_t column = 0; found && column < row->filled; column++)
+        found = names_add(&cells, row->cells[column], &ignored) == 0;
+    for (size_t i = 0; found && i < names->count; i++)
+        found = names_find(&cells, names->items[i]) >= 0;
+    names_clear(&cells);
+    return found;
+}
+
 static bool has_given_name(const struct search *search, const struct row *row)
 {
-    return has_any_name(row, &search->options->targets) ||
+    return has_all_names(row, &search->options->inputs) ||
+           has_any_name(row, &search->options->targets) ||
            has_any_name(row, &search->options->dropped);
 }
 

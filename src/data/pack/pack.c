@@ -69,8 +69,8 @@ static int find_labels(struct packing *packing, const struct source_type *type, 
     return 0;
 }
 
-/* With a file of labels, --target is about that file, --decimal about whichever are tables, and the
- * other options about the source. */
+/* With a file of labels, --target is about that file, --decimal about whichever are tables,
+ * --name and --group about the first that is one, and the other options about the source. */
 static int share_options(struct packing *packing, const struct source_type *type,
                          struct source_options *inputs, struct error *error)
 {
@@ -92,6 +92,10 @@ static int share_options(struct packing *packing, const struct source_type *type
         *labels =
             (struct source_options){.targets = inputs->targets, .header = request->labels_header};
         inputs->targets = (struct name_list){0};
+    }
+    if (labels_table && type->feature != FEATURE_COLUMNS) {
+        memcpy(labels->tag_columns, inputs->tag_columns, sizeof labels->tag_columns);
+        memset(inputs->tag_columns, 0, sizeof inputs->tag_columns);
     }
     if (labels_table) {
         labels->decimal_comma = inputs->decimal_comma;
@@ -234,6 +238,8 @@ static int copy_sample(struct packing *packing, int64_t copied, struct error *er
     if (found <= 0)
         return found;
 
+    for (int tag = 0; tag < TAG_COUNT; tag++)
+        sample.tags[tag] = sample.tags[tag] ? sample.tags[tag] : labelled.tags[tag];
     if (labelling_encode(&packing->targets, packing->labels, labelled.label, packing->target,
                          error) < 0 ||
         writer_add(packing->writer, &sample, packing->target, error) < 0)

@@ -127,8 +127,8 @@ static int check(const struct source_options *options, struct image_workspace *w
     return 0;
 }
 
-static void load(const struct pictures *pictures, struct image_workspace *workspace, size_t index,
-                 struct checked_picture *picture)
+void pictures_load(const char *root, const char *name, const struct source_options *options,
+                   struct image_workspace *workspace, struct checked_picture *picture)
 {
     struct error *fault = &picture->fault;
     uint8_t start[START_BYTES];
@@ -137,7 +137,7 @@ static void load(const struct pictures *pictures, struct image_workspace *worksp
 
     picture->bytes = NULL;
     picture->size = 0;
-    if (path_format(&path, fault, "%s/%s", pictures->root, pictures->files->items[index]) < 0)
+    if (path_format(&path, fault, "%s/%s", root, name) < 0)
         return;
 
     const int size = read_start(path.text, start, fault);
@@ -150,7 +150,7 @@ static void load(const struct pictures *pictures, struct image_workspace *worksp
         whole = file_read(path.text, IMAGE_MOST_BYTES, &file.size, fault);
         file.bytes = (const uint8_t *)whole;
     }
-    if (file.bytes && check(pictures->options, workspace, file, picture) < 0)
+    if (file.bytes && check(options, workspace, file, picture) < 0)
         error_prepend(fault, "%s: ", path.text);
     free(whole);
 }
@@ -167,7 +167,8 @@ static void load_batch(struct pictures *pictures, size_t first)
 
 #pragma omp parallel num_threads(pictures->threads)
     for (size_t i; bytes < BATCH_BYTES && (i = taken++) < room;) {
-        load(pictures, pictures->workspaces[omp_get_thread_num()], first + i, &pictures->batch[i]);
+        pictures_load(pictures->root, pictures->files->items[first + i], pictures->options,
+                      pictures->workspaces[omp_get_thread_num()], &pictures->batch[i]);
         bytes += pictures->batch[i].size;
     }
 

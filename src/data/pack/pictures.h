@@ -23,6 +23,10 @@ void pictures_destroy(struct pictures *pictures);
 const struct checked_picture *pictures_get(struct pictures *pictures, size_t index,
                                            struct error *error);
 
+/* One file, on this thread. The caller frees the bytes. */
+void pictures_load(const char *root, const char *name, const struct source_options *options,
+                   struct image_workspace *workspace, struct checked_picture *picture);
+
 /* Looks at a file's first bytes only. */
 bool pictures_recognise(const char *root, const char *name);
 

@@ -10,6 +10,8 @@
 /* In the order in which they are tried: a table has no signature. */
 static const struct source_type *const file_types[] = {&idx_source, &npy_source, &table_source};
 
+const char *const source_tag_options[TAG_COUNT] = {[TAG_NAME] = "--name", [TAG_GROUP] = "--group"};
+
 #define SIGNATURE(offset, bytes) offset, sizeof(bytes) - 1, bytes
 #define UNPACK_IT "; unpack it first"
 #define SAVE_ARRAYS "; load it in Python, and write each array with numpy.save()"
@@ -101,6 +103,8 @@ int source_check_options(const struct source_type *type, const char *path,
     } rows[] = {
         {"--target", options->targets.count > 0, FEATURE_COLUMNS},
         {"--drop", options->dropped.count > 0, FEATURE_COLUMNS},
+        {source_tag_options[TAG_NAME], options->tag_columns[TAG_NAME] != NULL, FEATURE_COLUMNS},
+        {source_tag_options[TAG_GROUP], options->tag_columns[TAG_GROUP] != NULL, FEATURE_COLUMNS},
         {"--header", options->header != CHOICE_OPEN, FEATURE_COLUMNS},
         {"--decimal", options->decimal_comma != CHOICE_OPEN, FEATURE_COLUMNS},
         {"--channels", options->channels_first != CHOICE_OPEN, FEATURE_CHANNELS},

@@ -30,10 +30,22 @@ struct source_progress {
     void *context;
 };
 
+/* Text that goes with a sample, and is neither input nor label. */
+enum source_tag {
+    TAG_NAME,
+    TAG_GROUP, /* such as a patient, whose samples a split keeps together */
+    TAG_COUNT
+};
+
+/* The option that names each one's column. */
+extern const char *const source_tag_options[TAG_COUNT];
+
 /* All zeros gives the defaults. An option that a source cannot honour is refused. */
 struct source_options {
     struct name_list targets; /* a table's columns of labels, by name or number */
     struct name_list dropped; /* and those to leave out */
+    struct name_list inputs;  /* if there is a header: these columns alone, in this order */
+    const char *tag_columns[TAG_COUNT]; /* or NULL */
     enum source_choice header;
     enum source_choice decimal_comma;
     enum source_choice channels_first; /* of an array of images */
@@ -59,8 +71,8 @@ struct source_sample {
     const void *input;
     size_t size; /* in bytes */
     struct label label;
-    const char *name; /* a picture's path within the folder, else NULL */
-    int extents[3];   /* a picture's height, width and channels */
+    const char *tags[TAG_COUNT]; /* or NULL; a picture's name is its path within the folder */
+    int extents[3];              /* a picture's height, width and channels */
 };
 
 /* The caller reads the fields, and the source's type fills them. */
@@ -112,9 +124,8 @@ const struct source_type *source_recognise(const char *path, struct error *error
 int source_check_options(const struct source_type *type, const char *path,
                          const struct source_options *options, struct error *error);
 
-/* The options outlive the source. Without SOURCE_LABELS, every picture under a folder is a sample,
- * at any depth. With SOURCE_LABELS alone, nothing is decoded, so files that would be skipped count
- * too; and an array, or a table without `targets`, is all labels. */
+/* The options outlive the source. With SOURCE_LABELS alone, nothing is decoded, so files that would
+ * be skipped count too; and an array, or a table without `targets`, is all labels. */
 struct source *source_open(const char *path, enum source_parts parts,
                            const struct source_options *options, struct error *error);
 void source_close(struct source *source);

@@ -18,7 +18,7 @@ enum {
 struct table {
     struct outline outline;
     struct row_reader *rows;
-    enum column_role *roles;
+    struct column_use *uses;
     float *inputs;
     double *labels;
 };
@@ -54,8 +54,8 @@ static int open_table(struct source *source, struct error *error)
     if (!table || outline_find(&table->outline, source->path.text, source->options, error) < 0)
         return -1;
 
-    table->roles = memory_allocate(table->outline.columns, sizeof *table->roles, error);
-    if (!table->roles || columns_assign(source, &table->outline, table->roles, error) < 0)
+    table->uses = memory_allocate(table->outline.columns, sizeof *table->uses, error);
+    if (!table->uses || columns_assign(source, &table->outline, table->uses, error) < 0)
         return -1;
 
     table->inputs = memory_allocate(source->extents[0], sizeof *table->inputs, error);
@@ -73,7 +73,7 @@ static void close_table(struct source *source)
 
     names_clear(&table->outline.names);
     rows_close(table->rows);
-    free(table->roles);
+    free(table->uses);
     free(table->inputs);
     free(table->labels);
     free(table);
@@ -86,9 +86,9 @@ static void advise_dropping(const struct table *table, const struct row *row, st
     double value;
 
     for (size_t column = 0; column < table->outline.columns; column++) {
-        if (table->roles[column] == COLUMN_INPUT && blamed < MOST_COLUMNS_BLAMED &&
+        if (table->uses[column].role == COLUMN_INPUT && blamed < MOST_COLUMNS_BLAMED &&
             cell_read(row->cells[column], table->outline.decimal, &value) == CELL_TEXT) {
-            error_append(error, blamed++ > 0 ? "," : "; write numbers there, or pack with --drop ");
+            error_append(error, blamed++ > 0 ? "," : "; write numbers there, or add --drop ");
             columns_append_to_error(&table->outline, column, error);
         }
     }
@@ -99,6 +99,7 @@ static int refuse_cell(const struct source *source, const struct row *row, size_
 {
     const struct table *table = source->state;
     const char *cell = row->cells[column];
+    const bool may_drop = source->options->inputs.count == 0;
     double value;
 
     error_describe(error, STINT_BAD_INPUT, "column ");
@@ -106,7 +107,8 @@ static int refuse_cell(const struct source *source, const struct row *row, size_
 
     if (kind == CELL_MISSING)
         error_append(error, " has a missing value, '%s'; fill it in, or remove the row%s", cell,
-                     table->roles[column] == COLUMN_INPUT ? ", or --drop the column" : "");
+                     may_drop && table->uses[column].role == COLUMN_INPUT ? ", or --drop the column"
+                                                                          : "");
     else if (kind == CELL_AMBIGUOUS)
         error_append(error,
                      " has '%.60s', whose mark may be decimal or group thousands; say which "
@@ -119,7 +121,8 @@ static int refuse_cell(const struct source *source, const struct row *row, size_
                      cell, table->outline.decimal == DECIMAL_COMMA ? "comma" : "point");
     else {
         error_append(error, " is not numeric: it has '%.60s'", cell);
-        advise_dropping(table, row, error);
+        if (may_drop)
+            advise_dropping(table, row, error);
     }
     return source_locate(source, row->line, error);
 }
@@ -128,12 +131,13 @@ static int read_cells(const struct source *source, const struct row *row,
                       struct source_sample *sample, struct error *error)
 {
     const struct table *table = source->state;
-    size_t inputs = 0;
     size_t labels = 0;
 
     for (size_t column = 0; column < table->outline.columns; column++) {
-        const bool input = table->roles[column] == COLUMN_INPUT && source->parts & SOURCE_INPUTS;
-        const bool label = table->roles[column] == COLUMN_TARGET && source->parts & SOURCE_LABELS;
+        const bool input =
+            table->uses[column].role == COLUMN_INPUT && source->parts & SOURCE_INPUTS;
+        const bool label =
+            table->uses[column].role == COLUMN_TARGET && source->parts & SOURCE_LABELS;
         const char *cell = row->cells[column];
         double value;
 
@@ -149,12 +153,35 @@ static int read_cells(const struct source *source, const struct row *row,
         else if (label)
             table->labels[labels++] = value;
         else
-            table->inputs[inputs++] = (float)value;
+            table->inputs[table->uses[column].place] = (float)value;
     }
 
     sample->input = table->inputs;
-    sample->size = inputs * sizeof(float);
+    sample->size = (size_t)source->extents[0] * sizeof(float);
     sample->label.values = labels > 0 ? table->labels : NULL;
+    return 0;
+}
+
+static int read_tags(const struct source *source, const struct row *row,
+                     struct source_sample *sample, struct error *error)
+{
+    const struct table *table = source->state;
+
+    for (size_t i = 0; i < table->outline.columns * TAG_COUNT; i++) {
+        const size_t column = i / TAG_COUNT;
+        const size_t tag = i % TAG_COUNT;
+        const char *cell = row->cells[column];
+
+        if (!table->uses[column].tags[tag])
+            continue;
+        if (!name_is_utf8(cell) || (tag == TAG_GROUP && !cell[0])) {
+            error_describe(error, STINT_BAD_INPUT, "the cell for %s is %s", source_tag_options[tag],
+                           cell[0] ? "not UTF-8; save the table as CSV UTF-8"
+                                   : "empty; fill it in");
+            return source_locate(source, row->line, error);
+        }
+        sample->tags[tag] = cell;
+    }
     return 0;
 }
 
@@ -178,6 +205,8 @@ static int next_row(struct source *source, struct source_sample *sample, struct 
                        row.cells[0], cells, text_plural((int64_t)cells), columns);
         return source_locate(source, row.line, error);
     }
+    if (read_tags(source, &row, sample, error) < 0)
+        return -1;
     return read_cells(source, &row, sample, error) < 0 ? -1 : 1;
 }
 

@@ -1,0 +1,14 @@
+/* The config under which a checkpoint's model is run forward. */
+#ifndef STINT_API_TRAINED_CONFIG_H
+#define STINT_API_TRAINED_CONFIG_H
+
+#include "api/trained.h"
+#include "store/folder.h"
+
+/* That of the run whose folder the checkpoint is in, which also says where the data is; else
+ * `stored`, the checkpoint's own. `*folder` gets that run's folder, or an empty path. Overrides
+ * that only training would heed are refused. */
+struct config *trained_config(const struct trained_request *request, const char *checkpoint,
+                              const char *stored, struct folder *folder, struct error *error);
+
+#endif

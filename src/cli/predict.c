@@ -1,0 +1,89 @@
+/* stint predict */
+#include "cli/inference.h"
+
+#include "api/inference.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/source_options.h"
+
+struct arguments {
+    struct inference_arguments shared;
+    struct intake_request input;
+    const char *output;
+};
+
+static int parse(const struct command *command, int argc, char **argv, struct arguments *arguments,
+                 struct error *error)
+{
+    static const struct option options[] = {
+        {"output", required_argument, NULL, 'o'}, SOURCE_OPTIONS, INFERENCE_OPTIONS, {0}};
+    struct trained_request *request = &arguments->shared.request;
+
+    for (int option; (option = command_option(command, argc, argv, ":o:", options, error)) != -1;) {
+        if (option == '?' || inference_option(&arguments->shared, option, error) < 0 ||
+            source_option(&arguments->input.options, option, error) < 0)
+            return -1;
+        if (option == 'o')
+            arguments->output = optarg;
+    }
+
+    const int operands = request->sets.set ? 1 : 2;
+    if (argc - optind < operands)
+        return command_misuse(command, error, "name a run or a checkpoint, and an input or --set");
+    if (argc - optind > operands && file_exists(argv[optind + operands]))
+        return command_misuse(command, error, "name one input, such as a folder, or else --set");
+    if (!arguments->output)
+        return command_misuse(command, error, "name the file to write, with -o");
+
+    request->source.path = argv[optind];
+    arguments->input.path = request->sets.set ? NULL : argv[optind + 1];
+    request->overrides = argv + optind + operands;
+    request->override_count = argc - optind - operands;
+    return 0;
+}
+
+static int predict_on(const struct cluster *cluster, void *context)
+{
+    const struct arguments *arguments = context;
+    struct prediction_result result;
+    struct error error;
+
+    if (inference_predict(&arguments->shared.request, &arguments->input, arguments->output, &result,
+                          cluster, &error) < 0)
+        return cluster->rank == 0 ? command_fail(&error) : (int)error.status;
+
+    const struct prediction_counts *counts = &result.counts;
+    if (counts->skipped > 0)
+        log_warning("skipped %s file%s in all", text_count(counts->skipped).text,
+                    text_plural(counts->skipped));
+    log_note("wrote %s: %s sample%s, by %s", arguments->output, text_count(counts->written).text,
+             text_plural(counts->written), inference_origin(&result.origin).text);
+    return STINT_OK;
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+    struct arguments arguments = {.shared = inference_begin()};
+    struct error error;
+    const int status = parse(command, argc, argv, &arguments, &error) < 0
+                           ? command_fail_once(&arguments.shared.ranks.launch, &error)
+                           : ranks_run(&arguments.shared.ranks, predict_on, &arguments);
+
+    names_clear(&arguments.input.options.dropped);
+    return status;
+}
+
+const struct command predict_command = {
+    .name = "predict",
+    .usage = "RUN (INPUT | --set NAME) -o FILE [key=value ...] [--best | --last] [--task NAME] "
+             "[--ranks N]",
+    .summary = "Write a trained model's prediction for each sample, as CSV or HDF5.",
+    .details =
+        "RUN is a run's folder, or one checkpoint. INPUT is shards or other HDF5 files, a\n"
+        "picture or a folder of them, a table, or a NumPy or IDX file.\n\n"
+        "  -o FILE          ends in .csv or .h5; earlier predictions there are replaced\n"
+        "  key=value        such as run.device=cpu, or data.test.input=/images for "
+        "HDF5\n" INFERENCE_HELP "  --name COLUMN    the column of a table that names its samples\n"
+        "  --drop, --header, --decimal, --channels    as for stint pack\n",
+    .run = run,
+};

@@ -1,0 +1,17 @@
+/* Thumbnails: samples as small grey or RGB pictures, whatever their size, channels and element. */
+#ifndef STINT_DATA_IMAGE_THUMBNAIL_H
+#define STINT_DATA_IMAGE_THUMBNAIL_H
+
+#include "base/error.h"
+#include "model/form.h"
+
+#include <stdint.h>
+
+/* With no side above `most_side`. It shows the first three channels, or else the first. */
+struct sample_form thumbnail_form(const struct sample_form *form, int most_side);
+
+/* Floats are spread so that the sample's least is black and its largest is white. */
+int thumbnail_make(const struct sample_form *form, const void *input,
+                   const struct sample_form *thumbnail, uint8_t *pixels, struct error *error);
+
+#endif

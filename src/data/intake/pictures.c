@@ -1,0 +1,97 @@
+/* Takes in one picture, or every file under a folder. A file that is no picture keeps its place in
+ * its batch, so no rank need know what the others have found. */
+#include "data/intake/kind.h"
+
+#include "base/text.h"
+#include "data/pack/pictures.h"
+#include "data/pack/tree.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct album {
+    struct path root;
+    struct name_list files;
+};
+
+static int list_files(struct album *album, const char *path, struct error *error)
+{
+    char *root = album->root.text;
+
+    if (!file_is_folder(path)) {
+        album->root = path_folder(path);
+        return names_add(&album->files, path_name(path), error);
+    }
+
+    if (path_format(&album->root, error, "%s", path) < 0)
+        return -1;
+    for (size_t length = strlen(root); length > 1 && root[length - 1] == '/'; length--)
+        root[length - 1] = '\0';
+    if (tree_walk(root, "", &album->files, error) < 0)
+        return -1;
+
+    for (size_t i = 0; i < album->files.count; i++) {
+        if (pictures_recognise(root, album->files.items[i]))
+            return 0;
+    }
+    return error_input(error, "%s holds no HDF5 file, and no JPEG or PNG file; name one file in it",
+                       root);
+}
+
+static int open_album(struct intake *intake, struct error *error)
+{
+    const struct intake_request *request = intake->request;
+    struct album *album = memory_allocate(1, sizeof *album, error);
+
+    intake->state = album;
+    if (!album || list_files(album, request->path, error) < 0 ||
+        source_check_options(&folder_source, request->path, &request->options, error) < 0)
+        return -1;
+
+    intake->total = (int64_t)album->files.count;
+    return intake_check_form(
+        intake, &(struct set_facts){.encoded = true, .form.element = ELEMENT_U8}, error);
+}
+
+static void close_album(struct intake *intake)
+{
+    struct album *album = intake->state;
+
+    names_clear(&album->files);
+    free(album);
+}
+
+static int read_picture(const struct intake *intake, const struct intake_worker *worker,
+                        int64_t sample, void *input, struct error *error)
+{
+    const struct album *album = intake->state;
+    const char *name = album->files.items[sample];
+    struct checked_picture picture;
+
+    pictures_load(album->root.text, name, &intake->request->options, worker->checking, &picture);
+    if (!picture.bytes) {
+        *error = picture.fault;
+        return error->status == STINT_BAD_INPUT ? 0 : -1;
+    }
+
+    const int result =
+        intake_deliver(intake, worker, picture.bytes, picture.size, true, input, error);
+    free(picture.bytes);
+    if (result < 0)
+        error_prepend(error, "%s/%s: ", album->root.text, name);
+    return result < 0 ? -1 : 1;
+}
+
+static char *name_picture(struct intake *intake, int64_t sample, struct error *error)
+{
+    const struct album *album = intake->state;
+
+    return text_format(error, "%s", album->files.items[sample]);
+}
+
+const struct intake_kind pictures_intake = {
+    .open = open_album,
+    .close = close_album,
+    .read = read_picture,
+    .name = name_picture,
+};

@@ -1,0 +1,181 @@
+/* Takes in a table, or a NumPy or IDX file. Each rank reads all of it, and keeps its own part. */
+#include "data/intake/kind.h"
+
+#include "base/json.h"
+#include "base/log.h"
+#include "base/text.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+struct reading {
+    struct source_options options;
+    struct source *source;
+    struct row_layout layout; /* of the model's stored form, in a sample of the source */
+    void *stored;             /* one sample in that form */
+    struct name_list names;   /* of the batch */
+    bool ended;
+};
+
+static int want_columns(struct name_list *wanted, const char *stored, struct error *error)
+{
+    json_t *names = stored ? json_loads(stored, 0, NULL) : NULL;
+    int result = 0;
+
+    for (size_t i = 0; i < json_array_size(names) && result == 0; i++)
+        result = names_add(wanted, json_string_value(json_array_get(names, i)), error);
+    json_decref(names);
+    return result;
+}
+
+/* Flat rows are taken as the training set's were, or else as pictures of one channel. */
+static bool unflatten(const struct pattern *pattern, int64_t values, struct row_layout *layout)
+{
+    const struct sample_form *form = &pattern->facts.form;
+    struct error ignored;
+
+    if (values != (int64_t)form->height * form->width * form->channels)
+        return false;
+    if (pattern->options.shape_rank == 0)
+        return form->channels == 1 || form->channels == values;
+    return row_layout_make(layout, &(struct row_shape){.rank = 1, .extents = {values}}, false,
+                           &pattern->options, &ignored) == 0;
+}
+
+static int match_form(const struct intake *intake, struct reading *reading, struct error *error)
+{
+    const struct sample_form *form = &data_stored(intake->data)->form;
+    const struct source *source = reading->source;
+    const int *extents = source->extents;
+    struct set_facts given = {.form = *form};
+
+    reading->layout =
+        (struct row_layout){{form->height, form->width, form->channels},
+                            {(int64_t)form->width * form->channels, form->channels, 1}};
+    if (source->rank == 3)
+        given.form =
+            (struct sample_form){extents[0], extents[1], extents[2], .element = form->element};
+    else if (!unflatten(&intake->data->pattern, extents[0], &reading->layout))
+        given.form = (struct sample_form){1, 1, extents[0], .element = form->element};
+
+    /* Nothing tells whether pictures of floats were on the scale of 0 to 255, or of 0 to 1. */
+    if (source->encoding == INPUT_BYTES && (form->height > 1 || form->width > 1))
+        given.form.element = ELEMENT_U8;
+
+    if (intake_check_form(intake, &given, error) == 0)
+        return 0;
+    if (source->type == &table_source)
+        error_append(error, ", and name any other columns with --drop");
+    return -1;
+}
+
+static int open_reading(struct intake *intake, struct error *error)
+{
+    const struct intake_request *request = intake->request;
+    const struct source_type *type = source_recognise(request->path, error);
+    struct reading *reading = type ? memory_allocate(1, sizeof *reading, error) : NULL;
+
+    intake->state = reading;
+    if (!reading)
+        return -1;
+
+    reading->options = request->options;
+    if (source_check_options(type, request->path, &request->options, error) < 0 ||
+        want_columns(&reading->options.inputs, data_column_names(intake->data), error) < 0)
+        return -1;
+
+    reading->source = source_open(request->path, SOURCE_INPUTS, &reading->options, error);
+    if (!reading->source || match_form(intake, reading, error) < 0)
+        return -1;
+
+    if (type == &table_source &&
+        (reading->source->columns.count > 0) != (reading->options.inputs.count > 0))
+        log_note("%s no header, so the columns are taken in their order",
+                 reading->options.inputs.count > 0 ? "the table has" : "the training set had");
+
+    reading->stored = memory_allocate(1, form_input_bytes(&data_stored(intake->data)->form), error);
+    return reading->stored ? 0 : -1;
+}
+
+static void close_reading(struct intake *intake)
+{
+    struct reading *reading = intake->state;
+
+    source_close(reading->source);
+    names_clear(&reading->options.inputs);
+    names_clear(&reading->names);
+    free(reading->stored);
+    free(reading);
+}
+
+static int store_sample(const struct reading *reading, enum element element, const void *given,
+                        struct error *error)
+{
+    const struct source *source = reading->source;
+    const int64_t *extents = reading->layout.extents;
+    const int64_t *strides = reading->layout.strides;
+
+    for (int64_t to = 0; to < extents[0] * extents[1] * extents[2]; to++) {
+        const int64_t pixel = to / extents[2];
+        const int64_t from = pixel / extents[1] * strides[0] + pixel % extents[1] * strides[1] +
+                             to % extents[2] * strides[2];
+        const float value = source->encoding == INPUT_BYTES ? (float)((const uint8_t *)given)[from]
+                                                            : ((const float *)given)[from];
+
+        if (element != ELEMENT_U8) {
+            ((float *)reading->stored)[to] = value;
+        } else if (value >= 0 && value <= UINT8_MAX && value == floorf(value)) {
+            ((uint8_t *)reading->stored)[to] = (uint8_t)value;
+        } else {
+            error_describe(error, STINT_BAD_INPUT,
+                           "it has the value %g, but the model was trained on bytes; give whole "
+                           "numbers from 0 to 255",
+                           value);
+            return source_locate(source, source->position, error);
+        }
+    }
+    return 0;
+}
+
+static int read_batch(struct intake *intake, char *inputs, struct error *error)
+{
+    const struct sample_form *form = &data_stored(intake->data)->form;
+    const size_t bytes = form_input_bytes(data_form(intake->data));
+    struct reading *reading = intake->state;
+    int place = 0;
+
+    names_clear(&reading->names);
+    for (; place < intake->share.batch_size && !reading->ended; place++) {
+        const int own = place - intake->share.first;
+        struct source_sample sample;
+        const int found = source_next(reading->source, &sample, error);
+
+        reading->ended = found == 0;
+        if (found <= 0)
+            return found < 0 ? -1 : place;
+        if (names_add(&reading->names, sample.tags[TAG_NAME] ? sample.tags[TAG_NAME] : "", error) <
+            0)
+            return -1;
+
+        if (own >= 0 && own < intake->share.count &&
+            (store_sample(reading, form->element, sample.input, error) < 0 ||
+             intake_deliver(intake, intake->workers, reading->stored, form_input_bytes(form), false,
+                            inputs + (size_t)own * bytes, error) < 0))
+            return -1;
+    }
+    return place;
+}
+
+static char *name_row(struct intake *intake, int64_t sample, struct error *error)
+{
+    const struct reading *reading = intake->state;
+
+    return text_format(error, "%s", reading->names.items[sample - intake->batch_first]);
+}
+
+const struct intake_kind stream_intake = {
+    .open = open_reading,
+    .close = close_reading,
+    .next = read_batch,
+    .name = name_row,
+};

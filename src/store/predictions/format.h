@@ -1,0 +1,24 @@
+/* What each format of predictions provides. A failure leaves its cause in errno. */
+#ifndef STINT_STORE_PREDICTIONS_FORMAT_H
+#define STINT_STORE_PREDICTIONS_FORMAT_H
+
+#include "data/legend.h"
+
+struct prediction_format {
+    /* Whether an existing file is an earlier one of this format. */
+    bool (*recognise)(const char *path);
+
+    /* Returns the writer of a file that exists and is empty. */
+    void *(*open)(const char *path, const struct legend *legend);
+
+    /* `values` are from legend_read_outputs(). */
+    bool (*add)(void *writer, const char *name, const double *values);
+
+    /* Frees the writer, whatever the outcome. */
+    bool (*close)(void *writer);
+};
+
+extern const struct prediction_format csv_predictions;
+extern const struct prediction_format hdf5_predictions;
+
+#endif

@@ -1,0 +1,210 @@
+/* Predictions as HDF5: datasets that grow a block of samples at a time. */
+#include "store/predictions/format.h"
+
+#include "base/h5_text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define FORMAT "stint-predictions"
+#define VERSION 1
+
+enum {
+    BLOCK_BYTES = 1 << 18,
+    MOST_BLOCK_SAMPLES = 1024,
+    METADATA_BYTES = 1 << 20 /* that HDF5 may cache, which the names count among */
+};
+
+enum part {
+    PART_NAMES,
+    PART_VALUES,
+    PART_DECISIONS, /* real values have none */
+    PART_COUNT
+};
+
+struct column {
+    hid_t dataset;
+    hid_t type;
+    hsize_t width; /* 0 for one dimension */
+    void *block;
+};
+
+struct growing {
+    const struct legend *legend;
+    hid_t file;
+    struct column columns[PART_COUNT];
+    hsize_t room; /* samples in a block */
+    hsize_t held;
+    hsize_t written;
+};
+
+static bool recognise(const char *path)
+{
+    struct error ignored;
+
+    h5_lock();
+    const hid_t file = h5_open_format(path, FORMAT, VERSION, &ignored);
+    h5_close(file);
+    h5_unlock();
+    return file >= 0;
+}
+
+/* The column keeps the type. */
+static bool add_column(struct growing *growing, enum part part, const char *name, hid_t type,
+                       hsize_t width)
+{
+    struct column *column = &growing->columns[part];
+    const int rank = width > 0 ? 2 : 1;
+    const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
+    const hid_t space =
+        H5Screate_simple(rank, (hsize_t[]){0, width}, (hsize_t[]){H5S_UNLIMITED, width});
+
+    H5Pset_obj_track_times(creation, false);
+    H5Pset_chunk(creation, rank, (hsize_t[]){growing->room, width});
+    *column = (struct column){
+        H5Dcreate2(growing->file, name, type, space, H5P_DEFAULT, creation, H5P_DEFAULT), type,
+        width, calloc(growing->room * MAX_OF(width, 1), H5Tget_size(type))};
+    h5_close(space);
+    h5_close(creation);
+    return column->dataset >= 0 && column->block;
+}
+
+static hid_t create_file(const char *path)
+{
+    H5AC_cache_config_t cache = {.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+    const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
+
+    H5Pget_mdc_config(access, &cache);
+    cache.initial_size = cache.min_size = cache.max_size = METADATA_BYTES;
+    H5Pset_mdc_config(access, &cache);
+    H5Pset_cache(access, 0, 0, 0, 1); /* chunks are written whole */
+    H5Pset_file_locking(access, false, true);
+
+    const hid_t file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
+    h5_close(access);
+    return file;
+}
+
+static bool lay_out(struct growing *growing)
+{
+    const struct legend *legend = growing->legend;
+    const bool real = legend->target == TARGET_REAL;
+    const hsize_t outputs = (hsize_t)legend->outputs;
+    struct error ignored;
+
+    if (h5_set_text(growing->file, "format", FORMAT, &ignored) < 0 ||
+        h5_set_integer(growing->file, "version", VERSION, &ignored) < 0 ||
+        h5_write_texts(growing->file, real ? "target_names" : "class_names",
+                       (const char *const *)legend->names.items, outputs, &ignored) < 0 ||
+        !add_column(growing, PART_NAMES, "name", h5_text_type(), 0) ||
+        !add_column(growing, PART_VALUES, real ? "predicted" : "probabilities",
+                    H5Tcopy(H5T_NATIVE_DOUBLE), real && outputs == 1 ? 0 : outputs))
+        return false;
+
+    if (legend->target == TARGET_CLASS)
+        return add_column(growing, PART_DECISIONS, "predicted", H5Tcopy(H5T_NATIVE_INT64), 0);
+    return real ||
+           add_column(growing, PART_DECISIONS, "predicted", H5Tcopy(H5T_NATIVE_UINT8), outputs);
+}
+
+static bool append(const struct growing *growing, const struct column *column)
+{
+    const hsize_t extents[] = {growing->held, column->width};
+
+    if (H5Dset_extent(column->dataset,
+                      (hsize_t[]){growing->written + growing->held, column->width}) < 0)
+        return false;
+
+    const hid_t block = H5Screate_simple(column->width > 0 ? 2 : 1, extents, NULL);
+    const hid_t place = H5Dget_space(column->dataset);
+    const bool written =
+        H5Sselect_hyperslab(place, H5S_SELECT_SET, (hsize_t[]){growing->written, 0}, NULL, extents,
+                            NULL) >= 0 &&
+        H5Dwrite(column->dataset, column->type, block, place, H5P_DEFAULT, column->block) >= 0;
+
+    h5_close(place);
+    h5_close(block);
+    return written;
+}
+
+static bool write_block(struct growing *growing)
+{
+    char **names = growing->columns[PART_NAMES].block;
+    bool written = true;
+
+    h5_lock();
+    for (int part = 0; written && part < PART_COUNT && growing->held > 0; part++)
+        written = !growing->columns[part].block || append(growing, &growing->columns[part]);
+    h5_unlock();
+
+    growing->written += growing->held;
+    while (growing->held > 0)
+        free(names[--growing->held]);
+    return written;
+}
+
+static bool close_file(void *writer)
+{
+    struct growing *growing = writer;
+    bool written = write_block(growing);
+
+    h5_lock();
+    written &= H5Fflush(growing->file, H5F_SCOPE_LOCAL) >= 0;
+    for (struct column *column = growing->columns; column < growing->columns + PART_COUNT;
+         column++) {
+        h5_close(column->dataset);
+        h5_close(column->type);
+        free(column->block);
+    }
+    written &= H5Fclose(growing->file) >= 0;
+    h5_unlock();
+
+    free(growing);
+    return written;
+}
+
+static void *open_file(const char *path, const struct legend *legend)
+{
+    const size_t fitting = BLOCK_BYTES / sizeof(double) / (size_t)legend->outputs;
+    struct growing *growing = calloc(1, sizeof *growing);
+
+    if (!growing)
+        return NULL;
+
+    growing->legend = legend;
+    growing->room = MIN_OF(MAX_OF(fitting, 1), MOST_BLOCK_SAMPLES);
+    for (int part = 0; part < PART_COUNT; part++)
+        growing->columns[part] = (struct column){.dataset = -1, .type = -1};
+
+    h5_lock();
+    growing->file = create_file(path);
+    const bool ready = growing->file >= 0 && lay_out(growing);
+    h5_unlock();
+
+    if (ready)
+        return growing;
+    close_file(growing);
+    return NULL;
+}
+
+static bool add_sample(void *writer, const char *name, const double *values)
+{
+    struct growing *growing = writer;
+    const struct legend *legend = growing->legend;
+    const size_t outputs = (size_t)legend->outputs;
+    const size_t row = growing->held++;
+    char **names = growing->columns[PART_NAMES].block;
+    double *block = growing->columns[PART_VALUES].block;
+    void *decisions = growing->columns[PART_DECISIONS].block;
+
+    names[row] = strdup(name);
+    memcpy(block + row * outputs, values, outputs * sizeof *values);
+    if (legend->target == TARGET_CLASS)
+        ((int64_t *)decisions)[row] = legend_class(legend, values);
+    for (size_t i = 0; legend->target == TARGET_MULTI_LABEL && i < outputs; i++)
+        ((uint8_t *)decisions)[row * outputs + i] = legend_has_label(values[i]);
+
+    return names[row] && (growing->held < growing->room || write_block(growing));
+}
+
+const struct prediction_format hdf5_predictions = {recognise, open_file, add_sample, close_file};

@@ -1,0 +1,139 @@
+#include "store/predictions/predictions.h"
+
+#include "base/text.h"
+#include "store/predictions/format.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const struct {
+    const char *ending;
+    const struct prediction_format *format;
+} endings[] = {
+    {".csv", &csv_predictions},
+    {".h5", &hdf5_predictions},
+    {".hdf5", &hdf5_predictions},
+};
+
+struct predictions {
+    const char *path;
+    const struct legend *legend;
+    const struct prediction_format *format;
+    struct file_draft draft;
+    bool drafting;
+    void *writer;
+    double *values;
+};
+
+static const struct prediction_format *format_of(const char *path)
+{
+    const char *ending = strrchr(path_name(path), '.');
+
+    for (size_t i = 0; ending && i < COUNT_OF(endings); i++) {
+        if (strcasecmp(ending, endings[i].ending) == 0)
+            return endings[i].format;
+    }
+    return NULL;
+}
+
+int predictions_check_path(const char *path, struct error *error)
+{
+    const struct prediction_format *format = format_of(path);
+    struct stat status;
+
+    if (file_is_folder(path))
+        return error_input(error, "%s is a folder; name a file, such as predictions.csv", path);
+    if (!format)
+        return error_input(error, "%s ends in neither .csv nor .h5; give it one of those", path);
+    if (stat(path, &status) == 0 &&
+        (!S_ISREG(status.st_mode) || (status.st_size > 0 && !format->recognise(path))))
+        return error_input(error, "%s exists, and holds no predictions; give -o another name",
+                           path);
+    if (access(path_folder(path).text, W_OK) != 0)
+        return error_input(error, "cannot write in %s: %m; check -o", path_folder(path).text);
+    return 0;
+}
+
+static int fail_to_write(const struct predictions *predictions, struct error *error)
+{
+    return error_failure(error, "cannot write %s: %m", predictions->path);
+}
+
+static int begin(struct predictions *predictions, struct error *error)
+{
+    predictions->values =
+        memory_allocate((size_t)predictions->legend->outputs, sizeof(double), error);
+    if (!predictions->values || file_draft_begin(&predictions->draft, predictions->path, error) < 0)
+        return -1;
+
+    predictions->drafting = true;
+    predictions->writer =
+        predictions->format->open(predictions->draft.partial.text, predictions->legend);
+    return predictions->writer ? 0 : fail_to_write(predictions, error);
+}
+
+struct predictions *predictions_create(const char *path, const struct legend *legend,
+                                       struct error *error)
+{
+    struct predictions *predictions = memory_allocate(1, sizeof *predictions, error);
+
+    if (!predictions)
+        return NULL;
+
+    *predictions = (struct predictions){path, legend, format_of(path), .drafting = false};
+    if (begin(predictions, error) < 0) {
+        predictions_destroy(predictions);
+        return NULL;
+    }
+    return predictions;
+}
+
+/* A second writer of the same path takes the draft's name for its own, and must keep it. */
+static int end_draft(struct predictions *predictions, int result, struct error *error)
+{
+    struct file_draft *draft = &predictions->draft;
+    struct stat own;
+    struct stat named;
+
+    predictions->drafting = false;
+    if (fstat(draft->descriptor, &own) == 0 && stat(draft->partial.text, &named) == 0 &&
+        own.st_ino == named.st_ino)
+        return file_draft_end(draft, result, error);
+
+    close(draft->descriptor);
+    return error_input(error, "another process has written to %s meanwhile; give each its own -o",
+                       predictions->path);
+}
+
+void predictions_destroy(struct predictions *predictions)
+{
+    if (!predictions)
+        return;
+
+    if (predictions->writer)
+        predictions->format->close(predictions->writer);
+    if (predictions->drafting)
+        end_draft(predictions, -1, &(struct error){0});
+    free(predictions->values);
+    free(predictions);
+}
+
+int predictions_add(struct predictions *predictions, const char *name, const float *outputs,
+                    struct error *error)
+{
+    legend_read_outputs(predictions->legend, outputs, predictions->values);
+    if (!predictions->format->add(predictions->writer, name, predictions->values))
+        return fail_to_write(predictions, error);
+    return 0;
+}
+
+int predictions_finish(struct predictions *predictions, struct error *error)
+{
+    const bool closed = predictions->format->close(predictions->writer);
+
+    predictions->writer = NULL;
+    return end_draft(predictions, closed ? 0 : fail_to_write(predictions, error), error);
+}

@@ -1,0 +1,27 @@
+/* A file of predictions, written a sample at a time in bounded memory. It gets its name only when
+ * it is whole. docs/predicting.md gives the layouts. */
+#ifndef STINT_STORE_PREDICTIONS_PREDICTIONS_H
+#define STINT_STORE_PREDICTIONS_PREDICTIONS_H
+
+#include "base/file.h"
+#include "data/legend.h"
+
+struct predictions;
+
+/* Refuses a name without a known ending, a place that cannot be written, and any existing file but
+ * one of predictions. */
+int predictions_check_path(const char *path, struct error *error);
+
+/* The path and the legend outlive the result. */
+struct predictions *predictions_create(const char *path, const struct legend *legend,
+                                       struct error *error);
+
+/* Unless the file is finished, this removes what was written. */
+void predictions_destroy(struct predictions *predictions);
+
+int predictions_add(struct predictions *predictions, const char *name, const float *outputs,
+                    struct error *error);
+
+int predictions_finish(struct predictions *predictions, struct error *error);
+
+#endif
