@@ -106,24 +106,30 @@ static struct config *load(const struct request *request, const struct job *job,
     return config;
 }
 
-struct config *request_config(const struct request *request, const struct job *job,
-                              const struct cluster *cluster, struct error *error)
+int request_share_config(struct config **config, const char *name, const struct cluster *cluster,
+                         struct error *error)
 {
     const bool leader = cluster->rank == 0;
-    struct config *config = leader ? load(request, job, error) : NULL;
-    char *text = config ? config_dump(config, CONFIG_AS_GIVEN, error) : NULL;
+    char *text = *config ? config_dump(*config, CONFIG_AS_GIVEN, error) : NULL;
     int result = cluster_agree(cluster, leader && !text ? -1 : 0, error);
 
     if (result == 0)
         result = cluster_share_text(cluster, &text, error);
     if (result == 0) {
         if (!leader)
-            config = config_parse(run_schema, request->config_path, text, error);
-        result = cluster_agree(cluster, config ? 0 : -1, error);
+            *config = config_parse(run_schema, name, text, error);
+        result = cluster_agree(cluster, *config ? 0 : -1, error);
     }
-
     free(text);
-    if (result < 0) {
+    return result;
+}
+
+struct config *request_config(const struct request *request, const struct job *job,
+                              const struct cluster *cluster, struct error *error)
+{
+    struct config *config = cluster->rank == 0 ? load(request, job, error) : NULL;
+
+    if (request_share_config(&config, request->config_path, cluster, error) < 0) {
         config_destroy(config);
         return NULL;
     }

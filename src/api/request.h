@@ -27,4 +27,9 @@ int request_usual_folder(const struct request *request, const char *suffix, stru
 struct config *request_config(const struct request *request, const struct job *job,
                               const struct cluster *cluster, struct error *error);
 
+/* Collective, with one outcome. Gives the others a copy of rank 0's config, which messages call
+ * `name`. If that is NULL, rank 0's error becomes everyone's. */
+int request_share_config(struct config **config, const char *name, const struct cluster *cluster,
+                         struct error *error);
+
 #endif

@@ -26,6 +26,8 @@ extern const struct command report_command;
 extern const struct command requeue_command;
 extern const struct command pack_command;
 extern const struct command inspect_command;
+extern const struct command eval_command;
+extern const struct command predict_command;
 extern const struct command export_command;
 extern const struct command compare_command;
 extern const struct command sync_command;

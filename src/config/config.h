@@ -36,6 +36,10 @@ struct config *config_load(config_schema schema, const char *path, int override_
 struct config *config_parse(config_schema schema, const char *name, const char *yaml,
                             struct error *error);
 
+/* Applies overrides as config_load() does, with groups from the working directory. Required keys
+ * may be absent. */
+int config_override(struct config *config, int count, char *const *overrides, struct error *error);
+
 void config_destroy(struct config *config);
 
 /* Whether the key exists. A member's keys do only in a config that has that member. */

@@ -110,6 +110,11 @@ static int apply_overrides(struct config *config, const char *folder, int count,
     return 0;
 }
 
+int config_override(struct config *config, int count, char *const *overrides, struct error *error)
+{
+    return apply_overrides(config, ".", count, overrides, error);
+}
+
 static bool is_left_to_members(const struct config *config, const struct config_key *key)
 {
     for (size_t i = 0; i < config->count; i++) {

@@ -265,6 +265,9 @@ int judge_step(struct loop *loop)
     int result = validation_is_due(loop) ? validate(loop) : 1;
 
     timesheet_turn(&loop->training->times, PHASE_EVALUATION);
+    if (result > 0)
+        gallery_renew(&loop->gallery, loop->engine, loop->training->folder, loop->position->step,
+                      has_ended(loop));
     if (result > 0 && has_ended(loop))
         result = test(loop);
 

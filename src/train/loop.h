@@ -3,6 +3,7 @@
 #define STINT_TRAIN_LOOP_H
 
 #include "train/feed.h"
+#include "train/gallery.h"
 #include "train/laggard.h"
 #include "train/training.h"
 #include "train/vote.h"
@@ -14,6 +15,7 @@ struct loop {
     const struct cluster *cluster;
     struct checkpoint_header *position; /* its step counts the steps submitted */
     struct supply supply;
+    struct gallery gallery;
     int64_t last_step; /* of this stint */
     int64_t every_steps;
     double every_seconds;

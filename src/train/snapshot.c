@@ -86,6 +86,7 @@ static int put_task_data(struct extras *extras, const struct recipe *task, struc
     const struct statistics statistics = statistics_of(task);
     const struct sample_form *form = &task->model->form;
     const int64_t shape[] = {form->height, form->width, form->channels};
+    const char *description = data_description(task->data);
     const int64_t scale = form_input_scale(form);
 
     for (size_t i = 0; i < COUNT_OF(statistics.items); i++) {
@@ -95,7 +96,9 @@ static int put_task_data(struct extras *extras, const struct recipe *task, struc
                        h5_vector(H5_KIND_FLOAT, (size_t)item->count), item->values, error) < 0)
             return -1;
     }
-    if (extras_put(extras, snapshot_name("data", task, "input_shape").text,
+    if (extras_put(extras, snapshot_name("data", task, SNAPSHOT_DESCRIPTION).text,
+                   h5_vector(H5_KIND_BYTE, strlen(description)), description, error) < 0 ||
+        extras_put(extras, snapshot_name("data", task, "input_shape").text,
                    h5_vector(H5_KIND_INT64, COUNT_OF(shape)), shape, error) < 0)
         return -1;
     return extras_put(extras, snapshot_name("data", task, "input_scale").text,

@@ -16,6 +16,9 @@ size_t snapshot_floats(const struct recipe *recipe);
  * It changes no value. */
 void snapshot_prepare(float *floats, size_t count);
 
+/* The extra, beside the statistics, that holds data_description(). */
+#define SNAPSHOT_DESCRIPTION "description"
+
 struct extra_name {
     char text[EXTRA_NAME_MOST + 1];
 };
