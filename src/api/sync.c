@@ -4,6 +4,7 @@
 #include "config/flat.h"
 #include "store/stints.h"
 #include "track/keys.h"
+#include "track/mlflow/server.h"
 #include "track/tracking.h"
 
 #include <stdio.h>
@@ -32,7 +33,8 @@ static int take_stored(struct config *config, const struct folder *folder, struc
     return result;
 }
 
-static int take_override(struct config *config, const char *argument, struct error *error)
+static int take_override(struct config *config, const char *argument, bool *names_mlflow,
+                         struct error *error)
 {
     const char *start = argument + strspn(argument, "+");
     const size_t length = strcspn(start, "=");
@@ -47,15 +49,25 @@ static int take_override(struct config *config, const char *argument, struct err
                            "'stint help sync' lists those",
                            name);
 
-    if (strcmp(value, "null") == 0)
-        return config_set(config, name, NULL, error);
-    if (config_set(config, name, value, error) < 0)
+    if (config_set(config, name, strcmp(value, "null") == 0 ? NULL : value, error) < 0)
         return -1;
-    if (text_starts_with(name, "mlflow.") && !config_has(config, name))
-        return error_input(error,
-                           "%s has no effect, as the run has track.mlflow=false; pass "
-                           "track.mlflow=true before it",
-                           name);
+    if (text_starts_with(name, "mlflow."))
+        *names_mlflow = true;
+    return 0;
+}
+
+static int take_overrides(struct config *config, int count, char *const *arguments,
+                          struct error *error)
+{
+    bool names_mlflow = false;
+
+    for (int i = 0; i < count; i++) {
+        if (take_override(config, arguments[i], &names_mlflow, error) < 0)
+            return -1;
+    }
+    if (names_mlflow && !mlflow_is_allowed(config))
+        return error_input(error, "MLflow's keys have no effect with track.mlflow=false; pass "
+                                  "track.mlflow=true too");
     return 0;
 }
 
@@ -65,13 +77,11 @@ int sync_run(const char *path, int override_count, char *const *overrides, struc
     struct folder folder;
     int result = -1;
 
-    if (config && folder_locate(&folder, path, error) == 0)
-        result = take_stored(config, &folder, error);
-    for (int i = 0; result == 0 && i < override_count; i++)
-        result = take_override(config, overrides[i], error);
-
-    if (result == 0)
-        result = track_check(config, error) < 0 ? -1 : tracking_sync(&folder, config, error);
+    if (config && folder_locate(&folder, path, error) == 0 &&
+        take_stored(config, &folder, error) == 0 &&
+        take_overrides(config, override_count, overrides, error) == 0 &&
+        track_check(config, error) == 0)
+        result = tracking_sync(&folder, config, error);
     config_destroy(config);
     return result;
 }

@@ -13,7 +13,7 @@
 
 /* A shorter value of a variable would be found in harmless words too. */
 enum {
-    SHORTEST_SOUGHT = 4
+    SHORTEST_SOUGHT = 6
 };
 
 /* Replaces `length` characters with as many of `stars` as fit, and returns what follows. */
@@ -101,16 +101,34 @@ static void hide_assignments(char *text)
     }
 }
 
+static void hide_value(char *text, const char *value, size_t length)
+{
+    if (length < SHORTEST_SOUGHT)
+        return;
+    while ((text = memmem(text, strlen(text), value, length)))
+        text = blot(text, length, STARS);
+}
+
+/* A script may have put a URI together from a password under any name. */
+static void hide_password_of(char *text, const char *uri)
+{
+    const char *start = strstr(uri, "://");
+    const char *colon = start ? strchr(start + 1, ':') : NULL;
+    const char *at = colon ? strrchr(colon, '@') : NULL;
+
+    if (at)
+        hide_value(text, colon + 1, (size_t)(at - colon - 1));
+}
+
 static void hide_known_values(char *text)
 {
-    for (char **variable = environ; *variable; variable++) {
+    for (char **variable = environ; variable && *variable; variable++) {
         const char *sign = strchr(*variable, '=');
 
-        if (!sign || !names_secret(*variable, (size_t)(sign - *variable)) ||
-            strlen(sign + 1) < SHORTEST_SOUGHT)
-            continue;
-        for (char *found = text; (found = strstr(found, sign + 1));)
-            found = blot(found, strlen(sign + 1), STARS);
+        if (sign && names_secret(*variable, (size_t)(sign - *variable)))
+            hide_value(text, sign + 1, strlen(sign + 1));
+        else if (sign)
+            hide_password_of(text, sign + 1);
     }
 }
 

@@ -7,7 +7,8 @@ void secret_strip_uris(char *text);
 
 /* For a command line or a script, in place. It strips the URIs, and puts stars for the value of any
  * variable or option that is named like a secret, such as MLFLOW_TRACKING_TOKEN=... or --password
- * ..., and wherever else the value that such a variable has in this process appears. */
+ * ..., and wherever else it finds the value of such a variable of this process, or the password in
+ * any variable's URI. */
 void secret_hide(char *text);
 
 #endif

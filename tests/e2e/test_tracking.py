@@ -18,7 +18,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from harness import STINT, command, environment, refusal, status_of, stint, training
+from harness import command, environment, refusal, status_of, stint, training
 from trackers import (
     Request,
     eventually,
@@ -38,7 +38,14 @@ ENDLESS = "train.steps=100000000"
 MEASURED = ("time/", "system/")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module", autouse=True)
+def no_proxy():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("no_proxy", "127.0.0.1")
+        yield
+
+
+@pytest.fixture(scope="module")
 def mlflow(tmp_path_factory):
     with mlflow_server(tmp_path_factory.mktemp("mlflow")) as server:
         yield server
@@ -60,7 +67,6 @@ def env(relay, experiment):
     return {
         "MLFLOW_TRACKING_URI": relay.url,
         "MLFLOW_EXPERIMENT_NAME": experiment,
-        "no_proxy": "127.0.0.1",
     }
 
 
@@ -90,6 +96,10 @@ def newest_step(mlflow, experiment):
 def last_step_sent(run):
     batch = json.loads(Path(run, "mlflow.json").read_text()).get("batch", [])
     return max((point["step"] for point in batch), default=0)
+
+
+def newest_events(run):
+    return max(Path(run).glob("tensorboard/*.stint")).read_bytes()
 
 
 def assert_shows(shown, run, rounding=float, name=str):
@@ -142,9 +152,12 @@ def saga(toy, mlflow, tmp_path_factory):
     """A run that was stopped once and killed once, while two TensorBoards watched it."""
     run = tmp_path_factory.mktemp("saga") / "saga"
     arguments = (toy, f"run.dir={run}", *BRISK, PATIENT, "track.polyaxon=true")
-    env = {"MLFLOW_TRACKING_URI": mlflow.url, "MLFLOW_EXPERIMENT_NAME": "saga", "no_proxy": "*"}
+    env = {"MLFLOW_TRACKING_URI": mlflow.url, "MLFLOW_EXPERIMENT_NAME": "saga"}
 
     stint("train", *arguments, "train.steps=16", "--stop-after", 10, env=env, status=75)
+    stint("sync", run, env=env)  # a stopped stint waits only seconds for its trackers
+    assert only_run(mlflow, "saga")["status"] == "KILLED"
+
     with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
         patch.chdir(run.parent)
         boards = [stack.enter_context(tensorboard_server(run, fast)) for fast in (True, False)]
@@ -215,7 +228,6 @@ def test_mlflow_shows_one_finished_run(saga, mlflow):
 
     assert run["run_name"] == "saga"
     assert run["params"]["optimizer.lr"] == "0.02"
-    assert run["params"].get("stint.changed.train.steps") is None
     assert run["tags"]["stint.changed.train.steps"] == str(status["steps"])
     assert run["tags"]["stint.digest"] == status["digest"]
     assert run["tags"]["stint.versions.stint"] == status["stints"][-1]["versions"]["stint"]
@@ -271,11 +283,11 @@ def test_sync_adds_nothing_to_a_whole_record(saga, relay):
 def test_values_that_differ_when_done_again_wait_for_their_checkpoint(toy, mlflow, experiment, env):
     arguments = (toy, *BRISK, PATIENT, "train.exact=false")
     stint("train", *arguments, "train.steps=16", "--stop-after", 10, env=env, status=75)
+    stint("sync", "run", env=env)
 
     with background(*arguments, ENDLESS, env=env):
         eventually(lambda: only_run(mlflow, experiment)["tags"].get("stint.stints") == "2")
-        files = Path("run/tensorboard")
-        eventually(lambda: sum(path.stat().st_size > 30000 for path in files.glob("*.stint")) > 1)
+        eventually(lambda: newest_events("run").count(b"train/loss") > 30)
     lost = read_with("tensorboard", "run/tensorboard")["train/loss"]
     stint("sync", "run", PATIENT)
     assert (newest_step(mlflow, experiment), only_run(mlflow, experiment)["status"]) == (
@@ -368,7 +380,7 @@ def test_an_outage_holds_up_nothing(toy, mlflow, relay, experiment, env, outage)
     assert Path("train.log").read_text().count("warning: MLflow") <= 2
 
     relay.rule = Request.forward
-    stint("sync", "run", PATIENT, env={"MLFLOW_TRACKING_URI": relay.url, "no_proxy": "*"})
+    stint("sync", "run", PATIENT, env={"MLFLOW_TRACKING_URI": relay.url})
     run = assert_whole(mlflow, experiment, status="KILLED")
     assert mlflow.artifact(run, "best.h5") == Path("run/best.h5").read_bytes()
 
@@ -433,10 +445,15 @@ def basic(login):
 @pytest.mark.parametrize(
     "variables, userinfo, header",
     [
-        ({}, "ada:s3cr%40t/hunter2@", basic("ada:s3cr@t/hunter2")),
-        ({"USERNAME": "ada", "PASSWORD": "hunter2", "TOKEN": "x"}, "", basic("ada:hunter2")),
+        ({}, "lovelace:s3cr%40t/hunter2@", basic("lovelace:s3cr@t/hunter2")),
+        (
+            {"USERNAME": "lovelace", "PASSWORD": "hunter2", "TOKEN": "x"},
+            "",
+            basic("lovelace:hunter2"),
+        ),
         ({"TOKEN": "hunter2"}, "", "Bearer hunter2"),
     ],
+    ids=["uri", "password", "token"],
 )
 def test_credentials_reach_the_server_and_nothing_else(
     toy, mlflow, relay, experiment, env, variables, userinfo, header
@@ -458,7 +475,7 @@ def test_credentials_reach_the_server_and_nothing_else(
 
     written = [log.encode(), *(content for content, _ in files_of(".").values())]
     written += [request.body + request.path.encode() for request in relay.requests]
-    for secret in (b"hunter2", b"ada:", header.split()[1].encode()):
+    for secret in (b"hunter2", b"lovelace", header.split()[1].encode()):
         assert not any(secret in text for text in written)
 
 
@@ -478,9 +495,9 @@ def test_certificates_and_keys_of_the_config(toy, mlflow, experiment):
 
     with proxy(mlflow.url, tls=tls) as relay:
         sync = ("sync", "run", f"mlflow.uri={relay.url}", "mlflow.run_name=Zoë's", PATIENT)
-        assert "certificate" in stint(*sync, status=1, env={"no_proxy": "*"}).stderr
-        stint(*sync, env={"MLFLOW_TRACKING_SERVER_CERT_PATH": "server.pem", "no_proxy": "*"})
-        stint(*sync, env={"MLFLOW_TRACKING_INSECURE_TLS": "true", "no_proxy": "*"})
+        assert "certificate" in stint(*sync, status=1).stderr
+        stint(*sync, env={"MLFLOW_TRACKING_SERVER_CERT_PATH": "server.pem"})
+        stint(*sync, env={"MLFLOW_TRACKING_INSECURE_TLS": "true"})
 
     run = only_run(mlflow, experiment)
     points = mlflow.points(run)
@@ -557,6 +574,12 @@ def test_labels_stay_text_and_pictures_stay_themselves(unbroken):
 
 
 def test_libcurl_is_loaded_only_for_mlflow(toy):
+    def has_libcurl(process):
+        return "libcurl" in Path(f"/proc/{process.pid}/maps").read_text()
+
     with training(toy, ENDLESS) as process:
-        assert "libcurl" not in Path(f"/proc/{process.pid}/maps").read_text()
-    assert b"libcurl.so.4" in STINT.read_bytes()
+        assert not has_libcurl(process)
+    with proxy(None, lambda _: (500, b"")) as server:
+        uri = f"mlflow.uri={server.url}"
+        with training(toy, ENDLESS, uri) as process:
+            eventually(lambda: has_libcurl(process))

@@ -29,6 +29,7 @@ QUIET = {
     "POLYAXON_DISABLE_ERRORS_REPORTING": "true",
     "POLYAXON_NO_API": "true",
     "no_proxy": "127.0.0.1",
+    "PYTHONDONTWRITEBYTECODE": "",  # pip has compiled nothing
 }
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

@@ -192,6 +192,10 @@ static json_t *exchange(struct mlflow_server *server, const struct http_request 
     if (!server->http || !request->url || http_send(server->http, request, &answer, error) < 0)
         return NULL;
 
+    /* An upload is answered with nothing, or with whatever the server's framework makes of that. */
+    if (answer.status / 100 == 2 && strcmp(request->method, "PUT") == 0)
+        return json_null();
+
     json_t *parsed = json_loadb(answer.body, answer.size, JSON_ALLOW_NUL, NULL);
     if (answer.status / 100 == 2 && json_is_object(parsed))
         return parsed;
