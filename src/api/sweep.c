@@ -123,7 +123,7 @@ static int64_t count_folds(const struct sweep *sweep, const struct config *confi
 }
 
 static int add_run(struct sweep *sweep, const json_t *point, int64_t fold, int64_t folds,
-                   struct error *error)
+                   bool stated, struct error *error)
 {
     const char *label = json_string_value(json_object_get(point, "label"));
     json_t *overrides = json_copy(json_object_get(point, "overrides"));
@@ -132,8 +132,9 @@ static int add_run(struct sweep *sweep, const json_t *point, int64_t fold, int64
 
     if (!failed && folds > 0) {
         snprintf(leaf.text, sizeof leaf.text, "/fold-%" PRId64, fold);
-        failed |=
-            json_array_append_new(overrides, json_sprintf("data.split.folds=%" PRId64, folds));
+        if (!stated)
+            failed |=
+                json_array_append_new(overrides, json_sprintf("data.split.folds=%" PRId64, folds));
         failed |= json_array_append_new(overrides, json_sprintf("data.split.fold=%" PRId64, fold));
     }
     if (failed ||
@@ -167,6 +168,7 @@ static int add_point(struct sweep *sweep, const json_t *point, int64_t points, s
         return -1;
 
     const int64_t folds = count_folds(sweep, config, points);
+    const bool stated = config_has(config, "data.split.folds");
     int result = sweep_runs(sweep) == 0 ? name_parent(sweep, &request, config, error) : 0;
     config_destroy(config);
 
@@ -176,7 +178,7 @@ static int add_point(struct sweep *sweep, const json_t *point, int64_t points, s
     json_object_set_new(sweep->labels, label, json_null());
 
     for (int64_t fold = 0; result == 0 && fold < MAX_OF(folds, 1); fold++)
-        result = add_run(sweep, point, fold, folds, error);
+        result = add_run(sweep, point, fold, folds, stated, error);
     return result == 0 && folds > 0 ? check_last_run(sweep, error) : result;
 }
 

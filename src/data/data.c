@@ -86,6 +86,41 @@ const char *data_fingerprint(const struct data *data, int print)
     return data->fingerprints[print].text[0] ? data->fingerprints[print].text : NULL;
 }
 
+static bool is_printed(const struct data *data, int set, enum data_print print)
+{
+    return print == PRINT_OF_TRAINING ? set == DATA_TRAIN : data->sets[set].portion == PORTION_OWN;
+}
+
+int data_check_fingerprint(const struct data *data, enum data_print print, const char *was,
+                           const char *task, struct error *error)
+{
+    const char *is = data_fingerprint(data, print);
+    int count = 0;
+
+    if (!is || !was[0] || strcmp(was, is) == 0)
+        return 0;
+
+    error_describe(error, STINT_BAD_INPUT, "the data at");
+    for (int set = 0; set < data->set_count; set++) {
+        if (is_printed(data, set, print))
+            error_append(error, "%s %s", count++ > 0 ? " or" : "", data_set_origin(data, set));
+    }
+
+    error_append(error, " has changed: its fingerprint was %s and is now %s; point", was, is);
+    for (int set = 0; set < data->set_count; set++) {
+        if (is_printed(data, set, print))
+            error_append(error, " %s%s%s%s.%s%s", task ? "tasks." : "", task ? task : "",
+                         task ? "." : "", data->sets[set].section.text,
+                         set_given(data->sets[set].files)->source ? "source" : "path",
+                         --count > 0 ? " and" : "");
+    }
+    error_append(error, " at the run's own data, or give a new run another run.dir");
+    if (print == PRINT_OF_OTHERS)
+        error_append(error,
+                     ". A run keeps the sets that it began with; 'stint eval' measures others");
+    return -1;
+}
+
 const char *data_class_names(const struct data *data)
 {
     return data->pattern.class_names;

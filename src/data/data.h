@@ -110,7 +110,12 @@ int64_t data_samples(const struct data *data, int set);
 
 /* Text that changes when the samples do, but not when they move or are cut into other shards. NULL
  * if there are none. Parts of the training files count with the training set. */
-const char *data_fingerprint(const struct data *data, int print);
+const char *data_fingerprint(const struct data *data, enum data_print print);
+
+/* Refuses data whose fingerprint is another than it `was`. Either may be absent: NULL, or "".
+ * `task` is NULL in a run without tasks. */
+int data_check_fingerprint(const struct data *data, enum data_print print, const char *was,
+                           const char *task, struct error *error);
 
 /* JSON arrays of the names of the outputs, and of a table's input columns; NULL if there are none.
  */

@@ -61,6 +61,14 @@ def test_a_table_with_its_columns_in_another_order_is_refused(tmp_path):
     )
 
 
+def test_check_lists_every_set(toy, files):
+    lines = [line.strip() for line in stint("check", toy, *NAMED).stdout.splitlines()]
+
+    assert {"val_hard has 21 samples", "test has 50 samples", "test_2019 has 21 samples"} <= {
+        *lines
+    }
+
+
 def test_a_run_is_not_put_in_the_folder_of_any_set(toy):
     write_shard("run/a.h5", *toy_images(8))
 
@@ -89,7 +97,7 @@ def test_sets_may_move_between_stints_but_not_change(toy, files):
     shutil.copy("a.h5", "moved.h5")
     with h5py.File("a.h5", "r+") as file:
         file["x"][3, 0, 0] += 1
-    assert "has changed" in refusal("train", *keys)
+    assert "point data.val.path and data.val_sets.hard.path and" in refusal("train", *keys)
 
     keys = [str(key).replace("a.h5", "moved.h5") for key in keys]
     stint("train", *keys, ranks=3)

@@ -31,7 +31,8 @@ static int write_outputs(struct engine *engine, const char *path, struct error *
     struct batch batch;
     int result = -1;
 
-    if (outputs && feed_open(&feed, engine, SPLIT_VAL, 0, 1, error) == 0 &&
+    if (outputs &&
+        feed_open(&feed, engine, data_find_set(engine->recipe->data, "val"), 0, 1, error) == 0 &&
         loader_take(feed.loader, &batch, error) == 0) {
         backend->type->refresh(engine->program, engine->state);
         backend->type->copy_in(backend, LANE_MAIN, engine->batches[0], batch.buffer,

@@ -31,7 +31,17 @@ model:
     - class_token
     - linear
 """
+tasks = """\
+model: {name: cnn}
+data: {split: {folds: 5, fold: 0}, test_sets: {all: {path: t}}}
+tasks:
+  a: &task {weight: 2, data: {train: {path: a}, val_sets: {hard: {path: h, shape: [4, 4]}}}}
+  b: {<<: *task, loss: {name: huber, delta: 2}, augment.flip: true}
+"""
 seeds = [
+    tasks,
+    tasks + "\0tasks.a=null\0+tasks.c.weight=1\0tasks.c.data.train.path=c\0data.test_sets=null",
+    tasks + "\0tasks.b.data.val_sets.hard=null\0tasks.b.loss=x\0tasks={d: {data.train.path: d}}",
     layers,
     least + "\0model.name=null\0model.layers=[global_pool, flatten, linear: 3, silu, linear]",
     least,
