@@ -81,7 +81,7 @@ int64_t data_samples(const struct data *data, int set)
     return set >= 0 && set < data->set_count ? data->sets[set].samples : 0;
 }
 
-const char *data_fingerprint(const struct data *data, int print)
+const char *data_fingerprint(const struct data *data, enum data_print print)
 {
     return data->fingerprints[print].text[0] ? data->fingerprints[print].text : NULL;
 }

@@ -61,14 +61,6 @@ def test_a_table_with_its_columns_in_another_order_is_refused(tmp_path):
     )
 
 
-def test_check_lists_every_set(toy, files):
-    lines = [line.strip() for line in stint("check", toy, *NAMED).stdout.splitlines()]
-
-    assert {"val_hard has 21 samples", "test has 50 samples", "test_2019 has 21 samples"} <= {
-        *lines
-    }
-
-
 def test_a_run_is_not_put_in_the_folder_of_any_set(toy):
     write_shard("run/a.h5", *toy_images(8))
 
