@@ -134,16 +134,11 @@ int snapshot_get_data(const struct extras *extras, const struct recipe *recipe, 
 /* A task's fingerprints are extras, and those of a run without tasks are in its position. */
 static const struct {
     const char *name;
-    const char *key;
+    enum data_print print;
 } fingerprints[FINGERPRINT_COUNT] = {
-    [FINGERPRINT_TRAINING] = {"train_fingerprint", "data.train.path"},
-    [FINGERPRINT_EVALUATION] = {"eval_fingerprint", "data.val.path"},
+    [FINGERPRINT_TRAINING] = {"train_fingerprint", PRINT_OF_TRAINING},
+    [FINGERPRINT_EVALUATION] = {"eval_fingerprint", PRINT_OF_OTHERS},
 };
-
-static const char *fingerprint_of(const struct recipe *task, int kind)
-{
-    return data_fingerprint(task->data, (enum split)kind);
-}
 
 int snapshot_put_fingerprints(struct checkpoint_header *position, struct extras *extras,
                               const struct recipe *recipe, struct error *error)
@@ -151,7 +146,7 @@ int snapshot_put_fingerprints(struct checkpoint_header *position, struct extras 
     for (int i = 0; i < recipe->task_count * FINGERPRINT_COUNT; i++) {
         const struct recipe *task = recipe_task(recipe, i / FINGERPRINT_COUNT);
         const int kind = i % FINGERPRINT_COUNT;
-        const char *text = fingerprint_of(task, kind);
+        const char *text = data_fingerprint(task->data, fingerprints[kind].print);
 
         if (text && !task->task)
             snprintf(position->fingerprints[kind], sizeof position->fingerprints[0], "%s", text);
@@ -173,16 +168,10 @@ int snapshot_check_fingerprints(const struct checkpoint_header *position,
         const struct extra *extra =
             extras_find(extras, snapshot_name("tasks", task, fingerprints[kind].name).text);
         const char *was = extra ? extra->values : position->fingerprints[kind];
-        const char *is = fingerprint_of(task, kind);
 
-        if (was[0] && is && strcmp(was, is) != 0)
-            return error_input(error,
-                               "the data at %s has changed: its fingerprint was %s and is now %s; "
-                               "point %s%s%s%s at the run's own data, or give a new run another "
-                               "run.dir",
-                               config_text(task->config, fingerprints[kind].key), was, is,
-                               task->task ? "tasks." : "", task->task ? task->task : "",
-                               task->task ? "." : "", fingerprints[kind].key);
+        if (data_check_fingerprint(task->data, fingerprints[kind].print, was, task->task, error) <
+            0)
+            return -1;
     }
     return 0;
 }
