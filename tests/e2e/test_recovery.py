@@ -4,6 +4,7 @@ import os
 import resource
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import h5py
@@ -11,9 +12,8 @@ import numpy as np
 import pytest
 import yaml
 
+from faulting import ENDLESS, wait_for
 from harness import assert_same_bits, datasets, refusal, status_of, stint, training
-
-ENDLESS = ["train.epochs=100000", "schedule.name=constant"]
 
 
 def checkpoints(run="run"):
@@ -187,6 +187,92 @@ def test_a_run_without_a_whole_checkpoint_does_not_start_over(toy):
 
     assert "no checkpoint that is whole" in refusal("train", toy)
     assert contents("run") == before
+
+
+def test_a_checkpoint_that_was_set_aside_is_never_replaced(toy):
+    stint("train", toy, "--stop-after", 2, status=75)
+    for _ in range(3):
+        stint("train", toy, "--stop-after", 2, status=75)
+        truncate(Path("run/checkpoints/step-000000004.h5"))
+
+    assert len(list(Path("run/checkpoints").glob("step-000000004.h5.damaged*"))) == 2
+
+
+def test_a_run_whose_checkpoints_are_gone_does_not_start_over(toy):
+    stint("train", toy, "--stop-after", 3, status=75)
+    shutil.rmtree("run/checkpoints")
+    os.remove("run/last.h5")
+
+    assert "had a checkpoint at step 3, and now has none" in refusal("train", toy)
+
+
+def test_a_change_before_the_first_checkpoint_does_not_pass_in_silence(toy, unbroken):
+    stint("train", toy, "optimizer.lr=1e30", status=3)
+    log = stint("train", toy).stderr
+
+    assert "optimizer.lr was 1" in log and "is now 0.02" in log and "starts over" in log
+    assert_same_bits("run", unbroken)
+
+
+def test_starting_over_with_a_change_may_not_replace_the_best(toy):
+    with training(toy, *ENDLESS) as process:
+        wait_for(Path("run/best.h5").exists)
+        process.kill()
+        process.wait()
+
+    assert "would replace its best.h5" in refusal("train", toy, *ENDLESS, "optimizer.lr=0.5")
+    assert "warning" not in stint("train", toy, *ENDLESS, "--stop-after", 1, status=75).stderr
+
+
+def test_a_repacked_checkpoint_is_as_good(toy, unbroken):
+    stint("train", toy, "--stop-after", 10, status=75)
+    subprocess.run(["h5repack", "-f", "GZIP=1", "run/last.h5", "packed.h5"], check=True)
+    shutil.copy("packed.h5", "run/checkpoints/step-000000010.h5")
+
+    assert "warning" not in stint("train", toy).stderr
+    assert Path("run/last.h5").read_bytes() == (unbroken / "last.h5").read_bytes()
+
+
+def test_an_edited_checkpoint_gives_weights_once_it_says_so(toy, unbroken):
+    start = ["train", toy, "model.weights=edited.h5", "--stop-after", 0]
+    shutil.copy(unbroken / "last.h5", "edited.h5")
+    with h5py.File("edited.h5", "r+") as file:
+        file["model/fc2.bias"][:] = 7
+    assert 'file.attrs["edited"] = 1' in refusal(*start)
+
+    with h5py.File("edited.h5", "r+") as file:
+        file.attrs["edited"] = 1
+        del file["model/fc1.bias"]
+        file["model/fc1.bias"] = np.ones(128)
+        file["notes"] = "two biases"
+    stint(*start, status=75)
+
+    weights = datasets("run/last.h5")
+    assert (weights["model/fc2.bias"] == 7).all() and (weights["model/fc1.bias"] == 1).all()
+
+
+def test_a_damaged_string_heap_hangs_no_command(toy):
+    stint("train", toy, "--stop-after", 1, status=75)
+    damaged = bytearray(Path("run/last.h5").read_bytes())
+    damaged[damaged.index(b"GCOL") + 24] ^= 0xFF
+    Path("run/last.h5").write_bytes(damaged)
+
+    for command in (
+        ["train", toy],
+        ["train", toy, "run.dir=other", "--from", "run/last.h5"],
+        ["train", toy, "run.dir=other", "model.weights=run/last.h5"],
+        ["inspect", "run/last.h5"],
+        ["export", "run", "-o", "weights.safetensors"],
+    ):
+        assert "is damaged" in refusal(*command)
+    assert stint("status", "run", status=None).returncode in (0, 2)
+
+
+def test_a_stop_in_warm_up_or_mid_epoch_changes_no_rate_and_no_sample(toy, unbroken):
+    for steps in (2, 9):
+        stint("train", toy, "--stop-after", steps, status=75)
+    stint("train", toy)
+    assert_same_bits("run", unbroken)
 
 
 def test_a_newer_format_is_not_taken_for_damage(toy):
