@@ -52,5 +52,10 @@ build build-sanitized -DSTINT_SANITIZE=address,undefined -DSTINT_CUDA=OFF -DCMAK
     -DCMAKE_C_FLAGS=-O1
 unit_tests build-sanitized
 
+# ThreadSanitizer needs its own memory layout, which randomised addresses can get in the way of.
+build build-threads -DSTINT_SANITIZE=thread -DSTINT_CUDA=OFF -DSTINT_MPI=OFF -DSTINT_TESTS=OFF \
+    -DCMAKE_BUILD_TYPE=Debug
+STINT_BUILD=build-threads setarch -R python -m pytest -q tests/e2e/test_threads.py
+
 say "End-to-end tests"
 python -m pytest -q --durations=10 "$@"

@@ -99,7 +99,11 @@ static int save(struct loop *loop)
 {
     const int64_t step = loop->position->step;
 
-    if (loop_drain(loop) < 0 || (loop->saving_step >= 0 && await_saving(loop) < 0))
+    if (loop_drain(loop) < 0)
+        return -1;
+
+    const double began = clock_seconds();
+    if (loop->saving_step >= 0 && await_saving(loop) < 0)
         return -1;
 
     timesheet_turn(&loop->training->times, PHASE_CHECKPOINT);
@@ -107,6 +111,8 @@ static int save(struct loop *loop)
         if (training_save(loop->training, NULL, 0, loop->error) < 0)
             return -1;
         loop->saving_step = step;
+        loop_record(loop, "time", step,
+                    &(struct metric){"checkpoint_pause", clock_seconds() - began}, 1);
     }
     loop->evaluated_since_saving = false;
     loop->saved_at = clock_seconds();
