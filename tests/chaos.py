@@ -134,7 +134,10 @@ class Run:
     def stop_for_good(self):
         """Only the watchdog can end this stint. On a busy machine it may also end it sooner."""
         with self.start("watchdog.timeout_seconds=1", ranks=self.dice.choice([2, 3])) as trainer:
-            pid = self.freeze(trainer)
+            if pid := self.freeze(trainer):
+                # A rank that froze on its way out of a finished run has nobody left to watch it.
+                wait_for(lambda: set(trainer.pids().values()) <= {pid})
+                trainer.send(pid, signal.SIGCONT)
             self.end(trainer, KILLED)
             return pid
 

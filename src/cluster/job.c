@@ -60,14 +60,26 @@ static struct job_record load(const struct job *job)
     return blank_record(job);
 }
 
+/* True in a stint that was frozen, and has woken after its job's next one began. That one has then
+ * claimed the run that this process had. */
+static bool is_superseded(const struct job *job)
+{
+    struct job_record record;
+    struct error error;
+    struct path path;
+
+    return job_record_path(&path, job->command, &error) == 0 &&
+           job_record_read(path.text, &record) && record.stint > job->restarts &&
+           file_is_fenced_off(record.run.text);
+}
+
 static void save(const struct job *job, struct job_record *record, int status)
 {
     static bool warned;
     struct error error;
     struct path path;
 
-    /* The record is the successor's by now. */
-    if (!job->id[0] || (signals_received() & SIGNAL_CLAIM_LOST))
+    if (!job->id[0] || is_superseded(job))
         return;
 
     record->stint = job->restarts;

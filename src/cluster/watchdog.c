@@ -25,6 +25,7 @@
 
 /* After TERM, for the ranks to meet. Until they have, there is nothing to save. */
 #define MEETING_SECONDS 10
+#define EXIT_SECONDS 2
 
 const struct config_key watchdog_keys[] = {
     {.name = TIMEOUT_KEY,
@@ -121,6 +122,9 @@ static void listen_to_neighbour(struct watch *watch, const struct ring *links)
         if (count < 0 && (errno == EAGAIN || errno == EINTR))
             return;
         if (count <= 0) {
+            /* A launcher kills the ranks that are slower to exit than the first. */
+            if (!guarding)
+                clock_sleep(EXIT_SECONDS);
             report("rank %d on %s has died", links->previous_rank, links->previous_host);
             end_stint(STINT_FAILED);
         }

@@ -34,8 +34,8 @@
 /* Open MPI's ranks outlive a killed launcher by one or two seconds. */
 #define ORPHAN_SECONDS 5
 
-/* No clock is that far off. */
-#define DAY_SECONDS 86400
+/* Slurm does not work across clocks that are further apart. Only reports rest on it. */
+#define SKEW_SECONDS 600
 
 const struct config_key claim_keys[] = {
     {.name = "run.lease_seconds",
@@ -259,10 +259,15 @@ static int acquire(const struct claim *claim, struct error *error)
     int won;
 
     while ((won = contend(claim, error)) == 0) {
-        if (!look(claim->folder.text, &sighting))
-            clock_sleep(LOOK_SECONDS);
-        else if (outlast(claim, &sighting, error) < 0)
-            return -1;
+        if (look(claim->folder.text, &sighting)) {
+            if (outlast(claim, &sighting, error) < 0)
+                return -1;
+            continue;
+        }
+
+        /* Some file systems do not rename onto even an empty folder. */
+        rmdir(path_folder(claim->stage.text).text);
+        clock_sleep(LOOK_SECONDS);
     }
     return won < 0 ? -1 : 0;
 }
@@ -360,7 +365,8 @@ bool claim_find_owner(const char *folder, struct process *owner)
         return true;
 
     /* Either the owner is dead, or the two clocks disagree. */
-    while (age < DAY_SECONDS && clock_seconds() < deadline && look(folder, &now)) {
+    while (age < first.lease_seconds + SKEW_SECONDS && clock_seconds() < deadline &&
+           look(folder, &now)) {
         if (now.beat_date != first.beat_date)
             return true;
         clock_sleep(LOOK_SECONDS);

@@ -52,7 +52,7 @@ static void withdraw(const char *folder)
     struct path path;
 
     if (locate(&path, folder, &ignored) == 0)
-        unlink(path.text);
+        file_remove(path.text, &ignored);
 }
 
 /* Slurm's dates are whole seconds, and in doubt the job counts as the later. */

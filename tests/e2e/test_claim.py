@@ -189,3 +189,21 @@ def test_a_signal_ends_the_wait_for_a_lease(toy):
         waiting.wait_until(lambda: "on far-away, which shows no sign of life" in waiting.log)
         waiting.process.terminate()
         assert waiting.status() == 75
+
+
+@pytest.mark.slow
+def test_a_stint_that_wakes_after_its_jobs_next_one_leaves_the_jobs_record_alone(toy):
+    with Trainer(toy, *ENDLESS, LONG_LEASE, env=in_job(7, 0, "exit 1")) as frozen:
+        freeze(frozen.stepping()[0])
+        env = in_job(7, 1, "exit 1")
+        stint("train", toy, *ENDLESS, LONG_LEASE, "--stop-after", 1, status=75, env=env)
+        before = contents(".stint")
+
+        frozen.process.send_signal(signal.SIGCONT)
+        assert frozen.status() == 1
+    assert before and contents(".stint") == before
+
+
+def test_a_fault_while_the_folder_is_made_is_not_taken_for_bad_input(toy):
+    stint("train", toy, status=1, env={"LD_PRELOAD": FAULTS, "FAULTS": "eio:sync:1"})
+    stint("train", toy, "--stop-after", 1, status=75)

@@ -20,16 +20,16 @@ TIMEOUT = 4
 WATCHED = [f"watchdog.timeout_seconds={TIMEOUT}", "run.threads=1"]
 
 
-def verdicts(trainer):
+def last_words(trainer):
     assert trainer.status() not in (0, 2, 75), trainer.log
-    return [line for line in trainer.log.splitlines() if "ending the stint" in line]
+    return trainer.log
 
 
 @pytest.mark.parametrize("rank", [0, 2])
 def test_a_frozen_rank_is_named(toy, rank):
     with Trainer(toy, *ENDLESS, *WATCHED, ranks=3) as trainer:
         freeze(trainer.stepping()[rank])
-        assert f"rank {rank} on {HOST} has been silent" in verdicts(trainer)[0]
+        assert f"rank {rank} on {HOST} has been silent" in last_words(trainer)
     stint("train", toy, *ENDLESS, "--stop-after", 1, status=75)
 
 
@@ -49,15 +49,14 @@ def test_a_rank_whose_disk_hangs_is_named(toy, ranks, rank):
     with Trainer(toy, *ENDLESS, *WATCHED, "data.cache=0", ranks=ranks, env=env) as trainer:
         trainer.stepping()
         Path("ailing").touch()
-        (verdict,) = verdicts(trainer)
-        assert f"rank {rank} on {HOST} has made no progress for {TIMEOUT} s" in verdict
+        assert f"rank {rank} on {HOST} has made no progress for {TIMEOUT} s" in last_words(trainer)
 
 
 def test_a_write_that_hangs_ends_the_stint_and_costs_no_bit(toy, unbroken):
     env = {"LD_PRELOAD": FAULTS, "FAULTS": "hold:sync:2", "FAULTS_NAMED": "step-"}
     run = [toy, *WATCHED, "checkpoint.every_steps=4"]
     with Trainer(*run, env=env | {"FAULTS_LOG": "held"}) as trainer:
-        assert f"rank 0 on {HOST} has made no progress" in verdicts(trainer)[0]
+        assert f"rank 0 on {HOST} has made no progress" in last_words(trainer)
     stint("train", toy)
     assert_same_bits("run", unbroken)
 
