@@ -154,7 +154,9 @@ int folder_claim(struct folder *folder, const struct config *config, struct erro
         return -1;
 
     if (file_make_folder(folder_file(folder, CHECKPOINTS).text, error) < 0) {
-        error->status = STINT_BAD_INPUT;
+        /* A folder that may be written has had a fault that can pass. */
+        if (!file_is_folder(folder->path.text) || access(folder->path.text, W_OK) != 0)
+            error->status = STINT_BAD_INPUT;
         error_append(error, "; check run.dir");
         return -1;
     }
