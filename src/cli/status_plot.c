@@ -59,7 +59,7 @@ static void read_line(struct line *line, const json_t *run, size_t room)
     metrics_destroy(metrics);
 
     for (size_t i = 0; i < count; i++)
-        extend(line, (double)points[i].last_step, points[i].mean);
+        extend(line, (double)(i == 0 ? points[i].first_step : points[i].last_step), points[i].mean);
     for (size_t i = 0; i < json_array_size(recent); i++)
         extend(line, json_number_value(json_array_get(json_array_get(recent, i), 0)),
                json_number_value(json_array_get(json_array_get(recent, i), 1)));

@@ -1,7 +1,7 @@
 // A chart of curves over steps. A long curve comes as buckets of steps, each with its mean, its
 // least and its largest value; the line is the mean, and the band around it keeps every spike.
 
-const view = { logarithmic: false, steps: null };
+const view = { logarithmic: true, steps: null };
 const MARGIN = { left: 48, right: 8, top: 14, bottom: 34 };
 
 function linearTicks(low, high, wanted, smallest = 0) {
@@ -17,16 +17,20 @@ function logarithmicTicks(low, high, wanted) {
   const decades = Math.log10(high) - Math.log10(low);
   if (decades < 0.7) return linearTicks(low, high, wanted);
 
-  const powers = linearTicks(Math.floor(Math.log10(low)), Math.log10(high), wanted, 1);
-  const factors = decades < wanted / 2 ? [1, 2, 5] : [1];
+  const powers = linearTicks(Math.floor(Math.log10(low)), Math.log10(high), wanted + 1, 1);
+  const factors = decades < wanted / 4 ? [1, 2, 3, 5] : decades < wanted / 2.5 ? [1, 2, 5] : [1];
   return powers
     .flatMap((power) => factors.map((factor) => Number(`${factor}e${power}`)))
     .filter((tick) => tick >= low && tick <= high);
 }
 
-function tickText(value) {
-  const size = Math.abs(value);
-  return size !== 0 && (size < 1e-4 || size >= 1e5) ? value.toExponential().replace("+", "") : String(value);
+// All in one notation, and with the same number of decimals.
+function tickTexts(ticks) {
+  if (ticks.some((tick) => tick !== 0 && (Math.abs(tick) < 1e-4 || Math.abs(tick) >= 1e5)))
+    return ticks.map((tick) => (tick === 0 ? "0" : tick.toExponential().replace("+", "")));
+
+  const decimals = most(ticks.map((tick) => String(tick).split(".")[1]?.length ?? 0));
+  return ticks.map((tick) => tick.toFixed(decimals));
 }
 
 const stepText = (step, last) =>
@@ -37,49 +41,58 @@ const stepText = (step, last) =>
 // A centred mean, whose window narrows towards the start, where a loss falls fastest.
 function smooth(values) {
   const widest = Math.floor(values.length / 80);
-  return values.map((value, i) => {
-    const reach = Math.min(widest, Math.floor(i / 3));
-    const near = values.slice(i - reach, i + reach + 1).filter((each) => each !== null);
-    return value === null ? null : sum(near) / near.length;
+  return values.map((_, i) => {
+    const reach = Math.min(widest, Math.floor(i / 6));
+    const near = values.slice(i - reach, i + reach + 1);
+    return sum(near) / near.length;
   });
 }
 
-function pointsOf(curve, smoothed) {
+function pointsOf(curve, { smoothed, factor = 1 }) {
   const line = smoothed ? smooth(curve.value) : curve.value;
   return curve.step.map((step, i) => ({
     step,
     first: curve.first?.[i] ?? step,
-    line: line[i],
-    value: curve.value[i],
-    low: curve.low?.[i] ?? curve.value[i],
-    high: curve.high?.[i] ?? curve.value[i],
-  })).filter((point) => point.value !== null);
+    line: factor * line[i],
+    value: factor * curve.value[i],
+    low: factor * (curve.low ?? curve.value)[i],
+    high: factor * (curve.high ?? curve.value)[i],
+  }));
 }
 
-// A loss that explodes would flatten all else, so it is allowed to leave the chart, unless the
-// scale is logarithmic.
-function valueRange(points, options, logarithmic) {
+// Two things would flatten all else, and so may leave the chart: the score of the untrained model,
+// and a loss that explodes, unless it is alone on a logarithmic scale.
+function valueRange(shown, options, logarithmic) {
+  const visible = shown.flatMap((series) => series.visible);
+  const trained = visible.filter((point) => point.step > 0);
+  const points = unique(trained.map((point) => point.step)).length >= 3 ? trained : visible;
+  const start = most(shown.map((series) => series.points[0].low));
+  const capped = options.isLoss && start > 0 && !view.steps && !(logarithmic && shown.length === 1);
   const lows = points.map((point) => point.low).filter((value) => !logarithmic || value > 0);
-  const highs = points.map((point) => point.high).sort((a, b) => a - b);
-  const usual = options.start ?? Infinity;
-  const low = options.fromZero && !logarithmic ? Math.min(0, least(lows)) : least(lows);
-  const high = logarithmic || usual <= 0 ? most(highs) : most(highs.filter((value) => value <= 20 * usual));
+  const highs = points.map((point) => point.high);
+  const usual = highs.filter((value) => !capped || value <= 10 * start);
+  const low = options.fromZero ? Math.min(0, least(lows)) : least(lows);
+  const high = most(usual.length > 0 ? usual : highs);
 
   if (!(high >= low)) return [logarithmic ? 0.1 : 0, 1];
-  if (logarithmic) return [low / 1.1, high * 1.1];
 
   const flat = high - low <= 1e-5 * Math.abs(high);
-  const margin = flat ? Math.abs(high) * 0.05 || 1 : (high - low) * 0.06;
+  if (logarithmic) {
+    const factor = flat ? 1.05 : (high / low) ** 0.05;
+    return [low / factor, high * factor];
+  }
+  const margin = flat ? Math.abs(high) * 0.05 || 1 : (high - low) * 0.07;
   return [low >= 0 ? Math.max(0, low - margin) : low - margin, high + margin];
 }
 
 function axes(frame, steps, values) {
   const { x, y, right, bottom } = frame;
+  const texts = tickTexts(values);
   const stepTicks = linearTicks(steps[0], steps[1], Math.max(2, (right - MARGIN.left) / 75), 1);
   return [
-    values.map((tick) => [
+    values.map((tick, index) => [
       svg("line", { class: "gridline", x1: MARGIN.left, x2: right, y1: y(tick), y2: y(tick) }),
-      svg("text", { x: MARGIN.left - 7, y: y(tick) + 4, "text-anchor": "end" }, tickText(tick)),
+      svg("text", { x: MARGIN.left - 7, y: y(tick) + 4, "text-anchor": "end" }, texts[index]),
     ]),
     svg("line", { class: "axis", x1: MARGIN.left, x2: right, y1: bottom, y2: bottom }),
     stepTicks.map((tick) => [
@@ -92,7 +105,7 @@ function axes(frame, steps, values) {
 
 const MARKS = {
   stopped: (paint) => svg("path", { d: "M-4-4h8l-4 7z", fill: paint }),
-  killed: (paint) => svg("path", { d: "M-3.500-3.500l7 7m0-7l-7 7", stroke: paint, "stroke-width": 2 }),
+  killed: (paint) => svg("path", { d: "M-3.5-3.5l7 7m0-7l-7 7", stroke: paint, "stroke-width": 2 }),
   best: (paint) => svg("circle", { r: 4.5, fill: "var(--card)", stroke: paint, "stroke-width": 2 }),
   broken: (paint) => svg("path", { d: "M0-5l5 5-5 5-5-5z", fill: paint }),
 };
@@ -109,6 +122,12 @@ function interruptions(run) {
     text: `${several ? `${run.name}: ` : ""}stint ${index + 1} ended: ${shorten(stint.ended ?? "", 60)}`,
     paint: several ? run.colour : "var(--soft)",
   }));
+}
+
+// Hides what lies above or below the axes.
+function plotArea({ width, bottom }, ...children) {
+  const [y, height] = [MARGIN.top - 2, bottom - MARGIN.top + 4];
+  return svg("svg", { y, width, height, viewBox: `0 ${y} ${width} ${height}` }, children);
 }
 
 function trace(series, { x, y }) {
@@ -167,8 +186,8 @@ function interact(picture, frame, shown, events) {
     const x = frame.x(read.at.step);
     overlay.replaceChildren(svg("g", {},
       svg("line", { class: "cursor", x1: x, x2: x, y1: MARGIN.top, y2: frame.bottom }),
-      read.near.map(([series, point]) =>
-        svg("circle", { cx: frame.x(point.step), cy: frame.y(point.value), r: 3.5, fill: series.paint })),
+      plotArea(frame, read.near.map(([series, point]) =>
+        svg("circle", { cx: frame.x(point.step), cy: frame.y(point.value), r: 3.5, fill: series.paint }))),
       anchor !== null && svg("rect", {
         class: "selection", x: Math.min(anchor, pixel), width: Math.abs(pixel - anchor),
         y: MARGIN.top, height: frame.bottom - MARGIN.top,
@@ -209,27 +228,27 @@ function chart(width, height, all, options) {
   const last = most([1, ...shownRuns.map((run) => run.step), ...shown.map((series) => series.curve.step.at(-1))]);
   const steps = view.steps ?? [0, last];
   const within = (point) => point.step >= steps[0] && point.step <= steps[1];
-  const logarithmic = view.logarithmic && options.mayBeLogarithmic;
+  const logarithmic = view.logarithmic && options.isLoss && shown.every((series) => series.points.every((point) => point.line > 0));
 
   for (const series of shown) series.visible = series.points.filter(within);
-  const start = options.mayBeLogarithmic ? most(shown.map((series) => series.points[0]?.low ?? 0)) : undefined;
-  const [low, high] = valueRange(shown.flatMap((series) => series.visible), { ...options, start }, logarithmic);
-  const warp = logarithmic ? (value) => Math.log10(Math.max(value, low)) : (value) => value;
+  const [low, high] = valueRange(shown, options, logarithmic);
+  const warp = logarithmic ? (value) => Math.log10(Math.max(value, low / 10)) : (value) => value;
+  const share = (value) => Math.max(-100, Math.min(100, (warp(value) - warp(low)) / (warp(high) - warp(low))));
   const right = width - MARGIN.right;
   const bottom = height - MARGIN.bottom;
   const frame = {
     width, right, bottom,
     x: (step) => MARGIN.left + ((step - steps[0]) / (steps[1] - steps[0])) * (right - MARGIN.left),
-    y: (value) => bottom - Math.min(1, (warp(value) - warp(low)) / (warp(high) - warp(low))) * (bottom - MARGIN.top),
+    y: (value) => bottom - share(value) * (bottom - MARGIN.top),
     stepAt: (pixel) => steps[0] + ((pixel - MARGIN.left) / (right - MARGIN.left)) * (steps[1] - steps[0]),
   };
 
-  const breaks = shown.filter((series) => series.curve.broken !== null && options.mayBeLogarithmic).map((series) => ({
+  const breaks = shown.filter((series) => series.curve.broken !== null && options.isLoss).map((series) => ({
     step: series.curve.broken, kind: "broken", paint: series.paint,
     text: `${series.label}: not finite at step ${count(series.curve.broken)}`,
   }));
   const events = [...unique(shown.map((series) => series.run)).flatMap(interruptions), ...breaks].filter(within);
-  const ticks = (logarithmic ? logarithmicTicks : linearTicks)(low, high, (bottom - MARGIN.top) / 32);
+  const ticks = (logarithmic ? logarithmicTicks : linearTicks)(low, high, (bottom - MARGIN.top) / 26);
 
   return interact(canvas(width, height,
     svg("rect", { width, height, fill: "transparent" }),
@@ -239,5 +258,5 @@ function chart(width, height, all, options) {
         svg("line", { class: "interruption", stroke: paint, x1: frame.x(step), x2: frame.x(step), y1: MARGIN.top, y2: bottom }),
       mark(kind, paint, frame.x(step), MARGIN.top - 7),
     ]),
-    shown.map((series) => trace(series, frame))), frame, shown, events);
+    plotArea(frame, shown.map((series) => trace(series, frame)))), frame, shown, events);
 }

@@ -23,11 +23,6 @@ function splitStream(stream) {
   return { task: stream.slice(0, Math.max(dot, 0)), set: stream.slice(dot + 1) };
 }
 
-function scaled(curve, factor = 1) {
-  const times = (values) => values?.map((value) => (value === null ? null : value * factor));
-  return { ...curve, value: times(curve.value), low: times(curve.low), high: times(curve.high) };
-}
-
 function curveCard(size, height, title, series, options) {
   return card(size, title, options.unit, drawing(title, (width) => chart(width, height, series, options)));
 }
@@ -48,10 +43,10 @@ function plainCharts(chosen) {
     const { stream, column } = members[0].curve;
     const loss = stream === "train" && isLoss(column);
     const title = key === "train/loss" ? "Training loss" : loss ? `Training loss of ${column.slice(0, -5)}` : `${stream} ${column}`;
-    const options = KNOWN.get(key) ?? { title, mayBeLogarithmic: loss, smoothed: loss };
+    const options = KNOWN.get(key) ?? { title, isLoss: loss, smoothed: loss };
     const series = members.map(({ run, curve }) => ({
       run, curve, label: run.name, paint: run.colour,
-      points: pointsOf(scaled(curve, options.factor), options.smoothed),
+      points: pointsOf(curve, options),
     }));
     return { key, series, options };
   });
@@ -63,7 +58,7 @@ function trainingCards() {
   return plainCharts((stream) => stream === "train")
     .sort((a, b) => place(b) - place(a))
     .map((each) => {
-      const options = { ...each.options, unit: each.options.smoothed && "smoothed, over the full range" };
+      const options = { ...each.options, unit: each.options.smoothed && "smoothed; the pale band has every step" };
       return curveCard(each.key === "train/loss" ? "wide" : "", place(each) < 0 ? 190 : 270, options.title, each.series, options);
     });
 }
@@ -102,11 +97,11 @@ function evaluationCards(sets) {
         label: several ? `${run.name}, ${name}` : name,
         paint: set.paint ?? run.colour,
         dashes: set.dashes,
-        points: pointsOf(curve, false),
+        points: pointsOf(curve, {}),
         best: best?.stream === curve.stream && best.metric === curve.column ? best.step : undefined,
       };
     });
-    return curveCard("", 190, title, series, { mayBeLogarithmic: isLoss(members[0].curve.column) });
+    return curveCard("", 190, title, series, { isLoss: isLoss(members[0].curve.column) });
   });
 }
 

@@ -1,6 +1,7 @@
 // The summary at the top, the tables of scores and config, and the page as a whole.
 
 const DIVERGED = 3;
+const MOST_KEYS_AT_TOP = 3;
 
 function stateBadge(run) {
   const diverged = run.state === "failed" && run.stints.at(-1)?.status === DIVERGED;
@@ -28,17 +29,11 @@ function tiles(run) {
 }
 
 function runTable() {
-  const isLeading = (run, name) => {
-    const best = [run.best, ...Object.values(run.best_by_task)].find((each) => each && name === `best ${each.stream} ${each.metric}`);
-    const values = runs.map((each) => each.results[name]).filter((value) => value != null);
-    return best && values.length > 1 && best.score === (best.higher_is_better ? most : least)(values);
-  };
-
   return html("div", { class: "card" }, table([
     ["run", runLabel],
     ["state", stateBadge],
-    ...resultNames.map((name) =>
-      [name, (run) => html("span", { class: isLeading(run, name) ? "leading" : undefined }, real(run.results[name])), "number"]),
+    ...(report.differences.length <= MOST_KEYS_AT_TOP ? report.differences : []).map((key) => [key, (run) => setting(run.config, key)]),
+    ...resultNames.map((name) => [name, (run) => html("b", {}, real(run.results[name])), "number"]),
     ["steps", progress, "number"],
     runs.some((run) => run.seconds_left) && ["left", (run) => (run.seconds_left ? duration(run.seconds_left) : "–"), "number"],
     ["stints", (run) => run.stints.length, "number"],
@@ -105,6 +100,7 @@ function configSection() {
 function header() {
   const [run] = runs;
   const about = (key) => runs.every((each) => each.config[key] === run.config[key]) && run.config[key];
+  const folder = report.folder.split("/").at(-1);
   const facts = [
     about("model.name"),
     about("optimizer.name"),
@@ -116,7 +112,7 @@ function header() {
   document.title = `${several ? plural(runs.length, "run") : run.name} · stint report`;
   return html("header", {},
     html("div", { class: "heading", style: "margin: 0" },
-      html("h1", {}, several ? `${plural(runs.length, "run")}${report.folder && ` in ${report.folder}`}` : run.name),
+      html("h1", {}, several ? `${plural(runs.length, "run")}${folder && ` in ${folder}`}` : run.name),
       !several && stateBadge(run)),
     html("p", { class: "soft" }, facts.filter(Boolean).join(" · ")));
 }

@@ -1,7 +1,7 @@
 // Confusion matrices and sample predictions, of one run at a time.
 
 const MOST_LABELLED_CLASSES = 36;
-const MOST_LISTED = 10;
+const MOST_LISTED = 13;
 
 // `cells` lists true class, predicted class and count, for the cells that are not empty.
 function cellsOf(matrix) {
@@ -81,7 +81,7 @@ function confusionCards(matrix) {
         ["predicted", (cell) => className(matrix, cell.predicted)],
         ["samples", (cell) => count(cell.samples), "number"],
         ["of the true class", (cell) => percent(cell.share), "number"],
-      ], mistakes.slice(0, MOST_LISTED + 3))));
+      ], mistakes.slice(0, MOST_LISTED))));
 }
 
 function sampleFigure(sample) {

@@ -91,7 +91,7 @@ function breakdown(width, rows) {
 }
 
 function stintTable(run) {
-  const software = (stint) => Object.values(stint.versions ?? {}).join(", ");
+  const software = (stint) => Object.entries(stint.versions ?? {}).map((pair) => pair.join(": ")).join(", ");
   const details = (stint) => ({ title: `${(stint.command ?? []).join(" ")}\n${software(stint)}` });
   const rows = table([
     ["stint", (stint) => run.stints.indexOf(stint) + 1],
