@@ -181,8 +181,9 @@ static int begin_record(struct journal *journal, const struct seat *seats, const
 {
     const struct training *training = journal->training;
     const int64_t step = training->position.step;
+    const double date = clock_date();
     const struct timesheet times = booked_until_now(&training->times);
-    const double started = clock_date() - times.seconds[PHASE_START];
+    const double started = date - times.seconds[PHASE_START];
     const struct stint_start start = {
         .venue = venue_describe(training->engine, journal->job, seats, started, error),
         .tasks = list_tasks(training->engine->recipe),

@@ -24,13 +24,13 @@ function logarithmicTicks(low, high, wanted) {
     .filter((tick) => tick >= low && tick <= high);
 }
 
-// All in one notation, and with the same number of decimals.
+// All in one notation and, unless they are of different orders, with the same decimals.
 function tickTexts(ticks) {
   if (ticks.some((tick) => tick !== 0 && (Math.abs(tick) < 1e-4 || Math.abs(tick) >= 1e5)))
     return ticks.map((tick) => (tick === 0 ? "0" : tick.toExponential().replace("+", "")));
 
   const decimals = most(ticks.map((tick) => String(tick).split(".")[1]?.length ?? 0));
-  return ticks.map((tick) => tick.toFixed(decimals));
+  return ticks.map((tick) => (ticks[0] > 0 && ticks.at(-1) > 50 * ticks[0] ? String(tick) : tick.toFixed(decimals)));
 }
 
 const stepText = (step, last) =>
@@ -71,7 +71,8 @@ function valueRange(shown, options, logarithmic) {
   const lows = points.map((point) => point.low).filter((value) => !logarithmic || value > 0);
   const highs = points.map((point) => point.high);
   const usual = highs.filter((value) => !capped || value <= 10 * start);
-  const low = options.fromZero ? Math.min(0, least(lows)) : least(lows);
+  const floor = options.isRate ? least(shown.map((series) => most(series.points.map((point) => point.line)))) / 100 : 0;
+  const low = logarithmic ? Math.max(floor, least(lows)) : least(options.fromZero ? [0, ...lows] : lows);
   const high = most(usual.length > 0 ? usual : highs);
 
   if (!(high >= low)) return [logarithmic ? 0.1 : 0, 1];
@@ -220,6 +221,15 @@ function interact(picture, frame, shown, events) {
   }, [overlay]);
 }
 
+// Beside losses, that suits rates of different orders, as in a sweep.
+function isLogarithmic(shown, options) {
+  const peaks = shown.map((series) => most(series.points.map((point) => point.line)));
+
+  if (!view.logarithmic) return false;
+  if (options.isRate) return least(peaks) > 0 && most(peaks) > 20 * least(peaks);
+  return options.isLoss && shown.every((series) => series.points.every((point) => point.line > 0));
+}
+
 // Each series has a run, a label, a paint, points, and perhaps dashes, the step of its best score
 // and the step at which it stopped being finite.
 function chart(width, height, all, options) {
@@ -228,7 +238,7 @@ function chart(width, height, all, options) {
   const last = most([1, ...shownRuns.map((run) => run.step), ...shown.map((series) => series.curve.step.at(-1))]);
   const steps = view.steps ?? [0, last];
   const within = (point) => point.step >= steps[0] && point.step <= steps[1];
-  const logarithmic = view.logarithmic && options.isLoss && shown.every((series) => series.points.every((point) => point.line > 0));
+  const logarithmic = isLogarithmic(shown, options);
 
   for (const series of shown) series.visible = series.points.filter(within);
   const [low, high] = valueRange(shown, options, logarithmic);
@@ -254,7 +264,7 @@ function chart(width, height, all, options) {
     svg("rect", { width, height, fill: "transparent" }),
     axes(frame, steps, ticks),
     events.map(({ step, kind, paint }) => [
-      events.length <= 30 &&
+      events.length <= width / 60 &&
         svg("line", { class: "interruption", stroke: paint, x1: frame.x(step), x2: frame.x(step), y1: MARGIN.top, y2: bottom }),
       mark(kind, paint, frame.x(step), MARGIN.top - 7),
     ]),

@@ -2,10 +2,11 @@
 
 const DASHES = [undefined, "5 4", "1 4", "9 4 1 4"];
 const GB = 1e-9;
+const MOST_PINNED_RUNS = 12;
 
 // Titles and scales of the metrics that stint itself records outside evaluation.
 const KNOWN = new Map([
-  ["train/lr", { title: "Learning rate", fromZero: true }],
+  ["train/lr", { title: "Learning rate", fromZero: true, isRate: true }],
   ["time/data_wait", { title: "Wait for data", unit: "ms a step", factor: 1e3, fromZero: true, smoothed: true }],
   ["system/host_memory", { title: "Host memory", unit: "GB, on rank 0", factor: GB, fromZero: true }],
   ["system/gpu_use", { title: "GPU use", unit: "%", factor: 100, fromZero: true }],
@@ -116,9 +117,11 @@ function curveSections() {
   const training = trainingCards();
 
   runs.forEach((run) => (run.shown = true));
-  return [
+  return html("div", {},
+    several && html("nav", { class: `controls ${runs.length <= MOST_PINNED_RUNS ? "pinned" : ""}` },
+      runs.map((run) => toggle(run, "shown", runLabel(run)))),
     training.length > 0 && section("Training",
-      [several && runs.map((run) => toggle(run, "shown", runLabel(run))), toggle(view, "logarithmic", "logarithmic loss")],
+      toggle(view, "logarithmic", html("span", { class: "tick" }), "logarithmic"),
       grid(training),
       legend(
         kinds.includes("stopped") && [markKey("stopped"), "stopped with a checkpoint"],
@@ -126,8 +129,7 @@ function curveSections() {
         allCurves.some(({ curve }) => curve.broken !== null && isLoss(curve.column)) && [markKey("broken"), "not finite"],
         runs.some((run) => run.best) && [markKey("best"), "best checkpoint"],
         html("span", { class: "on-screen" }, "Drag to zoom; double-click to see all."))),
-    sets.size > 0 && section("Evaluation", [...sets.values()].map(setToggle), grid(evaluationCards(sets))),
-  ];
+    sets.size > 0 && section("Evaluation", [...sets.values()].map(setToggle), grid(evaluationCards(sets))));
 }
 
 function machineSection() {

@@ -124,3 +124,4 @@ fill(document.body, {}, [
 ]);
 redraw();
 addEventListener("resize", redraw);
+addEventListener("beforeprint", () => document.querySelectorAll("details").forEach((each) => (each.open = true)));

@@ -1,9 +1,6 @@
 // When the stints ran, where their time went, and what each ran on.
 
-const PARTS = [
-  ["compute", "var(--c0)"], ["data", "var(--c1)"], ["exchange", "var(--c4)"],
-  ["evaluation", "var(--c2)"], ["checkpoint", "var(--c6)"], ["start", "var(--c9)"],
-];
+const PARTS = ["compute", "data", "exchange", "evaluation", "checkpoint", "start"].map((part) => [part, `var(--${part})`]);
 const ROW = 28;
 const MOST_STINT_ROWS = 10;
 const TIME_STRIDES = [[1, "s"], [60, "min"], [3600, "h"], [86400, "d"]];
@@ -13,10 +10,10 @@ const lostSteps = (stint) => Math.max(0, stint.reached_step - Math.max(stint.las
 const stepsOf = (stint) =>
   stint.last_step < stint.first_step ? "none" : `${count(stint.first_step)}–${count(stint.last_step)}`;
 
+const numbered = (run) => run.stints.map((stint, index) => ({ ...stint, run, number: index + 1 }));
+
 // A row for each run, or for each stint of a run that is alone and has few.
 function stintRows() {
-  const numbered = (run) => run.stints.map((stint, index) => ({ ...stint, number: index + 1 }));
-
   if (several || runs[0].stints.length > MOST_STINT_ROWS)
     return runs.map((run) => ({ run, name: run.name, stints: numbered(run), seconds: run.seconds }));
   return numbered(runs[0]).map((stint) => ({
@@ -90,12 +87,13 @@ function breakdown(width, rows) {
   }));
 }
 
-function stintTable(run) {
+function stintTable(stints) {
   const software = (stint) => Object.entries(stint.versions ?? {}).map((pair) => pair.join(": ")).join(", ");
   const details = (stint) => ({ title: `${(stint.command ?? []).join(" ")}\n${software(stint)}` });
   const rows = table([
-    ["stint", (stint) => run.stints.indexOf(stint) + 1],
-    run.stints.some((stint) => stint.job) && ["job", (stint) => stint.job ?? "–"],
+    several && ["run", (stint) => runLabel(stint.run)],
+    ["stint", (stint) => stint.number],
+    stints.some((stint) => stint.job) && ["job", (stint) => stint.job ?? "–"],
     ["started", (stint) => date(stint.started), "whole"],
     ["ran on", (stint) => html("span", details(stint), stint.processor)],
     ["nodes", (stint) => stint.nodes, "number"],
@@ -104,16 +102,16 @@ function stintTable(run) {
     ["steps kept", stepsOf, "number"],
     ["lost", (stint) => count(lostSteps(stint)), "number"],
     ["ended", (stint) => stint.ended ?? "running"],
-  ], run.stints);
+  ], stints);
 
-  return html("details", { class: "card full", open: several || run.stints.length > 20 ? undefined : "" },
-    html("summary", {}, several ? runLabel(run) : "Each stint", " ", html("small", {}, plural(run.stints.length, "stint"))),
+  return html("details", { class: "card full", open: stints.length > MOST_STINT_ROWS ? undefined : "" },
+    html("summary", {}, "Each stint ", html("small", {}, `${count(stints.length)} in all`)),
     rows);
 }
 
 function stintSection() {
   const rows = stintRows();
-  const stints = runs.flatMap((run) => run.stints);
+  const stints = runs.flatMap(numbered);
   const pale = html("span", { class: "swatch", style: "background: var(--soft); opacity: .3" });
 
   return stints.length > 0 && section("Stints", [], grid(
@@ -123,5 +121,5 @@ function stintSection() {
         stints.some((stint) => stint.ended && wasLost(stint)) && [markKey("killed"), "killed or failed"])),
     card("half", "Where the time went", "", drawing("Where the time went", (width) => breakdown(width, rows)),
       legend(...PARTS.map(([part, paint]) => [swatch(paint), part]))),
-    runs.map(stintTable)));
+    stintTable(stints)));
 }
