@@ -8,6 +8,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* A sweep's points, and each point's folds. */
@@ -119,15 +120,37 @@ static json_t *name_runs(const json_t *runs)
     return json_stringn(first, MAX_OF(shared, 2) - 1);
 }
 
-static bool is_same_in_all(const json_t *runs, const char *key, const json_t *value)
+static const json_t *value_in(const json_t *runs, size_t index, const char *key)
+{
+    return json_object_get(json_object_get(json_array_get(runs, index), "config"), key);
+}
+
+/* Whether a run that has the key has the same `name` in its section as this run. */
+static bool is_open_to(const json_t *runs, size_t index, const char *key)
+{
+    char name_key[256];
+
+    snprintf(name_key, sizeof name_key, "%.*s.name",
+             strchr(key, '.') ? (int)(strrchr(key, '.') - key) : 0, key);
+
+    const json_t *name = value_in(runs, index, name_key);
+    for (size_t i = 0; name && i < json_array_size(runs); i++) {
+        if (value_in(runs, i, key) && json_equal(name, value_in(runs, i, name_key)))
+            return true;
+    }
+    return !name;
+}
+
+/* That SGD has no betas is no difference beyond that of optimizer.name. */
+static bool differs(const json_t *runs, const char *key, const json_t *value)
 {
     for (size_t i = 0; i < json_array_size(runs); i++) {
-        const json_t *config = json_object_get(json_array_get(runs, i), "config");
+        const json_t *own = value_in(runs, i, key);
 
-        if (!json_equal(value, json_object_get(config, key)))
-            return false;
+        if (own ? !json_equal(value, own) : is_open_to(runs, i, key))
+            return true;
     }
-    return true;
+    return false;
 }
 
 static json_t *list_differences(const json_t *runs)
@@ -143,7 +166,7 @@ static json_t *list_differences(const json_t *runs)
 
     json_object_foreach(pairs, key, value)
     {
-        if (!is_same_in_all(runs, key, value))
+        if (differs(runs, key, value))
             json_array_append_new(keys, json_string(key));
     }
     json_decref(pairs);

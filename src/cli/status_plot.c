@@ -13,7 +13,7 @@ enum {
     MOST_COLUMNS = 100,
     LEAST_COLUMNS = 24,
     LABEL_COLUMNS = 11,
-    MOST_POINTS = 1024
+    MOST_POINTS = 2 * MOST_COLUMNS
 };
 
 struct line {
@@ -31,38 +31,27 @@ struct plot {
     double most;
 };
 
-static void extend(struct line *line, double step, double loss)
-{
-    if (line->count == MOST_POINTS || (line->count > 0 && step <= line->steps[line->count - 1]))
-        return;
-    line->steps[line->count] = step;
-    line->losses[line->count++] = loss;
-}
-
 /* Damage has been reported with the scores. */
 static void read_line(struct line *line, const json_t *run, size_t room)
 {
-    const json_t *recent = json_object_get(last_stint_of(run), "recent_losses");
-    struct curve_point points[2 * MOST_COLUMNS];
+    struct curve_point points[MOST_POINTS];
     struct metrics_table table = {0};
     struct metrics *metrics = NULL;
     struct folder folder;
     struct error ignored;
-    size_t count = 0;
 
     if (folder_locate(&folder, text_in(run, "path", ""), &ignored) == 0)
         metrics = overview_metrics(&folder, &ignored);
     if (metrics && metrics_read(metrics, "train", -1, SIZE_MAX, &table, &ignored) == 0 &&
         metrics_table_column(&table, "loss"))
-        count = curve_thin(&table, metrics_table_column(&table, "loss"), points, room);
+        line->count = curve_thin(&table, metrics_table_column(&table, "loss"), points, room);
     metrics_table_release(&table);
     metrics_destroy(metrics);
 
-    for (size_t i = 0; i < count; i++)
-        extend(line, (double)(i == 0 ? points[i].first_step : points[i].last_step), points[i].mean);
-    for (size_t i = 0; i < json_array_size(recent); i++)
-        extend(line, json_number_value(json_array_get(json_array_get(recent, i), 0)),
-               json_number_value(json_array_get(json_array_get(recent, i), 1)));
+    for (size_t i = 0; i < line->count; i++) {
+        line->steps[i] = (double)(i == 0 ? points[i].first_step : points[i].last_step);
+        line->losses[i] = points[i].mean;
+    }
 }
 
 /* A loss that falls by much, or explodes, shows more on a logarithmic scale. */

@@ -3,15 +3,10 @@
 #include "base/clock.h"
 #include "base/log.h"
 
-#include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #define FORMAT "stint-stints"
 #define VERSION 1
-
-/* Enough to bridge an hour between checkpoints. */
-#define MOST_RECENT_LOSSES 360
 
 static json_t *new_record(void)
 {
@@ -68,7 +63,6 @@ static void note_end(json_t *stint, const char *why, json_t *status)
     /* A message may quote a file name that is not UTF-8. */
     json_object_set_new(stint, "ended", text ? text : json_string("failed"));
     json_object_set_new(stint, "status", status);
-    json_object_del(stint, "recent_losses");
 }
 
 /* Its steps after the last checkpoint are lost. */
@@ -113,20 +107,6 @@ json_t *stints_begin(const struct folder *folder, const struct stint_start *star
         return NULL;
     }
     return record;
-}
-
-void stints_note_loss(json_t *record, int64_t step, double loss)
-{
-    json_t *stint = last_stint(record);
-
-    if (!json_object_get(stint, "recent_losses"))
-        json_object_set_new(stint, "recent_losses", json_array());
-
-    json_t *losses = json_object_get(stint, "recent_losses");
-    if (isfinite(loss))
-        json_array_append_new(losses, json_pack("[I, f]", (json_int_t)step, loss));
-    if (json_array_size(losses) > MOST_RECENT_LOSSES)
-        json_array_remove(losses, 0);
 }
 
 int stints_update(const struct folder *folder, json_t *record,

@@ -27,9 +27,6 @@ struct stint_progress {
     enum stint_status status; /* of the end */
 };
 
-/* Adds a point to the running stint's curve of the losses that metrics.h5 may lack as yet. */
-void stints_note_loss(json_t *record, int64_t step, double loss);
-
 /* Brings the last stint up to date, and writes the record. */
 int stints_update(const struct folder *folder, json_t *record,
                   const struct stint_progress *progress, struct error *error);

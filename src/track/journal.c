@@ -30,8 +30,6 @@ struct readings {
 struct news {
     struct stint_progress progress;
     int64_t checkpoint_step; /* or -1 */
-    double loss_sum;
-    int64_t loss_count;
 };
 
 struct journal {
@@ -75,9 +73,6 @@ static void publish(struct journal *journal, const struct news *news)
 
     if (news->checkpoint_step >= 0)
         job_note_checkpoint(journal->job, news->checkpoint_step);
-    if (news->loss_count > 0)
-        stints_note_loss(journal->record, news->progress.reached_step,
-                         news->loss_sum / (double)news->loss_count);
 
     if (stints_update(journal->training->folder, journal->record, &news->progress, &error) < 0 &&
         !journal->warned) {
@@ -109,7 +104,7 @@ static void *keep_writing(void *context)
             break;
 
         const struct news news = journal->news;
-        journal->news = (struct news){.progress = news.progress, .checkpoint_step = -1};
+        journal->news.checkpoint_step = -1;
         pthread_mutex_unlock(&journal->lock);
 
         publish(journal, &news);
@@ -277,8 +272,6 @@ static struct readings tell_writer(struct journal *journal, const struct event *
     if (event->kind == EVENT_STEP) {
         news->progress.reached_step = event->step;
         news->progress.last_step = event->step;
-        news->loss_sum += event->loss;
-        news->loss_count++;
         readings = journal->readings;
         journal->readings.count = 0;
     }

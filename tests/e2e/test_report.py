@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 from harness import datasets, refusal, stint, toy_images, training, write_config, write_shard
+from private_slurm import wait_for
 from reports import (
     DIP,
     DIP_STEP,
@@ -111,24 +112,30 @@ def test_runs_in_every_state_are_overlaid_and_can_be_explored(toy, unbroken):
         stint("train", toy, "run.dir=runs/stopped", "--stop-after", 9, status=75)
     stint("train", toy, "run.dir=runs/diverged", "optimizer.lr=1e30", status=3)
     with training(toy, "run.dir=runs/running", "train.epochs=1000000", "checkpoint.every_steps=0"):
+        wait_for(lambda: data_of(report("runs/running"))["runs"][0]["curves"])
         page = report("runs")
 
     found = browse(
         page,
         """const chart = () => chartOf("Training loss");
         const lines = () => all(".line", chart()).length;
+        const hide = (run) => all("button").find((each) => each.textContent === run).click();
         const found = { states: texts(".state"), lines: lines(), headings: texts("th") };
         found.marks = all(".interruption", chart()).length;
+        hide("running");
+        found.linesLeft = lines();
         point(chart(), "pointermove", 1);
         found.tip = texts("#tip b");
-        all("button").find((button) => button.textContent === "stopped").click();
-        found.linesLeft = lines();
+        point(chart(), "pointerdown", 0.4);
+        point(chart(), "pointerup", 0.7);
+        point(chart(), "pointermove", 1);
+        found.zoomed = texts("#tip b")[0];
         return found;""",
     )
     assert found["states"] == ["diverged", "finished", "running", "stopped"]
-    assert (found["lines"], found["linesLeft"], found["marks"]) == (3, 2, 2)
+    assert (found["lines"], found["linesLeft"], found["marks"]) == (4, 3, 2)
     assert {"optimizer.lr", "train.epochs"} <= set(found["headings"])
-    assert found["tip"][0] == "step 24"
+    assert (found["tip"][0], found["zoomed"]) == ("step 24", "step 17")
     last_loss = datasets(unbroken / "metrics.h5")["train/loss"][-1]
     assert float(found["tip"][1]) == pytest.approx(last_loss, rel=2e-3, abs=1e-4)
 

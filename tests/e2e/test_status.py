@@ -10,7 +10,16 @@ import numpy as np
 import pytest
 import yaml
 
-from harness import command, datasets, environment, refusal, status_of, stint, training
+from harness import (
+    command,
+    datasets,
+    environment,
+    refusal,
+    status_of,
+    stint,
+    training,
+    write_config,
+)
 from private_slurm import wait_for
 from reports import edit_record, write_metrics
 
@@ -77,8 +86,6 @@ def test_watch_follows_a_run_until_it_stops(toy):
                 seen = (json.loads(line) for line in watcher.stdout)
                 first = next(seen)
                 later = next(each for each in seen if each["step"] > first["step"])
-
-                # No checkpoint has brought the metrics to disk yet.
                 wait_for(lambda: BRAILLE.search(shown("run")))
             finally:
                 process.terminate()
@@ -101,6 +108,29 @@ def test_watch_waits_for_a_job_that_may_be_requeued(toy):
             assert json.loads(watcher.stdout.readlines()[-1])["state"] == "finished"
         finally:
             watcher.terminate()
+
+
+def test_a_key_that_only_follows_from_a_name_is_no_difference(toy):
+    config = yaml.safe_load(toy.read_text())
+    config.update(optimizer={"lr": 0.01, "weight_decay": 0}, train={"steps": 1, "batch": 32})
+    write_config("plain.yaml", **config)
+    stint("train", "plain.yaml", "run.dir=runs/sgd", "optimizer.name=sgd")
+    stint("train", "plain.yaml", "run.dir=runs/adam", "optimizer.name=adam", "eval.patience=3")
+
+    assert set(status_of("runs")["differences"]) == {"optimizer.name", "eval.patience"}
+
+
+@pytest.mark.slow
+def test_an_early_stop_and_the_test_scores_are_shown(toy):
+    test = f"data.test.path={toy.parent}/val"
+    stint("train", toy, test, "eval.patience=1", "eval.min_delta=2", "eval.every_steps=2")
+    text, status = shown("run"), status_of("run")
+    (accuracy,) = datasets("run/metrics.h5")["test/accuracy"]
+
+    assert re.search(r"^state +finished \(stopped early\)\nstep +4 of 24", text, re.M)
+    assert re.search(rf"^test +loss .*, accuracy {accuracy:.4f},", text, re.M)
+    assert (status["stopped_early"], status["seconds_left"]) == (True, 0)
+    assert status["results"]["test accuracy"] == accuracy
 
 
 def test_many_runs_make_a_table_of_what_differs(unbroken):

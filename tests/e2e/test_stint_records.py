@@ -112,14 +112,15 @@ def test_training_goes_on_while_the_record_cannot_be_written(toy):
 @pytest.mark.slow
 def test_host_memory_is_sampled_by_time(toy):
     with training(toy, *ENDLESS, "checkpoint.every_steps=0"):
-        wait_for(lambda: len(record()["stints"][0].get("recent_losses", [])) >= 3)
+        wait_for(Path("run/metrics.h5").exists)
+        wait_for(lambda: len(datasets("run/metrics.h5").get("system/step", [])) >= 2)
     columns = datasets("run/metrics.h5")
     (only,) = record()["stints"]
     steps, memory = columns["system/step"], columns["system/host_memory"]
 
     assert steps[0] == 1 and 2 <= len(steps) <= 2 + only["updated"] - only["started"]
     assert all(5e6 < each < 5e9 for each in memory)
-    assert "system/gpu_use" not in columns and "recent_losses" not in only
+    assert "system/gpu_use" not in columns
 
 
 def test_nvml_is_not_loaded_without_a_gpu(toy):

@@ -111,7 +111,7 @@ const MARKS = {
   broken: (paint) => svg("path", { d: "M0-5l5 5-5 5-5-5z", fill: paint }),
 };
 
-const mark = (kind, paint, x, y) => svg("g", { transform: `translate(${x} ${y})` }, MARKS[kind](paint));
+const mark = (kind, paint, x, y, size = 1) => svg("g", { transform: `translate(${x} ${y}) scale(${size})` }, MARKS[kind](paint));
 const markKey = (kind) => svg("svg", { width: 12, height: 12 }, mark(kind, "currentColor", 6, 6));
 
 const wasLost = (stint) => ![0, 4, 75, 130].includes(stint.status);
@@ -140,7 +140,7 @@ function trace(series, { x, y }) {
   if (points.length === 0) return [];
   return [
     banded && svg("path", {
-      class: "range", fill: series.paint, stroke: series.paint,
+      class: series.curve.low ? "range thinned" : "range", fill: series.paint, stroke: series.paint,
       d: `M${path(points, "high")}L${path([...points].reverse(), "low")}z`,
     }),
     svg("path", { class: "line", stroke: series.paint, "stroke-dasharray": series.dashes, d: `M${path(points, "line")}` }),
@@ -266,7 +266,7 @@ function chart(width, height, all, options) {
     events.map(({ step, kind, paint }) => [
       events.length <= width / 60 &&
         svg("line", { class: "interruption", stroke: paint, x1: frame.x(step), x2: frame.x(step), y1: MARGIN.top, y2: bottom }),
-      mark(kind, paint, frame.x(step), MARGIN.top - 7),
+      mark(kind, paint, frame.x(step), MARGIN.top - 7, events.length > width / 25 ? 0.55 : 1),
     ]),
     plotArea(frame, shown.map((series) => trace(series, frame)))), frame, shown, events);
 }

@@ -1,7 +1,7 @@
 // The summary at the top, the tables of scores and config, and the page as a whole.
 
 const DIVERGED = 3;
-const MOST_KEYS_AT_TOP = 3;
+const MOST_KEYS_AT_TOP = 4;
 
 function stateBadge(run) {
   const diverged = run.state === "failed" && run.stints.at(-1)?.status === DIVERGED;
@@ -75,9 +75,7 @@ function scoreSection() {
 }
 
 // The longer side runs down the page.
-function differenceTable() {
-  const keys = report.differences;
-
+function differenceTable(keys) {
   if (keys.length === 0) return html("p", { class: "soft" }, "The configs are the same.");
   if (keys.length > runs.length)
     return table([["key", (key) => key], ...runs.map((run) => [runLabel(run), (key) => setting(run.config, key)])], keys);
@@ -87,11 +85,12 @@ function differenceTable() {
 function configSection() {
   const config = runs[0].config;
   const shared = Object.keys(config).filter((key) => runs.every((run) => run.config[key] === config[key]));
+  const others = unique(runs.flatMap((run) => Object.keys(run.config))).filter((key) => key !== "run.dir" && !shared.includes(key));
   const lists = groupBy(shared, (key) => key.split(".")[0]).map(([, keys]) =>
     html("dl", {}, keys.map((key) => html("div", {}, html("dt", {}, key), html("dd", {}, setting(config, key))))));
 
   return section("Config", [], grid(
-    several && card("full", "Differences", "", differenceTable()),
+    several && card("full", "Differences", "", differenceTable(others)),
     html("details", { class: "card full", open: several ? undefined : "" },
       html("summary", {}, several ? "The same in all runs" : "Every key"),
       html("div", { class: "settings" }, lists))));

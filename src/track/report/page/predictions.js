@@ -13,8 +13,8 @@ function cellsOf(matrix) {
 
 const className = (matrix, index) => String(matrix.classes?.[index] ?? index);
 
-// The square root lets rare mistakes show.
-const heat = (share) => 0.04 + 0.96 * Math.sqrt(share);
+// The square root lets rare mistakes show, and cells as small as a dot need more still.
+const heat = (share, palest = 0.04) => palest + (1 - palest) * Math.sqrt(share);
 
 function heatMap(width, matrix, cells) {
   const classes = matrix.totals.length;
@@ -46,7 +46,7 @@ function heatMap(width, matrix, cells) {
     cells.map(({ truth, predicted, samples, share }) => {
       const [x, y, extent] = [left + predicted * size, truth * size, labelled ? size - 1 : Math.max(size, 1.5)];
       return [
-        svg("rect", { x, y, width: extent, height: extent, rx: labelled ? 2 : 0, fill: "var(--heat)", opacity: heat(share) }),
+        svg("rect", { x, y, width: extent, height: extent, rx: labelled ? 2 : 0, fill: "var(--heat)", opacity: heat(share, size < 4 ? 0.3 : undefined) }),
         size >= 7 * String(samples).length + 4 && size >= 16 && svg("text", {
           class: heat(share) > 0.7 ? "inside" : "count", x: x + size / 2, y: y + size / 2 + 3.5, "text-anchor": "middle",
         }, samples),
@@ -114,7 +114,7 @@ function predictionSection() {
   const holder = html("div");
   const panels = new Map();
   const show = (run) => {
-    if (!panels.has(run)) panels.set(run, [...run.confusion.map(confusionCards), grid([...run.samples].reverse().map(sheetCard))]);
+    if (!panels.has(run)) panels.set(run, [grid([...run.samples].reverse().map(sheetCard)), ...[...run.confusion].reverse().map(confusionCards)]);
     holder.replaceChildren(...panels.get(run));
   };
   const change = (event) => {
