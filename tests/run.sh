@@ -17,7 +17,8 @@ if [[ ${1:-} == --quick ]]; then
 fi
 
 install_packages "${build_packages[@]}" "${slurm_packages[@]}" dataset-fashion-mnist hdf5-tools \
-    libcmocka-dev clang clang-format clang-tidy libclang-rt-dev libomp-dev shellcheck strace time
+    libcmocka-dev clang clang-format clang-tidy libclang-rt-dev libomp-dev shellcheck strace time \
+    chromium
 # shellcheck source=tests/python.sh
 source tests/python.sh
 
