@@ -167,19 +167,6 @@ def test_a_layers_noise_follows_the_step_and_the_sample_but_not_the_slots(toy):
     np.testing.assert_allclose(losses("wide", 2, "train.micro_batch=16"), noisy, rtol=1e-3)
 
 
-def test_bf16_passes_through_the_parts_as_fp32(toy):
-    config = varied(toy, **EVERYTHING)
-    done = own("train", config, "train.precision=bf16", status=None)
-    if "AVX-512 BF16" in done.stderr:
-        assert done.returncode == 2
-        return
-
-    own("train", config, "run.dir=exact")
-    ours, exact = datasets("run/metrics.h5"), datasets("exact/metrics.h5")
-    for key in ("train/loss", "val/loss"):
-        np.testing.assert_allclose(ours[key], exact[key], atol=0.03)
-
-
 def test_each_task_has_its_own_loss_and_metrics(toy):
     data = toy_as_records()
     tasks = {

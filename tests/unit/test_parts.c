@@ -1,5 +1,8 @@
-/* What stint.h refuses to register, and the layout that programs have been built against. */
+/* What stint.h refuses to register, a layer in bf16, and the layout that programs rely on. */
 #include "support/unit.h"
+
+#include "backend/cpu/kernel.h"
+#include "config/part.h"
 
 #include <stdio.h>
 
@@ -104,6 +107,42 @@ TEST(each_sort_needs_its_functions)
     assert_refused(stint_register_hook(&(struct stint_hook){1, .name = "bare"}), "call()");
 }
 
+static enum stint_status triple(const struct stint_layer_call *call)
+{
+    for (int i = 0; i < call->samples * call->in.channels; i++)
+        call->output[i] = call->input[i] * call->parameters[0][0];
+    return STINT_OK;
+}
+
+/* The kernel alone, since few processors can train in bf16. */
+TEST(a_layer_sees_bf16_activations_as_floats)
+{
+    const struct user_part part = {.layer.forward = triple};
+    const struct op op = {
+        .kind = OP_CUSTOM,
+        .in = {2, 1, 1, 2},
+        .out = {2, 1, 1, 2},
+        .custom.part = &part,
+        .parameter_counts = {1},
+        .operands = {[ROLE_X] = {SPACE_SCRATCH},
+                     [ROLE_Y] = {SPACE_SCRATCH},
+                     [ROLE_PARAMETER] = {SPACE_STATE}},
+    };
+    uint16_t input[] = {0x3f80, 0xc000, 0x3f00, 0}; /* 1, -2, 0.5, 0 */
+    uint16_t output[] = {1, 1, 1, 1, 1};
+    const uint16_t expected[] = {0x4040, 0xc0c0, 0x3fc0, 0, 1};
+    const struct cpu_call call = {
+        .op = &op,
+        .bf16 = true,
+        .at = {[ROLE_X] = input, [ROLE_Y] = output, [ROLE_PARAMETER] = &(float){3}}};
+    struct custom_failure failure = {0};
+    char *stage = test_malloc(custom_stage(&op).bytes);
+
+    cpu_custom(&call, stage, &failure);
+    test_free(stage);
+    assert_memory_equal(output, expected, sizeof expected);
+}
+
 /* Version 1, on a machine of 64 bits. A later one may only add members after these. */
 TEST(the_last_members_stay_where_they_are)
 {
@@ -127,6 +166,7 @@ int main(void)
         cmocka_unit_test(each_sort_needs_its_functions),
         cmocka_unit_test(there_are_limits),
         cmocka_unit_test(losses_share_only_keys_that_are_alike),
+        cmocka_unit_test(a_layer_sees_bf16_activations_as_floats),
         cmocka_unit_test(the_last_members_stay_where_they_are),
     };
 
