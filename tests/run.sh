@@ -34,12 +34,17 @@ unit_tests() {
     ctest --test-dir "$1" --parallel "$(nproc)" --output-on-failure --no-tests=error "${@:2}"
 }
 
+# Many tests wait for Slurm or a deadline, so more run at once than there are cores.
+end_to_end() {
+    python -m pytest -q --numprocesses 4 --dist loadfile "$@"
+}
+
 # In CI, nothing may be left out for want of a toolkit.
 build build ${CI:+-DSTINT_CUDA=ON}
 
 if $quick; then
     unit_tests build --label-regex unit
-    python -m pytest -q -m 'not slow' "$@"
+    end_to_end -m 'not slow' "$@"
     exit
 fi
 
@@ -59,4 +64,4 @@ build build-threads -DSTINT_SANITIZE=thread -DSTINT_CUDA=OFF -DSTINT_MPI=OFF -DS
 STINT_BUILD=build-threads setarch -R python -m pytest -q tests/e2e/test_threads.py
 
 say "End-to-end tests"
-python -m pytest -q --durations=10 "$@"
+end_to_end --durations=10 "$@"
