@@ -206,7 +206,7 @@ class Run:
 
 
 def campaign(home, seed, faults, seconds):
-    """Runs after runs, until that many faults have hit. Returns their tally and the runs' number."""
+    """Trains until that many faults have hit. Returns their tally and the number of runs."""
     hits, runs = Counter(), 0
     while hits.total() < faults:
         name = f"{seed}-{runs}"
