@@ -13,7 +13,7 @@ stint=$(PATH=$PATH:$PWD/build command -v "$program") || {
     echo "$program is neither on PATH nor in $PWD/build; build it, and submit from the checkout" >&2
     exit 2
 }
-[[ -f $1 || ! $1 =~ ^(--|[[:alnum:]_.]+=|$) ]] || set -- jobs/configs/fashion.yaml "$@"
+[[ -f $1 || ! $1 =~ ^(--|[[:alnum:]_.+-]+=|$) ]] || set -- jobs/configs/fashion.yaml "$@"
 
 # Slurm's TERM is for the ranks. This script has to outlive them.
 trap : TERM

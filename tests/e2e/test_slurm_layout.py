@@ -75,6 +75,7 @@ def test_one_node_is_enough(cluster, built):
     [
         ([], "<jobs/configs/fashion.yaml>"),
         (["run.dir=my runs/*"], "<jobs/configs/fashion.yaml><run.dir=my runs/*>"),
+        (["+tasks.a-b.weight=2"], "<jobs/configs/fashion.yaml><+tasks.a-b.weight=2>"),
         (["my net.yaml", "model=mlp"], "<my net.yaml><model=mlp>"),
         (["lr=0.1.yaml"], "<lr=0.1.yaml>"),
     ],
