@@ -243,6 +243,7 @@ def test_aim_reads_the_run(saga, mlflow):
     aim = ("-c", "from aim.cli.cli import cli_entry_point; cli_entry_point()")
     tool(*aim, "init")
     tool(*aim, "convert", "--repo", ".", "mlflow", "--tracking_uri", mlflow.url, "-e", "saga")
+    tool(*aim, "storage", "--repo", ".", "reindex", "--yes")  # as `aim up` does by itself
 
     (run,) = read_with("aim", ".")
     assert run["params"]["optimizer.lr"] == "0.02"
