@@ -26,12 +26,6 @@ enum data_print {
     DATA_PRINTS
 };
 
-enum split {
-    SPLIT_TRAIN,
-    SPLIT_VAL,
-    SPLIT_COUNT
-};
-
 /* What standardises the samples. The back end applies the first two, and the loader the others. */
 struct data_statistics {
     float *input_mean; /* for each channel */

@@ -14,10 +14,7 @@ enum {
 };
 
 struct loader_options {
-    union {
-        int set;
-        enum split split;
-    };
+    int set;
     int batch_size; /* over all ranks */
     int first;      /* this rank's part is `count` samples from this place in the batch */
     int count;      /* may be 0 */

@@ -30,7 +30,7 @@ static int open_files(struct data *data, struct data_set *set, const struct set_
 {
     struct set_options options;
 
-    if (!set->section.text[0])
+    if (other && !set->section.text[0])
         options = *other;
     else if (keys_read_set(&options, data->config, set->section.text, error) < 0)
         return -1;

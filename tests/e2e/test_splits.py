@@ -52,7 +52,7 @@ def test_a_split_takes_its_share_of_each_class_and_trains_on_the_rest(given, cou
     assert np.abs(np.bincount(CLASSES[held], minlength=3) - shares).max() < 1
 
 
-@pytest.mark.parametrize("seed, count", enumerate([511, 512, 513, 1024, 5000]))
+@pytest.mark.parametrize("seed, count", [*enumerate([511, 512, 513, 1024, 5000])])
 def test_both_parts_of_any_split_keep_the_files_order(seed, count):
     """Large groups leave long stretches with nothing, or everything, held out."""
     random = np.random.default_rng(seed)
@@ -216,3 +216,29 @@ def test_a_run_does_not_resume_with_other_groups(toy):
 
     assert "data.val is scored as val_given" in done.stderr
     assert "has changed" in stint("train", *keys, status=2).stderr
+
+
+def test_the_folds_of_a_packed_table_keep_its_groups_and_show_their_rows(toy):
+    rows = [f"{i},ward {ward},{label}\n" for i, (ward, label) in enumerate(zip(PATIENTS, CLASSES))]
+    Path("a.csv").write_text("age,ward,label\n" + "".join(rows))
+    stint("pack", "a.csv", "--target", "label", "--group", "ward", "-o", "table")
+    keys = ["data.train.path=table", "data.val=null", "model.name=mlp", "train.steps=1"]
+    seen = []
+    for fold in range(2):
+        split = f"data.split={{folds: 2, fold: {fold}, group: group}}"
+        stint("train", toy, *keys, split, f"run.dir=run{fold}")
+        stint("predict", f"run{fold}", "--set", "val", "-o", "val.csv")
+        seen.append(np.loadtxt("val.csv", int, delimiter=",", skiprows=1, usecols=0, quotechar='"'))
+
+    assert sorted(np.concatenate(seen)) == list(range(COUNT))
+    assert not set(PATIENTS[seen[0]]) & set(PATIENTS[seen[1]])
+
+
+def test_without_the_training_files_the_other_sets_are_still_measured(toy):
+    write_shard("a.h5", *toy_images(64))
+    stint("train", toy, "data.train.path=a.h5", "data.split.val=8", "train.steps=1")
+    Path("a.h5").unlink()
+    done = stint("eval", "run")
+
+    assert "val_given" in done.stdout and "val is made of the training files" in done.stderr
+    assert "a.h5" in stint("eval", "run", "--set", "val", status=2).stderr
