@@ -240,9 +240,11 @@ static void add_results(json_t *table, json_t *names, const json_t *results)
     {
         const json_t *spread = json_object_get(results, name);
 
-        if (json_is_object(spread))
+        if (has_number(spread, "std"))
             table_cell(table, "%s ± %s", score_in(spread, "mean").text,
                        score_in(spread, "std").text);
+        else if (has_number(spread, "mean"))
+            table_cell(table, "%s", score_in(spread, "mean").text);
         else
             table_cell(table, "%s", score_in(results, name).text);
     }

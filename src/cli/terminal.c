@@ -12,15 +12,19 @@
 
 #define GAP 2
 
+/* Names are UTF-8, whatever a job's environment says. */
+static locale_t unicode;
+
 /* Replaces in place what cannot be printed, and returns how many columns the text takes. */
 static int make_printable(char *text)
 {
+    locale_t before = uselocale(unicode);
     char *kept = text;
     int width = 0;
 
     while (*text) {
         wchar_t letter;
-        const int length = mbtowc(&letter, text, MB_CUR_MAX);
+        const int length = (int)mbrtowc(&letter, text, MB_CUR_MAX, &(mbstate_t){0});
         const int columns = length > 0 ? wcwidth(letter) : -1;
 
         if (columns < 0)
@@ -31,6 +35,7 @@ static int make_printable(char *text)
         width += columns < 0 ? 1 : columns;
     }
     *kept = '\0';
+    uselocale(before);
     return width;
 }
 
@@ -44,7 +49,8 @@ static void log_printable(const char *line)
 
 void terminal_prepare(void)
 {
-    setlocale(LC_CTYPE, "C.UTF-8");
+    if (!unicode)
+        unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
     log_set_sink(log_printable);
 }
 

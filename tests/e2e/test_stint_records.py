@@ -10,6 +10,7 @@ import pytest
 
 from harness import BUILD, datasets, refusal, status_of, stint, training
 from private_slurm import wait_for
+from reports import data_of, report
 
 ENDLESS = ("train.epochs=1000000", "schedule.name=constant", "run.threads=1")
 PHASES = {"start", "compute", "data", "exchange", "evaluation", "checkpoint"}
@@ -111,9 +112,12 @@ def test_training_goes_on_while_the_record_cannot_be_written(toy):
 
 @pytest.mark.slow
 def test_host_memory_is_sampled_by_time(toy):
+    def rows_so_far():
+        curves = data_of(report("run"))["runs"][0]["curves"]
+        return sum(len(curve["step"]) for curve in curves if curve["column"] == "host_memory")
+
     with training(toy, *ENDLESS, "checkpoint.every_steps=0"):
-        wait_for(Path("run/metrics.h5").exists)
-        wait_for(lambda: len(datasets("run/metrics.h5").get("system/step", [])) >= 2)
+        wait_for(lambda: rows_so_far() >= 2)
     columns = datasets("run/metrics.h5")
     (only,) = record()["stints"]
     steps, memory = columns["system/step"], columns["system/host_memory"]

@@ -8,6 +8,7 @@ const MOST_PINNED_RUNS = 12;
 const KNOWN = new Map([
   ["train/lr", { title: "Learning rate", fromZero: true, isRate: true }],
   ["time/data_wait", { title: "Wait for data", unit: "ms a step", factor: 1e3, fromZero: true, smoothed: true }],
+  ["time/checkpoint_pause", { title: "Pause for a checkpoint", unit: "ms", factor: 1e3, fromZero: true }],
   ["system/host_memory", { title: "Host memory", unit: "GB, on rank 0", factor: GB, fromZero: true }],
   ["system/gpu_use", { title: "GPU use", unit: "%", factor: 100, fromZero: true }],
   ["system/gpu_memory", { title: "GPU memory", unit: "GB", factor: GB, fromZero: true }],
@@ -59,7 +60,9 @@ function trainingCards() {
   return plainCharts((stream) => stream === "train")
     .sort((a, b) => place(b) - place(a))
     .map((each) => {
-      const options = { ...each.options, unit: each.options.smoothed && "smoothed; the pale band has every step" };
+      const smoothed = each.series.some(({ points }) => points.some((point) => point.line !== point.value));
+      const remark = each.key === "train/loss" ? "smoothed; the pale band has every step" : "smoothed";
+      const options = { ...each.options, unit: smoothed && remark };
       return curveCard(each.key === "train/loss" ? "wide" : "", place(each) < 0 ? 190 : 270, options.title, each.series, options);
     });
 }
@@ -67,8 +70,8 @@ function trainingCards() {
 const isMachine = (stream) => stream === "time" || stream === "system";
 
 // A test has one row, and stands in the table of scores.
-const isEvaluation = (stream) =>
-  stream !== "train" && !isMachine(stream) && !/^test(_|$)/.test(splitStream(stream).set);
+const isTest = (stream) => /^test(_|$)/.test(splitStream(stream).set);
+const isEvaluation = (stream) => stream !== "train" && !isMachine(stream) && !isTest(stream);
 
 // One run tells its sets apart by colour; several have a colour each, and use dashes.
 function evaluationSets() {

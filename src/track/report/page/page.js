@@ -21,11 +21,11 @@ function tiles(run) {
     bests.find((best) => name === `best ${best.stream} ${best.metric}`)?.step ?? run.scores[name.split(" ")[0]]?.step;
   const left = run.seconds_left ? `; ${duration(run.seconds_left)} left` : "";
 
-  return html("div", { class: "tiles" },
+  return html("div", { class: resultNames.length > 3 ? "tiles many" : "tiles" },
     resultNames.map((name) => tile(name, real(run.results[name]), stepOf(name) >= 0 && `at step ${count(stepOf(name))}`)),
     tile("steps", count(run.step), `of ${count(run.steps)}${left}`),
     tile("allocated time", duration(run.allocated_seconds), `in ${plural(run.stints.length, "stint")}`),
-    tile("goodput", percent(run.goodput), "of it in steps that were kept"));
+    tile("goodput", percent(run.goodput), "went into kept steps"));
 }
 
 function runTable() {
@@ -43,7 +43,7 @@ function runTable() {
 }
 
 function foldTable() {
-  const spread = (result) => (result ? `${real(result.mean)} ± ${real(result.std)}` : "–");
+  const spread = (result) => (result ? [result.mean, result.std].filter((each) => each !== null).map(real).join(" ± ") : "–");
   const keys = unique(report.folds.flatMap((group) => Object.keys(group.config)));
 
   return report.folds.length > 0 && grid(card("full", "Across folds", "mean ± sample standard deviation, of the finished", table([
@@ -64,9 +64,10 @@ function scoreSection() {
   const metrics = unique(rows.flatMap((row) => Object.keys(row.scores)))
     .filter((name) => name !== "step")
     .sort((a, b) => metricRank(a) - metricRank(b));
+  const remark = rows.some((row) => isTest(row.stream) && row.run.best) && html("small", {}, "Tests are of the best weights.");
 
   rows.sort((a, b) => a.stream.localeCompare(b.stream));
-  return rows.length > 0 && section("Latest scores", [], html("div", { class: "card" }, table([
+  return rows.length > 0 && section("Latest scores", remark, html("div", { class: "card" }, table([
     ["set", (row) => row.stream],
     several && ["run", (row) => runLabel(row.run)],
     ["step", (row) => count(row.scores.step), "number"],

@@ -85,12 +85,12 @@ function confusionCards(matrix) {
 }
 
 function sampleFigure(sample) {
-  const sure = sample.probability !== null && html("small", {}, ` ${Math.round(100 * sample.probability)}%`);
+  const sure = sample.probability !== null && html("small", {}, `${Math.round(100 * sample.probability)}%`);
 
   return html("figure", { class: sample.wrong ? "wrong" : undefined, title: sample.name || `sample ${sample.index}` },
     html("img", { src: sample.image, alt: sample.truth }),
     html("b", {}, sample.predicted), sure,
-    (sample.wrong || !sure) && html("div", {}, html("small", {}, `true: ${sample.truth}`)));
+    (sample.wrong || !sure) && html("small", {}, `true: ${sample.truth}`));
 }
 
 function sheetCard(sheet) {
@@ -99,7 +99,7 @@ function sheetCard(sheet) {
   const wrong = samples.filter((sample) => sample.wrong).length;
   const remark = `${sheet.name} at step ${count(sheet.step)}${classified ? `; ${wrong} of ${samples.length} wrong` : ""}`;
 
-  return card("half", "Sample predictions", remark, samples[0]?.image
+  return card(samples[0]?.image ? "full" : "half", "Sample predictions", remark, samples[0]?.image
     ? html("div", { class: "samples" }, samples.map(sampleFigure))
     : table([
       ["sample", (sample) => sample.name || sample.index],
