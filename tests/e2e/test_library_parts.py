@@ -65,7 +65,7 @@ def test_all_parts_resume_on_other_ranks_and_serve_every_command(toy):
     write_shard("new.h5", images, labels)
     own("predict", "run", "new.h5", "-o", "said.csv")
     with open("said.csv", newline="") as file:
-        said = [row["class"] for row in csv.DictReader(file)]
+        said = [row["predicted"] for row in csv.DictReader(file)]
     names = np.array(["north", "east", "south", "west"])
     assert accuracy_score(names[labels], said) == metrics["val/accuracy"][best]
 
