@@ -124,9 +124,9 @@ TEST(a_layer_sees_bf16_activations_as_floats)
         .out = {2, 1, 1, 2},
         .custom.part = &part,
         .parameter_counts = {1},
-        .operands = {[ROLE_X] = {SPACE_SCRATCH},
-                     [ROLE_Y] = {SPACE_SCRATCH},
-                     [ROLE_PARAMETER] = {SPACE_STATE}},
+        .operands = {[ROLE_X] = {SPACE_SCRATCH, 0},
+                     [ROLE_Y] = {SPACE_SCRATCH, 0},
+                     [ROLE_PARAMETER] = {SPACE_STATE, 0}},
     };
     uint16_t input[] = {0x3f80, 0xc000, 0x3f00, 0}; /* 1, -2, 0.5, 0 */
     uint16_t output[] = {1, 1, 1, 1, 1};
