@@ -214,11 +214,6 @@ int h5_set_integer(hid_t object, const char *name, int64_t value, struct error *
     return set_attribute(object, name, H5T_NATIVE_INT64, &value, error);
 }
 
-int h5_set_real(hid_t object, const char *name, double value, struct error *error)
-{
-    return set_attribute(object, name, H5T_NATIVE_DOUBLE, &value, error);
-}
-
 char *h5_get_text(hid_t object, const char *name, struct error *error)
 {
     const hid_t type = text_type();

@@ -39,7 +39,6 @@ bool h5_exists(hid_t location, const char *name);
 /* Attributes of `object`. Text is UTF-8, and the caller frees it. */
 int h5_set_text(hid_t object, const char *name, const char *text, struct error *error);
 int h5_set_integer(hid_t object, const char *name, int64_t value, struct error *error);
-int h5_set_real(hid_t object, const char *name, double value, struct error *error);
 char *h5_get_text(hid_t object, const char *name, struct error *error);
 int h5_get_integer(hid_t object, const char *name, int64_t *value, struct error *error);
 int h5_get_real(hid_t object, const char *name, double *value, struct error *error);

@@ -1,7 +1,18 @@
 #include "base/memory.h"
 
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+
+/* Linux has it since 5.14, and the C library may be older. */
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
+enum {
+    HUGE_PAGE_BYTES = 2 << 20
+};
 
 static int out_of_memory(size_t count, size_t size, struct error *error)
 {
@@ -34,4 +45,23 @@ int memory_reserve(void *array, size_t *capacity, size_t needed, size_t size, st
     memcpy(array, &items, sizeof items);
     *capacity = grown;
     return 0;
+}
+
+/* For the whole huge pages within it. */
+static void advise(char *memory, size_t bytes, int advice)
+{
+    const size_t skipped = -(uintptr_t)memory % HUGE_PAGE_BYTES;
+
+    if (bytes >= skipped + HUGE_PAGE_BYTES)
+        madvise(memory + skipped, (bytes - skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES, advice);
+}
+
+void memory_prefer_huge_pages(void *memory, size_t bytes)
+{
+    advise(memory, bytes, MADV_HUGEPAGE);
+}
+
+void memory_provide(void *memory, size_t bytes)
+{
+    advise(memory, bytes, MADV_POPULATE_WRITE);
 }

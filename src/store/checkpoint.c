@@ -22,7 +22,7 @@ static int list_vector(struct parts *parts, const char *group, const struct mode
             return -1;
 
         struct part *part = &parts->items[parts->count++];
-        *part = (struct part){.shape = {H5_KIND_FLOAT, tensor->rank}, .tensor = tensor};
+        *part = (struct part){.shape = {H5_KIND_FLOAT, .rank = tensor->rank}, .tensor = tensor};
         part->vector = vector;
         snprintf(part->name, sizeof part->name, "%s/%s", group, tensor->name);
         for (int axis = 0; axis < tensor->rank; axis++)

@@ -186,7 +186,9 @@ static void *serve(void *context)
     struct saver *saver = context;
     struct error error;
 
-    snapshot_prepare(saver->snapshot, saver->floats);
+    /* So that the first copy is as fast as the others. */
+    memory_provide(saver->snapshot, saver->floats * sizeof(float));
+
     pthread_mutex_lock(&saver->lock);
     for (struct save *save; (save = await_save(saver)) || !saver->closing;) {
         int result = saver->result;

@@ -2,34 +2,10 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-
-/* Linux has it since 5.14, and the C library may be older. */
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23
-#endif
-
-enum {
-    HUGE_PAGE_BYTES = 2 << 20
-};
 
 size_t snapshot_floats(const struct recipe *recipe)
 {
     return recipe->model->state_count + recipe->update.kept_floats;
-}
-
-/* Only a hint, so it may leave out the start. */
-static void advise(float *floats, size_t count, int advice)
-{
-    const size_t skipped = -(uintptr_t)floats % HUGE_PAGE_BYTES;
-
-    if (count * sizeof *floats > skipped)
-        madvise((char *)floats + skipped, count * sizeof *floats - skipped, advice);
-}
-
-void snapshot_prepare(float *floats, size_t count)
-{
-    advise(floats, count, MADV_POPULATE_WRITE);
 }
 
 int snapshot_allocate(struct checkpoint_arrays *arrays, const struct recipe *recipe,
@@ -42,7 +18,7 @@ int snapshot_allocate(struct checkpoint_arrays *arrays, const struct recipe *rec
     if (!floats)
         return -1;
 
-    advise(floats, snapshot_floats(recipe), MADV_HUGEPAGE);
+    memory_prefer_huge_pages(floats, snapshot_floats(recipe) * sizeof(float));
     arrays->moments = floats + recipe->model->state_count;
     if (recipe->update.has_average)
         arrays->average = arrays->moments + recipe->update.moment_floats;

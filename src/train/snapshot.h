@@ -12,10 +12,6 @@ int snapshot_allocate(struct checkpoint_arrays *arrays, const struct recipe *rec
                       struct error *error);
 size_t snapshot_floats(const struct recipe *recipe);
 
-/* Has the system provide the memory now, so that the first copy into it is as fast as the others.
- * It changes no value. */
-void snapshot_prepare(float *floats, size_t count);
-
 /* The extra, beside the statistics, that holds data_description(). */
 #define SNAPSHOT_DESCRIPTION "description"
 
