@@ -28,6 +28,7 @@ static void *allocate(struct backend *backend, size_t bytes, struct error *error
                        text_bytes((double)bytes).text);
         return NULL;
     }
+    memory_prefer_huge_pages(memory, rounded);
     return memset(memory, 0, rounded);
 }
 
