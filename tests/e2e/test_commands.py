@@ -109,7 +109,7 @@ def test_status_shows_each_stint_and_why_it_ended(toy):
 
     assert re.search(r"state +stopped\nstep +10 of 24 \(41%\)", stopped)
     assert re.search(r"state +finished\n.*\nbest +val accuracy", finished)
-    assert re.search(r" 1-10 +--stop-after\n.* 11-24 +finished\n", finished)
+    assert re.search(r" 1-10 +0 +--stop-after\n.* 11-24 +0 +finished\n", finished)
     assert "does not exist" in refusal("status", "nowhere")
 
 

@@ -21,7 +21,7 @@ from harness import (
     write_config,
 )
 from private_slurm import wait_for
-from reports import edit_record, write_metrics
+from reports import browse, edit_record, report, write_metrics
 
 ENDLESS = ("train.epochs=1000000", "schedule.name=constant", "run.threads=1")
 BRAILLE = re.compile("[\u2801-\u28ff]")
@@ -162,6 +162,7 @@ def test_folds_are_pooled_for_each_experiment_once_they_finish(toy):
     whole, partial = status_of("cv")["folds"]
     losses = [datasets(f"{run}/metrics.h5")["val/loss"][-1] for run in runs]
     bests = [status_of(run)["best"]["score"] for run in runs]
+    spread = f"{np.mean(bests):.4f} ± {np.std(bests, ddof=1):.4f}"
 
     expected = {"mean": np.mean(losses), "std": np.std(losses, ddof=1), "count": 3}
     assert whole["scores"]["val"]["loss"] == pytest.approx(expected)
@@ -169,8 +170,10 @@ def test_folds_are_pooled_for_each_experiment_once_they_finish(toy):
     assert rows_of(shown("cv").split("across folds\n")[1])[0] == {
         "folds finished": "3 of 3",
         "optimizer.lr": "0.02",
-        "best val accuracy": f"{np.mean(bests):.4f} ± {np.std(bests, ddof=1):.4f}",
+        "best val accuracy": spread,
     }
+    cells = browse(report("cv"), 'return texts("td");')
+    assert cells[cells.index("3 of 3 folds") + 2].startswith(f"{np.mean(bests):.4f} ± ")
 
 
 def test_control_characters_do_not_reach_the_terminal(unbroken):

@@ -33,7 +33,7 @@ function real(value) {
   if (value == null) return "–";
   const size = Math.abs(value);
   if (size !== 0 && (size < 1e-3 || size >= 1e6)) return value.toExponential(3);
-  return size < 1 ? value.toFixed(size < 0.1 && size > 0 ? 5 : 4) : value.toPrecision(size < 1e4 ? 4 : 6);
+  return size < 1 ? value.toFixed(size < 0.01 && size > 0 ? 5 : 4) : value.toPrecision(size < 1e4 ? 4 : 6);
 }
 
 function duration(seconds) {
