@@ -1,6 +1,7 @@
 #include "api/inference.h"
 
 #include "api/schema.h"
+#include "base/text.h"
 #include "cluster/signals.h"
 #include "data/keys.h"
 #include "store/predictions/predictions.h"
@@ -10,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 struct audience {
     set_result_taker *take;
@@ -89,10 +91,27 @@ static int check_output(const char *input, const char *output, struct error *err
 
     if (predictions_check_path(output, error) < 0)
         return -1;
-    if (input && strstr(path_name(output), ".h") && realpath(input, real[0].text) &&
+    if (input && strcasecmp(strrchr(output, '.'), ".csv") != 0 && realpath(input, real[0].text) &&
         realpath(path_folder(output).text, real[1].text) && strcmp(real[0].text, real[1].text) == 0)
         return error_input(error, "%s would pass for data among that of %s; write it elsewhere",
                            output, input);
+    return 0;
+}
+
+/* `of_data` is how the keys under data that apply begin, or NULL if none does. */
+static int check_overrides(const struct trained_request *request, const char *of_data,
+                           struct error *error)
+{
+    for (int i = 0; i < request->override_count; i++) {
+        const char *override = request->overrides[i];
+
+        if (text_starts_with(override, "metrics") ||
+            (text_starts_with(override, "data.") && !text_starts_with(override, "data.cache") &&
+             !text_starts_with(override, "data.threads") &&
+             !(of_data && text_starts_with(override, of_data))))
+            return error_input(error, "%s has no effect on these predictions; leave it out",
+                               override);
+    }
     return 0;
 }
 
@@ -144,6 +163,8 @@ int inference_predict(const struct trained_request *request, const struct intake
     struct config *config = NULL;
     int outcome = leader ? check_output(path, output, error) : 0;
 
+    if (outcome == 0)
+        outcome = check_overrides(request, !path ? "data." : is_set ? "data.test." : NULL, error);
     if (outcome == 0 && is_set)
         outcome = source_check_options(&set_type, path ? path : request->sets.set, &input->options,
                                        error);

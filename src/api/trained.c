@@ -80,6 +80,8 @@ static int open_recipe(const struct loading *loading, struct error *error)
 
     struct data *data = data_open_described(config, description->values, &loading->request->sets,
                                             loading->cluster, error);
+    if (!data && !loading->request->sets.set && error->status == STINT_BAD_INPUT)
+        error_append(error, " (--set NAME evaluates one set alone)");
     if (!data)
         return -1;
 

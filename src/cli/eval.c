@@ -29,6 +29,10 @@ static int parse(const struct command *command, int argc, char **argv, struct ar
 
     if (optind == argc)
         return command_misuse(command, error, "name a run's folder, or a checkpoint");
+    if (argc - optind > 1 && file_exists(argv[optind + 1]))
+        return error_input(error, "to evaluate on %s, write data.test.path=%s", argv[optind + 1],
+                           argv[optind + 1]);
+
     request->source.path = argv[optind];
     request->overrides = argv + optind + 1;
     request->override_count = argc - optind - 1;

@@ -2,6 +2,7 @@
 #include "cli/inference.h"
 
 #include "api/inference.h"
+#include "base/h5.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/source_options.h"
@@ -65,6 +66,10 @@ static int run(const struct command *command, int argc, char **argv)
 {
     struct arguments arguments = {.shared = inference_begin()};
     struct error error;
+
+    /* HDF5's own clean-up would crash on a file that a full disk has kept it from closing. */
+    H5dont_atexit();
+
     const int status = parse(command, argc, argv, &arguments, &error) < 0
                            ? command_fail_once(&arguments.shared.ranks.launch, &error)
                            : ranks_run(&arguments.shared.ranks, predict_on, &arguments);

@@ -165,10 +165,11 @@ static int run_batches(struct prediction *prediction, int result, struct error *
     }
 }
 
-static int finish(const struct prediction *prediction, struct error *error)
+static int finish(const struct prediction *prediction, const struct intake_request *input,
+                  struct error *error)
 {
-    if (prediction->counts->written == 0)
-        return error_input(error, "the input holds no sample that can be read");
+    if (input && prediction->counts->written == 0)
+        return error_input(error, "%s holds no sample that can be read", input->path);
     return predictions_finish(prediction->file, error);
 }
 
@@ -184,8 +185,8 @@ int predict(struct engine *engine, const struct intake_request *input, const cha
     *counts = (struct prediction_counts){0};
     int result = run_batches(&prediction, prepare(&prediction, input, output, error), error);
     if (result == 0)
-        result = cluster_agree(prediction.cluster, prediction.file ? finish(&prediction, error) : 0,
-                               error);
+        result = cluster_agree(prediction.cluster,
+                               prediction.file ? finish(&prediction, input, error) : 0, error);
 
     predictions_destroy(prediction.file);
     legend_release(&prediction.legend);

@@ -13,6 +13,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from emulated import EMULATED, train, write_tiny_run
+from faulting import FAULTS
 from harness import (
     command,
     datasets,
@@ -286,6 +288,22 @@ def test_labels_score_as_in_scikit_learn(tmp_path):
     assert list(columns["predicted"]) == chosen
 
 
+def test_flattened_pictures_are_shaped_as_in_training(tmp_path):
+    images, labels = toy_images(20, shape=(4, 6, 3))
+    flat = images.transpose(0, 3, 1, 2).reshape(20, -1)
+    for name in ("train", "val"):
+        write_shard(f"{name}/all.h5", flat, labels)
+    run = train_without_keeping_the_data(tmp_path, "data.train.shape=[3,4,6]", "augment.size=4")
+    np.save("flat.npy", flat)
+    np.save("shaped.npy", images)
+
+    results = set()
+    for source in ("val", "flat.npy", "shaped.npy"):
+        stint("predict", run, source, "-o", "out.csv")
+        results.add(Path("out.csv").read_bytes())
+    assert len(results) == 1
+
+
 def test_arrays_in_any_file_give_the_same(unbroken):
     images, _ = toy_images(37, seed=5)
     with h5py.File("no-targets.h5", "w") as file:
@@ -314,9 +332,11 @@ def test_nothing_but_predictions_is_replaced(houses):
         assert "holds no predictions" in refusal(*arguments, output)
     assert "neither .csv nor .h5" in refusal(*arguments, "out.txt")
     assert "cannot write in absent" in refusal(*arguments, "absent/out.csv")
+    assert "no effect" in refusal(*arguments, "out.csv", "data.test.input=/x")
     assert "among" in refusal("predict", "own/run", "own/val", "-o", "own/val/out.h5")
 
 
+@pytest.mark.slow
 def test_each_task_has_its_own_head_and_best(toy):
     write_shard("other/all.h5", *toy_images(70, seed=3, classes=3))
     sets = {"a": toy.parent / "train", "b": "other"}
@@ -337,6 +357,10 @@ def test_each_task_has_its_own_head_and_best(toy):
         assert result["metrics"] == recorded("run", stream, result["step"])
     assert evaluated("run", "--task", "b") == {"b.val": results["b.val"]}
 
+    shutil.copy("run/best-b.h5", "alone.h5")
+    alone = evaluated("alone.h5", "--task", "b", "data.val.path=other")
+    assert alone["b.val"]["metrics"] == results["b.val"]["metrics"]
+
     assert "a, b" in refusal("predict", "run", "other", "-o", "out.h5")
     assert "a, b" in refusal("eval", "run", "--task", "c")
     stint("predict", "run", "other", "-o", "out.h5", "--task", "b")
@@ -344,6 +368,26 @@ def test_each_task_has_its_own_head_and_best(toy):
         datasets("other/all.h5")["y"], datasets("out.h5")["predicted"]
     )
     assert accuracy == pytest.approx(results["b.val"]["metrics"]["accuracy"])
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.h5"])
+def test_a_full_disk_leaves_no_result(houses, output):
+    long_table("long.csv", 3000)
+    for first in (1, 2):
+        full = {"LD_PRELOAD": FAULTS, "FAULTS": f"enospc:any:{first}:1000", "FAULTS_NAMED": "out."}
+        done = stint("predict", houses / "run", "long.csv", "-o", output, env=full, status=1)
+        assert f"cannot write {output}: No space" in done.stderr and not list(Path().glob("out.*"))
+
+
+def test_an_array_takes_names_and_groups_from_its_labels():
+    np.save("x.npy", np.eye(3, dtype=np.float32))
+    Path("y.csv").write_text("file,site,label\na,north,cat\nb,007,dog\nc,north,cat\n")
+    arguments = ("pack", "x.npy", "--labels", "y.csv", "--target", "label", "--name", "file")
+    stint(*arguments, "--group", "site", "-o", "packed")
+    stored = datasets("packed/shard-00000.h5")
+    assert list(stored["names"]) == [b"a", b"b", b"c"]
+    assert list(stored["group"]) == [b"north", b"007", b"north"]
+    assert "no column 'ward' for --group" in refusal(*arguments, "--group", "ward", "-o", "other")
 
 
 def long_table(path, rows):
@@ -403,3 +447,23 @@ def test_a_fold_is_predicted_under_its_samples_names(tmp_path):
     assert not set(patients["train"]) & set(patients["val"])
     assert evaluated("run")["val"]["metrics"] == recorded("run", "val", 5)
     assert evaluated("run", "--set", "train")["train"]["samples"] == 45
+
+    shutil.move("all", "moved")
+    assert "made of the training files" in refusal("eval", "run")
+    assert evaluated("run", "data.train.path=moved")["val"]["samples"] == 15
+    stint("predict", "run", "table.csv", "-o", "out.csv")
+
+
+@pytest.mark.slow
+def test_on_the_emulated_gpu(tmp_path):
+    train(write_tiny_run(tmp_path), "train.epochs=1", "train.precision=fp16", ranks=2)
+    options = {"program": EMULATED, "env": {"STINT_EMULATED_GPUS": 2}}
+    for ranks in (1, 2):
+        done = stint("predict", "run", "val", "-o", f"{ranks}.csv", ranks=ranks, **options)
+        assert len(done.stderr.splitlines()) == 1, done.stderr
+    assert Path("1.csv").read_bytes() == Path("2.csv").read_bytes()
+    assert evaluated("run", **options)["val"]["metrics"] == recorded("run", "val", 6)
+
+    np.save("val.npy", datasets("val/shard-00000.h5")["x"])
+    stint("predict", "run", "val.npy", "-o", "array.csv", **options)
+    assert Path("array.csv").read_bytes() == Path("1.csv").read_bytes()

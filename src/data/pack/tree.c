@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "cluster/watchdog.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -47,6 +48,7 @@ int tree_list(const char *folder, struct name_list *files, struct name_list *fol
         return error_input(error, "%s: %m", folder);
 
     while (result == 0) {
+        watchdog_progress();
         errno = 0;
 
         const struct dirent *entry = readdir(entries);

@@ -132,7 +132,7 @@ static void put_verdict(const struct findings *findings, FILE *report)
     if (findings->first_step >= 0)
         fprintf(report, " from step %" PRId64, findings->first_step);
 
-    if (options->relative > 0 || options->absolute > 0)
+    if (!is_exact(options))
         fprintf(report, ", with rtol %g and atol %g", options->relative, options->absolute);
     else if (!findings->differ)
         fputs(" bit for bit", report);

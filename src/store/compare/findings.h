@@ -23,12 +23,17 @@ struct findings {
     int64_t tensors;
 };
 
+static inline bool is_exact(const struct compare_options *options)
+{
+    return options->relative == 0 && options->absolute == 0;
+}
+
 static inline bool values_agree(const struct compare_options *options, double value,
                                 double reference)
 {
     if (!isfinite(value) || !isfinite(reference))
         return value == reference || (isnan(value) && isnan(reference));
-    if (options->relative == 0 && options->absolute == 0)
+    if (is_exact(options))
         return value == reference && !signbit(value) == !signbit(reference);
     return fabs(value - reference) <= options->absolute + options->relative * fabs(reference);
 }

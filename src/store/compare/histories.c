@@ -73,6 +73,10 @@ static int search_column(struct search *search, const char *stream,
                              text_format(search->error, "%s/%s has %zu and %zu classes", stream,
                                          name, side, columns[1]->side));
 
+    /* The least difference may tip a sample, and move a count by a whole 1. */
+    if (side > 1 && !is_exact(search->findings->options))
+        return 0;
+
     for (size_t i = 0; i < rows * side * side; i++) {
         if (!values_agree(search->findings->options, cell_of(columns[0], i),
                           cell_of(columns[1], i)))

@@ -36,6 +36,7 @@ struct growing {
     hsize_t room; /* samples in a block */
     hsize_t held;
     hsize_t written;
+    bool failed;
 };
 
 static bool recognise(const char *path)
@@ -130,17 +131,16 @@ static bool append(const struct growing *growing, const struct column *column)
 static bool write_block(struct growing *growing)
 {
     char **names = growing->columns[PART_NAMES].block;
-    bool written = true;
 
     h5_lock();
-    for (int part = 0; written && part < PART_COUNT && growing->held > 0; part++)
-        written = !growing->columns[part].block || append(growing, &growing->columns[part]);
+    for (int part = 0; !growing->failed && part < PART_COUNT && growing->held > 0; part++)
+        growing->failed = growing->columns[part].block && !append(growing, &growing->columns[part]);
     h5_unlock();
 
     growing->written += growing->held;
     while (growing->held > 0)
         free(names[--growing->held]);
-    return written;
+    return !growing->failed;
 }
 
 static bool close_file(void *writer)
@@ -149,7 +149,7 @@ static bool close_file(void *writer)
     bool written = write_block(growing);
 
     h5_lock();
-    written &= H5Fflush(growing->file, H5F_SCOPE_LOCAL) >= 0;
+    written = written && H5Fflush(growing->file, H5F_SCOPE_LOCAL) >= 0;
     for (struct column *column = growing->columns; column < growing->columns + PART_COUNT;
          column++) {
         h5_close(column->dataset);
