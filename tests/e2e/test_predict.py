@@ -13,6 +13,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from PIL import Image
+from sklearn import metrics
+
 from emulated import EMULATED, train, write_tiny_run
 from faulting import FAULTS
 from harness import (
@@ -25,8 +28,6 @@ from harness import (
     write_config,
     write_shard,
 )
-from PIL import Image
-from sklearn import metrics
 
 CLASSES = ["+1 more", "=SUM(A1)", "@home, away", 'the "best"']
 FILES = ["-rf.png", "=cmd|' calc'!A0.png", "'=quoted.png", 'a, "b".png', "line\nbreak.png"]
@@ -107,7 +108,7 @@ def assert_scores_of_classes(scores, truth, predicted, probabilities):
 
 @pytest.fixture(scope="module")
 def photos(tmp_path_factory):
-    """A folder with val-files/, the same packed as val/, and a run on classes with awkward names."""
+    """A folder with val-files/, the same packed as val/, and a run on awkwardly named classes."""
     folder = tmp_path_factory.mktemp("photos")
     for name, count in (("train", 64), ("val", 43)):
         for index, (image, label) in enumerate(zip(*toy_images(count, count, (6, 6, 3)))):

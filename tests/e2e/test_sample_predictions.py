@@ -5,8 +5,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from harness import assert_same_bits, datasets, stint, toy_images, write_config, write_shard
 from PIL import Image
+
+from harness import assert_same_bits, datasets, stint, toy_images, write_config, write_shard
 
 
 def sheet(run, name):
