@@ -19,10 +19,11 @@ enum {
 /* Replaces `length` characters with as many of `stars` as fit, and returns what follows. */
 static char *blot(char *text, size_t length, const char *stars)
 {
-    const size_t kept = MIN_OF(length, strlen(stars));
+    const char *rest = text + length;
 
-    memcpy(text, stars, kept);
-    return memmove(text + kept, text + length, strlen(text + length) + 1);
+    while (*stars && text < rest)
+        *text++ = *stars++;
+    return memmove(text, rest, strlen(rest) + 1);
 }
 
 void secret_strip_uris(char *text)
