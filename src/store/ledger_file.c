@@ -48,7 +48,8 @@ static herr_t load_column(hid_t group, const char *name, const H5L_info_t *link,
     (void)link;
     h5_close(space);
     h5_close(dataset);
-    if ((rank != 1 && (rank != 3 || extents[1] != extents[2])) || extents[0] != stream->rows)
+    if ((rank != 1 && (rank != 3 || extents[1] != extents[2] || extents[1] == 0)) ||
+        extents[0] != stream->rows)
         return error_input(loading->error, "%s: /%s/%s does not have a row for each step",
                            loading->path, stream->name, name);
 
@@ -250,7 +251,7 @@ static uint64_t value_bytes(const struct ledger *ledger)
 static int move_column(struct ledger *ledger, const struct stream *stream, struct column *column,
                        struct file_draft *draft, struct error *error)
 {
-    const size_t block_rows = DIVIDE_UP(BLOCK_CELLS, column_cells(column));
+    const size_t block_rows = BLOCK_CELLS / (column_cells(column) + 1) + 1;
     void *block = memory_allocate(column_bytes(column, MIN_OF(block_rows, stream->rows)), 1, error);
     int result = block ? 0 : -1;
 

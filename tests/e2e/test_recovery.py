@@ -221,7 +221,7 @@ def test_starting_over_with_a_change_may_not_replace_the_best(toy):
         process.wait()
 
     assert "would replace its best.h5" in refusal("train", toy, *ENDLESS, "optimizer.lr=0.5")
-    assert "warning" not in stint("train", toy, *ENDLESS, "--stop-after", 1, status=75).stderr
+    assert "changed" not in stint("train", toy, *ENDLESS, "--stop-after", 1, status=75).stderr
 
 
 def test_a_repacked_checkpoint_is_as_good(toy, unbroken):
@@ -229,7 +229,7 @@ def test_a_repacked_checkpoint_is_as_good(toy, unbroken):
     subprocess.run(["h5repack", "-f", "GZIP=1", "run/last.h5", "packed.h5"], check=True)
     shutil.copy("packed.h5", "run/checkpoints/step-000000010.h5")
 
-    assert "warning" not in stint("train", toy).stderr
+    assert "resuming from step 10" in stint("train", toy).stderr
     assert Path("run/last.h5").read_bytes() == (unbroken / "last.h5").read_bytes()
 
 

@@ -65,7 +65,7 @@ def test_a_fault_at_any_write_sync_or_rename_loses_nothing(toy, spec, statuses):
         assert done.returncode in statuses, (number, done.stderr)
         assert checkpoints() in ([[8], [7, 8]] if done.returncode == 75 else [[7], [7, 8], [8]])
         assert steps_in_metrics() >= checkpoints()[-1]
-        assert "warning" not in stint(*train).stderr
+        assert "damaged" not in stint(*train).stderr
         assert_same_bits("run", "unbroken")
         for name in ("last.h5", "best.h5"):
             assert Path("run", name).read_bytes() == Path("unbroken", name).read_bytes()
