@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 if (($# > 0)); then
     files=("$@")
 else
-    mapfile -t files < <(find src tests jobs .ci -type f | sort)
+    mapfile -t files < <(find src tests jobs docs .ci -type f | sort)
 fi
 build=${STINT_BUILD:-build}
 failed=0
