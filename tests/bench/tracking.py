@@ -51,6 +51,7 @@ def train(*arguments):
     process = subprocess.Popen(
         command("train", *arguments, "run.dir=run"),
         env=environment(no_proxy="*"),
+        stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     )
     threads = {}
