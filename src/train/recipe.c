@@ -161,7 +161,7 @@ static int derive_tasks(struct recipe *recipe, struct config *config, struct err
 static int open_tasks(struct recipe *recipe, struct config *config, const struct cluster *cluster,
                       struct error *error)
 {
-    if (cluster_agree(cluster, derive_tasks(recipe, config, error), error) < 0)
+    if (cluster_agree(cluster, derive_tasks(recipe, config, error), error) < 0 || !recipe->tasks)
         return -1;
 
     for (int i = 0; i < recipe->task_count; i++) {
@@ -200,7 +200,8 @@ static int plan_steps(struct recipe *recipe, struct error *error)
         const struct recipe *task = recipe_task(recipe, i);
 
         weights[i] = task->weight;
-        batches[i] = data_samples(task->data, DATA_TRAIN) / recipe->plan_options.batch;
+        batches[i] =
+            data_samples(task->data, DATA_TRAIN) / config_integer(recipe->config, "train.batch");
     }
     if (rota_plan(&recipe->rota, recipe->config, weights, batches, recipe->task_count, error) < 0)
         return -1;
