@@ -189,3 +189,36 @@ bool attention_run(const struct cpu_call *call, attention_multiply *multiply, vo
     }
     return true;
 }
+
+size_t attention_plain_bytes(const struct op *op)
+{
+    return attention_product_count(op) > 0 && matrix_has_kernel() ? MATRIX_WORK_BYTES : 0;
+}
+
+struct plain {
+    const struct op *op;
+    void *work;
+};
+
+static bool multiply_plainly(void *context, int index, void *const *matrices)
+{
+    const struct plain *plain = context;
+    struct onednn_matrix shapes[3];
+
+    attention_product(plain->op, index, shapes);
+    const struct matrix_product product = {
+        .rows = shapes[2].rows,
+        .columns = shapes[2].columns,
+        .depth = shapes[0].transposed ? shapes[0].rows : shapes[0].columns,
+        .left = {matrices[0], shapes[0].stride, shapes[0].transposed},
+        .right = {matrices[1], shapes[1].stride, shapes[1].transposed},
+        .result = matrices[2],
+        .stride = shapes[2].stride,
+    };
+    return matrix_multiply(&product, plain->work);
+}
+
+bool attention_plain_run(const struct cpu_call *call, void *work)
+{
+    return attention_run(call, multiply_plainly, &(struct plain){call->op, work});
+}

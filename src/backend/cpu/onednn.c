@@ -205,15 +205,15 @@ onednn_layout onednn_argument(const_dnnl_primitive_desc_t description, int argum
     return dnnl_primitive_desc_query_md(description, dnnl_query_exec_arg_md, argument);
 }
 
-bool onednn_multiply(const char transposed[2], size_t rows, size_t columns, size_t depth,
-                     const float *left, const float *right, float *product, bool add)
+bool onednn_multiply(const struct matrix_product *product)
 {
-    const size_t left_stride = transposed[0] == 'T' ? rows : depth;
-    const size_t right_stride = transposed[1] == 'T' ? depth : columns;
+    const struct factor left = product->left;
+    const struct factor right = product->right;
 
     omp_set_num_threads(1);
-    return dnnl_sgemm(transposed[0], transposed[1], (dnnl_dim_t)rows, (dnnl_dim_t)columns,
-                      (dnnl_dim_t)depth, 1, left, (dnnl_dim_t)left_stride, right,
-                      (dnnl_dim_t)right_stride, add ? 1 : 0, product,
-                      (dnnl_dim_t)columns) == dnnl_success;
+    return dnnl_sgemm(left.transposed ? 'T' : 'N', right.transposed ? 'T' : 'N',
+                      (dnnl_dim_t)product->rows, (dnnl_dim_t)product->columns,
+                      (dnnl_dim_t)product->depth, 1, left.values, (dnnl_dim_t)left.stride,
+                      right.values, (dnnl_dim_t)right.stride, product->add ? 1 : 0, product->result,
+                      (dnnl_dim_t)product->stride) == dnnl_success;
 }

@@ -3,6 +3,7 @@
 #ifndef STINT_BACKEND_CPU_ONEDNN_H
 #define STINT_BACKEND_CPU_ONEDNN_H
 
+#include "backend/cpu/matrix.h"
 #include "backend/op.h"
 
 #include <oneapi/dnnl/dnnl.h>
@@ -43,9 +44,7 @@ dnnl_status_t onednn_describe_packing(dnnl_primitive_desc_t *description, dnnl_e
 /* Of an argument such as DNNL_ARG_SRC. It lasts as long as the description. */
 onednn_layout onednn_argument(const_dnnl_primitive_desc_t description, int argument);
 
-/* Multiplies dense matrices on the calling thread, into `product` or, if `add`, onto it. A factor
- * is stored transposed if its letter is 'T', and not if it is 'N'. Returns false if it fails. */
-bool onednn_multiply(const char transposed[2], size_t rows, size_t columns, size_t depth,
-                     const float *left, const float *right, float *product, bool add);
+/* On the calling thread. Returns false if it fails. */
+bool onednn_multiply(const struct matrix_product *product);
 
 #endif

@@ -32,11 +32,13 @@ static const struct signature {
                            {ROLE_DWEIGHT, ROLE_DY, ROLE_X}},
 };
 
-/* Ways to convolve in fp32 on one thread that beat oneDNN's own, the best first. */
+/* Ways to compute in fp32 on one thread that beat oneDNN's own, the best first. */
 static const struct method {
     size_t (*work_bytes)(const struct op *op);
     bool (*run)(const struct cpu_call *call, void *work);
-} methods[] = {{winograd_bytes, winograd_run}, {unfold_bytes, unfold_run}};
+} methods[] = {{winograd_bytes, winograd_run},
+               {unfold_bytes, unfold_run},
+               {attention_plain_bytes, attention_plain_run}};
 
 /* A oneDNN primitive, with a set of arguments for each worker to point at its own tensors. */
 struct primitive {
@@ -180,13 +182,6 @@ static dnnl_status_t product_create(struct cpu_products *products, struct produc
     const struct signature *signature = &signatures[op->kind];
     const bool for_gradient = signature->roles[0] == ROLE_DWEIGHT;
 
-    product->method = method_for(op, precision, products->threads);
-    if (product->method) {
-        products->scratchpad_bytes =
-            MAX_OF(products->scratchpad_bytes, product->method->work_bytes(op));
-        return dnnl_success;
-    }
-
     dnnl_status_t status =
         onednn_describe(&product->compute.description, products->engine, op, precision);
 
@@ -268,10 +263,17 @@ struct cpu_products *cpu_products_create(const struct program_options *options,
     omp_set_num_threads(threads);
     for (size_t i = 0; i < options->op_count; i++) {
         const struct op *op = &options->ops[i];
-        const dnnl_status_t status =
-            signatures[op->kind].names[0]
-                ? product_create(products, &products->products[i], op, precision)
-                : attention_create(products, &products->products[i], op, precision);
+        struct product *product = &products->products[i];
+        dnnl_status_t status = dnnl_success;
+
+        product->method = method_for(op, precision, threads);
+        if (product->method)
+            products->scratchpad_bytes =
+                MAX_OF(products->scratchpad_bytes, product->method->work_bytes(op));
+        else if (signatures[op->kind].names[0])
+            status = product_create(products, product, op, precision);
+        else
+            status = attention_create(products, product, op, precision);
 
         if (status != dnnl_success) {
             error_describe(error, STINT_FAILED, "oneDNN cannot prepare the %s of %s: %s",

@@ -1,29 +1,26 @@
 #include "backend/cpu/unfold.h"
 
-#include "backend/cpu/onednn.h"
+#include "backend/cpu/matrix.h"
 
 enum {
     MOST_ROWS = 512,
-    LEAST_CHANNELS = 32 /* with fewer, copying costs more than the better product saves */
+    LEAST_LENGTH = 32 /* of a row; with less, copying costs more than the better product saves */
 };
 
-static size_t row_length(const struct op *op)
+static bool is_forward(const struct op *op)
 {
-    return (size_t)op->window.size[0] * (size_t)op->window.size[1] * (size_t)op->in.channels;
+    return op->kind == OP_CONVOLUTION || op->kind == OP_LINEAR;
 }
 
-/* How many rows are taken at a time. */
-static size_t batch_of(const struct op *op)
+static bool is_for_data(const struct op *op)
 {
-    const size_t rows = extent_pixels(op->out);
-
-    return DIVIDE_UP(rows, DIVIDE_UP(rows, MOST_ROWS));
+    return op->kind == OP_CONVOLUTION_DATA || op->kind == OP_LINEAR_DATA;
 }
 
 /* Whether X is its own unfolding. */
 static bool is_pointwise(const struct op *op)
 {
-    for (int axis = 0; axis < 2; axis++) {
+    for (int axis = 0; axis < 2 && op_is_convolution(op); axis++) {
         if (op->window.size[axis] != 1 || op->window.stride[axis] != 1 ||
             op->window.padding[axis] != 0)
             return false;
@@ -31,13 +28,33 @@ static bool is_pointwise(const struct op *op)
     return true;
 }
 
+static size_t row_length(const struct op *op)
+{
+    const size_t places =
+        is_pointwise(op) ? 1 : (size_t)op->window.size[0] * (size_t)op->window.size[1];
+
+    return places * (size_t)op->in.channels;
+}
+
+/* How many rows are taken at a time. */
+static size_t batch_of(const struct op *op)
+{
+    const size_t rows = extent_pixels(op->out);
+
+    return is_pointwise(op) ? rows : DIVIDE_UP(rows, DIVIDE_UP(rows, MOST_ROWS));
+}
+
 size_t unfold_bytes(const struct op *op)
 {
+    const bool linear =
+        op->kind == OP_LINEAR || op->kind == OP_LINEAR_DATA || op->kind == OP_LINEAR_WEIGHTS;
+    const bool suits = op_is_convolution(op) && op->groups == 1 && row_length(op) >= LEAST_LENGTH;
+
     /* With AVX-512, oneDNN's own convolutions are as fast as its matrix products. */
-    if (!op_is_convolution(op) || op->groups != 1 || op->in.channels < LEAST_CHANNELS ||
-        onednn_uses(dnnl_cpu_isa_avx512_core))
+    if (!matrix_has_kernel() || !(linear || suits))
         return 0;
-    return batch_of(op) * row_length(op) * sizeof(float);
+    return MATRIX_WORK_BYTES +
+           (is_pointwise(op) ? 0 : batch_of(op) * row_length(op) * sizeof(float));
 }
 
 /* Between a run of a row and the same of the image, which is NULL in the padding. */
@@ -99,25 +116,27 @@ VECTORISED static void move_rows(const struct op *op, float *rows, float *image,
     }
 }
 
-static bool multiply(const struct cpu_call *call, float *rows, size_t first, size_t count)
+static bool multiply(const struct cpu_call *call, float *rows, size_t first, size_t count,
+                     void *work)
 {
-    const enum op_kind kind = call->op->kind;
     const size_t outputs = (size_t)call->op->out.channels;
     const size_t length = row_length(call->op);
-    float *y = (float *)call->at[kind == OP_CONVOLUTION ? ROLE_Y : ROLE_DY] + first * outputs;
+    float *y = (float *)call->at[is_forward(call->op) ? ROLE_Y : ROLE_DY] + first * outputs;
 
-    if (kind == OP_CONVOLUTION)
-        return onednn_multiply("NT", count, outputs, length, rows, call->at[ROLE_WEIGHT], y, false);
-    if (kind == OP_CONVOLUTION_DATA)
-        return onednn_multiply("NN", count, length, outputs, y, call->at[ROLE_WEIGHT], rows, false);
-    return onednn_multiply("TN", outputs, length, count, y, rows, call->at[ROLE_DWEIGHT],
-                           first > 0);
+    if (is_forward(call->op))
+        return matrix_multiply_dense("NT", count, outputs, length, rows, call->at[ROLE_WEIGHT], y,
+                                     false, work);
+    if (is_for_data(call->op))
+        return matrix_multiply_dense("NN", count, length, outputs, y, call->at[ROLE_WEIGHT], rows,
+                                     false, work);
+    return matrix_multiply_dense("TN", outputs, length, count, y, rows, call->at[ROLE_DWEIGHT],
+                                 first > 0, work);
 }
 
 bool unfold_run(const struct cpu_call *call, void *work)
 {
     const struct op *op = call->op;
-    const bool back = op->kind == OP_CONVOLUTION_DATA;
+    const bool back = is_for_data(op);
     const size_t pixels = extent_pixels(op->out);
     float *image = call->at[back ? ROLE_DX : ROLE_X];
     const bool moves = !is_pointwise(op);
@@ -126,11 +145,12 @@ bool unfold_run(const struct cpu_call *call, void *work)
         memset(image, 0, extent_count(op->in) * sizeof *image);
     for (size_t first = 0; first < pixels; first += batch_of(op)) {
         const size_t count = MIN_OF(batch_of(op), pixels - first);
-        float *rows = moves ? work : image + first * row_length(op);
+        float *rows = moves ? (float *)work + MATRIX_WORK_BYTES / sizeof(float)
+                            : image + first * row_length(op);
 
         if (moves && !back)
             move_rows(op, rows, image, first, count, false);
-        if (!multiply(call, rows, first, count))
+        if (!multiply(call, rows, first, count, work))
             return false;
         if (moves && back)
             move_rows(op, rows, image, first, count, true);

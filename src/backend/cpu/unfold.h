@@ -1,6 +1,6 @@
 /* Convolutions in fp32 and their gradients as matrix products, whose rows are the windows of X laid
- * out in full. It reads the weights as op.h has them and keeps no copy. Private to
- * src/backend/cpu/. */
+ * out in full, and linear layers, whose rows are X's own. It reads the weights as op.h has them and
+ * keeps no copy. Private to src/backend/cpu/. */
 #ifndef STINT_BACKEND_CPU_UNFOLD_H
 #define STINT_BACKEND_CPU_UNFOLD_H
 

@@ -1,6 +1,6 @@
 #include "backend/cpu/winograd.h"
 
-#include "backend/cpu/onednn.h"
+#include "backend/cpu/matrix.h"
 #include "backend/cpu/winograd_tile.h"
 
 enum {
@@ -29,6 +29,7 @@ struct job {
     struct planes patches; /* a row for each tile of the batch */
     struct planes tiles;   /* likewise */
     struct planes kernels; /* a row for each of the convolution's outputs */
+    void *work;            /* for the products */
 };
 
 /* The part of a job in hand. */
@@ -89,7 +90,8 @@ size_t winograd_bytes(const struct op *op)
     const size_t covered = (size_t)job.tile_count * TILE_SIDE * TILE_SIDE;
     if (job.tile_count < LEAST_TILES || covered > 2 * extent_pixels(job.tiled))
         return 0;
-    return PATCH_POINTS * (job.patches.size + job.tiles.size + job.kernels.size) * sizeof(float);
+    return MATRIX_WORK_BYTES +
+           PATCH_POINTS * (job.patches.size + job.tiles.size + job.kernels.size) * sizeof(float);
 }
 
 static struct grid points_at(struct planes planes, int row, int columns)
@@ -190,11 +192,14 @@ static bool multiply(const struct job *job, struct piece piece)
         float *kernels = job->kernels.values + point * job->kernels.size;
 
         if (job->op->kind == OP_CONVOLUTION)
-            done = onednn_multiply("NT", count, block, whole, patches, kernels, tiles, false);
+            done = matrix_multiply_dense("NT", count, block, whole, patches, kernels, tiles, false,
+                                         job->work);
         else if (job->op->kind == OP_CONVOLUTION_DATA)
-            done = onednn_multiply("NN", count, block, whole, patches, kernels, tiles, false);
+            done = matrix_multiply_dense("NN", count, block, whole, patches, kernels, tiles, false,
+                                         job->work);
         else
-            done = onednn_multiply("TN", block, whole, count, tiles, patches, kernels, false);
+            done = matrix_multiply_dense("TN", block, whole, count, tiles, patches, kernels, false,
+                                         job->work);
     }
     return done;
 }
@@ -224,7 +229,8 @@ bool winograd_run(const struct cpu_call *call, void *work)
     struct job job = job_of(call->op);
     float *patched = call->at[call->op->kind == OP_CONVOLUTION_DATA ? ROLE_DY : ROLE_X];
 
-    job.patches.values = work;
+    job.work = work;
+    job.patches.values = (float *)work + MATRIX_WORK_BYTES / sizeof(float);
     job.tiles.values = job.patches.values + PATCH_POINTS * job.patches.size;
     job.kernels.values = job.tiles.values + PATCH_POINTS * job.tiles.size;
 
