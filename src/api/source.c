@@ -84,10 +84,11 @@ enum stint_status stint_register_source(const struct stint_source *source)
     struct error error;
     struct user_part *part = part_prepare(&sources, &request, &error);
 
-    if (!part || data_source_register(
-                     &(struct data_source_type){part->kind, part, open_set, read_sample, close_set},
-                     &error) < 0)
+    if (!part)
         return callback_status(-1, &error);
+
+    data_source_register(
+        &(struct data_source_type){part->kind, part, open_set, read_sample, close_set});
     part->source = *source;
     sources.choices.count++;
     return STINT_OK;

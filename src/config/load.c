@@ -72,7 +72,10 @@ static int set_key(struct config *config, const struct override *override, struc
         return config_refuse_unknown(config, override->name, override->origin, error);
     if (strcmp(override->value, "null") == 0)
         return config_reset(config, override->name, error);
-    if (is_yaml(override->value) || !entry || entry->key->type == CONFIG_ITEMS ||
+
+    /* A path may be a glob that begins with a brace. */
+    const bool is_glob = entry && entry->key->type == CONFIG_PATH && override->value[0] == '{';
+    if ((is_yaml(override->value) && !is_glob) || !entry || entry->key->type == CONFIG_ITEMS ||
         entry->key->type == CONFIG_NAMED)
         return config_read_text(config, override->name, override->value, override->origin, error);
     return config_assign(entry, override->value, override->origin, error);
@@ -126,7 +129,8 @@ static bool is_left_to_members(const struct config *config, const struct config_
     return false;
 }
 
-/* `prefix` is that of the member that the config was derived for, such as "tasks.usps.", or "". */
+/* `prefix` is that of the member that the config was derived for, such as "tasks.usps.", or "".
+ * There, a value without an origin is the base's. */
 static int check_entry(const struct config *config, const struct config_entry *entry,
                        const char *path, const char *prefix, struct error *error)
 {
@@ -135,8 +139,8 @@ static int check_entry(const struct config *config, const struct config_entry *e
 
     if (replaced && entry->value.text)
         return error_input(error, "%s: %s and %s are both set; remove one, or pass %s%s=null",
-                           entry->origin ? entry->origin : path, key->name, key->instead, prefix,
-                           key->name);
+                           entry->origin ? entry->origin : path, key->name, key->instead,
+                           entry->origin ? prefix : "", key->name);
     if ((key->traits & CONFIG_REQUIRED) && !entry->value.text && !replaced &&
         !is_left_to_members(config, key))
         return error_input(error, "%s: %s%s is missing; set it there, or pass %s%s=...", path,

@@ -56,9 +56,6 @@ static int assign_node(struct reader *reader, struct config_entry *entry, const 
         return error_input(error, "%s: %s takes %s, not a %s", origin, entry->key->name,
                            has_items || config_is_list(entry->key) ? "a list" : "one value",
                            node->type == YAML_MAPPING_NODE ? "mapping" : "list");
-    if (text_starts_with(text, "\xe2\x80\x9c") || text_starts_with(text, "\xe2\x80\x98"))
-        return error_input(error, "%s: %s is in typographic quotes; use plain ones, or none",
-                           origin, entry->key->name);
     return config_assign(entry, is_null(node) ? NULL : text, origin, error);
 }
 

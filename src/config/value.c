@@ -292,6 +292,9 @@ static int parse_text(struct config_value *value, const struct config_key *key, 
 int config_value_parse(struct config_value *value, const struct config_key *key, const char *text,
                        struct error *error)
 {
+    if (text_starts_with(text, "\xe2\x80\x9c") || text_starts_with(text, "\xe2\x80\x98"))
+        return error_input(error, "%s is in typographic quotes; use plain ones, or none",
+                           key->name);
     if ((key->traits & CONFIG_AUTO) && strcasecmp(text, "auto") == 0) {
         value->automatic = true;
         return keep_text(value, "auto", error);

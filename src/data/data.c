@@ -176,11 +176,6 @@ static int deliver_input(void *context, const void *stored, size_t bytes, struct
     const struct augment *augment = delivery->data->augment;
     struct augment_request *request = &delivery->request;
 
-    if (!request->encoded && !augment_changes_samples(augment, request->training)) {
-        memcpy(delivery->input, stored, bytes);
-        return 0;
-    }
-
     request->stored = stored;
     request->bytes = bytes;
     if (augment_sample(augment, delivery->workspace, request, delivery->input, error) < 0) {

@@ -49,10 +49,11 @@ struct data_numbers {
 
 /* Which sets to open for a trained model. */
 struct data_choice {
-    const char
-        *set; /* a name, which may be "train"; NULL for all of validation and test; "" for none */
-    const struct set_options
-        *other; /* or NULL: one that the config does not name, called "input" */
+    /* A name, which may be "train"; NULL for all of validation and test; "" for none. */
+    const char *set;
+
+    /* One that the config does not name, called "input"; or NULL. */
+    const struct set_options *other;
 };
 
 struct augment;
@@ -68,8 +69,7 @@ struct data *data_open(struct config *config, const struct cluster *cluster, str
 
 /* The same for a trained model, with what data_description() gave. The chosen sets are numbered
  * from 1, and set 0 has no samples. The training files are only opened for a set that is a part of
- * them.
- */
+ * them. */
 struct data *data_open_described(const struct config *config, const char *description,
                                  const struct data_choice *choice, const struct cluster *cluster,
                                  struct error *error);

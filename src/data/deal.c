@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "base/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -149,8 +150,8 @@ static int fold_groups(const struct deal *deal, const struct group *groups, int6
 {
     if (count < deal->folds)
         return error_input(error,
-                           "there are only %" PRId64 " groups for %d folds; lower data.split.folds",
-                           count, deal->folds);
+                           "there %s only %" PRId64 " group%s for %d folds; lower data.split.folds",
+                           count == 1 ? "is" : "are", count, text_plural(count), deal->folds);
 
     struct fold *folds = memory_allocate((size_t)deal->folds, sizeof *folds, error);
     if (!folds)

@@ -28,7 +28,7 @@ static const char *const shuffles[] = {
     {.name = section ".source",                                                                    \
      .type = CONFIG_ITEMS,                                                                         \
      .traits = CONFIG_SINGLE,                                                                      \
-     .choices = {.added = &data_source_choices},                                                        \
+     .choices = {.added = &data_source_choices},                                                   \
      .help = "As data.train.source."},                                                             \
     {.name = section ".input",                                                                     \
      .type = CONFIG_TEXT,                                                                          \

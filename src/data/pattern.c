@@ -2,19 +2,10 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "data/shard.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-static const char *const targets[] = {[TARGET_CLASS] = "class",
-                                      [TARGET_SOFT] = "soft",
-                                      [TARGET_MULTI_LABEL] = "multi_label",
-                                      [TARGET_REAL] = "real"};
-
-const char *pattern_target_name(enum target_kind kind)
-{
-    return targets[kind];
-}
 
 int pattern_name(struct pattern *pattern, const char *class_names, const char *column_names,
                  struct error *error)
@@ -51,7 +42,7 @@ char *pattern_write(const struct pattern *pattern, struct error *error)
     json_t *whole = json_pack(
         "{si si si ss sb ss si si so* so* so*}", "height", form->height, "width", form->width,
         "channels", form->channels, "element", form->element == ELEMENT_U8 ? "uint8" : "float32",
-        "encoded", pattern->facts.encoded, "target", targets[form->target], "outputs",
+        "encoded", pattern->facts.encoded, "target", target_kind_names[form->target], "outputs",
         form->outputs, "first_label", pattern->first_label, "stored_shape", stored, "class_names",
         parsed(pattern->class_names), "column_names", parsed(pattern->column_names));
     char *text = json_dumps(whole, 0);
@@ -87,12 +78,7 @@ static bool take_values(struct pattern *pattern, json_t *whole)
 
     pattern->facts.encoded = encoded;
     form->element = strcmp(element, "uint8") == 0 ? ELEMENT_U8 : ELEMENT_F32;
-    for (size_t kind = 0; kind < COUNT_OF(targets); kind++) {
-        form->target = (enum target_kind)kind;
-        if (strcmp(target, targets[kind]) == 0)
-            return is_sound(&pattern->facts);
-    }
-    return false;
+    return target_kind_from_name(target, &form->target) && is_sound(&pattern->facts);
 }
 
 int pattern_read(struct pattern *pattern, const char *text, struct error *error)

@@ -12,11 +12,8 @@ struct pattern {
     int first_label;        /* how class 0 is stored */
     char *class_names;      /* a JSON array, or NULL */
     char *column_names;     /* the same */
-    const char *first_file; /* NULL unless its files are open */
+    const char *first_file; /* or NULL; the path of its set, if the pattern was read */
 };
-
-/* As shards and patterns spell it. */
-const char *pattern_target_name(enum target_kind kind);
 
 /* Copies the names, each of which may be NULL. */
 int pattern_name(struct pattern *pattern, const char *class_names, const char *column_names,

@@ -1,8 +1,14 @@
-/* The name and version of the format that src/data/pack/ writes and src/data/read/ reads. */
+/* The name, version and words of the format that src/data/pack/ writes and src/data/read/ reads. */
 #ifndef STINT_DATA_SHARD_H
 #define STINT_DATA_SHARD_H
 
+#include "model/form.h"
+
 #define SHARD_FORMAT "stint-shard"
 #define SHARD_VERSION 1
+
+/* The words for the kinds of target, which patterns and the command line use too. */
+extern const char *const target_kind_names[TARGET_REAL + 1];
+bool target_kind_from_name(const char *name, enum target_kind *kind);
 
 #endif

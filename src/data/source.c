@@ -1,7 +1,9 @@
 #include "data/source.h"
 
+#include "config/part.h"
 #include "data/pattern.h"
 #include "data/read/targets.h"
+#include "data/shard.h"
 #include "data/survey.h"
 
 #include <inttypes.h>
@@ -14,23 +16,13 @@ enum {
     HASHED_TARGETS = 64
 };
 
-static struct data_source_type types[DATA_SOURCE_MOST_TYPES];
+static struct data_source_type types[PARTS_MOST];
 
 struct config_choices data_source_choices = {.rows = types, .row_size = sizeof types[0]};
 
-int data_source_register(const struct data_source_type *type, struct error *error)
+void data_source_register(const struct data_source_type *type)
 {
-    for (size_t i = 0; i < data_source_choices.count; i++) {
-        if (strcmp(types[i].kind.name, type->kind.name) == 0)
-            return error_input(error, "there is already a source called '%s'; choose another name",
-                               type->kind.name);
-    }
-    if (data_source_choices.count == DATA_SOURCE_MOST_TYPES)
-        return error_input(error, "there are already %d sources, which is the limit",
-                           DATA_SOURCE_MOST_TYPES);
-
     types[data_source_choices.count++] = *type;
-    return 0;
 }
 
 void data_source_blame(const struct data_source *source, int64_t sample, struct error *error)
@@ -129,7 +121,7 @@ static int check_pattern(const struct data_source *source, const struct pattern 
     if (own->target != known->target || own->outputs != known->outputs)
         return error_input(
             error, "its targets are %s with %d outputs, but the training set's are %s with %d",
-            pattern_target_name(own->target), own->outputs, pattern_target_name(known->target),
+            target_kind_names[own->target], own->outputs, target_kind_names[known->target],
             known->outputs);
     return pattern_check_classes(pattern, source->class_names, "it", error);
 }

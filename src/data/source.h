@@ -5,10 +5,6 @@
 #include "config/config.h"
 #include "data/set.h"
 
-enum {
-    DATA_SOURCE_MOST_TYPES = 64
-};
-
 /* What a source says of itself. What the pointers point to lasts until it is closed. */
 struct data_source_outline {
     int64_t samples;
@@ -32,8 +28,8 @@ struct data_source_type {
     void (*close)(void *state);
 };
 
-/* Copies the type, whose name is new. Not while a config is being read. */
-int data_source_register(const struct data_source_type *type, struct error *error);
+/* Copies the type, which part_prepare() has let through. Not while a config is being read. */
+void data_source_register(const struct data_source_type *type);
 
 /* The registered types. */
 extern struct config_choices data_source_choices;

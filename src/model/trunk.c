@@ -72,18 +72,21 @@ int trunk_set_apart(const struct graph *graph, const struct config *config, cons
 
 static bool are_alike(const struct tensor *first, const struct tensor *second)
 {
-    return memcmp(first->extents, second->extents, sizeof first->extents) == 0 &&
+    return strcmp(first->name, second->name) == 0 &&
+           memcmp(first->extents, second->extents, sizeof first->extents) == 0 &&
            first->channels == second->channels && first->places == second->places;
 }
 
-/* One config built both, so they have the same tensors in the same order. */
+/* The trunk's tensors come first, so they have the same places in both, unless a user's layer has
+ * taken more tensors for one task's shapes. */
 static int check_trunks(const struct model *first, const char *first_task,
                         const struct model *other, const char *other_task, struct error *error)
 {
     for (int i = 0; i < first->tensor_count; i++) {
         const struct tensor *tensor = &first->tensors[i];
 
-        if (tensor->prefix_length == 0 && !are_alike(tensor, &other->tensors[i]))
+        if (tensor->prefix_length == 0 &&
+            (i >= other->tensor_count || !are_alike(tensor, &other->tensors[i])))
             return error_input(error,
                                "the tasks cannot share %s, as the inputs of %s are %s and those of "
                                "%s are %s; give them the same channels, and one augment.size",
@@ -137,9 +140,13 @@ static void move_in(struct model *whole, struct model *const *models, int count)
 struct model *trunk_join(struct model *const *models, const char *const *tasks, int count,
                          const struct config *config, struct error *error)
 {
+    size_t tensors = (size_t)models[0]->tensor_count;
+
     for (int i = 1; i < count; i++) {
-        if (check_trunks(models[0], tasks[0], models[i], tasks[i], error) < 0)
+        if (check_trunks(models[0], tasks[0], models[i], tasks[i], error) < 0 ||
+            check_trunks(models[i], tasks[i], models[0], tasks[0], error) < 0)
             return NULL;
+        tensors += (size_t)models[i]->tensor_count;
     }
 
     struct model *whole = memory_allocate(1, sizeof *whole, error);
@@ -147,8 +154,7 @@ struct model *trunk_join(struct model *const *models, const char *const *tasks, 
         return NULL;
 
     whole->name = models[0]->name;
-    whole->tensors = memory_allocate((size_t)count * (size_t)models[0]->tensor_count,
-                                     sizeof *whole->tensors, error);
+    whole->tensors = memory_allocate(tensors, sizeof *whole->tensors, error);
     if (whole->tensors)
         move_in(whole, models, count);
     if (!whole->tensors || freeze_check(whole, config, error) < 0) {

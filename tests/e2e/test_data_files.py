@@ -130,6 +130,25 @@ def test_channels_that_may_be_first_or_last():
     assert_reads("a.h5", "data.train.channels=first", x=x.transpose(0, 2, 3, 1))
 
 
+@pytest.mark.parametrize("x", [TABLE, X[..., 0]], ids=["rows", "grey"])
+def test_samples_without_an_axis_of_channels_take_no_word_on_it(x):
+    path = save("a.h5", x=x, y=Y)
+    assert "remove data.train.channels" in complaint(path, "data.train.channels=first")
+    assert "remove data.val.channels" in complaint(
+        path, "data.val.path=a.h5", "data.val.channels=last"
+    )
+
+
+def test_tables_that_were_packed_apart_must_have_the_same_columns():
+    for name, header in {"a": "size,age", "b": "size,age", "c": "age,size"}.items():
+        Path(f"{name}.csv").write_text(f"{header},kind\n" + "1.5,2,cat\n3,4,dog\n" * 10)
+        stint("pack", f"{name}.csv", "--target", "kind", "-o", name)
+
+    assert len(read("{a,b}/*.h5").y) == 40
+    assert "has 'age' as column 1, where an earlier file has 'size'" in complaint("{a,c}/*.h5")
+    assert "where the training set has 'size'" in complaint("a", "data.val.path={b,c}/*.h5")
+
+
 def test_validation_follows_the_training_set():
     save("a.h5", flat=X.reshape(45, -1), spare=TABLE, kind=Y, age=Y + 1)
     keys = ["data.train.input=flat", "data.train.target=kind", "data.train.shape=[6,7,3]"]

@@ -97,8 +97,13 @@ def test_only_the_splits_own_seed_changes_what_is_held_out(keys):
 
 @pytest.mark.parametrize(
     "groups",
-    [PATIENTS, PATIENTS.reshape(-1, 1) / 2, np.array([f"pät,{p}" for p in PATIENTS], dtype=object)],
-    ids=["integers", "column", "text"],
+    [
+        PATIENTS,
+        PATIENTS.reshape(-1, 1) / 2,
+        np.array([f"pät,{p}" for p in PATIENTS], dtype=object),
+        PATIENTS + 2**62,
+    ],
+    ids=["integers", "column", "text", "long"],
 )
 def test_a_group_stays_in_one_fold(groups):
     found = folds(numbered(patient=groups), 4, "data.split.group=/patient")

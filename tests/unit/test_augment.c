@@ -113,6 +113,9 @@ TEST(keys_that_cannot_act_are_refused)
         {"hue: 0.1", &grey, "augment.hue needs pictures of 3 channels"},
         {"flip: true", &table, "rows of a table"},
         {"cutmix: 1", &table, "rows of a table"},
+        {"interpolation: bicubic", &table, "augment.interpolation is for pictures"},
+        {"crop: stretch", &table, "augment.crop is for pictures"},
+        {"size: 1", &table, "augment.size is for pictures"},
     };
 
     for (size_t row = 0; row < COUNT_OF(cases); row++) {

@@ -10,6 +10,8 @@ static const char *const losses[] = {"mse", "huber"};
 static const struct config_key keys[] = {
     {.name = "run.seed", .type = CONFIG_INTEGER, .fallback = "1"},
     {.name = "data.path", .type = CONFIG_PATH, .traits = CONFIG_REQUIRED | CONFIG_FREE},
+    {.name = "data.share", .type = CONFIG_REAL, .instead = "data.folds"},
+    {.name = "data.folds", .type = CONFIG_INTEGER},
     {.name = "data.sets", .type = CONFIG_NAMED},
     {.name = "data.sets.*.path", .type = CONFIG_PATH, .traits = CONFIG_REQUIRED | CONFIG_FREE},
     {.name = "data.sets.*.scale", .type = CONFIG_REAL, .fallback = "2"},
@@ -107,6 +109,9 @@ TEST(each_fault_in_a_mapping_is_named)
         {TASKS, "tasks.no.loss.delta=2", "tasks.no.loss.delta has an effect only with"},
         {TASKS, "tasks.no.data.path=null", "tasks.no.data.path is missing"},
         {TASKS, "+tasks.no.data.sets.a.scale=1", "tasks.no.data.sets.a.path is missing"},
+        {TASKS "data.share: 0.1", "tasks.no.data.folds=5", "or pass data.share=null"},
+        {TASKS "data.folds: 5", "tasks.no.data.share=0.1", "or pass tasks.no.data.share=null"},
+        {TASKS, "tasks.no.data.path=\u201cn\u201d", "data.path is in typographic quotes"},
         {TASKS, "tasks=null", ": data.path is missing"},
         {TASKS "  usps: {weight: 3}", NULL,
          "a.yaml:5: tasks.usps.weight was already set on line 3"},

@@ -3,6 +3,7 @@
 
 #include "backend/cpu/kernel.h"
 #include "config/part.h"
+#include "model/trunk.h"
 
 #include <stdio.h>
 
@@ -107,6 +108,53 @@ TEST(each_sort_needs_its_functions)
     assert_refused(stint_register_hook(&(struct stint_hook){1, .name = "bare"}), "call()");
 }
 
+static enum stint_status take_one_for_each_channel(struct stint_layer_setup *setup)
+{
+    for (int i = 0; i < setup->in.channels; i++)
+        stint_layer_add_parameter(setup, (char[]){(char)('a' + i), 0}, 1, &(int){1},
+                                  STINT_INIT_CONSTANT, 1);
+    return STINT_OK;
+}
+
+/* Of two tasks with 2 and 3 channels and outputs. */
+static struct model *joined(const char *yaml, struct error *error)
+{
+    static const char *const tasks[] = {"two", "three"};
+    static config_schema schema = {model_keys, NULL};
+    struct config *config = config_parse(schema, "test", yaml, error);
+    struct model *models[2];
+
+    assert_non_null(config);
+    for (int i = 0; i < 2; i++) {
+        const struct sample_form form = {1, 1, 2 + i, ELEMENT_F32, TARGET_REAL, 2 + i};
+
+        models[i] = model_create_for_task(config, tasks[i], &form, error);
+        assert_non_null(models[i]);
+    }
+
+    struct model *whole = trunk_join(models, tasks, 2, config, error);
+    model_destroy(models[1]);
+    model_destroy(models[0]);
+    config_destroy(config);
+    return whole;
+}
+
+TEST(tasks_may_differ_in_the_number_of_their_own_tensors_alone)
+{
+    const struct stint_layer layer = {1, "each", .setup = take_one_for_each_channel,
+                                      .forward = pass, .backward = pass};
+    struct error error;
+
+    assert_int_equal(stint_register_layer(&layer), STINT_OK);
+    assert_null(joined("model.layers: [each, linear]", &error));
+    assert_contains(error.message, "the tasks cannot share 0.c");
+
+    struct model *whole = joined("model.layers: [linear, each]", &error);
+    assert_non_null(whole);
+    assert_int_equal(whole->tensor_count, (2 + 2) + (2 + 3));
+    model_destroy(whole);
+}
+
 static enum stint_status triple(const struct stint_layer_call *call)
 {
     for (int i = 0; i < call->samples * call->in.channels; i++)
@@ -164,6 +212,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_wrong_layer_is_refused_and_leaves_its_name_free),
         cmocka_unit_test(each_sort_needs_its_functions),
+        cmocka_unit_test(tasks_may_differ_in_the_number_of_their_own_tensors_alone),
         cmocka_unit_test(there_are_limits),
         cmocka_unit_test(losses_share_only_keys_that_are_alike),
         cmocka_unit_test(a_layer_sees_bf16_activations_as_floats),

@@ -3,6 +3,7 @@
 #include "data/image/settings.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     /* A progressive JPEG of 12 megapixels: its coefficients, and then its pixels. */
@@ -121,6 +122,11 @@ static int view_raw(const struct augment *augment, const struct augment_request 
     if (request->bytes == 0 || request->bytes != form_input_bytes(stored))
         return error_input(error,
                            "it is an array, but not of a size that all training samples have");
+
+    if (!augment_changes_samples(augment, request->training)) {
+        memcpy(input, request->stored, request->bytes);
+        return 0;
+    }
 
     const struct view view = choose_view(augment, request, stored->height, stored->width);
     return view_pixels(&view, request->stored, stored, buffers, input, error);

@@ -22,11 +22,11 @@ struct augment *augment_create(const struct config *config, uint64_t seed,
                                const struct sample_form *stored, bool encoded, struct error *error);
 void augment_destroy(struct augment *augment);
 
-/* What both splits deliver. With mixing, class targets become TARGET_SOFT: write a class as a row
+/* What all sets deliver. With mixing, class targets become TARGET_SOFT: write a class as a row
  * of zeros with a single 1, in validation too. */
 const struct sample_form *augment_form(const struct augment *augment);
 
-/* False if augment_sample() would only copy a raw sample, so that the call can be left out. */
+/* False if augment_sample() only copies a raw sample. */
 bool augment_changes_samples(const struct augment *augment, bool training);
 
 struct augment_workspace *augment_workspace_create(struct error *error);
@@ -38,10 +38,10 @@ size_t augment_workspace_bytes(const struct augment *augment);
 struct augment_request {
     const void *stored; /* a raw sample in the stored form, or a file's bytes */
     size_t bytes;
-    bool encoded;  /* may differ between the splits */
+    bool encoded;  /* may differ between the sets */
     bool training; /* else nothing is random, and the rest is ignored: use that for statistics */
     int64_t epoch;
-    int64_t sample;    /* its index in the whole split */
+    int64_t sample;    /* its index in the whole set */
     const float *mean; /* for each channel, in the inputs' scale: what erasing fills with */
 };
 

@@ -1,5 +1,7 @@
 #include "data/image/settings.h"
 
+#include "base/text.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -240,15 +242,26 @@ static int check_details(const struct augment *augment, const struct config *con
     return 0;
 }
 
-static int check_suits_data(const struct augment *augment, struct error *error)
+static int check_suits_table(const struct config *config, struct error *error)
+{
+    for (const struct config_key *key = augment_keys; key->name; key++) {
+        if (!text_starts_with(key->name, "augment.mix") && differs_from_default(config, key->name))
+            return error_input(error,
+                               "%s is for pictures, but the samples are rows of a table, to which "
+                               "only mixup applies; remove it or, if they are flattened pictures, "
+                               "set data.train.shape",
+                               key->name);
+    }
+    return 0;
+}
+
+static int check_suits_data(const struct augment *augment, const struct config *config,
+                            struct error *error)
 {
     const struct sample_form *stored = &augment->stored;
-    const bool is_table = !augment->encoded && stored->height == 1 && stored->width == 1;
 
-    if (is_table && (augment_changes_samples(augment, true) || augment->cutmix > 0))
-        return error_input(error,
-                           "the samples are rows of a table, so of the keys under augment "
-                           "only mixup applies; if they are flattened pictures, give their shape");
+    if (!augment->encoded && stored->height == 1 && stored->width == 1)
+        return check_suits_table(config, error);
 
     for (int kind = JITTER_SATURATION; kind <= JITTER_HUE; kind++) {
         if (augment->jitter[kind] > 0 && stored->channels != 3)
@@ -270,7 +283,7 @@ struct augment *augment_create(const struct config *config, uint64_t seed,
     *augment =
         (struct augment){.seed = seed, .encoded = encoded, .stored = *stored, .form = *stored};
     if (read_settings(augment, config, error) < 0 || check_details(augment, config, error) < 0 ||
-        check_suits_data(augment, error) < 0) {
+        check_suits_data(augment, config, error) < 0) {
         augment_destroy(augment);
         return NULL;
     }

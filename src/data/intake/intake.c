@@ -15,13 +15,8 @@ int intake_deliver(const struct intake *intake, const struct intake_worker *work
                    const void *stored, size_t bytes, bool encoded, void *input, struct error *error)
 {
     const struct augment_request request = {.stored = stored, .bytes = bytes, .encoded = encoded};
-    const struct augment *augment = data_augment(intake->data);
 
-    if (!encoded && !augment_changes_samples(augment, false)) {
-        memcpy(input, stored, bytes);
-        return 0;
-    }
-    return augment_sample(augment, worker->augmenting, &request, input, error);
+    return augment_sample(data_augment(intake->data), worker->augmenting, &request, input, error);
 }
 
 static int create_workers(struct intake *intake, struct error *error)

@@ -26,8 +26,7 @@ struct intake;
 /* Whether the path stands for HDF5 files, which are for a set to read instead. */
 bool intake_leaves_to_set(const char *path);
 
-/* The data says what the model was trained on. The arguments outlive
- * the intake. */
+/* The data says what the model was trained on. The arguments outlive the intake. */
 struct intake *intake_open(const struct intake_request *request, const struct data *data,
                            struct intake_share share, struct error *error);
 void intake_close(struct intake *intake);

@@ -74,12 +74,11 @@ static int write_dataset(hid_t file, const char *name, hid_t type, int rank, con
 static int write_names(hid_t file, const char *name, const struct name_list *names,
                        struct error *error)
 {
-    const hsize_t count = names->count;
-    const hid_t type = h5_text_type();
-    const int result = count ? write_dataset(file, name, type, 1, &count, names->items, error) : 0;
-
-    h5_close(type);
-    return result;
+    if (names->count == 0)
+        return 0;
+    if (h5_write_texts(file, name, (const char *const *)names->items, names->count, error) < 0)
+        return -1;
+    return checksum_attach(file, name, error);
 }
 
 static int write_pictures(hid_t file, struct draft *draft, int64_t channels, struct error *error)
@@ -211,6 +210,7 @@ int shard_read_totals(const char *path, struct shard_totals *totals, struct erro
     return result;
 }
 
+/* Fills an empty list. */
 static int read_names(hid_t file, const char *name, struct name_list *names, struct error *error)
 {
     const int64_t count = h5_exists(file, name) ? h5_count(file, name, error) : 0;
@@ -218,18 +218,12 @@ static int read_names(hid_t file, const char *name, struct name_list *names, str
     if (count <= 0)
         return (int)count;
 
-    const hid_t type = h5_text_type();
-    char **stored = memory_allocate(count, sizeof *stored, error);
-    int result = stored ? h5_read(file, name, type, count, stored, error) : -1;
+    names->items = memory_allocate(count, sizeof *names->items, error);
+    if (!names->items)
+        return -1;
 
-    for (int64_t i = 0; stored && i < count; i++) {
-        if (result == 0)
-            result = names_add(names, stored[i] ? stored[i] : "", error);
-        H5free_memory(stored[i]);
-    }
-    free(stored);
-    h5_close(type);
-    return result;
+    names->count = names->capacity = (size_t)count;
+    return h5_read_texts(file, name, names->items, names->count, error);
 }
 
 static int read_targets(hid_t file, const char *path, struct labelling *targets,

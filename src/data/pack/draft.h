@@ -38,7 +38,7 @@ void draft_clear(struct draft *draft);
 int draft_add(struct draft *draft, const struct source_sample *sample, const void *target,
               struct error *error);
 
-/* Returns the bytes of the file, which the caller frees, and clears the shard. */
+/* Returns the bytes of the file, which the caller frees, and clears the draft. */
 void *draft_build(struct draft *draft, int64_t index, struct shard_totals totals, size_t *size,
                   struct error *error);
 

@@ -21,13 +21,6 @@ enum {
 /* How far from 1 the probabilities of a row may add up, having been rounded for a text file. */
 static const double SUM_TOLERANCE = 0.01;
 
-const char *const target_kind_names[4] = {
-    [TARGET_CLASS] = "class",
-    [TARGET_SOFT] = "soft",
-    [TARGET_MULTI_LABEL] = "multi_label",
-    [TARGET_REAL] = "real",
-};
-
 struct census {
     int64_t count;
     int64_t texts;
@@ -41,17 +34,6 @@ struct census {
     bool not_one_hot;
     bool not_probabilities;
 };
-
-bool target_kind_from_name(const char *name, enum target_kind *kind)
-{
-    for (size_t i = 0; i < COUNT_OF(target_kind_names); i++) {
-        if (strcmp(name, target_kind_names[i]) == 0) {
-            *kind = (enum target_kind)i;
-            return true;
-        }
-    }
-    return false;
-}
 
 struct phrase labelling_describe(enum target_kind kind, int outputs)
 {

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "data/pack/source.h"
-#include "model/form.h"
+#include "data/shard.h"
 
 enum {
     LABELLING_MOST_CLASSES = 100000,
@@ -19,10 +19,6 @@ struct labelling {
     struct name_list names; /* of the outputs; if there are none, a class is its own number */
     const char *origin;     /* the set that all of the above came from, or NULL */
 };
-
-/* The words for the kinds, in files and on the command line. */
-extern const char *const target_kind_names[4];
-bool target_kind_from_name(const char *name, enum target_kind *kind);
 
 /* 10 classes, 1 real value */
 struct phrase labelling_describe(enum target_kind kind, int outputs);

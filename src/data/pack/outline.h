@@ -13,7 +13,7 @@ struct outline {
     size_t title_rows;      /* above the header, or the samples */
 };
 
-/* Fills a outline that starts as zeros. The caller clears its names, even if this fails. */
+/* Fills an outline that starts as zeros. The caller clears its names, even if this fails. */
 int outline_find(struct outline *outline, const char *path, const struct source_options *options,
                  struct error *error);
 

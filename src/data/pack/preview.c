@@ -89,7 +89,7 @@ static bool ends_in_numbers(const struct preview *preview)
     return 2 * texts < last->count;
 }
 
-/* What part of the rows agree on having several cells, or 0 if most do not. */
+/* What part of the rows have the usual number of cells, or 0 if that is not several. */
 static double agreement(const struct preview *preview)
 {
     if (preview->cells < 2 || (preview->delimiter == ' ' && !ends_in_numbers(preview)))

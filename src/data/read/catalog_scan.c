@@ -141,10 +141,11 @@ static int adopt_layout(struct scan *scan, struct error *error)
             options.shape = training->options.shape;
             options.shape_rank = training->options.shape_rank;
         }
-        if (options.channels == CHANNELS_AUTO)
+        if (options.channels == CHANNELS_AUTO && options.shape_rank != 1 && options.shape_rank != 2)
             options.channels = training->options.channels;
     }
-    if (scan->is_packed && options.channels == CHANNELS_AUTO && options.shape_rank == 0)
+    if (scan->is_packed && options.channels == CHANNELS_AUTO && options.shape_rank == 0 &&
+        summary->row_shape.rank == 3)
         options.channels = CHANNELS_LAST;
 
     if (row_layout_make(&summary->layout, &summary->row_shape, summary->matlab, &options, error) <
@@ -155,7 +156,7 @@ static int adopt_layout(struct scan *scan, struct error *error)
     summary->facts.form.height = (int)summary->layout.extents[0];
     summary->facts.form.width = (int)summary->layout.extents[1];
     summary->facts.form.channels = (int)summary->layout.extents[2];
-    return scan_note_columns(scan, error);
+    return 0;
 }
 
 static int adopt_targets(struct scan *scan, struct error *error)
@@ -295,6 +296,7 @@ static int scan_open_file(struct scan *scan, struct error *error)
         return 0;
 
     if ((catalog->shard_count == 0 ? adopt(scan, error) : check_match(scan, error)) < 0 ||
+        scan_note_columns(scan, error) < 0 ||
         (!catalog->options.no_targets && scan_note_classes(scan, error) < 0))
         return -1;
     if (facts->encoded)

@@ -125,22 +125,24 @@ static int hash_texts(const struct labels *labels, int64_t first, int64_t rows, 
     return result;
 }
 
+/* Identifiers of 64 bits differ in digits that a double lacks, so those seed the hash. */
 static int hash_numbers(const struct labels *labels, int64_t first, int64_t rows, uint64_t *groups,
                         struct error *error)
 {
     const struct box box = box_of_rows(&labels->array, first, rows);
-    double values[RUN_ROWS];
+    long double values[RUN_ROWS];
 
-    if (box_read(labels->dataset, &box, labels->array.rank, H5T_NATIVE_DOUBLE, values) < 0)
+    if (box_read(labels->dataset, &box, labels->array.rank, H5T_NATIVE_LDOUBLE, values) < 0)
         return error_input(error, "%s: %s is damaged; copy the file again", labels->path,
                            labels->name);
 
     for (int64_t i = 0; i < rows; i++) {
-        const double value = values[i] == 0 ? 0 : values[i]; /* -0 is 0 */
+        const double value = values[i] == 0 ? 0 : (double)values[i]; /* -0 is 0 */
+        const int64_t rest = fabs(value) <= 0x1p64 ? (int64_t)(values[i] - value) : 0;
 
         if (isnan(value))
             return refuse_missing(labels, first + i, error);
-        groups[i] = XXH3_64bits(&value, sizeof value);
+        groups[i] = XXH3_64bits_withSeed(&value, sizeof value, (uint64_t)rest);
     }
     return 0;
 }

@@ -24,7 +24,7 @@ struct row_shape row_shape_of(const struct array *array, bool reversed)
     return shape;
 }
 
-int64_t row_shape_values(const struct row_shape *shape)
+static int64_t row_shape_values(const struct row_shape *shape)
 {
     int64_t values = 1;
 
@@ -124,6 +124,11 @@ int row_layout_make(struct row_layout *layout, const struct row_shape *stored, b
                            "has samples of %s, but stint takes rows and images; set %s.shape to "
                            "at most 3 axes",
                            row_shape_text(stored).text, options->key);
+    if (shape.rank < 3 && options->channels != CHANNELS_AUTO)
+        return error_input(error,
+                           "has samples of %s, with no axis of channels; remove %s.channels, or "
+                           "give %s.shape three axes",
+                           row_shape_text(&shape).text, options->key, options->key);
     if (shape.rank < 2) {
         *layout = row_layout_flat(row_shape_values(&shape));
         return 0;

@@ -18,7 +18,6 @@ struct row_layout {
 
 /* MATLAB's axes are `reversed`: its first runs fastest. */
 struct row_shape row_shape_of(const struct array *array, bool reversed);
-int64_t row_shape_values(const struct row_shape *shape);
 bool row_shape_equals(const struct row_shape *first, const struct row_shape *second);
 
 struct row_shape_text {

@@ -49,7 +49,7 @@ void scan_note_target(struct scan *scan)
     struct catalog_summary *summary = &scan->catalog->summary;
 
     for (int kind = 0; kind <= TARGET_REAL; kind++) {
-        if (attribute_is(scan->file, "target", pattern_target_name((enum target_kind)kind))) {
+        if (attribute_is(scan->file, "target", target_kind_names[kind])) {
             summary->has_stated_target = true;
             summary->stated_target = (enum target_kind)kind;
         }
@@ -83,6 +83,11 @@ static json_t *read_names(const struct scan *scan, const char *name, const struc
 }
 
 /* Shards that were packed together have the same names, so only the first of them is asked. */
+static bool follows_its_pack(const struct scan *scan)
+{
+    return scan->is_packed && integer_or(scan->file, "shard", 0) > 0;
+}
+
 int scan_note_classes(const struct scan *scan, struct error *error)
 {
     struct catalog *catalog = scan->catalog;
@@ -92,7 +97,7 @@ int scan_note_classes(const struct scan *scan, struct error *error)
         catalog->summary.stated_classes =
             MAX_OF(catalog->summary.stated_classes, integer_or(scan->file, "classes", 0));
 
-    if ((catalog->class_names && scan->is_packed && integer_or(scan->file, "shard", 0) > 0) ||
+    if ((catalog->class_names && follows_its_pack(scan)) ||
         (scan->is_packed && !catalog->summary.has_stated_target) ||
         scan->shard.arrays[PART_TARGET].text || !h5_exists(scan->file, "/class_names") ||
         array_describe(&array, scan->file, scan->path, "/class_names", error) < 0 || !array.text ||
@@ -116,22 +121,21 @@ int scan_note_classes(const struct scan *scan, struct error *error)
                               scan->path, catalog_path(catalog, catalog->shards));
 }
 
-static int check_columns(const struct scan *scan, const json_t *names, struct error *error)
+/* `listed` is a JSON array of the columns that `holder` has, or NULL. */
+static int check_columns(const struct scan *scan, const json_t *names, const char *listed,
+                         const char *holder, struct error *error)
 {
-    const struct pattern *pattern = scan->catalog->options.pattern;
-    json_t *known =
-        pattern && pattern->column_names ? json_loads(pattern->column_names, 0, NULL) : NULL;
+    json_t *known = listed ? json_loads(listed, 0, NULL) : NULL;
     int result = 0;
 
     for (size_t i = 0; result == 0 && i < MIN_OF(json_array_size(known), json_array_size(names));
          i++) {
         if (!json_equal(json_array_get(names, i), json_array_get(known, i)))
-            result =
-                error_input(error,
-                            "%s has '%.100s' as column %zu, where the training set has '%.100s'; "
-                            "give the tables the same columns in the same order",
-                            scan->path, json_string_value(json_array_get(names, i)), i + 1,
-                            json_string_value(json_array_get(known, i)));
+            result = error_input(error,
+                                 "%s has '%.100s' as column %zu, where %s has '%.100s'; "
+                                 "give the tables the same columns in the same order",
+                                 scan->path, json_string_value(json_array_get(names, i)), i + 1,
+                                 holder, json_string_value(json_array_get(known, i)));
     }
     json_decref(known);
     return result;
@@ -140,18 +144,23 @@ static int check_columns(const struct scan *scan, const json_t *names, struct er
 int scan_note_columns(const struct scan *scan, struct error *error)
 {
     struct catalog *catalog = scan->catalog;
+    const struct pattern *pattern = catalog->options.pattern;
     struct array array;
 
     if (!scan->is_packed || strcmp(catalog->summary.facts.input, "/x") != 0 ||
-        !h5_exists(scan->file, "/columns") ||
+        (catalog->column_names && follows_its_pack(scan)) || !h5_exists(scan->file, "/columns") ||
         array_describe(&array, scan->file, scan->path, "/columns", error) < 0 || !array.text ||
         array.rank != 1 || array_rows(&array) != catalog->summary.facts.form.channels)
         return 0;
 
     json_t *names = read_names(scan, "/columns", &array, error);
-    int result = names ? check_columns(scan, names, error) : -1;
+    int result = names ? 0 : -1;
 
-    if (result == 0 && !(catalog->column_names = json_dumps(names, 0)))
+    if (result == 0 && pattern)
+        result = check_columns(scan, names, pattern->column_names, "the training set", error);
+    if (result == 0)
+        result = check_columns(scan, names, catalog->column_names, "an earlier file", error);
+    if (result == 0 && !catalog->column_names && !(catalog->column_names = json_dumps(names, 0)))
         result = error_failure(error, "out of memory for the names of the columns");
     json_decref(names);
     return result;
