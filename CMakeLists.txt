@@ -48,8 +48,6 @@ target_link_libraries(stint_core PUBLIC stint_dependencies)
 
 if(STINT_MPI)
   target_sources(stint_core PRIVATE src/cluster/transport/mpi.c src/cluster/transport/fence.c)
-  set_source_files_properties(src/cluster/transport/fence.c PROPERTIES
-                              COMPILE_OPTIONS "-isystem;${STINT_pmix_h_INCLUDE}")
   target_compile_definitions(stint_core PUBLIC STINT_MPI)
   target_link_libraries(stint_core PUBLIC MPI::MPI_C)
 else()
@@ -64,12 +62,15 @@ if(STINT_ONEDNN)
 endif()
 
 include(cmake/cuda.cmake)
+include(cmake/embed.cmake)
 include(cmake/report.cmake)
+include(cmake/starter.cmake)
 
 add_executable(stint ${cli_sources})
 target_link_libraries(stint PRIVATE stint_core)
 
 include(cmake/library.cmake)
+include(cmake/install.cmake)
 
 if(STINT_TESTS)
   enable_testing()

@@ -58,10 +58,6 @@ if(STINT_MPI)
     message(FATAL_ERROR "Missing: MPI (on Debian and Ubuntu, the package libopenmpi-dev). "
                         "Load your site's MPI module, or build for one rank with -DSTINT_MPI=OFF.")
   endif()
-  pkg_search_module(PMIX QUIET pmix)
-  add_library(stint_pmix INTERFACE)
-  stint_require(stint_pmix HEADER pmix.h PACKAGE libpmix-dev
-                HINTS ${PMIX_INCLUDE_DIRS} ${MPI_C_INCLUDE_DIRS})
 endif()
 
 if(STINT_ONEDNN)

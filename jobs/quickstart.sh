@@ -2,9 +2,10 @@
 # From a fresh checkout to a trained model: installs what is missing, builds stint, packs
 # Fashion-MNIST into data/fashion and trains jobs/configs/fashion.yaml into runs/.
 #
-# usage: jobs/quickstart.sh [--slurm] [key=value ...]
+# usage: jobs/quickstart.sh [--slurm] [--conda] [key=value ...]
 #
 #   --slurm  submit the run to a private two-node Slurm on this machine, and preempt it once
+#   --conda  without root: build for CPUs in build-conda/, with tools and libraries from conda-forge
 #
 # Where Debian's dataset-fashion-mnist is not to be had, set FASHION_MNIST to a folder with the
 # data set's four .gz files.
@@ -16,11 +17,16 @@ source jobs/packages.sh
 config=jobs/configs/fashion.yaml
 source_folder=${FASHION_MNIST:-/usr/share/datasets/fashion-mnist}
 with_slurm=false
+with_conda=false
+build=build
+options=()
+toolchain=(env)
 overrides=()
 
 for argument in "$@"; do
     case $argument in
     --slurm) with_slurm=true ;;
+    --conda) with_conda=true build=build-conda toolchain=(jobs/conda.sh) options=(-DSTINT_CUDA=OFF) ;;
     [!-]*=*) overrides+=("$argument") ;;
     *)
         sed -n '2,/^set /s/^# \?//p' jobs/quickstart.sh >&2
@@ -31,15 +37,21 @@ for argument in "$@"; do
 done
 
 install_what_is_missing() {
-    local packages=("${build_packages[@]}")
+    local packages=() unpacked=data/fashion/source
 
-    [[ -d $source_folder ]] || packages+=(dataset-fashion-mnist)
+    if ! $with_conda; then
+        packages=("${build_packages[@]}")
+        [[ -d $source_folder ]] || packages+=(dataset-fashion-mnist)
+    elif [[ ! -d $source_folder && -z ${FASHION_MNIST:-} ]] && command -v apt-get >/dev/null; then
+        source_folder=$unpacked$source_folder
+        [[ -d $source_folder ]] || unpack_packages "$unpacked" dataset-fashion-mnist
+    fi
 
     # A machine that is part of a cluster keeps the Slurm that it has.
     if $with_slurm && { ! command -v sbatch || dpkg-query -S "$(command -v sbatch)"; } &>/dev/null; then
         packages+=("${slurm_packages[@]}")
     fi
-    install_packages "${packages[@]}"
+    ((${#packages[@]} == 0)) || install_packages "${packages[@]}"
 
     if [[ ! -d $source_folder ]]; then
         say "Missing: Fashion-MNIST. Set FASHION_MNIST to a folder with its four .gz files."
@@ -48,7 +60,7 @@ install_what_is_missing() {
 }
 
 pack() {
-    build/stint pack "$source_folder/$1-images-idx3-ubyte.gz" \
+    "$build/stint" pack "$source_folder/$1-images-idx3-ubyte.gz" \
         --labels "$source_folder/$1-labels-idx1-ubyte.gz" -o "data/fashion/$2"
 }
 
@@ -67,7 +79,7 @@ train_under_slurm() {
     source "$cluster/env"
 
     # Without a run.dir, each job gets a folder of its own.
-    job=$(PATH=$PWD/build:$PATH sbatch --parsable jobs/train.sbatch "$config" run.dir=null \
+    job=$(PATH=$PWD/$build:$PATH sbatch --parsable jobs/train.sbatch "$config" run.dir=null \
         "${overrides[@]}")
     log=$(scontrol show job "$job" | sed -n 's/^ *StdOut=//p')
     say "Submitted job $job, whose log is $log"
@@ -91,14 +103,14 @@ train_under_slurm() {
         exit 1
     fi
     say "stint status $run"
-    build/stint status "$run"
+    "$build/stint" status "$run"
 }
 
 install_what_is_missing
 
-say "Building build/stint"
-cmake -S . -B build --log-level=WARNING >/dev/null
-cmake --build build --target stint --parallel "$(nproc)" >/dev/null
+say "Building $build/stint"
+"${toolchain[@]}" cmake -S . -B "$build" --log-level=WARNING "${options[@]}" >/dev/null
+"${toolchain[@]}" cmake --build "$build" --target stint --parallel "$(nproc)" >/dev/null
 
 say "Packing Fashion-MNIST into data/fashion"
 pack train train
@@ -107,6 +119,6 @@ pack t10k test
 if $with_slurm; then
     train_under_slurm
 else
-    say "build/stint train $config ${overrides[*]}"
-    build/stint train "$config" "${overrides[@]}"
+    say "$build/stint train $config ${overrides[*]}"
+    "$build/stint" train "$config" "${overrides[@]}"
 fi

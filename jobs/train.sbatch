@@ -10,7 +10,7 @@
 # STINT_PROGRAM names a program of your own, built on libstint.
 program=${STINT_PROGRAM:-stint}
 stint=$(PATH=$PATH:$PWD/build command -v "$program") || {
-    echo "$program is neither on PATH nor in $PWD/build; build it, and submit from the checkout" >&2
+    echo "$program is neither on PATH nor in $PWD/build; load its module, or submit from a built checkout" >&2
     exit 2
 }
 [[ -f $1 || ! $1 =~ ^(--|[[:alnum:]_.+-]+=|$) ]] || set -- jobs/configs/fashion.yaml "$@"

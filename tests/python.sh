@@ -4,7 +4,7 @@
 
 python_folder=${STINT_PYTHON:-${XDG_CACHE_HOME:-$HOME/.cache}/stint/python}
 conda_packages=(python=3.12 pytorch-cpu 'torchvision[build=cpu*]' timm safetensors scikit-learn h5py
-    netcdf4 pillow pyyaml pytest pytest-xdist ruff)
+    netcdf4 pillow pyyaml pytest pytest-xdist ruff micromamba)
 
 make_python() {
     local verb=create installer=$python_folder-installer
@@ -39,9 +39,9 @@ if ! cmp -s tests/support/trackers.txt "$trackers_folder/stint-packages"; then
     cp tests/support/trackers.txt "$trackers_folder/stint-packages"
 fi
 
-# Only these two, so that the environment's own HDF5 tools and libraries stay out of the build.
+# Only these three, so that the environment's own HDF5 tools and libraries stay out of the build.
 mkdir -p "$python_folder/tools"
 printf '#!/bin/sh\nexec "%s" "$@"\n' "$python_folder/bin/python" >"$python_folder/tools/python"
 chmod +x "$python_folder/tools/python"
-ln -sf "$python_folder/bin/ruff" "$python_folder/tools/ruff"
+ln -sf "$python_folder"/bin/{ruff,micromamba} "$python_folder/tools"
 PATH=$python_folder/tools:$PATH

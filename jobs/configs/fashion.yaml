@@ -1,4 +1,10 @@
-# A small convolutional network on Fashion-MNIST. jobs/quickstart.sh packs the data.
+# A small convolutional network on Fashion-MNIST, which jobs/quickstart.sh packs. By hand, with the
+# data set's four files in this folder (Debian has them in the package dataset-fashion-mnist):
+#
+#   stint pack train-images-idx3-ubyte.gz --labels train-labels-idx1-ubyte.gz -o data/fashion/train
+#   stint pack t10k-images-idx3-ubyte.gz --labels t10k-labels-idx1-ubyte.gz -o data/fashion/test
+#   sbatch jobs/train.sbatch jobs/configs/fashion.yaml
+#
 # 'stint help config' lists every key.
 run:        {dir: runs/fashion, seed: 1, device: auto, threads: auto}
 data:

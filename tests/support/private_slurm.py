@@ -134,9 +134,9 @@ class Job:
 
 
 @contextmanager
-def private_cluster(folder, *flags, **variables):
+def private_cluster(folder, *flags, script=(SCRIPT,), **variables):
     inherited = environment(**variables)
-    subprocess.run([SCRIPT, "start", folder, *flags], env=inherited, check=True)
+    subprocess.run([*script, "start", folder, *flags], env=inherited, check=True)
     try:
         yield Cluster(folder, inherited)
     finally:

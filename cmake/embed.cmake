@@ -1,0 +1,11 @@
+# Sets a variable to the initialiser of a C string that holds these files, one after the other.
+function(stint_embed variable)
+  set(digits "")
+  foreach(path ${ARGN})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+    file(READ ${path} more HEX)
+    string(APPEND digits ${more})
+  endforeach()
+  string(REGEX REPLACE "(..)" "'\\\\x\\1'," bytes "${digits}")
+  set(${variable} "{${bytes}0}" PARENT_SCOPE)
+endfunction()
