@@ -14,11 +14,12 @@
 #include <ftw.h>
 #include <inttypes.h>
 #include <math.h>
+#include <poll.h>
 #include <pthread.h>
-#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -55,7 +56,7 @@ struct claim {
     char name[32];
     double lease_seconds;
     pthread_t keeper;
-    sem_t released;
+    int released; /* an eventfd */
 };
 
 /* One look at a claim. */
@@ -276,12 +277,10 @@ static void *keep(void *context)
 {
     struct claim *claim = context;
     const double beat = fmin(LONGEST_BEAT_SECONDS, claim->lease_seconds / 5);
+    struct pollfd released = {.fd = claim->released, .events = POLLIN};
 
     for (;;) {
-        const double next = clock_seconds() + beat;
-        const struct timespec until = {(time_t)next, (long)(fmod(next, 1) * 1e9)};
-
-        if (sem_clockwait(&claim->released, CLOCK_MONOTONIC, &until) == 0)
+        if (poll(&released, 1, (int)ceil(beat * 1000)) > 0)
             return NULL;
 
         if (utimensat(AT_FDCWD, claim->record.text, NULL, 0) != 0 &&
@@ -314,12 +313,16 @@ struct claim *claim_take(const char *folder, const struct config *config, struct
         return NULL;
 
     claim->lease_seconds = config_real(config, "run.lease_seconds");
+    claim->released = eventfd(0, EFD_CLOEXEC);
+    if (claim->released < 0) {
+        error_describe(error, STINT_FAILED, "cannot make an eventfd: %m");
+        goto failed;
+    }
     if (name_claim(claim, folder, error) < 0 || acquire(claim, error) < 0)
         goto failed;
 
     sweep(folder);
     stop_request_review(folder);
-    sem_init(&claim->released, 0, 0);
     errno = pthread_create(&claim->keeper, NULL, keep, claim);
     if (errno != 0) {
         error_describe(error, STINT_FAILED, "cannot start a thread: %m");
@@ -329,6 +332,8 @@ struct claim *claim_take(const char *folder, const struct config *config, struct
     return claim;
 
 failed:
+    if (claim->released >= 0)
+        close(claim->released);
     free(claim);
     return NULL;
 }
@@ -340,9 +345,9 @@ void claim_release(struct claim *claim)
     if (!claim)
         return;
 
-    sem_post(&claim->released);
+    eventfd_write(claim->released, 1);
     pthread_join(claim->keeper, NULL);
-    sem_destroy(&claim->released);
+    close(claim->released);
     signals_lower(SIGNAL_CLAIM_LOST | SIGNAL_STOP_REQUEST);
 
     file_fence(NULL, NULL);

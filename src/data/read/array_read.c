@@ -81,6 +81,19 @@ struct stored_chunk {
     unsigned skipped;
 };
 
+static herr_t read_raw_chunk(hid_t dataset, struct reading *reading, uint32_t *skipped)
+{
+#if H5_VERSION_GE(2, 0, 0)
+    size_t room = reading->buffers.capacity;
+
+    return H5Dread_chunk2(dataset, H5P_DEFAULT, reading->held.start, skipped,
+                          reading->buffers.bytes, &room);
+#else
+    return H5Dread_chunk(dataset, H5P_DEFAULT, reading->held.start, skipped,
+                         reading->buffers.bytes);
+#endif
+}
+
 /* On the route of raw chunks this also reads the chunk. */
 static int find_chunk(struct reading *reading, struct stored_chunk *chunk, struct error *error)
 {
@@ -97,9 +110,7 @@ static int find_chunk(struct reading *reading, struct stored_chunk *chunk, struc
                 chunk->address != HADDR_UNDEF;
     else if (dataset >= 0)
         found = H5Dget_chunk_storage_size(dataset, start, &chunk->size) >= 0 && chunk->size > 0 &&
-                chunk->size <= room &&
-                H5Dread_chunk(dataset, H5P_DEFAULT, start, &chunk->skipped,
-                              reading->buffers.bytes) >= 0;
+                chunk->size <= room && read_raw_chunk(dataset, reading, &chunk->skipped) >= 0;
     h5_unlock();
 
     if (!found || (reading->array->filters.count > 0 && chunk->size > room))
