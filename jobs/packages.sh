@@ -3,7 +3,7 @@
 
 # shellcheck disable=SC2034
 build_packages=(build-essential cmake pkg-config libhdf5-dev libaec-dev zlib1g-dev libdnnl-dev
-    libopenmpi-dev openmpi-bin libpmix-dev libyaml-dev libjansson-dev libxxhash-dev librandom123-dev
+    libopenmpi-dev openmpi-bin libyaml-dev libjansson-dev libxxhash-dev librandom123-dev
     libjpeg-dev libpng-dev libexif-dev libcsv-dev libcurl4-openssl-dev)
 # shellcheck disable=SC2034
 slurm_packages=(slurmctld slurmd slurm-client munge libnss-wrapper)
@@ -42,4 +42,18 @@ install_packages() {
     "${as_root[@]}" apt-get update -qq
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# unpack_packages FOLDER PACKAGE ...: without root, and without what the packages depend on.
+unpack_packages() {
+    local folder=$1 file
+    shift
+
+    say "Unpacking into $folder: $*"
+    mkdir -p "$folder"
+    (cd "$folder" && apt-get download -qq "$@")
+    for file in "$folder"/*.deb; do
+        dpkg-deb --extract "$file" "$folder"
+        rm "$file"
+    done
 }

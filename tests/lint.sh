@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 if (($# > 0)); then
     files=("$@")
 else
-    mapfile -t files < <(find src tests jobs docs .ci -type f | sort)
+    mapfile -t files < <(find src tests jobs docs cmake modules spack .ci -type f | sort)
 fi
 build=${STINT_BUILD:-build}
 failed=0
@@ -22,7 +22,7 @@ check() {
 
 tests/layers.sh || failed=1
 check '\.(c|h|cpp|cu|cuh)$' clang-format --dry-run --Werror
-check '\.(sh|sbatch)$|^\.ci/run$' shellcheck -x
+check '\.(sh|bash|sbatch)$|^\.ci/run$' shellcheck -x
 check '\.py$' ruff check --quiet --no-cache
 check '\.py$' ruff format --quiet --no-cache --diff
 check '\.(c|cpp)$' clang-tidy --quiet -p "$build" --extra-arg=-Wno-unknown-warning-option \

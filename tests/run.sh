@@ -18,7 +18,12 @@ fi
 
 install_packages "${build_packages[@]}" "${slurm_packages[@]}" dataset-fashion-mnist hdf5-tools \
     libcmocka-dev clang clang-format clang-tidy libclang-rt-dev libomp-dev shellcheck strace time \
-    chromium
+    chromium lmod tcl man-db file git
+
+# It conflicts with lmod, so it cannot be installed too.
+modules_folder=${XDG_CACHE_HOME:-$HOME/.cache}/stint/modules
+[[ -d $modules_folder/usr ]] || unpack_packages "$modules_folder" environment-modules
+
 # shellcheck source=tests/python.sh
 source tests/python.sh
 

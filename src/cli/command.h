@@ -17,6 +17,7 @@ struct command {
     int (*run)(const struct command *command, int argc, char **argv);
 };
 
+extern const struct command init_command;
 extern const struct command train_command;
 extern const struct command check_command;
 extern const struct command sweep_command;
