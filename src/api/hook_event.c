@@ -137,10 +137,8 @@ static int log_value(const struct stint_event *event, const char *name, double v
             "step or an epoch, or at an evaluation",
             name);
 
-    /* A test of the best weights is an event of an earlier step. */
-    const int64_t step = MAX_OF(event->event->step, event->event->position->step);
     snprintf(metric.name, sizeof metric.name, "%s", name);
-    return metrics ? metrics_append(metrics, "user", step, &metric, 1, error) : 0;
+    return metrics ? metrics_append(metrics, "user", event->event->step, &metric, 1, error) : 0;
 }
 
 enum stint_status stint_event_log(struct stint_event *event, const char *name, double value)

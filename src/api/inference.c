@@ -8,7 +8,6 @@
 #include "train/evaluate.h"
 #include "train/forward.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -25,8 +24,8 @@ static int evaluate_sets(const struct trained *trained, struct audience *audienc
     const struct recipe *recipe = trained->recipe;
 
     for (int set = 1; set < data_set_count(recipe->data); set++) {
-        char stream[METRIC_NAME_BYTES];
-        struct set_result result = {stream, &trained->origin, set == 1,
+        const struct stream_name stream = evaluate_stream(recipe, set);
+        struct set_result result = {stream.text, &trained->origin, set == 1,
                                     data_samples(recipe->data, set),
                                     .outputs = recipe->model->form.outputs};
         const int finished = evaluate(trained->engine, set, &result.scores, error);
@@ -36,8 +35,6 @@ static int evaluate_sets(const struct trained *trained, struct audience *audienc
         if (finished < 0)
             return -1;
 
-        snprintf(stream, sizeof stream, "%s%s%s", recipe->task ? recipe->task : "",
-                 recipe->task ? "." : "", data_set_name(recipe->data, set));
         if (cluster->rank == 0)
             audience->take(audience->context, &result);
         audience->sets++;

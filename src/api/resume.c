@@ -1,5 +1,6 @@
 #include "api/resume.h"
 
+#include "api/branch.h"
 #include "api/schema.h"
 #include "base/log.h"
 #include "train/snapshot.h"
@@ -154,7 +155,6 @@ int resume_branch(struct resumption *resumption, const char *parent, const struc
         error_prepend(error, "--from takes a checkpoint, such as RUN/last.h5: ");
         return -1;
     }
-    free(summary.config);
 
     *header = position_branch(&summary.header);
     if (!precision_is_scaled(recipe->plan_options.precision))
@@ -162,9 +162,12 @@ int resume_branch(struct resumption *resumption, const char *parent, const struc
     else if (header->scaler.scale == 0)
         header->scaler.scale = SCALER_FIRST_SCALE;
 
-    if (path_absolute(&resumption->path, parent, error) < 0)
-        return -1;
-    return check_parent(resumption, recipe, error);
+    int result = -1;
+    if (path_absolute(&resumption->path, parent, error) == 0 &&
+        check_parent(resumption, recipe, error) == 0)
+        result = branch_inherit(&resumption->loaded.extras, parent, summary.config, recipe, error);
+    free(summary.config);
+    return result;
 }
 
 bool resume_is_finished(const struct resumption *resumption, const struct recipe *recipe)

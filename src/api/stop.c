@@ -5,16 +5,14 @@
 #include "store/claim.h"
 #include "store/stints.h"
 #include "store/stop_request.h"
-
-#include <string.h>
+#include "track/fields.h"
 
 /* A record that cannot be read is no reason not to stop. */
 static bool has_finished(const struct folder *folder)
 {
     struct error ignored;
     json_t *status = stints_status(folder, &ignored);
-    const char *state = json_string_value(json_object_get(status, "state"));
-    const bool finished = state && strcmp(state, "finished") == 0;
+    const bool finished = has_state(status, "finished");
 
     json_decref(status);
     return finished;

@@ -1,14 +1,10 @@
 #include "api/train.h"
 
 #include "api/reference.h"
-#include "api/resume.h"
-#include "api/weights.h"
-#include "base/clock.h"
+#include "api/run_folder.h"
 #include "base/log.h"
-#include "base/secret.h"
 #include "base/text.h"
 #include "cluster/signals.h"
-#include "cluster/slurm.h"
 #include "cluster/time_limit.h"
 #include "cluster/watchdog.h"
 #include "store/stop_request.h"
@@ -18,7 +14,6 @@
 #include "track/tracking.h"
 #include "train/training.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -34,9 +29,7 @@ struct stint {
     struct training training;
 
     /* On rank 0 only. */
-    struct folder folder;
-    struct resumption resumption;
-    char *plans;
+    struct run_folder run;
     struct journal *journal;
     struct tracking *tracking;
 };
@@ -48,109 +41,40 @@ static int lead(struct stint *stint, int (*work)(struct stint *, struct error *)
     return cluster_agree(stint->cluster, stint->cluster->rank == 0 ? work(stint, error) : 0, error);
 }
 
-/* For a run without a checkpoint of its own. */
-static int find_beginning(struct stint *stint, struct error *error)
-{
-    if (stint->parent)
-        return resume_branch(&stint->resumption, stint->parent, stint->recipe, error);
-    return weights_load(&stint->training.first_state, stint->recipe, error);
-}
-
 static int open_folder(struct stint *stint, struct error *error)
 {
-    struct path path;
+    struct run_folder *run = &stint->run;
 
     if (reference_check(stint->config, error) < 0 || track_check(stint->config, error) < 0 ||
-        path_absolute(&path, config_text(stint->config, "run.dir"), error) < 0 ||
-        folder_locate(&stint->folder, path.text, error) < 0)
+        run_folder_open(run, stint->recipe, stint->parent, error) < 0)
         return -1;
 
-    /* A beginning that is refused leaves no new folder behind. */
-    const bool is_new = !folder_holds_run(&stint->folder);
-    if (is_new && find_beginning(stint, error) < 0)
-        return -1;
-
-    if (folder_claim(&stint->folder, stint->config, error) < 0)
-        return -1;
-
-    /* Even a folder that was new a moment ago may have been another stint's since. */
-    if (resume_find(&stint->resumption, &stint->folder, stint->recipe, error) < 0 ||
-        (!is_new && !stint->resumption.found && find_beginning(stint, error) < 0))
-        return -1;
-
-    stint->training.position = stint->resumption.header;
-    path = folder_file(&stint->folder, FOLDER_PLANS);
-    if (!stint->resumption.found || !file_exists(path.text))
-        return 0;
-    stint->plans = file_read(path.text, SIZE_MAX, NULL, error);
-    return stint->plans ? 0 : -1;
-}
-
-static int store_config(const struct stint *stint, struct error *error)
-{
-    char *text = config_dump(stint->config, CONFIG_ANCHORED, error);
-    const int result = text ? file_write(folder_file(&stint->folder, FOLDER_CONFIG).text, text,
-                                         strlen(text), error)
-                            : -1;
-
-    free(text);
-    return result;
-}
-
-/* A requeued job has the script that it had. */
-static int store_script(const struct stint *stint, struct error *error)
-{
-    const struct path path = folder_file(&stint->folder, FOLDER_SCRIPT);
-    const bool stored = stint->job.restarts > 0 && file_exists(path.text);
-    char *script = stored ? NULL : slurm_script(clock_seconds() + 2);
-
-    if (!script)
-        return 0;
-
-    secret_hide(script);
-    const int result = file_write(path.text, script, strlen(script), error);
-    free(script);
-    return result;
+    stint->training.position = run->resumption.header;
+    stint->training.saved_step = run_folder_saved_step(run);
+    stint->training.first_state = run->first_state;
+    run->first_state = NULL;
+    return 0;
 }
 
 static int furnish_folder(struct stint *stint, struct error *error)
 {
-    const char *plans = stint->training.engine->plans;
+    const struct run_folder *run = &stint->run;
 
-    stint->training.metrics = resume_metrics(&stint->resumption, &stint->folder, error);
-    if (!stint->training.metrics || store_config(stint, error) < 0 ||
-        store_script(stint, error) < 0)
+    stint->training.metrics = resume_metrics(&run->resumption, &run->folder, error);
+    if (!stint->training.metrics)
         return -1;
-    if (plans &&
-        file_write(folder_file(&stint->folder, FOLDER_PLANS).text, plans, strlen(plans), error) < 0)
-        return -1;
-    return 0;
-}
-
-/* A kill may have come between writing the newest checkpoint and what follows from it. */
-static int mend_folder(struct stint *stint, struct error *error)
-{
-    const struct resumption *resumption = &stint->resumption;
-
-    if (!resumption->found || resumption->branched)
-        return 0;
-
-    const struct path numbered = folder_checkpoint(&stint->folder, resumption->header.step);
-    if (strcmp(resumption->path.text, numbered.text) != 0 &&
-        file_link(resumption->path.text, numbered.text, error) < 0)
-        return -1;
-    return folder_adopt_checkpoint(&stint->folder, resumption->header.step,
-                                   config_integer(stint->config, "checkpoint.keep"), error);
+    return run_folder_furnish(run, stint->config, &stint->job, stint->training.engine->plans,
+                              error);
 }
 
 static int confirm_finished(struct stint *stint, struct error *error)
 {
     log_note("%s has finished already", config_text(stint->config, "run.dir"));
-    if (journal_confirm_finished(&stint->folder, stint->training.position.step,
+    if (journal_confirm_finished(&stint->run.folder, stint->training.position.step,
                                  stint->recipe->steps, error) < 0)
         return -1;
 
-    tracking_confirm_finished(&stint->folder, stint->config);
+    tracking_confirm_finished(&stint->run.folder, stint->config);
     return 0;
 }
 
@@ -159,7 +83,7 @@ static void warn_about_devices(const struct stint *stint)
 {
     const struct cluster *cluster = stint->cluster;
     const struct backend *backend = stint->backend;
-    const struct checkpoint_header *before = &stint->resumption.header;
+    const struct checkpoint_header *before = &stint->run.resumption.header;
     const int idle = cluster->size - stint->recipe->slots;
     char leader[sizeof backend->processor];
 
@@ -170,8 +94,8 @@ static void warn_about_devices(const struct stint *stint)
                     "depend on which rank computes what",
                     leader);
 
-    if (stint->resumption.found && (strcmp(before->processor, backend->processor) != 0 ||
-                                    strcmp(before->libraries, backend->libraries) != 0))
+    if (stint->run.resumption.found && (strcmp(before->processor, backend->processor) != 0 ||
+                                        strcmp(before->libraries, backend->libraries) != 0))
         log_warning("the checkpoint is from %s with %s, and this is %s with %s; from here on the "
                     "bits may differ from an unbroken run's",
                     before->processor, before->libraries, backend->processor, backend->libraries);
@@ -203,31 +127,28 @@ static int prepare(struct stint *stint, const struct request *request, struct er
         return -1;
 
     signals_catch();
-    return lead(stint, open_folder, error) < 0 ? -1 : lead(stint, mend_folder, error);
+    return lead(stint, open_folder, error);
 }
 
 /* Collective. */
 static enum stint_status carry_out(struct stint *stint, struct error *error)
 {
     struct training *training = &stint->training;
+    struct resumption *resumption = &stint->run.resumption;
 
-    if (cluster_any(stint->cluster, resume_is_finished(&stint->resumption, stint->recipe)))
+    if (cluster_any(stint->cluster, resume_is_finished(resumption, stint->recipe)))
         return lead(stint, confirm_finished, error) < 0 ? error->status : STINT_OK;
 
     warn_about_devices(stint);
-    training->folder = &stint->folder;
+    training->folder = &stint->run.folder;
     training->engine =
-        engine_create(stint->recipe, &stint->layout, stint->backend, stint->plans, error);
+        engine_create(stint->recipe, &stint->layout, stint->backend, stint->run.plans, error);
     if (!training->engine ||
-        training_load(training, stint->resumption.found ? &stint->resumption.loaded : NULL, error) <
-            0 ||
+        training_load(training, resumption->found ? &resumption->loaded : NULL, error) < 0 ||
         lead(stint, furnish_folder, error) < 0 ||
         journal_open(&stint->journal, training, &stint->job,
-                     stint->resumption.branched ? stint->resumption.path.text : NULL, error) < 0)
+                     resumption->branched ? resumption->path.text : NULL, error) < 0)
         return error->status;
-
-    if (cluster_any(stint->cluster, stint->resumption.branched))
-        training->saved_step = -1;
 
     struct console console = {0};
     struct hooked hooked = {stint->hooks, training};
@@ -237,11 +158,9 @@ static enum stint_status carry_out(struct stint *stint, struct error *error)
     training->listeners = listeners;
     training->listener_count = stint->cluster->rank == 0 ? COUNT_OF(listeners) : 1;
     if (stint->cluster->rank == 0) {
-        const bool has_own = stint->resumption.found && !stint->resumption.branched;
-
         time_limit_follow(stint->config);
-        stint->tracking = tracking_start(&stint->folder, stint->config, training->metrics,
-                                         has_own ? training->position.step : -1);
+        stint->tracking = tracking_start(&stint->run.folder, stint->config, training->metrics,
+                                         training->saved_step);
     }
     const enum stint_status status = training_run(training, error);
 
@@ -275,23 +194,21 @@ struct train_outcome train_stint(const struct request *request, const struct tra
         outcome.status = error->status;
     outcome.failed = outcome.status == STINT_FAILED || outcome.status == STINT_BAD_INPUT ||
                      outcome.status == STINT_DIVERGED || outcome.status == STINT_DIFFERS;
-    outcome.folder = stint.folder.path;
+    outcome.folder = stint.run.folder.path;
     outcome.position = stint.training.position;
     journal_close(stint.journal);
     if (cluster->rank == 0)
         job_note_end(&stint.job, outcome.status);
-    if (stint.folder.claim)
-        stop_request_settle(stint.folder.path.text, outcome.status);
+    if (stint.run.folder.claim)
+        stop_request_settle(stint.run.folder.path.text, outcome.status);
     tracking_finish(stint.tracking, outcome.status);
 
-    folder_release(&stint.folder);
+    run_folder_release(&stint.run);
     training_release(&stint.training);
-    resume_release(&stint.resumption);
     engine_destroy(stint.training.engine);
     backend_destroy(stint.backend);
     recipe_destroy(stint.recipe);
     config_destroy(stint.config);
-    free(stint.plans);
     free(command);
     watchdog_rest();
     return outcome;

@@ -3,8 +3,7 @@
 
 #include "api/export.h"
 #include "base/log.h"
-
-#include <inttypes.h>
+#include "cli/inference.h"
 
 static int parse(const struct command *command, int argc, char **argv,
                  struct extract_options *source, const char **output, struct error *error)
@@ -46,9 +45,7 @@ static int run(const struct command *command, int argc, char **argv)
         export_weights(&source, output, &extracted, &error) < 0)
         return command_fail(&error);
 
-    log_note("wrote %s: the %s at step %" PRId64 ", from %s", output,
-             extracted.is_average ? "moving average" : "weights", extracted.step,
-             extracted.checkpoint.text);
+    log_note("wrote %s: %s", output, inference_origin(&extracted).text);
     return STINT_OK;
 }
 

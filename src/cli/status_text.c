@@ -126,7 +126,8 @@ static void print_facts(const json_t *run, FILE *output)
     add_best(table, json_object_get(run, "best"));
     json_object_foreach(json_object_get(run, "best_by_task"), name, value)
     {
-        add_best(table, value);
+        if (!json_equal(value, json_object_get(run, "best")))
+            add_best(table, value);
     }
     json_object_foreach(json_object_get(run, "scores"), name, value)
     {

@@ -2,6 +2,7 @@
 
 #include "config/flat.h"
 #include "store/stints.h"
+#include "track/fields.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,31 +15,23 @@ static const json_t *first_stint(const struct tracked_run *run)
     return json_array_get(json_object_get(run->status, "stints"), 0);
 }
 
-const json_t *tracked_last_stint(const struct tracked_run *run)
-{
-    const json_t *stints = json_object_get(run->status, "stints");
-
-    return json_array_get(stints, json_array_size(stints) - 1);
-}
-
 double tracked_start_date(const struct tracked_run *run)
 {
-    return json_number_value(json_object_get(first_stint(run), "started"));
+    return number_in(first_stint(run), "started");
 }
 
 double tracked_end_date(const struct tracked_run *run)
 {
-    return json_number_value(json_object_get(tracked_last_stint(run), "updated"));
+    return number_in(last_stint_of(run->status), "updated");
 }
 
 /* No two runs began in one process at one time. */
 static void derive_id(struct tracked_run *run)
 {
-    const char *host = json_string_value(json_object_get(first_stint(run), "host"));
     char origin[400];
 
-    snprintf(origin, sizeof origin, "%.255s %.0f %a", host ? host : "",
-             json_number_value(json_object_get(first_stint(run), "pid")), tracked_start_date(run));
+    snprintf(origin, sizeof origin, "%.255s %.0f %a", text_in(first_stint(run), "host", ""),
+             number_in(first_stint(run), "pid"), tracked_start_date(run));
 
     const XXH128_hash_t hash = XXH3_128bits(origin, strlen(origin));
     snprintf(run->id, sizeof run->id, "%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);

@@ -64,8 +64,6 @@ int tracked_may_go_on(const struct tracked_run *run, struct error *error);
 /* Whether another process is training the run. */
 bool tracked_is_elsewhere(const struct tracked_run *run);
 
-const json_t *tracked_last_stint(const struct tracked_run *run);
-
 /* When the first stint began, and when the last was last heard of, in seconds since 1970. */
 double tracked_start_date(const struct tracked_run *run);
 double tracked_end_date(const struct tracked_run *run);

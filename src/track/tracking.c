@@ -4,6 +4,8 @@
 #include "base/log.h"
 #include "cluster/signals.h"
 #include "cluster/watchdog.h"
+#include "track/fields.h"
+#include "track/overview.h"
 #include "track/tracker.h"
 
 #include <math.h>
@@ -238,17 +240,10 @@ void tracking_finish(struct tracking *tracking, enum stint_status status)
     free(tracking);
 }
 
-static struct metrics *load_metrics(const struct folder *folder, struct error *error)
-{
-    const struct path path = folder_file(folder, FOLDER_METRICS);
-
-    return metrics_load(file_exists(path.text) ? path.text : NULL, INT64_MAX, error);
-}
-
 void tracking_confirm_finished(const struct folder *folder, const struct config *config)
 {
     struct error error;
-    struct metrics *metrics = load_metrics(folder, &error);
+    struct metrics *metrics = overview_metrics(folder, &error);
 
     if (metrics)
         tracking_finish(start((struct tracked_run){folder, config, metrics, .kept_step = INT64_MAX,
@@ -261,14 +256,13 @@ void tracking_confirm_finished(const struct folder *folder, const struct config 
 
 static enum run_state recorded_state(const struct tracked_run *run)
 {
-    const char *state = json_string_value(json_object_get(run->status, "state"));
-    const json_t *status = json_object_get(tracked_last_stint(run), "status");
+    const json_t *status = json_object_get(last_stint_of(run->status), "status");
 
-    if (strcmp(state, "running") == 0)
+    if (has_state(run->status, "running"))
         return RUN_RUNNING;
-    if (strcmp(state, "finished") == 0)
+    if (has_state(run->status, "finished"))
         return RUN_FINISHED;
-    if (strcmp(state, "failed") == 0 && json_is_integer(status))
+    if (has_state(run->status, "failed") && json_is_integer(status))
         return state_after((enum stint_status)json_integer_value(status));
     return RUN_STOPPED;
 }
@@ -299,7 +293,7 @@ int tracking_sync(const struct folder *folder, const struct config *config, stru
     int result = 0;
 
     /* In this order, since the metrics reach the disk before the checkpoint that they lead to. */
-    run.metrics = tracked_read(&run, error) == 0 ? load_metrics(folder, error) : NULL;
+    run.metrics = tracked_read(&run, error) == 0 ? overview_metrics(folder, error) : NULL;
     if (run.metrics)
         run.state = recorded_state(&run);
 

@@ -3,6 +3,7 @@
 #include "train/forward.h"
 #include "train/vote.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 struct evaluation {
@@ -86,4 +87,13 @@ int evaluate(struct engine *engine, int set, struct scores *scores, struct error
     feed_close(&evaluation.feed);
     forward_close(forward);
     return result;
+}
+
+struct stream_name evaluate_stream(const struct recipe *task, int set)
+{
+    struct stream_name stream;
+
+    snprintf(stream.text, sizeof stream.text, "%s%s%s", task->task ? task->task : "",
+             task->task ? "." : "", data_set_name(task->data, set));
+    return stream;
 }

@@ -10,4 +10,11 @@
  * rank 0 gets the matrix, or 0 if a signal cut it short. */
 int evaluate(struct engine *engine, int set, struct scores *scores, struct error *error);
 
+struct stream_name {
+    char text[METRIC_NAME_BYTES];
+};
+
+/* What one of a task's sets is called in the run's records: "val", or "TASK.val". */
+struct stream_name evaluate_stream(const struct recipe *task, int set);
+
 #endif

@@ -7,6 +7,7 @@
 #include "data/image/thumbnail.h"
 #include "data/legend.h"
 #include "store/samples.h"
+#include "train/evaluate.h"
 #include "train/forward.h"
 
 #include <inttypes.h>
@@ -133,8 +134,7 @@ static int begin_sheet(const struct easel *easel, int set, struct sample_sheet *
     const struct random_permutation order =
         random_permutation(random_stream(0, RANDOM_STATISTICS, 0, 0), (uint64_t)samples);
 
-    sheet->name = text_format(error, "%s%s%s", recipe->task ? recipe->task : "",
-                              recipe->task ? "." : "", data_set_name(recipe->data, set));
+    sheet->name = text_format(error, "%s", evaluate_stream(recipe, set).text);
     sheet->predictions = memory_allocate(count, sizeof *sheet->predictions, error);
     if (!sheet->name || !sheet->predictions)
         return -1;

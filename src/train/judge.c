@@ -66,9 +66,9 @@ static void score_task(struct contest *contest, const struct loop *loop, const s
         return;
 
     const struct metric *metric = &entry->scores.metrics[criterion->metric];
-    const bool plain = strcmp(entry->stream, "val") == 0;
+    const bool plain = strcmp(entry->stream.text, "val") == 0;
 
-    snprintf(contest->metric, sizeof contest->metric, "%s%s%s", plain ? "" : entry->stream,
+    snprintf(contest->metric, sizeof contest->metric, "%s%s%s", plain ? "" : entry->stream.text,
              plain ? "" : "/", metric->name);
     contest->higher_is_better = criterion->higher_is_better;
     contest->loss = entry->scores.metrics[0].value;
@@ -156,10 +156,11 @@ static int decide(struct loop *loop, const struct round *round)
             files[won++] = contests[i].file;
     }
 
-    if (is_regular(loop)) {
+    /* A branch has its parent's plateau, which has been through the step where they part. */
+    if (is_regular(loop) && (position->step > position->first_step || position->step == 0))
         schedule_observe(&recipe->schedule, position->step, run->loss, &position->plateau);
+    if (is_regular(loop))
         spend_patience(loop, run);
-    }
 
     timesheet_turn(&loop->training->times, PHASE_CHECKPOINT);
     return won > 0 ? training_save(loop->training, files, won, loop->error) : 0;
@@ -213,11 +214,35 @@ static int test_task(struct loop *loop, struct round *round, int task)
     return result;
 }
 
+/* Collective, while nothing is being saved. A killed stint may have left a best from a step that
+ * the run does not come to again, or not with the same bits. The file says what it holds. */
+static void adopt_stored_bests(struct loop *loop)
+{
+    struct checkpoint_header *position = loop->position;
+
+    for (int task = -1; loop->cluster->rank == 0 && task < position->task_count; task++) {
+        const struct contest contest = contest_of(loop, task);
+        const struct path path = folder_file(loop->training->folder, contest.file);
+        struct checkpoint_header stored;
+        struct error ignored;
+
+        if (checkpoint_read_header(path.text, &stored, &ignored) == 0)
+            *contest.best = task < 0 ? stored.best : stored.task_bests[task];
+    }
+    cluster_broadcast(loop->cluster, 0, position, sizeof *position);
+}
+
 /* Collective. */
 static int test(struct loop *loop)
 {
     struct round round = {0};
     int result = 1;
+
+    timesheet_turn(&loop->training->times, PHASE_CHECKPOINT);
+    if (training_await(loop->training, loop->error) < 0)
+        return -1;
+    adopt_stored_bests(loop);
+    timesheet_turn(&loop->training->times, PHASE_EVALUATION);
 
     for (int task = 0; result > 0 && task < loop->recipe->task_count; task++) {
         if (has_tests(recipe_task(loop->recipe, task)))
@@ -238,20 +263,8 @@ void judge_begin(struct loop *loop)
 
     position->task_count = loop->recipe->tasks ? loop->recipe->task_count : 0;
     position->concluded = position->concluded && has_ended(loop);
-    if (loop->engine->backend->options.exact || loop->training->saved_step < 0)
-        return;
-
-    /* A killed stint may have left a best from steps that will now come out differently. */
-    for (int task = -1; loop->cluster->rank == 0 && task < position->task_count; task++) {
-        const struct contest contest = contest_of(loop, task);
-        const struct path path = folder_file(loop->training->folder, contest.file);
-        struct checkpoint_header stored;
-        struct error ignored;
-
-        if (checkpoint_read_header(path.text, &stored, &ignored) == 0)
-            *contest.best = task < 0 ? stored.best : stored.task_bests[task];
-    }
-    cluster_broadcast(loop->cluster, 0, position, sizeof *position);
+    if (!loop->engine->backend->options.exact && loop->training->saved_step >= 0)
+        adopt_stored_bests(loop);
 }
 
 int judge_step(struct loop *loop)

@@ -1,8 +1,5 @@
 #include "train/round.h"
 
-#include "train/evaluate.h"
-
-#include <stdio.h>
 #include <stdlib.h>
 
 int round_evaluate(struct round *round, struct loop *loop, int task, unsigned roles)
@@ -19,9 +16,8 @@ int round_evaluate(struct round *round, struct loop *loop, int task, unsigned ro
             return -1;
 
         struct round_entry *entry = &round->entries[round->count];
-        *entry = (struct round_entry){.task = task, .set = set};
-        snprintf(entry->stream, sizeof entry->stream, "%s%s%s", recipe->task ? recipe->task : "",
-                 recipe->task ? "." : "", data_set_name(recipe->data, set));
+        *entry =
+            (struct round_entry){.task = task, .set = set, .stream = evaluate_stream(recipe, set)};
 
         const int finished =
             evaluate(engine_task(loop->engine, task), set, &entry->scores, loop->error);
@@ -50,12 +46,12 @@ void round_publish(const struct round *round, struct loop *loop)
         const struct scores *scores = &entry->scores;
         const int classes = data_form(recipe_task(loop->recipe, entry->task)->data)->outputs;
 
-        loop_record(loop, entry->stream, step, scores->metrics, scores->count);
+        loop_record(loop, entry->stream.text, step, scores->metrics, scores->count);
         if (scores->confusion && loop->result == 0)
-            loop->result =
-                metrics_append_matrix(loop->training->metrics, "confusion", step, entry->stream,
-                                      (size_t)classes, scores->confusion, loop->error);
-        loop_announce(loop, (struct event){EVENT_EVALUATION, step, .stream = entry->stream,
+            loop->result = metrics_append_matrix(loop->training->metrics, "confusion", step,
+                                                 entry->stream.text, (size_t)classes,
+                                                 scores->confusion, loop->error);
+        loop_announce(loop, (struct event){EVENT_EVALUATION, step, .stream = entry->stream.text,
                                            .scores = scores});
     }
     loop->evaluated_since_saving = true;

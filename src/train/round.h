@@ -3,16 +3,13 @@
 #ifndef STINT_TRAIN_ROUND_H
 #define STINT_TRAIN_ROUND_H
 
+#include "train/evaluate.h"
 #include "train/loop.h"
-
-enum {
-    ROUND_STREAM_BYTES = 96
-};
 
 struct round_entry {
     int task;
     int set;
-    char stream[ROUND_STREAM_BYTES];
+    struct stream_name stream;
     struct scores scores;
 };
 

@@ -19,6 +19,7 @@ static int share_checkpoint(struct training *training, struct error *error)
     const struct cluster *cluster = cluster_of(training);
 
     cluster_broadcast(cluster, 0, &training->position, sizeof training->position);
+    cluster_broadcast(cluster, 0, &training->saved_step, sizeof training->saved_step);
     cluster_broadcast(cluster, 0, training->snapshot.state,
                       snapshot_floats(recipe) * sizeof(float));
     if (extras_share(&training->extras, cluster, error) < 0)
@@ -35,6 +36,7 @@ static int begin_anew(struct training *training, struct error *error)
     float *state = training->snapshot.state;
 
     training->position = position_first();
+    training->saved_step = -1;
     if (precision_is_scaled(recipe->plan_options.precision))
         training->position.scaler.scale = SCALER_FIRST_SCALE;
 
@@ -133,7 +135,6 @@ int training_load(struct training *training, struct checkpoint_target *loaded, s
         result =
             cluster_agree(cluster, upload(training, error) < 0 ? -1 : sign(training, error), error);
 
-    training->saved_step = resuming ? training->position.step : -1;
     free(training->first_state);
     training->first_state = NULL;
     if (cluster->rank > 0) {

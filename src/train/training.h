@@ -8,7 +8,7 @@
 struct training {
     struct engine *engine;
     struct checkpoint_header position; /* the same on all ranks */
-    int64_t saved_step;                /* of the newest durable checkpoint, or -1 */
+    int64_t saved_step;                /* of its own newest durable checkpoint, or -1 */
     int64_t stop_after;                /* steps; -1 for no such limit */
     bool lockstep;                     /* each step ends before the next starts, on a GPU too */
     struct timesheet times;
@@ -27,8 +27,8 @@ struct training {
 };
 
 /* Collective, with one outcome. Puts the first state into the engine: that of a checkpoint, whose
- * header is the position and whose contents it takes over, or if `loaded` is NULL on rank 0, a new
- * one. */
+ * contents it takes over, and for which rank 0 has set the position and the saved step; or if
+ * `loaded` is NULL on rank 0, a new one. */
 int training_load(struct training *training, struct checkpoint_target *loaded, struct error *error);
 
 /* Frees the metrics, the extras and all states in host memory. */

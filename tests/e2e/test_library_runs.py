@@ -194,3 +194,14 @@ def test_a_program_whose_locale_has_a_decimal_comma(toy, unbroken):
     assert "," in Path("outcomes-0.txt").read_text().split("\t")[-1]
     own("train", toy, env=env)
     assert_same_bits(unbroken, "run")
+
+
+def test_a_best_that_a_kill_left_beyond_the_runs_end_is_the_one_on_record(toy):
+    recipe = [toy, "eval.every_steps=4", "checkpoint={every_steps: 4, keep: 0}"]
+    stint("train", *recipe, "--stop-after", 17, status=75)
+    for path in [*sorted(Path("run/checkpoints").iterdir())[1:], Path("run/last.h5")]:
+        path.unlink()
+
+    own("train", *recipe, env={"ACT": "finish", "ACT_STEP": 6})
+    with h5py.File("run/best.h5") as best:
+        assert status_of("run")["best"]["step"] == best.attrs["step"] > 6

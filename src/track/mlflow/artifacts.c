@@ -14,7 +14,7 @@
 
 #define SCHEME "mlflow-artifacts:/"
 
-static const char *const SMALL_FILES[] = {FOLDER_CONFIG, FOLDER_SCRIPT, "summary.json"};
+static const char *const SMALL_FILES[] = {FOLDER_CONFIG, FOLDER_SCRIPT, FOLDER_SUMMARY};
 
 /* The run's folder in the server's store of artifacts, or NULL if it has them elsewhere. */
 static const char *remote_folder(const struct mlflow *mlflow)

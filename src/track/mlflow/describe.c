@@ -2,6 +2,7 @@
 #include "track/mlflow/mlflow.h"
 
 #include "base/text.h"
+#include "track/fields.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -71,7 +72,7 @@ static void add_facts(json_t *tags, const struct tracked_run *run)
 
     for (size_t i = 0; i < COUNT_OF(STINT_FACTS); i++)
         add_fact(tags, "stint.", STINT_FACTS[i],
-                 json_object_get(tracked_last_stint(run), STINT_FACTS[i]));
+                 json_object_get(last_stint_of(run->status), STINT_FACTS[i]));
     for (size_t i = 0; i < COUNT_OF(RUN_FACTS); i++)
         add_fact(tags, "stint.", RUN_FACTS[i], json_object_get(run->status, RUN_FACTS[i]));
 

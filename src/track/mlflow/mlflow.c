@@ -2,6 +2,7 @@
 #include "track/mlflow/mlflow.h"
 
 #include "base/log.h"
+#include "track/fields.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -26,9 +27,7 @@ static const char *const STATUSES[] = {
 
 const char *mlflow_text(const json_t *object, const char *name)
 {
-    const char *text = json_string_value(json_object_get(object, name));
-
-    return text ? text : "";
+    return text_in(object, name, "");
 }
 
 /* While a stint runs, the note is that stint's. */
