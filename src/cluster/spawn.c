@@ -22,6 +22,17 @@ enum {
     NOT_FOUND = 127
 };
 
+/* The fabrics' libraries take a while to load, and to find that there is none. */
+static void skip_fabrics(void)
+{
+    if (access("/dev/infiniband", F_OK) == 0 || access("/dev/cxi0", F_OK) == 0 ||
+        getenv("OMPI_MCA_pml") || getenv("OMPI_MCA_btl") || getenv("OMPI_MCA_mtl"))
+        return;
+
+    setenv("OMPI_MCA_pml", "ob1", true);
+    setenv("OMPI_MCA_btl", "self,vader", true);
+}
+
 static void become_launcher(char *const *command)
 {
     /* mpirun answers Ctrl-C and TERM by killing its ranks a second later, which is too soon for a
@@ -35,6 +46,7 @@ static void become_launcher(char *const *command)
     setenv("OMPI_ALLOW_RUN_AS_ROOT", "1", true);
     setenv("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1", true);
 
+    skip_fabrics();
     execvp(command[0], command);
     _exit(NOT_FOUND);
 }

@@ -2,11 +2,12 @@
 
 #include "model/arena.h"
 #include "model/lower.h"
+#include "model/recompute.h"
 
 #include <stdlib.h>
 
-struct plan *plan_create(const struct model *model, const struct plan_options *options,
-                         struct error *error)
+static struct plan *build(const struct model *model, const struct plan_options *options,
+                          bool recompute, struct error *error)
 {
     struct unit *units = fusion_find(model, error);
     struct lowering lowering = {
@@ -29,6 +30,8 @@ struct plan *plan_create(const struct model *model, const struct plan_options *o
                 lower_backward(&lowering, &units[i]);
         }
     }
+    if (recompute && !lowering.failed)
+        recompute_norms(&lowering);
 
     free(lowering.values);
     free(units);
@@ -38,6 +41,21 @@ struct plan *plan_create(const struct model *model, const struct plan_options *o
         return NULL;
     }
     return lowering.plan;
+}
+
+struct plan *plan_create(const struct model *model, const struct plan_options *options,
+                         struct error *error)
+{
+    struct plan *plain = build(model, options, false, error);
+
+    if (!plain || options->least_saving == 0 || plain->scratch_bytes <= options->least_saving)
+        return plain;
+
+    struct plan *lean = build(model, options, true, error);
+    const bool keep = lean && lean->scratch_bytes + options->least_saving > plain->scratch_bytes;
+
+    plan_destroy(keep ? lean : plain);
+    return keep ? plain : lean;
 }
 
 void plan_destroy(struct plan *plan)

@@ -11,6 +11,10 @@ struct plan_options {
     enum op_loss loss;
     uint64_t seed; /* the run's, for dropout */
     bool forward_only;
+
+    /* Batch norms are computed again in the backward pass, if that saves this many bytes of scratch
+     * space; never if it is 0. */
+    size_t least_saving;
 };
 
 /* Evaluation runs the forward operations alone. They leave the model's outputs at the start of

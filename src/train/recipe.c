@@ -40,6 +40,13 @@ const struct config_key recipe_keys[] = {
      .aliases = "micro_batch_size",
      .help = "Samples in a slot, which one thread or GPU computes whole; auto is the batch's "
              "smallest divisor that is at least 16 and at least a 32nd of it."},
+    {.name = "train.recompute",
+     .type = CONFIG_FLAG,
+     .traits = CONFIG_FREE,
+     .fallback = "true",
+     .aliases = "gradient_checkpointing activation_checkpointing",
+     .help = "On the CPU, compute batch norms again in the backward pass where that saves each "
+             "thread 128 MB. The bits are the same."},
     {0},
 };
 
@@ -88,6 +95,15 @@ static int build_model(struct recipe *task, struct config *config, struct error 
     return task->model ? 0 : -1;
 }
 
+/* A GPU's batch norms take too large a share of its time to be done twice. */
+static size_t least_saving(const struct config *config)
+{
+    const bool on_cpu =
+        config_choice(config, "run.device") == DEVICE_CPU || backend_gpu_count() == 0;
+
+    return on_cpu && config_flag(config, "train.recompute") ? 128000000 : 0;
+}
+
 /* Once its tensors have their places. Tasks that share a step drop different values. */
 static int build_plan(struct recipe *task, int index, struct error *error)
 {
@@ -95,6 +111,7 @@ static int build_plan(struct recipe *task, int index, struct error *error)
 
     options->seed = (uint64_t)config_integer(task->config, "run.seed") + ((uint64_t)index << 56);
     options->precision = (enum precision)config_choice(task->config, "train.precision");
+    options->least_saving = least_saving(task->config);
     loss_is_chosen(task->config, &options->loss);
     task->plan = plan_create(task->model, options, error);
     if (!task->plan)

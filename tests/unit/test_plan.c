@@ -7,6 +7,7 @@
 #include "model/plan.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum {
     SAMPLES = 4,
@@ -169,6 +170,68 @@ TEST(buffers_share_memory_but_no_operands_overlap)
     model_destroy(model);
 }
 
+static void run_seeded(const struct plan *plan, const struct model *model, double *result)
+{
+    const size_t count = MAX_OF(plan->scratch_bytes, model->state_count);
+    struct random_stream random = random_stream(1, RANDOM_TESTS, 0, 0);
+    struct machine machine = {.plan = plan};
+    double *memory = calloc(SPACE_COUNT * count, sizeof *memory);
+
+    assert_non_null(memory);
+    for (int space = 0; space < SPACE_COUNT; space++)
+        machine.spaces[space] = space == SPACE_RESULT ? result : memory + space * count;
+    for (size_t i = 0; i < model->state_count; i++) {
+        machine.spaces[SPACE_STATE][i] = random_normal(&random);
+        machine.spaces[SPACE_INPUT][i] = random_normal(&random);
+    }
+    run_plan(&machine, model);
+    free(memory);
+}
+
+TEST(recomputing_saves_memory_and_keeps_the_bits)
+{
+    static double results[2][1 << 12];
+    struct error error;
+    struct graph graph = graph_begin(&form, &error);
+    struct plan *plans[3];
+    int last = add_convolution(&graph, 0, 4, 1, true);
+
+    /* Residual blocks, whose outputs can be made again only from each other. */
+    for (int block = 0; block < 4; block++) {
+        int path =
+            add_plain(&graph, add_convolution(&graph, last, 4, 1, false), LAYER_BATCH_NORM, NONE);
+
+        path = add_convolution(&graph, add_plain(&graph, path, LAYER_RELU, NONE), 4, 1, false);
+        path = add_plain(&graph, add_plain(&graph, path, LAYER_BATCH_NORM, NONE), LAYER_ADD, last);
+        last = add_plain(&graph, path, LAYER_RELU, NONE);
+    }
+    graph_add(&graph, add_plain(&graph, last, LAYER_FLATTEN, NONE),
+              (struct layer){.kind = LAYER_LINEAR, .outputs = CLASSES}, "head");
+
+    struct model *model = graph_end(&graph);
+    assert_succeeds(model, error);
+    for (int i = 0; i < 3; i++) {
+        const size_t saving =
+            i < 2 ? (size_t)i : plans[0]->scratch_bytes - plans[1]->scratch_bytes + 1;
+        const struct plan_options options = {
+            .micro_batch = SAMPLES, .batch = SAMPLES, .least_saving = saving};
+
+        plans[i] = plan_create(model, &options, &error);
+        assert_succeeds(plans[i], error);
+    }
+    assert_true(plans[1]->scratch_bytes < plans[0]->scratch_bytes);
+    assert_int_equal(plans[2]->op_count, plans[0]->op_count);
+
+    run_seeded(plans[0], model, results[0]);
+    run_seeded(plans[1], model, results[1]);
+    assert_true(fabs(results[0][0]) > 0);
+    assert_memory_equal(results[0], results[1], sizeof results[0]);
+
+    for (int i = 0; i < 3; i++)
+        plan_destroy(plans[i]);
+    model_destroy(model);
+}
+
 TEST(nothing_runs_backward_below_the_first_trained_layer)
 {
     static config_schema schema = {model_keys, NULL};
@@ -211,6 +274,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_branching_plan_has_the_gradient_of_its_loss),
         cmocka_unit_test(buffers_share_memory_but_no_operands_overlap),
+        cmocka_unit_test(recomputing_saves_memory_and_keeps_the_bits),
         cmocka_unit_test(nothing_runs_backward_below_the_first_trained_layer),
         cmocka_unit_test(a_shape_error_names_the_layer_and_both_shapes),
     };
