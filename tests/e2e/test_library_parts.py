@@ -10,6 +10,7 @@ from harness import (
     assert_same_bits,
     datasets,
     refusal,
+    status_of,
     stint,
     toy_images,
     write_config,
@@ -209,6 +210,16 @@ def test_each_task_has_its_own_loss_and_metrics(toy):
 )
 def test_configs_are_as_strict_about_them(toy, override, message):
     assert message in own_refusal("check", varied(toy, **EVERYTHING), override)
+
+
+def test_a_score_of_nan_does_not_block_a_later_best(toy):
+    own("train", toy, "metrics.extra=[lead]", "eval={metric: lead, at_start: true}")
+
+    metrics = datasets("run/metrics.h5")
+    assert np.isnan(metrics["val/lead"][0])
+    assert (
+        status_of("run")["best"]["step"] == metrics["val/step"][np.nanargmax(metrics["val/lead"])]
+    )
 
 
 def test_help_lists_them_and_a_changed_option_does_not_resume(toy):

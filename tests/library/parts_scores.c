@@ -55,6 +55,13 @@ static enum stint_status among_add(struct stint_tally *tally, const struct stint
     return fault_at("metric");
 }
 
+/* The root of that share's lead over a half, which is NaN until it has one. */
+static enum stint_status lead_finish(struct stint_tally *tally, double *score)
+{
+    *score = sqrt(tally->sum / (double)tally->samples - 0.5);
+    return STINT_OK;
+}
+
 /* The mean miss, from a list that it keeps; `sum` counts the samples. */
 static enum stint_status miss_begin(struct stint_tally *tally)
 {
@@ -88,18 +95,21 @@ bool register_scores(void)
 {
     const struct stint_option gamma = {
         .name = "gamma", .fallback = "2", .most = 5, .help = "The power."};
+    const struct stint_option k = {.name = "k", .type = STINT_OPTION_INTEGER, .fallback = "1"};
     const struct stint_loss losses[] = {
         {STINT_API_VERSION, "focal", OPTIONS(gamma), NULL, STINT_CLASSES, focal},
         {STINT_API_VERSION, "power", OPTIONS(gamma, {.name = "factor"}), NULL, STINT_VALUES, power},
     };
     const struct stint_metric metrics[] = {
-        {STINT_API_VERSION, "among",
-         OPTIONS({.name = "k", .type = STINT_OPTION_INTEGER, .fallback = "1"}),
-         .targets = STINT_CLASSES, .higher_is_better = true, .add = among_add},
+        {STINT_API_VERSION, "among", OPTIONS(k), .targets = STINT_CLASSES, .higher_is_better = true,
+         .add = among_add},
         {STINT_API_VERSION, "miss", .targets = STINT_VALUES, .begin = miss_begin, .add = miss_add,
          .finish = miss_finish, .release = miss_release},
+        {STINT_API_VERSION, "lead", OPTIONS(k), .targets = STINT_CLASSES, .higher_is_better = true,
+         .add = among_add, .finish = lead_finish},
     };
 
     return !stint_register_loss(&losses[0]) && !stint_register_loss(&losses[1]) &&
-           !stint_register_metric(&metrics[0]) && !stint_register_metric(&metrics[1]);
+           !stint_register_metric(&metrics[0]) && !stint_register_metric(&metrics[1]) &&
+           !stint_register_metric(&metrics[2]);
 }
