@@ -3,8 +3,21 @@
 
 #include "base/text.h"
 #include "cluster/requeue.h"
+#include "store/folder.h"
 
 #include <signal.h>
+
+static int64_t find_step(const char *run)
+{
+    struct checkpoint_header last;
+    struct folder folder;
+    struct error ignored;
+
+    if (folder_locate(&folder, run, &ignored) < 0 ||
+        checkpoint_read_header(folder_file(&folder, FOLDER_LAST).text, &last, &ignored) < 0)
+        return -1;
+    return last.step;
+}
 
 static int run(const struct command *command, int argc, char **argv)
 {
@@ -21,7 +34,7 @@ static int run(const struct command *command, int argc, char **argv)
         return command_fail(&error);
     }
 
-    return requeue_job((int)status) ? STINT_OK : (int)status;
+    return requeue_job((int)status, find_step) ? STINT_OK : (int)status;
 }
 
 const struct command requeue_command = {

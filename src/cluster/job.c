@@ -167,6 +167,7 @@ static bool add_to_history(const struct job_record *record, void *context)
         survey->newest_date = record->date;
         history->recorded = true;
         history->run = record->run;
+        history->step = record->step;
         history->status = record->status;
         history->term_date = record->term_date;
     }

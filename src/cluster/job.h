@@ -33,6 +33,7 @@ struct job_history {
     int fruitful_stint; /* the last that moved a run's checkpoint forward; -1 if none has */
     bool recorded;      /* the present stint left a record; the rest is about its newest */
     struct path run;    /* "" if none was opened */
+    int64_t step;       /* of the run's furthest checkpoint that it knows of */
     int status;         /* as given to job_note_end(); -1 if that never came */
     int64_t term_date;  /* see signals_term_date() */
 };

@@ -111,10 +111,26 @@ static void decline(const struct job *job, const struct requeue_case *facts, enu
     job_forget(job);
 }
 
+/* A kill may have come between a checkpoint and its record. The run's folder is asked only before
+ * giving up, since its file system may be what hangs. */
+static enum verdict decide_with_run(struct requeue_case *facts, checkpoint_finder *find_step)
+{
+    const enum verdict verdict = requeue_decide(facts);
+    struct job_history *history = &facts->history;
+
+    if ((verdict != VERDICT_KEEPS_CRASHING && verdict != VERDICT_KEEPS_STOPPING) ||
+        !history->run.text[0] || history->status >= 0 ||
+        find_step(history->run.text) <= history->step)
+        return verdict;
+
+    history->fruitful_stint = facts->restarts;
+    return requeue_decide(facts);
+}
+
 /* Looks, decides and acts. `*asked` tells whether Slurm has been asked to requeue the job. Returns
  * 1 when the matter is settled, and 0 when another look is needed. */
-static int take_turn(const struct job *job, int status, double deadline, bool *asked,
-                     struct error *error)
+static int take_turn(const struct job *job, int status, checkpoint_finder *find_step,
+                     double deadline, bool *asked, struct error *error)
 {
     struct requeue_case facts = {.status = status, .restarts = job->restarts};
 
@@ -122,7 +138,7 @@ static int take_turn(const struct job *job, int status, double deadline, bool *a
         return -1;
     facts.history = job_read_history(job, facts.slurm.start_date);
 
-    const enum verdict verdict = requeue_decide(&facts);
+    const enum verdict verdict = decide_with_run(&facts, find_step);
     if (verdict == VERDICT_ALREADY_REQUEUED && *asked)
         return 1;
 
@@ -143,22 +159,23 @@ static int take_turn(const struct job *job, int status, double deadline, bool *a
 }
 
 /* A busy controller refuses some requests, so a failure is tried again. */
-static int settle(const struct job *job, int status, bool *requeued, struct error *error)
+static int settle(const struct job *job, int status, checkpoint_finder *find_step, bool *requeued,
+                  struct error *error)
 {
     const double deadline = clock_seconds() + PATIENCE_SECONDS;
-    int outcome = take_turn(job, status, deadline, requeued, error);
+    int outcome = take_turn(job, status, find_step, deadline, requeued, error);
 
     for (int turn = 1; turn < MOST_TURNS && outcome != 1; turn++) {
         if (clock_seconds() + 1 >= deadline)
             break;
         if (outcome < 0)
             clock_sleep(1);
-        outcome = take_turn(job, status, deadline, requeued, error);
+        outcome = take_turn(job, status, find_step, deadline, requeued, error);
     }
     return outcome < 0 && !*requeued ? -1 : 0;
 }
 
-bool requeue_job(int status)
+bool requeue_job(int status, checkpoint_finder *find_step)
 {
     const struct job job = job_detect(NULL);
     struct error error;
@@ -169,7 +186,7 @@ bool requeue_job(int status)
     } else if (!job.id[0]) {
         log_note("there is nothing to requeue outside a Slurm job; to continue the run, repeat "
                  "its 'stint train'");
-    } else if (settle(&job, status, &requeued, &error) < 0) {
+    } else if (settle(&job, status, find_step, &requeued, &error) < 0) {
         const struct job_history history = job_read_history(&job, 0);
 
         log_note("cannot requeue job %s: %s", job.id, error.message);

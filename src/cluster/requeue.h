@@ -32,8 +32,11 @@ struct requeue_case {
 /* Depends on nothing but its argument. */
 enum verdict requeue_decide(const struct requeue_case *facts);
 
+/* The step of the newest checkpoint in a run's folder; -1 if it has none. */
+typedef int64_t checkpoint_finder(const char *run);
+
 /* Requeues this process's job if that is right, notes why or why not, and says whether it did. It
  * takes a bounded time, whatever scontrol does. */
-bool requeue_job(int status);
+bool requeue_job(int status, checkpoint_finder *find_step);
 
 #endif

@@ -1,5 +1,6 @@
 """`stint requeue` where no scheduler answers."""
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -42,6 +43,22 @@ def test_a_broken_scontrol_gets_one_message(scontrol, message):
         write_script("bin/scontrol", scontrol)
     (line,) = stint("requeue", 75, status=75, env=IN_A_JOB).stderr.splitlines()
     assert "cannot requeue job 12" in line and message in line
+
+
+@pytest.mark.parametrize(("recorded_step", "status"), [(0, 0), (2, 137)])
+def test_a_checkpoint_that_a_kill_kept_from_the_jobs_record_is_progress(toy, recorded_step, status):
+    """In the job's third stint, after two that got nowhere."""
+    job = "JobId=12 JobName=x\\n   JobState=RUNNING\\n   Requeue=1 Restarts=2 BatchFlag=1"
+    write_script("bin/scontrol", f"printf '{job}\\n   Partition=p\\n'")
+    env = IN_A_JOB | {"SLURM_RESTART_COUNT": "2"}
+    stint("train", toy, "--stop-after", 2, status=75, env=env)
+
+    (path,) = Path(".stint/jobs").glob("*/*.json")
+    killed = {"step": recorded_step, "fruitful_stint": -1, "status": -1}
+    path.write_text(json.dumps(json.loads(path.read_text()) | killed))
+
+    said = stint("requeue", 137, status=status, env=env).stderr
+    assert ("three stints in a row" if status else "another stint may get further") in said
 
 
 @pytest.mark.slow
