@@ -1,7 +1,6 @@
 #include "base/clock.h"
 
 #include <errno.h>
-#include <time.h>
 
 static double read_clock(clockid_t clock)
 {
@@ -21,10 +20,16 @@ double clock_date(void)
     return read_clock(CLOCK_REALTIME);
 }
 
-void clock_sleep(double seconds)
+struct timespec clock_moment(double seconds)
 {
     const time_t whole = (time_t)seconds;
-    struct timespec left = {whole, (long)((seconds - (double)whole) * 1e9)};
+
+    return (struct timespec){whole, (long)((seconds - (double)whole) * 1e9)};
+}
+
+void clock_sleep(double seconds)
+{
+    struct timespec left = clock_moment(seconds);
 
     while (nanosleep(&left, &left) != 0 && errno == EINTR)
         continue;

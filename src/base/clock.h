@@ -2,11 +2,16 @@
 #ifndef STINT_BASE_CLOCK_H
 #define STINT_BASE_CLOCK_H
 
+#include <time.h>
+
 /* For intervals: never jumps, and means nothing on another host. */
 double clock_seconds(void);
 
 /* Since 1970, for records. */
 double clock_date(void);
+
+/* A time of clock_seconds(), for a wait on CLOCK_MONOTONIC. */
+struct timespec clock_moment(double seconds);
 
 void clock_sleep(double seconds);
 

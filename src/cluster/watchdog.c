@@ -6,9 +6,11 @@
 #include "cluster/signals.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <poll.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -26,6 +28,7 @@
 /* After TERM, for the ranks to meet. Until they have, there is nothing to save. */
 #define MEETING_SECONDS 10
 #define EXIT_SECONDS 2
+#define RECORD_SECONDS 2
 
 const struct config_key watchdog_keys[] = {
     {.name = TIMEOUT_KEY,
@@ -52,12 +55,18 @@ static _Atomic double timeout;
 static atomic_bool guarding;
 static atomic_bool meeting;
 static const struct ring *_Atomic ring;
+static atomic_bool recording;
+static struct path record_path;
 
 static _Thread_local bool is_waiting;
 
 /* Set once, before the thread starts. */
 static struct cluster self;
 static pid_t process;
+
+/* Why the stint ends. */
+static char reason[1000];
+static sem_t recorded;
 
 /* The watchdog's own. Times are in seconds for which it has been awake. */
 struct watch {
@@ -85,12 +94,36 @@ static _Noreturn void end_stint(enum stint_status status)
     _exit(status);
 }
 
+static void *write_reason(void *unused)
+{
+    const int descriptor = open(record_path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+
+    if (descriptor >= 0) {
+        file_write_range(descriptor, 0, reason, strlen(reason));
+        close(descriptor);
+    }
+    sem_post(&recorded);
+    return unused;
+}
+
+/* On a thread that can be left behind, since the file system may be what hangs. */
+static void record_reason(void)
+{
+    const struct timespec until = clock_moment(clock_seconds() + RECORD_SECONDS);
+    pthread_t thread;
+
+    sem_init(&recorded, 0, 0);
+    if (recording && pthread_create(&thread, NULL, write_reason, NULL) == 0) {
+        pthread_detach(thread);
+        sem_clockwait(&recorded, CLOCK_MONOTONIC, &until);
+    }
+}
+
 /* Neither through stdio nor into a full pipe, either of which may be where the main thread hangs.
  */
 static void PRINTF_LIKE(1, 2) report(const char *format, ...)
 {
     struct pollfd log = {.fd = STDERR_FILENO, .events = POLLOUT};
-    char reason[1000];
     va_list arguments;
 
     va_start(arguments, format);
@@ -98,6 +131,7 @@ static void PRINTF_LIKE(1, 2) report(const char *format, ...)
     va_end(arguments);
     if (poll(&log, 1, 1000) > 0)
         dprintf(STDERR_FILENO, "stint: ending the stint: %s\n", reason);
+    record_reason();
 }
 
 static void hear(struct watch *watch, double news)
@@ -250,6 +284,13 @@ void watchdog_guard(const struct cluster *cluster, const struct config *config)
 void watchdog_rest(void)
 {
     guarding = false;
+    recording = false;
+}
+
+void watchdog_record_in(const struct path *path)
+{
+    record_path = *path;
+    recording = true;
 }
 
 void watchdog_progress(void)

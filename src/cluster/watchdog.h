@@ -6,6 +6,7 @@
 #ifndef STINT_CLUSTER_WATCHDOG_H
 #define STINT_CLUSTER_WATCHDOG_H
 
+#include "base/file.h"
 #include "cluster/cluster.h"
 #include "config/config.h"
 
@@ -15,6 +16,9 @@ extern const struct config_key watchdog_keys[];
  * NULL, the default timeout holds. */
 void watchdog_guard(const struct cluster *cluster, const struct config *config);
 void watchdog_rest(void);
+
+/* Until watchdog_rest(), the first rank that ends the stint also writes why in that new file. */
+void watchdog_record_in(const struct path *path);
 
 /* Every collective counts as progress. Other work that may honestly take long calls this as it
  * goes, from any thread; it costs next to nothing. */

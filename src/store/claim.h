@@ -6,6 +6,7 @@
 #ifndef STINT_STORE_CLAIM_H
 #define STINT_STORE_CLAIM_H
 
+#include "base/file.h"
 #include "cluster/process.h"
 #include "config/config.h"
 
@@ -24,6 +25,15 @@ struct claim *claim_take(const char *folder, const struct config *config, struct
 
 /* Accepts NULL. */
 void claim_release(struct claim *claim);
+
+/* Where any rank of the owner's may write why the stint ends, if the owner cannot record that. */
+struct path claim_reason_path(const struct claim *claim);
+
+/* What was written there in the claim that this one took over, which it owns; or NULL. */
+const char *claim_earlier_reason(const struct claim *claim);
+
+/* What is written there in the folder's present claim, to free; or NULL. */
+char *claim_find_reason(const char *folder);
 
 /* Whether a living stint holds the folder, from any host and without writing. It may watch for two
  * seconds. */

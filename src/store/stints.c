@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define FORMAT "stint-stints"
@@ -65,10 +66,10 @@ static void note_end(json_t *stint, const char *why, json_t *status)
     json_object_set_new(stint, "status", status);
 }
 
-/* Its steps after the last checkpoint are lost. */
-static void note_killed(json_t *stint, int64_t checkpoint_step)
+/* Its steps after the last checkpoint are lost. `reason` is the watchdog's, or NULL. */
+static void note_killed(json_t *stint, int64_t checkpoint_step, const char *reason)
 {
-    note_end(stint, "killed", json_null());
+    note_end(stint, reason ? reason : "killed", json_null());
     keep_up_to(stint, checkpoint_step);
 }
 
@@ -86,7 +87,7 @@ json_t *stints_begin(const struct folder *folder, const struct stint_start *star
     if (!record)
         return NULL;
     if (last_stint(record) && !has_ended(last_stint(record)))
-        note_killed(last_stint(record), start->step);
+        note_killed(last_stint(record), start->step, claim_earlier_reason(folder->claim));
 
     /* Damage to the newest checkpoints takes back steps of any stint. */
     for (size_t i = 0; i < json_array_size(stints); i++) {
@@ -220,8 +221,12 @@ json_t *stints_status(const struct folder *folder, struct error *error)
         log_warning("%s", error->message);
 
     json_t *stint = last_stint(record);
-    if (stint && !claimed && !has_ended(stint))
-        note_killed(stint, last.step);
+    if (stint && !claimed && !has_ended(stint)) {
+        char *reason = claim_find_reason(folder->path.text);
+
+        note_killed(stint, last.step, reason);
+        free(reason);
+    }
 
     const int64_t steps = step_in(record, "steps");
     const int64_t reached = has_ended(stint) ? 0 : step_in(stint, "reached_step");

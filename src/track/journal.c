@@ -2,12 +2,12 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "cluster/watchdog.h"
 #include "store/stints.h"
 #include "track/nvml.h"
 #include "track/overview.h"
 #include "track/venue.h"
 
-#include <math.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -84,7 +84,7 @@ static void publish(struct journal *journal, const struct news *news)
 /* With the lock. Returns false if a checkpoint or the end came before the time. */
 static bool rest_until(struct journal *journal, double time)
 {
-    const struct timespec until = {(time_t)time, (long)(fmod(time, 1) * 1e9)};
+    const struct timespec until = clock_moment(time);
 
     while (!journal->closing && journal->news.checkpoint_step < 0 && clock_seconds() < time)
         pthread_cond_timedwait(&journal->wake, &journal->lock, &until);
@@ -222,6 +222,15 @@ static int start(struct journal *journal, const struct seat *seats, const char *
     return cause == 0 ? 0 : error_failure(error, "cannot start a thread: %s", strerror(cause));
 }
 
+/* Collective. Only once the stint is in the record, or the reason would be the one before's. */
+static void let_watchdog_record(const struct folder *folder, const struct cluster *cluster)
+{
+    struct path path = cluster->rank == 0 ? claim_reason_path(folder->claim) : (struct path){""};
+
+    cluster_broadcast(cluster, 0, &path, sizeof path);
+    watchdog_record_in(&path);
+}
+
 int journal_open(struct journal **journal, const struct training *training, const struct job *job,
                  const char *parent, struct error *error)
 {
@@ -240,7 +249,11 @@ int journal_open(struct journal **journal, const struct training *training, cons
         result = *journal ? start(*journal, seats, parent, error) : -1;
     }
     free(seats);
-    return cluster_agree(cluster, result, error);
+    if (cluster_agree(cluster, result, error) < 0)
+        return -1;
+
+    let_watchdog_record(training->folder, cluster);
+    return 0;
 }
 
 void journal_close(struct journal *journal)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from faulting import AILMENTS, ENDLESS, FAULTS, Trainer, freeze, state_of
-from harness import assert_same_bits, stint
+from harness import assert_same_bits, status_of, stint
 
 pytestmark = pytest.mark.slow
 
@@ -27,10 +27,12 @@ def last_words(trainer):
 
 @pytest.mark.parametrize("rank", [0, 2])
 def test_a_frozen_rank_is_named(toy, rank):
+    reason = f"rank {rank} on {HOST} has been silent"
     with Trainer(toy, *ENDLESS, *WATCHED, ranks=3) as trainer:
         freeze(trainer.stepping()[rank])
-        assert f"rank {rank} on {HOST} has been silent" in last_words(trainer)
+        assert reason in last_words(trainer)
     stint("train", toy, *ENDLESS, "--stop-after", 1, status=75)
+    assert reason in status_of("run")["stints"][0]["ended"]
 
 
 @pytest.mark.parametrize("rank", [0, 1])
@@ -57,6 +59,7 @@ def test_a_write_that_hangs_ends_the_stint_and_costs_no_bit(toy, unbroken):
     run = [toy, *WATCHED, "checkpoint.every_steps=4"]
     with Trainer(*run, env=env | {"FAULTS_LOG": "held"}) as trainer:
         assert f"rank 0 on {HOST} has made no progress" in last_words(trainer)
+    assert f"rank 0 on {HOST} has made no progress" in stint("status", "run").stdout
     stint("train", toy)
     assert_same_bits("run", unbroken)
 
