@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/h5_seal.h"
+#include "base/h5_text.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -190,19 +191,9 @@ static int get_attribute(hid_t object, const char *name, hid_t type, void *value
                 : unreadable(object, name, "is missing among the attributes, or damaged", error);
 }
 
-/* Of variable length, which h5py reads as str. */
-static hid_t text_type(void)
-{
-    const hid_t type = H5Tcopy(H5T_C_S1);
-
-    H5Tset_size(type, H5T_VARIABLE);
-    H5Tset_cset(type, H5T_CSET_UTF8);
-    return type;
-}
-
 int h5_set_text(hid_t object, const char *name, const char *text, struct error *error)
 {
-    const hid_t type = text_type();
+    const hid_t type = h5_text_type();
     const int result = set_attribute(object, name, type, &text, error);
 
     h5_close(type);
@@ -216,7 +207,7 @@ int h5_set_integer(hid_t object, const char *name, int64_t value, struct error *
 
 char *h5_get_text(hid_t object, const char *name, struct error *error)
 {
-    const hid_t type = text_type();
+    const hid_t type = h5_text_type();
     char *stored = NULL;
     char *text = NULL;
 

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "store/samples.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -132,8 +133,9 @@ bool folder_holds_run(const struct folder *folder)
 
 int folder_check_vacant(const struct folder *folder, struct error *error)
 {
-    static const char *const names[] = {FOLDER_CONFIG, FOLDER_PLANS,  FOLDER_METRICS, FOLDER_LAST,
-                                        FOLDER_BEST,   FOLDER_SCRIPT, FOLDER_SUMMARY};
+    static const char *const names[] = {FOLDER_CONFIG,  FOLDER_PLANS,  FOLDER_METRICS,
+                                        FOLDER_LAST,    FOLDER_BEST,   FOLDER_SCRIPT,
+                                        FOLDER_SUMMARY, FOLDER_SAMPLES};
 
     if (file_exists(folder->path.text) && !file_is_folder(folder->path.text))
         return error_input(error, "%s is a file; give run.dir a folder", folder->path.text);

@@ -1,5 +1,7 @@
 #include "train/optimizer.h"
 
+#include "base/log.h"
+
 /* The keys whose default depends on the optimizer. */
 static const char *const automatic_keys[] = {"optimizer.lr", "optimizer.weight_decay",
                                              "optimizer.eps", "optimizer.clip_norm"};
@@ -139,6 +141,10 @@ int optimizer_resolve(struct optimizer *optimizer, struct config *config, struct
     };
     if (config_has(config, "optimizer.trust"))
         optimizer->settings.trust = (float)config_real(config, "optimizer.trust");
+
+    /* Not refused, so that a sweep over the momentum may include 0. */
+    if (optimizer->settings.nesterov && optimizer->settings.momentum == 0)
+        log_note("optimizer.nesterov changes nothing, as optimizer.momentum is 0");
 
     if (optimizer->average_decay >= 1)
         return error_input(error, "optimizer.ema_decay is 1, at which the average would never "

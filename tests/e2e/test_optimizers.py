@@ -142,6 +142,18 @@ def test_settings_that_cannot_work_are_refused(plain, overrides, words):
     assert not Path("run").exists()
 
 
+@pytest.mark.parametrize(
+    "overrides, note",
+    [
+        ("optimizer.nesterov=true optimizer.momentum=0", "optimizer.nesterov changes nothing"),
+        ("train.autotune=true", "train.autotune: the CPU has one plan"),
+    ],
+)
+def test_settings_that_change_nothing_here_are_noted(plain, overrides, note):
+    done = stint("train", plain, *overrides.split(), "--stop-after", 1, status=75)
+    assert done.stderr.count(note) == 1
+
+
 def test_real_targets_take_no_options_for_classes(plain):
     images, labels = toy_images(40, shape=(8, 8, 1))
     write_shard("real.h5", images, labels + 0.5)

@@ -365,6 +365,11 @@ def test_a_folder_of_other_files_is_not_overwritten(toy):
     assert os.listdir() == ["config.yaml"]
 
 
+def test_someones_samples_are_not_overwritten(toy):
+    Path("samples.h5").write_text("mine")
+    assert "would overwrite its samples.h5" in refusal("train", toy, "run.dir=.")
+
+
 def test_a_checkpoint_from_another_processor_resumes_with_a_warning(toy):
     stint("train", toy, "--stop-after", 2, status=75)
     with h5py.File("run/last.h5", "r+") as file:
