@@ -66,6 +66,7 @@ static pid_t process;
 
 /* Why the stint ends. */
 static char reason[1000];
+static sem_t reasoned;
 static sem_t recorded;
 
 /* The watchdog's own. Times are in seconds for which it has been awake. */
@@ -94,10 +95,14 @@ static _Noreturn void end_stint(enum stint_status status)
     _exit(status);
 }
 
+/* A thread that can be left behind, since the file system may be what hangs. It is started early,
+ * since a hanging dlopen() lets no thread start. */
 static void *write_reason(void *unused)
 {
-    const int descriptor = open(record_path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    while (sem_wait(&reasoned) != 0)
+        continue;
 
+    const int descriptor = open(record_path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (descriptor >= 0) {
         file_write_range(descriptor, 0, reason, strlen(reason));
         close(descriptor);
@@ -106,15 +111,12 @@ static void *write_reason(void *unused)
     return unused;
 }
 
-/* On a thread that can be left behind, since the file system may be what hangs. */
 static void record_reason(void)
 {
     const struct timespec until = clock_moment(clock_seconds() + RECORD_SECONDS);
-    pthread_t thread;
 
-    sem_init(&recorded, 0, 0);
-    if (recording && pthread_create(&thread, NULL, write_reason, NULL) == 0) {
-        pthread_detach(thread);
+    if (recording) {
+        sem_post(&reasoned);
         sem_clockwait(&recorded, CLOCK_MONOTONIC, &until);
     }
 }
@@ -253,8 +255,8 @@ static void say_goodbye(void)
         tell(NEWS_GOODBYE);
 }
 
-/* It stays until the exit, since ending MPI also waits for every rank. */
-static void start_thread(const struct cluster *cluster)
+/* They stay until the exit, since ending MPI also waits for every rank. */
+static void start_threads(const struct cluster *cluster)
 {
     pthread_t thread;
 
@@ -264,6 +266,10 @@ static void start_thread(const struct cluster *cluster)
     self = *cluster;
     process = getpid();
     atexit(say_goodbye);
+    sem_init(&reasoned, 0, 0);
+    sem_init(&recorded, 0, 0);
+    if (pthread_create(&thread, NULL, write_reason, NULL) == 0)
+        pthread_detach(thread);
     if (pthread_create(&thread, NULL, keep_watch, NULL) == 0)
         pthread_detach(thread);
     else
@@ -278,7 +284,7 @@ void watchdog_guard(const struct cluster *cluster, const struct config *config)
     watchdog_progress();
     timeout = seconds > 0 ? fmax(seconds, SHORTEST_TIMEOUT_SECONDS) : 0;
     guarding = true;
-    start_thread(cluster);
+    start_threads(cluster);
 }
 
 void watchdog_rest(void)
