@@ -1,7 +1,6 @@
 #include "store/claim.h"
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cluster/signals.h"
@@ -25,6 +24,7 @@
 #include <unistd.h>
 
 #define RECORD "owner.json"
+#define REASON "ended.txt"
 
 /* Begins the name of a claim on its way in or out. */
 #define TRANSIT CLAIM_FOLDER "-"
@@ -55,6 +55,7 @@ struct claim {
     struct path record;
     char name[32];
     double lease_seconds;
+    char *earlier_reason;
     pthread_t keeper;
     int released; /* an eventfd */
 };
@@ -139,6 +140,33 @@ static int evict(const char *folder, const char *stage, struct error *error)
     return 0;
 }
 
+static struct path reason_path(const struct path *stage)
+{
+    struct path path;
+
+    snprintf(path.text, sizeof path.text, "%.*s/" REASON, PATH_MAX - 32, stage->text);
+    return path;
+}
+
+static char *read_reason(const struct sighting *sighting)
+{
+    struct error ignored;
+    char *reason = file_read(reason_path(&sighting->stage).text, 4096, NULL, &ignored);
+
+    /* A full disk leaves it empty. */
+    if (reason && reason[0])
+        return reason;
+    free(reason);
+    return NULL;
+}
+
+static int take_over(struct claim *claim, const struct sighting *sighting, struct error *error)
+{
+    free(claim->earlier_reason);
+    claim->earlier_reason = read_reason(sighting);
+    return evict(claim->folder.text, sighting->stage.text, error);
+}
+
 /* Removes what stints have left that were killed while they came or went. */
 static void sweep(const char *folder)
 {
@@ -216,14 +244,14 @@ static bool is_dead(const struct sighting *sighting)
 }
 
 /* Returns 0 once that claim is gone, by its owner's doing or by force. */
-static int outlast(const struct claim *claim, const struct sighting *first, struct error *error)
+static int outlast(struct claim *claim, const struct sighting *first, struct error *error)
 {
     const char *folder = claim->folder.text;
     const double lease = first->named ? first->lease_seconds : claim->lease_seconds;
     const bool may_be_orphan = first->owner.under_mpirun && process_is_local(&first->owner);
 
     if (is_dead(first) || process_job_has_ended(&first->owner))
-        return evict(folder, first->stage.text, error);
+        return take_over(claim, first, error);
 
     const double start = clock_seconds();
     for (bool told = false;; clock_sleep(LOOK_SECONDS)) {
@@ -235,7 +263,7 @@ static int outlast(const struct claim *claim, const struct sighting *first, stru
 
         const bool alive = now.beat_date != first->beat_date;
         if (is_dead(&now) || (!alive && waited >= lease))
-            return evict(folder, first->stage.text, error);
+            return take_over(claim, first, error);
         if (alive && (!may_be_orphan || waited >= ORPHAN_SECONDS))
             return error_input(error,
                                "%s is in use by another stint: %.400s; wait for it, end it with "
@@ -254,7 +282,7 @@ static int outlast(const struct claim *claim, const struct sighting *first, stru
     }
 }
 
-static int acquire(const struct claim *claim, struct error *error)
+static int acquire(struct claim *claim, struct error *error)
 {
     struct sighting sighting;
     int won;
@@ -334,6 +362,7 @@ struct claim *claim_take(const char *folder, const struct config *config, struct
 failed:
     if (claim->released >= 0)
         close(claim->released);
+    free(claim->earlier_reason);
     free(claim);
     return NULL;
 }
@@ -352,7 +381,25 @@ void claim_release(struct claim *claim)
 
     file_fence(NULL, NULL);
     evict(claim->folder.text, claim->stage.text, &ignored);
+    free(claim->earlier_reason);
     free(claim);
+}
+
+struct path claim_reason_path(const struct claim *claim)
+{
+    return reason_path(&claim->stage);
+}
+
+const char *claim_earlier_reason(const struct claim *claim)
+{
+    return claim->earlier_reason;
+}
+
+char *claim_find_reason(const char *folder)
+{
+    struct sighting sighting;
+
+    return look(folder, &sighting) ? read_reason(&sighting) : NULL;
 }
 
 bool claim_find_owner(const char *folder, struct process *owner)
