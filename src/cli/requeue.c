@@ -40,7 +40,7 @@ static int run(const struct command *command, int argc, char **argv)
 const struct command requeue_command = {
     .name = "requeue",
     .usage = "STATUS",
-    .summary = "in a batch script: requeue this job if, and only if, that is right",
+    .summary = "In a batch script: requeue this job if, and only if, that is right.",
     .details =
         "    trap : TERM\n"
         "    srun --mpi=pmix --kill-on-bad-exit stint train CONFIG || stint requeue $?\n\n"
