@@ -178,7 +178,7 @@ static int run(const struct command *command, int argc, char **argv)
 const struct command inspect_command = {
     .name = "inspect",
     .usage = "PATH [--verify] ...",
-    .summary = "describe or verify a data set or a checkpoint",
+    .summary = "Describe or verify a data set or a checkpoint.",
     .details = "PATH is a checkpoint, or what data.train.path may be: an HDF5 file, a folder or a "
                "glob.\n\n"
                "  --verify                read everything, and name what is damaged\n"

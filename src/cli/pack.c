@@ -223,7 +223,7 @@ static int run(const struct command *command, int argc, char **argv)
 const struct command pack_command = {
     .name = "pack",
     .usage = "SOURCE -o DIR [--labels FILE] [--target COLUMN] [--classes-from DIR] ...",
-    .summary = "turn images, IDX, CSV or NumPy files into HDF5 shards",
+    .summary = "Turn images, IDX, CSV or NumPy files into HDF5 shards.",
     .details =
         "SOURCE is a folder with a folder of JPEG and PNG files for each class, or an IDX, .npy,\n"
         "CSV or TSV file, plain or gzipped.\n\n"

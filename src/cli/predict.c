@@ -86,7 +86,7 @@ const struct command predict_command = {
     .details =
         "RUN is a run's folder, or one checkpoint. INPUT is shards or other HDF5 files, a\n"
         "picture or a folder of them, a table, or a NumPy or IDX file.\n\n"
-        "  -o FILE          ends in .csv or .h5; earlier predictions there are replaced\n"
+        "  -o, --output     the FILE, .csv or .h5; earlier predictions there are replaced\n"
         "  key=value        such as run.device=cpu, or data.test.input=/images for "
         "HDF5\n" INFERENCE_HELP "  --name COLUMN    the column of a table that names its samples\n"
         "  --drop, --header, --decimal, --channels    as for stint pack\n",

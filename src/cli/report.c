@@ -59,7 +59,7 @@ const struct command report_command = {
     .name = "report",
     .usage = "RUN ... [-o FILE.html]",
     .summary = "Make one page of curves, stints, predictions and configs, which needs no network.",
-    .details = "  RUN      a run's folder, or a folder of runs, such as a sweep's\n"
-               "  -o FILE  the page; report.html by default\n",
+    .details = "  RUN                a run's folder, or a folder of runs, such as a sweep's\n"
+               "  -o, --output FILE  the page; report.html by default\n",
     .run = run,
 };

@@ -101,7 +101,7 @@ const struct command train_command = {
                "\n"
                "USR1, USR2, TERM and Ctrl-C end the stint with a checkpoint.\n"
                "Exit status: 0 finished, 75 stopped and wants another stint, 130 Ctrl-C,\n"
-               "2 wrong command, config or data, 3 diverged, 5 differs from compare.reference,\n"
-               "1 any other failure.\n",
+               "2 wrong command, config or data, 3 diverged, 4 stopped by 'stint stop',\n"
+               "5 differs from compare.reference, 1 any other failure.\n",
     .run = run,
 };

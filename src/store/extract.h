@@ -32,7 +32,7 @@ int extract_find(const struct extract_options *options, struct path *path,
                  struct error *error);
 
 /* Fills an empty dict, which the caller clears even after a failure. Its metadata is an export's,
- * as docs/pytorch.md lists it. */
+ * as docs/formats.md lists it. */
 int extract(struct state_dict *dict, const struct extract_options *options,
             struct extracted *extracted, struct error *error);
 

@@ -1,6 +1,6 @@
 /* Sample predictions: a few fixed samples of a run's sets, each with its true label and with what
  * the model made of it at a recent validation. The file is replaced whole, so it can be read at any
- * time. docs/predicting.md gives its layout. */
+ * time. docs/formats.md gives its layout. */
 #ifndef STINT_STORE_SAMPLES_H
 #define STINT_STORE_SAMPLES_H
 

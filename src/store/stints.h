@@ -1,5 +1,5 @@
 /* The record of a run's stints, RUN/stints.json, and the state that it and the folder imply.
- * docs/watching.md lists its fields. Callers release what is returned with json_decref(). */
+ * docs/formats.md lists its fields. Callers release what is returned with json_decref(). */
 #ifndef STINT_STORE_STINTS_H
 #define STINT_STORE_STINTS_H
 

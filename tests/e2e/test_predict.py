@@ -49,7 +49,7 @@ def read_csv(path):
 
 
 def unescaped(cell):
-    """As docs/predicting.md has it."""
+    """As docs/formats.md has it."""
     return re.sub(r"^'(?=[' ]*[-=+@\t\r])", "", cell)
 
 

@@ -1,5 +1,5 @@
 /* A file of predictions, written a sample at a time in bounded memory. It gets its name only when
- * it is whole. docs/predicting.md gives the layouts. */
+ * it is whole. docs/formats.md gives the layouts. */
 #ifndef STINT_STORE_PREDICTIONS_PREDICTIONS_H
 #define STINT_STORE_PREDICTIONS_PREDICTIONS_H
 
