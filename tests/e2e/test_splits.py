@@ -223,6 +223,14 @@ def test_a_run_does_not_resume_with_other_groups(toy):
     assert "has changed" in stint("train", *keys, status=2).stderr
 
 
+def test_another_split_is_refused_as_a_change_of_the_config(toy):
+    keys = [toy, "data.val=null", "data.split.fold=0"]
+    stint("train", *keys, "data.split.folds=5", "--stop-after", 1, status=75)
+    message = stint("train", *keys, "data.split.folds=10", status=2).stderr
+
+    assert "data.split.folds was 5 and is now 10" in message and "--from" in message
+
+
 def test_the_folds_of_a_packed_table_keep_its_groups_and_show_their_rows(toy):
     rows = [f"{i},ward {ward},{label}\n" for i, (ward, label) in enumerate(zip(PATIENTS, CLASSES))]
     Path("a.csv").write_text("age,ward,label\n" + "".join(rows))
