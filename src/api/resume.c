@@ -7,22 +7,34 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
-static int check_config(const struct checkpoint_summary *summary, const char *path,
-                        const struct recipe *recipe, struct error *error)
+static bool split_has_changed(const struct config *before, const struct config *after)
 {
-    struct config *before = config_parse(run_schema, path, summary->config, error);
+    const struct config_key *key = NULL;
 
-    if (!before)
+    while ((key = config_next_change(before, after, key))) {
+        if (strstr(key->name, "data.split."))
+            return true;
+    }
+    return false;
+}
+
+/* Other data can change the keys that follow from it, and another split changes the data's
+ * fingerprint. The error names the cause. */
+static int check_unchanged(const struct resumption *own, const struct config *before,
+                           const struct recipe *recipe, struct error *error)
+{
+    if (!split_has_changed(before, recipe->config) &&
+        snapshot_check_fingerprints(&own->header, &own->loaded.extras, recipe, error) < 0)
         return -1;
 
-    const int result = recipe_check_change(recipe, before, summary->header.step, error);
+    const int result = recipe_check_change(recipe, before, own->header.step, error);
     if (result < 0)
         error_append(error,
                      "; change it back to continue this run, or give a new run another run.dir, "
                      "and --from %s to branch it off this one",
-                     path);
-    config_destroy(before);
+                     own->path.text);
     return result;
 }
 
@@ -89,9 +101,11 @@ static int check_nothing_lost(const struct folder *folder, struct error *error)
 static int check_own(const struct resumption *own, const struct checkpoint_summary *summary,
                      const struct folder *folder, const struct recipe *recipe, struct error *error)
 {
-    /* Data of another size would also show as a config of another length. */
-    if (snapshot_check_fingerprints(&own->header, &own->loaded.extras, recipe, error) < 0 ||
-        check_config(summary, own->path.text, recipe, error) < 0) {
+    struct config *before = config_parse(run_schema, own->path.text, summary->config, error);
+    const int result = before ? check_unchanged(own, before, recipe, error) : -1;
+
+    config_destroy(before);
+    if (result < 0) {
         error_prepend(error, "%s: ", folder->path.text);
         return -1;
     }
