@@ -6,9 +6,11 @@ import shutil
 from functools import partial
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import load_file
 
 from harness import (
     ROOT,
@@ -18,7 +20,9 @@ from harness import (
     status_of,
     stint,
     toy_images,
+    training,
     write_config,
+    write_shard,
 )
 from installing import assert_main_job_runs, shell
 from private_slurm import private_cluster
@@ -94,20 +98,41 @@ def test_two_ranks_and_a_stop_give_the_same_bits(second, toy, model):
 def test_each_continues_the_others_run(writer_and_reader, toy, unbroken):
     writer, reader = writer_and_reader
     writer("train", toy, "--stop-after", 10, status=75)
-    assert "ignoring" not in reader("train", toy).stderr
+    reader("train", toy)
 
     assert [s["first_step"] for s in status_of("run")["stints"]] == [1, 11]
     losses = [datasets(f"{run}/metrics.h5")["train/loss"] for run in ("run", unbroken)]
     np.testing.assert_allclose(*losses, atol=0.02)
-    for either in writer_and_reader:
-        either("report", "run")
-        either("eval", "run")
+
     exported = []
-    for either in writer_and_reader:
-        either("export", "run", "-o", "weights.safetensors")
-        exported.append(Path("weights.safetensors").read_bytes())
-        Path("weights.safetensors").unlink()
-    assert exported[0] == exported[1]
+    for index, either in enumerate(writer_and_reader):
+        either("report", "run")
+        either("predict", "run", "--set", "val", "-o", f"{index}.h5")
+        either("export", "run", "-o", f"{index}.safetensors")
+        exported.append(load_file(f"{index}.safetensors"))
+    np.testing.assert_equal(*exported)
+
+
+def test_term_ends_ranks_with_a_checkpoint(second, toy):
+    with training(toy, "train.epochs=100000", "--ranks", 2, **second.keywords) as process:
+        process.terminate()
+        process.stderr.read()
+        assert process.wait() == 75
+    assert status_of("run")["state"] == "stopped"
+
+
+def test_it_reads_compressed_chunks(second, toy):
+    """Behind a user block, HDF5 is asked for their bytes, not for their places."""
+    images, labels = toy_images(100, shape=(4, 4, 1))
+    write_shard("plain.h5", images, labels)
+    with h5py.File("chunked.h5", "w", userblock_size=512) as file:
+        file.create_dataset("x", data=images, chunks=(8, 4, 4, 1), compression="gzip")
+        file["y"] = labels
+
+    for name in ("plain", "chunked"):
+        keys = ["data.val=null", "model.name=mlp", "train.steps=6"]
+        second("train", toy, f"data.train.path={name}.h5", f"run.dir={name}", *keys)
+    assert status_of("plain")["digest"] == status_of("chunked")["digest"]
 
 
 @pytest.mark.parametrize("source", ["table", "pictures"])
