@@ -47,6 +47,9 @@ static void become_launcher(char *const *command)
     setenv("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1", true);
 
     skip_fabrics();
+    /* Status 75 is no failure to report. Not as --quiet, which Open MPI 5 refuses. */
+    setenv("OMPI_MCA_orte_execute_quiet", "1", true);
+
     execvp(command[0], command);
     _exit(NOT_FOUND);
 }
@@ -72,9 +75,8 @@ int spawn_ranks(int ranks, struct error *error)
 {
     struct phrase count = text_real(ranks);
     struct path program = {""};
-    char *const launcher[] = {
-        "mpirun", "--oversubscribe", "--bind-to", "none", "--stdin", "none", "-q",
-        "-n",     count.text,        program.text};
+    char *const launcher[] = {"mpirun", "--oversubscribe", "--bind-to", "none", "--stdin", "none",
+                              "-n",     count.text,        program.text};
 
     if (!HAS_MPI)
         return error_input(error, "--ranks %d needs MPI, and this stint was built without it",
