@@ -105,17 +105,18 @@ def test_the_manual_has_every_command():
 
 
 def test_help_has_every_command_and_flag():
-    """Flags that several commands take are macros, in a header that each of those includes."""
-    sources = {path.name: path.read_text() for path in (ROOT / "src/cli").iterdir()}
+    """Flags that several commands take are in macros."""
+    sources = [path.read_text() for path in (ROOT / "src/cli").iterdir()]
+    macros = dict(re.findall(r"#define (\w+_OPTIONS)((?:.*\\\n)*.*)", "".join(sources)))
     defined = {
         name: text
-        for text in sources.values()
+        for text in sources
         for name in re.findall(r"^const struct command (\w+)_command =", text, re.MULTILINE)
     }
 
-    assert set(defined) == set(commands())
+    assert macros and set(defined) == set(commands())
     for name, text in defined.items():
-        text += "".join(sources[header] for header in re.findall(r'#include "cli/(.*)"', text))
+        text += "".join(body for macro, body in macros.items() if macro in text)
         flags = re.findall(r'"([a-z-]+)",\s+(?:no|required|optional)_argument', text)
         assert {f"--{flag}" for flag in flags} <= set(FLAG.findall(help_on(name))), name
 
