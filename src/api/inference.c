@@ -1,6 +1,7 @@
 #include "api/inference.h"
 
 #include "api/schema.h"
+#include "api/trained_config.h"
 #include "base/text.h"
 #include "cluster/signals.h"
 #include "data/keys.h"
@@ -62,6 +63,8 @@ static int evaluate_request(const struct trained_request *request, struct audien
         result = evaluate_request(&of_task, audience, cluster, error);
         if (result < 0)
             error_prepend(error, "tasks.%s: ", tasks[i]);
+        if (result < 0 && error->status == STINT_BAD_INPUT)
+            error_append(error, " (--task NAME evaluates one task alone)");
     }
     trained_close(&trained);
     return result;
@@ -100,14 +103,14 @@ static int check_overrides(const struct trained_request *request, const char *of
                            struct error *error)
 {
     for (int i = 0; i < request->override_count; i++) {
-        const char *override = request->overrides[i];
+        const char *override = trained_plain_override(request->overrides[i]);
 
         if (text_starts_with(override, "metrics") ||
             (text_starts_with(override, "data.") && !text_starts_with(override, "data.cache") &&
              !text_starts_with(override, "data.threads") &&
              !(of_data && text_starts_with(override, of_data))))
             return error_input(error, "%s has no effect on these predictions; leave it out",
-                               override);
+                               request->overrides[i]);
     }
     return 0;
 }

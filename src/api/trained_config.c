@@ -27,13 +27,20 @@ static const char *const heeded[] = {
     "augment.interpolation",
 };
 
-static int check_override(const char *override, struct error *error)
+const char *trained_plain_override(const char *override)
 {
     const char *name = override + strspn(override, "+");
-    const int length = (int)strcspn(name, "=");
     const char *dot =
         text_starts_with(name, "tasks.") ? strchr(name + strlen("tasks."), '.') : NULL;
-    const char *key = dot ? dot + 1 : name;
+
+    return dot ? dot + 1 : name;
+}
+
+static int check_override(const char *override, struct error *error)
+{
+    const char *key = trained_plain_override(override);
+    const char *name = override + strspn(override, "+");
+    const int length = (int)strcspn(name, "=");
 
     for (size_t i = 0; i < COUNT_OF(heeded); i++) {
         if (text_starts_with(key, heeded[i]) && strchr(".=", key[strlen(heeded[i])]))

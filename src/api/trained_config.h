@@ -11,4 +11,7 @@
 struct config *trained_config(const struct trained_request *request, const char *checkpoint,
                               const char *stored, struct folder *folder, struct error *error);
 
+/* An override without any + and "tasks.NAME." before it. */
+const char *trained_plain_override(const char *override);
+
 #endif

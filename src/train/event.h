@@ -3,7 +3,6 @@
 #define STINT_TRAIN_EVENT_H
 
 #include "base/timesheet.h"
-#include "store/position.h"
 #include "train/engine.h"
 #include "train/score.h"
 
@@ -32,9 +31,8 @@ struct event {
     enum stint_status status;    /* of the end */
     const char *reason;          /* for the end: "finished", "SIGTERM" or an error's message */
 
-    /* Of every event. The position may be a step ahead, unless the training is in lockstep. */
+    /* Of every event. The engine may be a step ahead, unless the training is in lockstep. */
     const struct engine *engine;
-    const struct checkpoint_header *position;
     const struct timesheet *times;
 };
 

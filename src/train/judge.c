@@ -137,6 +137,7 @@ static int decide(struct loop *loop, const struct round *round)
 {
     const struct recipe *recipe = loop->recipe;
     struct checkpoint_header *position = loop->position;
+    const int tasks = recipe->tasks ? recipe->task_count : 0;
     struct contest contests[1 + TASKS_MOST] = {contest_of(loop, -1)};
     struct contest *run = &contests[0];
     const char *files[1 + TASKS_MOST];
@@ -147,11 +148,11 @@ static int decide(struct loop *loop, const struct round *round)
     else
         score_weighted_loss(run, loop, round);
 
-    for (int task = 0; task < position->task_count; task++) {
+    for (int task = 0; task < tasks; task++) {
         contests[1 + task] = contest_of(loop, task);
         score_task(&contests[1 + task], loop, round, task);
     }
-    for (int i = 0; i <= position->task_count; i++) {
+    for (int i = 0; i <= tasks; i++) {
         if (enter(&contests[i], position->step))
             files[won++] = contests[i].file;
     }

@@ -15,7 +15,6 @@ void loop_announce(struct loop *loop, struct event event)
     const struct training *training = loop->training;
 
     event.engine = loop->engine;
-    event.position = loop->position;
     event.times = &training->times;
     for (size_t i = 0; i < training->listener_count; i++) {
         struct error error;

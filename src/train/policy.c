@@ -122,6 +122,24 @@ static int choose_metric(struct criterion *criterion, const struct recipe *task,
     return 0;
 }
 
+/* What a task has from the top of the config may be meant for the others. */
+static int refuse_idle_criterion(const struct criterion *criterion, const struct recipe *task,
+                                 const struct config *run, struct error *error)
+{
+    static const char *const keys[] = {"eval.metric", "eval.mode"};
+
+    for (size_t i = 0; criterion->set < 0 && i < COUNT_OF(keys); i++) {
+        if (config_has(task->config, keys[i]) &&
+            (!config_has(run, keys[i]) ||
+             strcmp(config_text(task->config, keys[i]), config_text(run, keys[i])) != 0))
+            return error_input(error,
+                               "%s has no effect without a validation set; give the task "
+                               "data.val, or remove it",
+                               keys[i]);
+    }
+    return 0;
+}
+
 static int choose_leader(struct policy *policy, const struct recipe *recipe, struct error *error)
 {
     const char *wanted = config_text(recipe->config, "eval.task");
@@ -196,7 +214,8 @@ int policy_settle(struct policy *policy, const struct recipe *recipe, struct err
         const struct recipe *task = recipe_task(recipe, i);
         struct criterion *criterion = &policy->criteria[i];
 
-        if (choose_set(criterion, task, error) < 0 || choose_metric(criterion, task, error) < 0) {
+        if (choose_set(criterion, task, error) < 0 || choose_metric(criterion, task, error) < 0 ||
+            refuse_idle_criterion(criterion, task, config, error) < 0) {
             if (task->task)
                 error_prepend(error, "tasks.%s.", task->task);
             return -1;

@@ -259,9 +259,7 @@ struct scores scorer_finish(struct scorer *scorer)
 {
     const double samples = (double)scorer->samples;
     const struct score_list *list = &scorer->list;
-    struct scores scores = {.deciding = list->deciding,
-                            .higher_is_better = list->metrics[list->deciding].higher_is_better,
-                            .confusion = scorer->confusion};
+    struct scores scores = {.confusion = scorer->confusion};
 
     scorer->confusion = NULL;
     for (size_t i = 0; i < list->count; i++)

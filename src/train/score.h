@@ -12,8 +12,6 @@ enum {
 struct scores {
     struct metric metrics[SCORES_MOST]; /* the loss first */
     size_t count;
-    size_t deciding; /* the metric that says which model is best */
-    bool higher_is_better;
 
     /* Counts by true class, then by predicted class; or NULL. The caller frees it. */
     double *confusion;
@@ -22,8 +20,8 @@ struct scores {
 /* The metrics that a set's scores will have, in their order. */
 struct score_list {
     size_t count;
-    size_t deciding;
-    int top_k; /* 0 unless there is such an accuracy */
+    size_t deciding; /* the one that chooses the best model, unless the config does */
+    int top_k;       /* 0 unless there is such an accuracy */
     struct {
         char name[32];
         bool higher_is_better;

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import assert_same_bits, datasets, status_of, stint
+from harness import assert_same_bits, datasets, refusal, status_of, stint
 from several_tasks import SAMPLES, WEIGHTS, write_tasks
 
 
@@ -41,3 +41,15 @@ def test_tasks_stop_early_and_are_tested_as_in_an_unbroken_run(leader):
 
     shown = [line for line in stint("status", "run").stdout.splitlines() if line.startswith("best")]
     assert len(shown) == len(SAMPLES) + (leader is None)
+
+
+def test_a_tasks_own_keys_that_could_do_nothing_are_refused():
+    recipe = [write_tasks(Path.cwd()), "tasks.marks.data.val.path=null"]
+    said = refusal("check", *recipe, "tasks.marks.eval.metric=f1")
+    assert "tasks.marks.eval.metric has no effect" in said
+    stint("train", *recipe, "eval.metric=loss")
+
+    predict = ["predict", "run", "kinds-val.h5", "--task", "kinds", "-o", "out.csv"]
+    for key in ("tasks.kinds.metrics.auroc=true", "tasks.kinds.data.val.path=marks-val.h5"):
+        assert f"{key} has no effect" in refusal(*predict, key)
+    assert "--task NAME" in refusal("eval", "run", "--set", "val")
