@@ -113,11 +113,11 @@ static void *write_reason(void *unused)
 
 static void record_reason(void)
 {
-    const struct timespec until = clock_moment(clock_seconds() + RECORD_SECONDS);
+    const struct timespec until = clock_moment(clock_date() + RECORD_SECONDS);
 
     if (recording) {
         sem_post(&reasoned);
-        sem_clockwait(&recorded, CLOCK_MONOTONIC, &until);
+        sem_timedwait(&recorded, &until);
     }
 }
 
