@@ -6,10 +6,12 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define CHECKPOINTS "checkpoints"
@@ -133,21 +135,45 @@ bool folder_holds_run(const struct folder *folder)
 
 int folder_check_vacant(const struct folder *folder, struct error *error)
 {
-    static const char *const names[] = {FOLDER_CONFIG,  FOLDER_PLANS,  FOLDER_METRICS,
-                                        FOLDER_LAST,    FOLDER_BEST,   FOLDER_SCRIPT,
-                                        FOLDER_SUMMARY, FOLDER_SAMPLES};
+    static const char *const patterns[] = {FOLDER_CONFIG,  FOLDER_PLANS,   FOLDER_METRICS,
+                                           FOLDER_LAST,    FOLDER_BEST,    FOLDER_SCRIPT,
+                                           FOLDER_SUMMARY, FOLDER_SAMPLES, "best-*.h5"};
 
     if (file_exists(folder->path.text) && !file_is_folder(folder->path.text))
         return error_input(error, "%s is a file; give run.dir a folder", folder->path.text);
 
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (file_exists(folder_file(folder, names[i]).text))
-            return error_input(error,
-                               "%s is not a run's folder, and a run would overwrite its %s; give "
-                               "run.dir a folder of its own",
-                               folder->path.text, names[i]);
+    DIR *listing = opendir(folder->path.text);
+    int result = 0;
+
+    for (const struct dirent *entry; listing && result == 0 && (entry = readdir(listing));) {
+        for (size_t i = 0; i < COUNT_OF(patterns); i++) {
+            if (fnmatch(patterns[i], entry->d_name, 0) == 0)
+                result =
+                    error_input(error,
+                                "%s is not a run's folder, and a run would overwrite its %s; give "
+                                "run.dir a folder of its own",
+                                folder->path.text, entry->d_name);
+        }
     }
-    return 0;
+    if (listing)
+        closedir(listing);
+    return result;
+}
+
+/* Files are written in the claim's folder, and renamed from there. */
+static int check_file_system(const struct folder *folder, struct error *error)
+{
+    const struct path checkpoints = folder_file(folder, CHECKPOINTS);
+    struct stat outer;
+    struct stat inner;
+
+    if (stat(folder->path.text, &outer) != 0 || stat(checkpoints.text, &inner) != 0 ||
+        outer.st_dev == inner.st_dev)
+        return 0;
+    return error_input(error,
+                       "%s is on another file system than its run; move or link the whole "
+                       "run's folder there instead",
+                       checkpoints.text);
 }
 
 int folder_claim(struct folder *folder, const struct config *config, struct error *error)
@@ -162,6 +188,9 @@ int folder_claim(struct folder *folder, const struct config *config, struct erro
         error_append(error, "; check run.dir");
         return -1;
     }
+    if (check_file_system(folder, error) < 0)
+        return -1;
+
     folder->claim = claim_take(folder->path.text, config, error);
     return folder->claim ? 0 : -1;
 }

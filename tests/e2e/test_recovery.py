@@ -5,6 +5,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import tempfile
 from pathlib import Path
 
 import h5py
@@ -365,9 +366,17 @@ def test_a_folder_of_other_files_is_not_overwritten(toy):
     assert os.listdir() == ["config.yaml"]
 
 
-def test_someones_samples_are_not_overwritten(toy):
-    Path("samples.h5").write_text("mine")
-    assert "would overwrite its samples.h5" in refusal("train", toy, "run.dir=.")
+@pytest.mark.parametrize("name", ["samples.h5", "best-mine.h5"])
+def test_someones_results_are_not_overwritten(toy, name):
+    Path(name).write_text("mine")
+    assert f"would overwrite its {name}" in refusal("train", toy, "run.dir=.")
+
+
+def test_checkpoints_on_another_file_system_are_refused_before_training(toy):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as elsewhere:
+        Path("run").mkdir()
+        Path("run/checkpoints").symlink_to(elsewhere)
+        assert "link the whole run's folder" in refusal("train", toy)
 
 
 def test_a_checkpoint_from_another_processor_resumes_with_a_warning(toy):
