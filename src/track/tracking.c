@@ -64,12 +64,8 @@ static enum run_state state_after(enum stint_status status)
 /* With the lock held. It may return early. */
 static void await_change(struct tracking *tracking, double seconds)
 {
-    struct timespec until;
+    const struct timespec until = clock_moment(clock_seconds() + seconds);
 
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    const double fraction = seconds + (double)until.tv_nsec / 1e9;
-    until.tv_sec += (time_t)fraction;
-    until.tv_nsec = (long)((fraction - floor(fraction)) * 1e9);
     pthread_cond_timedwait(&tracking->changed, &tracking->lock, &until);
 }
 

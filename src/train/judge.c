@@ -85,7 +85,7 @@ static void score_weighted_loss(struct contest *contest, struct loop *loop,
     for (int task = 0; task < loop->recipe->task_count; task++) {
         const struct round_entry *entry =
             round_find(round, task, loop->recipe->policy.criteria[task].set);
-        const double weight = loop->recipe->tasks[task].weight;
+        const double weight = recipe_task(loop->recipe, task)->weight;
 
         sum += entry ? weight * entry->scores.metrics[0].value : 0;
         weights += entry ? weight : 0;
@@ -138,11 +138,12 @@ static int decide(struct loop *loop, const struct round *round)
     const struct recipe *recipe = loop->recipe;
     struct checkpoint_header *position = loop->position;
     const int tasks = recipe->tasks ? recipe->task_count : 0;
-    struct contest contests[1 + TASKS_MOST] = {contest_of(loop, -1)};
+    struct contest contests[1 + TASKS_MOST];
     struct contest *run = &contests[0];
     const char *files[1 + TASKS_MOST];
     size_t won = 0;
 
+    *run = contest_of(loop, -1);
     if (recipe->policy.leading_task >= 0)
         score_task(run, loop, round, recipe->policy.leading_task);
     else
