@@ -43,10 +43,12 @@ endforeach()
 
 set_source_files_properties(tools/peak_flops.c PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
-# Processors without AVX-512 convolve in another way.
-add_test(NAME test_ops_convolutions_avx2 COMMAND test_ops_convolutions)
-set_tests_properties(test_ops_convolutions_avx2 PROPERTIES LABELS unit TIMEOUT 600
-                                                           ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
+# Processors without AVX-512 multiply in another way.
+foreach(name test_matrix test_ops test_ops_convolutions test_ops_tokens)
+  add_test(NAME ${name}_avx2 COMMAND ${name})
+  set_tests_properties(${name}_avx2 PROPERTIES LABELS unit TIMEOUT 600
+                                               ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
+endforeach()
 
 if(STINT_CUDA)
   add_subdirectory(cuda)

@@ -34,3 +34,13 @@ def test_it_times_each_layer_and_phase_and_stores_nothing(toy, ranks):
 def test_check_says_what_would_idle_and_what_to_change(toy, given, advice):
     assert advice in stint("check", toy, *given).stdout
     assert "idle" not in stint("check", toy, "--workers", 16, "train.micro_batch=2").stdout
+
+
+def test_recomputing_saves_a_large_model_memory_and_leaves_a_small_one_alone(toy):
+    def megabytes(*keys):
+        printed = stint("check", toy, *keys).stdout
+        return float(re.search(r"^memory +([\d.]+) MB", printed, re.MULTILINE)[1])
+
+    large = ["model.name=resnet50", "augment.size=224", "train.micro_batch=6", "train.batch=6"]
+    assert megabytes(*large) + 128 < megabytes(*large, "train.recompute=false")
+    assert megabytes() == megabytes("train.recompute=false")

@@ -1,4 +1,5 @@
-/* Convolutions and matrix products, through oneDNN. Private to src/backend/cpu/. */
+/* Convolutions and matrix products, through oneDNN or by a faster method. Private to
+ * src/backend/cpu/. */
 #ifndef STINT_BACKEND_CPU_PRODUCT_H
 #define STINT_BACKEND_CPU_PRODUCT_H
 

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-/* What has no kernel here is oneDNN's, or a user's. */
+/* What has no kernel here is a product, or a user's. */
 static cpu_kernel *const kernels[OP_KINDS] = {
     [OP_INPUT] = cpu_input,
     [OP_ACTIVATE] = cpu_activate,

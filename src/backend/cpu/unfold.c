@@ -4,7 +4,9 @@
 
 enum {
     MOST_ROWS = 512,
-    LEAST_LENGTH = 32 /* of a row; with less, copying costs more than the better product saves */
+    LEAST_ROWS = 32,     /* of a linear layer; with fewer, packing its weights does not pay */
+    LEAST_CHANNELS = 32, /* with fewer, copying costs more than the better product saves, */
+    LONG_ROW = 128 /* except for the weight gradient of a window as large as a first layer's */
 };
 
 static bool is_forward(const struct op *op)
@@ -44,14 +46,19 @@ static size_t batch_of(const struct op *op)
     return is_pointwise(op) ? rows : DIVIDE_UP(rows, DIVIDE_UP(rows, MOST_ROWS));
 }
 
+static bool suits(const struct op *op)
+{
+    if (op->kind == OP_LINEAR || op->kind == OP_LINEAR_DATA || op->kind == OP_LINEAR_WEIGHTS)
+        return extent_pixels(op->out) >= LEAST_ROWS;
+    return op_is_convolution(op) && op->groups == 1 &&
+           (op->in.channels >= LEAST_CHANNELS ||
+            (op->kind == OP_CONVOLUTION_WEIGHTS && row_length(op) >= LONG_ROW));
+}
+
 size_t unfold_bytes(const struct op *op)
 {
-    const bool linear =
-        op->kind == OP_LINEAR || op->kind == OP_LINEAR_DATA || op->kind == OP_LINEAR_WEIGHTS;
-    const bool suits = op_is_convolution(op) && op->groups == 1 && row_length(op) >= LEAST_LENGTH;
-
     /* With AVX-512, oneDNN's own convolutions are as fast as its matrix products. */
-    if (!matrix_has_kernel() || !(linear || suits))
+    if (!matrix_has_kernel() || !suits(op))
         return 0;
     return MATRIX_WORK_BYTES +
            (is_pointwise(op) ? 0 : batch_of(op) * row_length(op) * sizeof(float));
