@@ -97,7 +97,7 @@ train_under_slurm() {
     sleep 1
     kill "$follower"
 
-    run=$(sed -n 's/^finished [0-9]* steps in \(.*\); digest .*/\1/p' "$log")
+    run=$(sed -n 's/^finished [0-9]* steps\? in \(.*\); digest .*/\1/p' "$log")
     if [[ -z $run ]]; then
         say "The job did not finish; see $log"
         exit 1

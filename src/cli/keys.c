@@ -23,6 +23,9 @@ static void print_values(const struct config_key *key)
 
     printf("%s%s", key->traits & CONFIG_AUTO ? "auto, " : "",
            key->traits & CONFIG_SINGLE ? "a registered name" : types[key->type]);
+    if (key->type == CONFIG_ITEMS && !(key->traits & CONFIG_SINGLE) &&
+        config_choice_count(key) == 0)
+        fputs("registered names", stdout);
     for (size_t i = 0; i < config_choice_count(key); i++)
         printf("%s%s", i > 0 || (key->traits & CONFIG_SINGLE) ? ", " : "",
                config_choice_name(key, i));

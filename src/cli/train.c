@@ -45,8 +45,8 @@ static void print_result(const struct stint_run *run)
     int64_t step;
     const char *metric = stint_run_best(run, &score, &step);
 
-    printf("finished %" PRId64 " steps in %s; digest %s", stint_run_step(run),
-           stint_run_folder(run), stint_run_digest(run));
+    printf("finished %" PRId64 " step%s in %s; digest %s", stint_run_step(run),
+           text_plural(stint_run_step(run)), stint_run_folder(run), stint_run_digest(run));
     if (metric)
         printf("; best %s%s %.4f at step %" PRId64, strchr(metric, '/') ? "" : "val ", metric,
                score, step);
