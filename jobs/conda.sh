@@ -57,7 +57,7 @@ add_what_conda_lacks() {
             726a093cd9a73f3ec3c8d7a70ff10ed8efec8d13 "$from/random"
         cp -R "$from/csv/csv.h" "$from/random/include/Random123" "$prefix/include"
         "$CC" -O2 -fPIC -c "$from/csv/libcsv.c" -o "$from/libcsv.o"
-        ar rcs "$prefix/lib/libcsv.a" "$from/libcsv.o"
+        "$("$CC" -print-prog-name=ar)" rcs "$prefix/lib/libcsv.a" "$from/libcsv.o"
     fi
     rm -rf "$from"
 }

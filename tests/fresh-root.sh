@@ -46,7 +46,8 @@ make_root() {
     for file in /etc/{hosts,pip.conf} /usr/local/share/ca-certificates; do
         [[ ! -e $file ]] || cp -RL --parents "$file" "$root"
     done
-    chroot "$root" update-ca-certificates >/dev/null
+    chroot "$root" update-ca-certificates &>/dev/null
+    echo force-unsafe-io >"$root/etc/dpkg/dpkg.cfg.d/throwaway"
 
     # Packages must not start their daemons, which would share this machine's network.
     printf '#!/bin/sh\nexit 101\n' >"$root/usr/sbin/policy-rc.d"

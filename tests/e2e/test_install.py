@@ -86,6 +86,19 @@ def test_a_linked_modulefile_loads_and_unloads(prefix, system):
     ]
 
 
+@pytest.mark.parametrize("system", MODULE_SYSTEMS)
+def test_the_modulefile_loads_the_sites_modules_first(system):
+    Path("site/stint").mkdir(parents=True)
+    Path("site/mpi").mkdir()
+    Path("site/mpi/5.0").write_text("#%Module\nsetenv SITE_MPI yes\n")
+    kind, name = ("lua", "1.lua") if system == "lmod" else ("tcl", "1")
+    shell(
+        f"""echo 'configure_file({ROOT}/modules/stint.{kind}.in site/stint/{name} @ONLY)' >fill.cmake
+        cmake -Dmodule_loads=mpi/5.0 -P fill.cmake"""
+    )
+    assert shell(f"{loading(system, Path('site').absolute())}; echo $SITE_MPI") == "yes\n"
+
+
 def test_no_installed_file_names_the_checkout_or_the_first_prefix(prefix):
     for path in filter(Path.is_file, prefix.rglob("*")):
         for folder in (ROOT, BUILD, prefix.parent):
