@@ -30,7 +30,7 @@ static void skip_fabrics(void)
         return;
 
     setenv("OMPI_MCA_pml", "ob1", true);
-    setenv("OMPI_MCA_btl", "self,vader", true);
+    setenv("OMPI_MCA_btl", "^openib,ofi,uct,usnic", true);
 }
 
 static void become_launcher(char *const *command)
