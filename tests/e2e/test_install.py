@@ -92,17 +92,19 @@ def test_the_modulefile_loads_the_sites_modules_first(system):
     Path("site/mpi").mkdir()
     Path("site/mpi/5.0").write_text("#%Module\nsetenv SITE_MPI yes\n")
     kind, name = ("lua", "1.lua") if system == "lmod" else ("tcl", "1")
-    shell(
-        f"""echo 'configure_file({ROOT}/modules/stint.{kind}.in site/stint/{name} @ONLY)' >fill.cmake
-        cmake -Dmodule_loads=mpi/5.0 -P fill.cmake"""
-    )
+    template = ROOT / f"modules/stint.{kind}.in"
+    Path("fill.cmake").write_text(f"configure_file({template} site/stint/{name} @ONLY)")
+    shell("cmake -Dmodule_loads=mpi/5.0 -P fill.cmake")
     assert shell(f"{loading(system, Path('site').absolute())}; echo $SITE_MPI") == "yes\n"
 
 
 def test_no_installed_file_names_the_checkout_or_the_first_prefix(prefix):
     for path in filter(Path.is_file, prefix.rglob("*")):
+        held = path.read_bytes()
+        if held.startswith(b"\x7fELF"):  # a compiler may name its sources
+            held = shell(f"readelf -d ./{path.name}", cwd=path.parent).encode()
         for folder in (ROOT, BUILD, prefix.parent):
-            assert os.fsencode(f"{folder}/") not in path.read_bytes(), path
+            assert os.fsencode(f"{folder}/") not in held, path
 
 
 def test_the_tarball_runs_the_main_job(packages, cluster, tmp_path_factory):
