@@ -48,7 +48,9 @@ void check_close(struct check *check)
 
 static double idle_share(int slots, int workers)
 {
-    return 1 - (double)slots / (double)ROUND_UP(slots, workers);
+    const int places = ROUND_UP(slots, workers);
+
+    return 1 - (double)slots / places;
 }
 
 struct occupancy check_occupancy(const struct check *check, int workers)

@@ -24,7 +24,7 @@ import numpy as np
 ROOT = Path(__file__).resolve().parents[2]
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 CORES = len(os.sched_getaffinity(0))
-CONTENDERS = ["inexact", "ranks", "eager", "eager-ddp", "compiled", "compiled-ddp"]
+CONTENDERS = ["inexact", "ranks", "mpirun", "eager", "eager-ddp", "compiled", "compiled-ddp"]
 LOOPBACK = {
     "GLOO_SOCKET_IFNAME": "lo",
     "OMPI_MCA_oob_tcp_if_include": "lo",
@@ -142,13 +142,16 @@ def time_stint(options, folder, name):
             f"run.dir={run}",
             *options.overrides,
         ]
-        command += ["train.exact=false"] if name == "inexact" else []
+        command += {"inexact": ["train.exact=false"], "ranks": ["--ranks", CORES]}.get(name, [])
         launcher = (
             ["mpirun", "--allow-run-as-root", "--use-hwthread-cpus", "-n", CORES]
-            if name == "ranks"
+            if name == "mpirun"
             else []
         )
         _, first_step, ended, peak = watch(command, "stint: step 1/", launcher)
+
+    # Of the ranks that stint starts itself, only the largest can be seen.
+    peak = 0 if name == "ranks" else peak
     return Timing(options.steps * options.batch / (ended - first_step), first_step, peak)
 
 
@@ -178,7 +181,7 @@ def time_pytorch(options, folder, name):
 
 
 def is_ours(name):
-    return name in ("stint", "inexact", "ranks")
+    return name in ("stint", "inexact", "ranks", "mpirun")
 
 
 def median_of(rounds, field):
@@ -211,9 +214,8 @@ def report_share_of_peak(options, folder, rate):
         3 * int(re.search(r"^FLOPs +([\d,]+)", shown, re.MULTILINE)[1].replace(",", "")) * rate
     )
     peak = float(subprocess.check_output(options.stint.parent / "tests/peak_flops"))
-    print(
-        f"stint: {reached / 1e9:.0f} GFLOP/s, {reached / peak:.0%} of the measured fp32 peak, {peak / 1e9:.0f}"
-    )
+    share = f"{reached / peak:.0%} of the measured fp32 peak, {peak / 1e9:.0f}"
+    print(f"stint: {reached / 1e9:.0f} GFLOP/s, {share}")
 
 
 def main():
