@@ -40,7 +40,7 @@ static int check_unchanged(const struct resumption *own, const struct config *be
 
 void resume_release(struct resumption *resumption)
 {
-    free(resumption->loaded.arrays.state);
+    snapshot_release(&resumption->loaded.arrays);
     extras_release(&resumption->loaded.extras);
     *resumption = (struct resumption){0};
 }

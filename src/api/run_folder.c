@@ -31,7 +31,7 @@ static int read_plans(struct run_folder *run, struct error *error)
 }
 
 /* A kill may have come between writing the newest checkpoint and what follows from it. */
-static int mend(const struct run_folder *run, const struct config *config, struct error *error)
+static int mend(const struct run_folder *run, struct error *error)
 {
     const int64_t step = run_folder_saved_step(run);
 
@@ -42,8 +42,7 @@ static int mend(const struct run_folder *run, const struct config *config, struc
     if (strcmp(run->resumption.path.text, numbered.text) != 0 &&
         file_link(run->resumption.path.text, numbered.text, error) < 0)
         return -1;
-    return folder_adopt_checkpoint(&run->folder, step, config_integer(config, "checkpoint.keep"),
-                                   error);
+    return folder_adopt_checkpoint(&run->folder, step, error);
 }
 
 int run_folder_open(struct run_folder *run, const struct recipe *recipe, const char *parent,
@@ -67,7 +66,7 @@ int run_folder_open(struct run_folder *run, const struct recipe *recipe, const c
     if (resume_find(&run->resumption, &run->folder, recipe, error) < 0 ||
         (!is_new && !run->resumption.found && find_beginning(run, recipe, parent, error) < 0))
         return -1;
-    return read_plans(run, error) < 0 ? -1 : mend(run, recipe->config, error);
+    return read_plans(run, error) < 0 ? -1 : mend(run, error);
 }
 
 void run_folder_release(struct run_folder *run)

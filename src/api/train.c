@@ -70,6 +70,7 @@ static int furnish_folder(struct stint *stint, struct error *error)
 static int confirm_finished(struct stint *stint, struct error *error)
 {
     log_note("%s has finished already", config_text(stint->config, "run.dir"));
+    folder_prune(&stint->run.folder, config_integer(stint->config, "checkpoint.keep"));
     if (journal_confirm_finished(&stint->run.folder, stint->training.position.step,
                                  stint->recipe->steps, error) < 0)
         return -1;

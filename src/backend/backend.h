@@ -1,5 +1,6 @@
 /* A back end owns tensor memory and computes on it. Its memory may be on a device and its work
- * asynchronous, so nothing outside src/backend/ reads or writes through a device pointer.
+ * asynchronous, so nothing outside src/backend/ reads or writes through a device pointer, unless it
+ * is `on_host`.
  *
  * Work is queued on lanes. A lane does its work in order; lanes are ordered among themselves only
  * by marks. Queueing cannot fail: the back end keeps its first failure, and wait() reports it. The
@@ -76,6 +77,7 @@ struct backend {
     char libraries[128]; /* likewise: "oneDNN 2.6.3" */
     char uuid[48];       /* of the GPU, as nvidia-smi writes it; "" for a CPU */
     char reason[256];    /* why this device was taken */
+    bool on_host;        /* its memory is memory_allocate_aligned()'s, which the host may use */
     int most_workers;    /* more would gain nothing */
     int lag;             /* steps to queue ahead of the device: 0, or 1 if work is asynchronous */
     size_t bucket_bytes; /* of gradients to exchange at a time */

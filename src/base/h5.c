@@ -71,6 +71,8 @@ hid_t h5_open(const char *path, struct error *error)
 {
     const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
 
+    /* Whatever HDF5_DRIVER says, so that the file's handle is a descriptor. */
+    H5Pset_fapl_sec2(access);
     /* Locks fail on many Lustre and NFS mounts. */
     H5Pset_file_locking(access, false, true);
     const hid_t file = H5Fopen(path, H5F_ACC_RDONLY, access);

@@ -1,6 +1,5 @@
 #include "base/memory.h"
 
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -47,21 +46,29 @@ int memory_reserve(void *array, size_t *capacity, size_t needed, size_t size, st
     return 0;
 }
 
-/* For the whole huge pages within it. */
-static void advise(char *memory, size_t bytes, int advice)
+void *memory_allocate_aligned(size_t bytes, struct error *error)
 {
-    const size_t skipped = -(uintptr_t)memory % HUGE_PAGE_BYTES;
+    const size_t huge_bytes = bytes / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
+    void *memory;
 
-    if (bytes >= skipped + HUGE_PAGE_BYTES)
-        madvise(memory + skipped, (bytes - skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES, advice);
-}
+    if (posix_memalign(&memory, huge_bytes > 0 ? HUGE_PAGE_BYTES : MEMORY_ALIGNMENT,
+                       MAX_OF(bytes, 1)) != 0) {
+        out_of_memory(bytes, 1, error);
+        return NULL;
+    }
 
-void memory_prefer_huge_pages(void *memory, size_t bytes)
-{
-    advise(memory, bytes, MADV_HUGEPAGE);
+    /* Pages that are given back return as zeroes. Locked ones cannot be given back. */
+    size_t zeroed = 0;
+    if (huge_bytes > 0 && madvise(memory, huge_bytes, MADV_DONTNEED) == 0) {
+        madvise(memory, huge_bytes, MADV_HUGEPAGE);
+        zeroed = huge_bytes;
+    }
+    memset((char *)memory + zeroed, 0, bytes - zeroed);
+    return memory;
 }
 
 void memory_provide(void *memory, size_t bytes)
 {
-    advise(memory, bytes, MADV_POPULATE_WRITE);
+    if (bytes >= HUGE_PAGE_BYTES)
+        madvise(memory, bytes, MADV_POPULATE_WRITE);
 }

@@ -19,10 +19,13 @@ void *memory_allocate(size_t count, size_t size, struct error *error);
  * of the array's pointer. On failure the array is unchanged. */
 int memory_reserve(void *array, size_t *capacity, size_t needed, size_t size, struct error *error);
 
-/* Hints for memory that is large and will all be used; they change no value. The first asks for
- * huge pages, which the system provides and takes back several times faster. The second has it
- * provide the pages now. */
-void memory_prefer_huge_pages(void *memory, size_t bytes);
+/* Zeroed memory for tensors, aligned to MEMORY_ALIGNMENT. If it is large, the system provides it
+ * only as it is used, and in huge pages where it has them. */
+void *memory_allocate_aligned(size_t bytes, struct error *error);
+
+#define MEMORY_ALIGNMENT 256
+
+/* Has the system provide such memory now. It changes no value. */
 void memory_provide(void *memory, size_t bytes);
 
 #endif

@@ -2,10 +2,12 @@
 #include "store/checkpoint.h"
 
 #include "base/file.h"
+#include "base/team.h"
 #include "cluster/watchdog.h"
 #include "store/checkpoint_parts.h"
 #include "store/checksum.h"
 
+#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -51,13 +53,29 @@ int parts_list(struct parts *parts, const struct checkpoint_arrays *arrays, stru
     return 0;
 }
 
+/* The calling thread writes the parts, while a second one converts and hashes them. */
+enum {
+    WRITER,
+    PREPARER,
+    THREADS
+};
+
+/* Parts that are not in PyTorch's order are converted into these in turn. */
+enum {
+    TRAYS = 2
+};
+
 struct writing {
     struct file_draft draft;
     uint64_t end;
     struct h5_outline *outline;
     struct checksums checksums;
-    float *scratch;
-    size_t scratch_capacity;
+    struct parts parts;
+    float *trays;
+    size_t tray_floats;
+    sem_t full_trays;
+    sem_t empty_trays;
+    int result; /* of writing the parts */
     struct error *error;
 };
 
@@ -68,21 +86,79 @@ static int write_dataset(struct writing *writing, const char *name, const struct
 
     watchdog_progress();
     writing->end += h5_shape_bytes(shape);
-    checksums_add(&writing->checksums, name, shape, values);
     h5_outline_dataset(writing->outline, name, shape, offset);
     return file_draft_write(&writing->draft, offset, values, h5_shape_bytes(shape), writing->error);
 }
 
-static int write_part(struct writing *writing, const struct part *part)
+static float *await_tray(const struct writing *writing, sem_t *trays, size_t turn)
 {
-    if (part_in_place(part))
-        return write_dataset(writing, part->name, &part->shape, part_in_place(part));
+    while (sem_wait(trays) != 0)
+        continue;
+    return writing->trays + turn % TRAYS * writing->tray_floats;
+}
 
-    if (memory_reserve(&writing->scratch, &writing->scratch_capacity, part->tensor->count,
-                       sizeof(float), writing->error) < 0)
+static void prepare_parts(struct writing *writing)
+{
+    for (size_t i = 0, turn = 0; i < writing->parts.count; i++) {
+        const struct part *part = &writing->parts.items[i];
+        float *values = part_values(part);
+
+        if (!part_is_in_order(part)) {
+            values = await_tray(writing, &writing->empty_trays, turn++);
+            tensor_export(part->tensor, part->vector, values);
+            sem_post(&writing->full_trays);
+        }
+        checksums_add(&writing->checksums, part->name, &part->shape, values);
+    }
+}
+
+/* After a failure it still empties the trays, so that the other thread comes to an end. */
+static void write_parts(struct writing *writing)
+{
+    for (size_t i = 0, turn = 0; i < writing->parts.count; i++) {
+        const struct part *part = &writing->parts.items[i];
+        const bool in_order = part_is_in_order(part);
+        const float *values =
+            in_order ? part_values(part) : await_tray(writing, &writing->full_trays, turn++);
+
+        if (writing->result == 0)
+            writing->result = write_dataset(writing, part->name, &part->shape, values);
+        if (!in_order)
+            sem_post(&writing->empty_trays);
+    }
+}
+
+static void take_role(void *context, size_t role, int member)
+{
+    (void)member;
+    (role == WRITER ? write_parts : prepare_parts)(context);
+}
+
+static int write_arrays(struct writing *writing, const struct checkpoint_arrays *arrays)
+{
+    if (parts_list(&writing->parts, arrays, writing->error) < 0)
         return -1;
-    tensor_export(part->tensor, part->vector, writing->scratch);
-    return write_dataset(writing, part->name, &part->shape, writing->scratch);
+
+    for (size_t i = 0; i < writing->parts.count; i++) {
+        const struct part *part = &writing->parts.items[i];
+
+        if (!part_is_in_order(part))
+            writing->tray_floats = MAX_OF(writing->tray_floats, part->tensor->count);
+    }
+    writing->trays =
+        memory_allocate_aligned(TRAYS * writing->tray_floats * sizeof(float), writing->error);
+
+    struct team *team = writing->trays ? team_create(THREADS, writing->error) : NULL;
+    if (!team)
+        return -1;
+
+    sem_init(&writing->full_trays, 0, 0);
+    sem_init(&writing->empty_trays, 0, TRAYS);
+    team_run(team, THREADS, THREADS, take_role, writing);
+    team_destroy(team);
+    sem_destroy(&writing->full_trays);
+    sem_destroy(&writing->empty_trays);
+    return writing->result;
 }
 
 static int write_outline(struct writing *writing, struct checkpoint_contents *contents)
@@ -108,17 +184,14 @@ static int write_outline(struct writing *writing, struct checkpoint_contents *co
 
 static int write_contents(struct writing *writing, struct checkpoint_contents *contents)
 {
-    struct parts parts;
-    int result = parts_list(&parts, &contents->arrays, writing->error);
+    int result = write_arrays(writing, &contents->arrays);
 
-    for (size_t i = 0; result == 0 && i < parts.count; i++)
-        result = write_part(writing, &parts.items[i]);
     for (size_t i = 0; result == 0 && i < contents->extras.count; i++) {
         const struct extra *extra = &contents->extras.items[i];
 
+        checksums_add(&writing->checksums, extra->name, &extra->shape, extra->values);
         result = write_dataset(writing, extra->name, &extra->shape, extra->values);
     }
-    free(parts.items);
     return result < 0 ? -1 : write_outline(writing, contents);
 }
 
@@ -134,6 +207,7 @@ int checkpoint_write(const char *path, struct checkpoint_contents *contents, str
     if (result == 0)
         result = file_draft_end(&writing.draft, write_contents(&writing, contents), error);
     h5_outline_destroy(writing.outline);
-    free(writing.scratch);
+    free(writing.parts.items);
+    free(writing.trays);
     return result;
 }

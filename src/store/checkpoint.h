@@ -28,7 +28,7 @@ struct checkpoint_contents {
     struct extras texts; /* attributes of the root: "config", of the keys that touch the numbers */
 };
 
-/* Fills in the header's digest. It copies one tensor at a time, and does not call HDF5. */
+/* Fills in the header's digest. It copies two tensors at a time at most, and does not call HDF5. */
 int checkpoint_write(const char *path, struct checkpoint_contents *contents, struct error *error);
 
 /* Does not look at the arrays. */

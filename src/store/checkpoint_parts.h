@@ -24,12 +24,15 @@ struct parts {
 /* The caller frees the items, even after a failure. */
 int parts_list(struct parts *parts, const struct checkpoint_arrays *arrays, struct error *error);
 
-/* Its values in the vector, if they have PyTorch's order there; else NULL. */
-static inline float *part_in_place(const struct part *part)
+static inline float *part_values(const struct part *part)
 {
-    const struct tensor *tensor = part->tensor;
+    return part->vector + part->tensor->offset;
+}
 
-    return tensor->places == 1 || tensor->channels == 1 ? part->vector + tensor->offset : NULL;
+/* Whether its values have PyTorch's order in the vector. */
+static inline bool part_is_in_order(const struct part *part)
+{
+    return part->tensor->places == 1 || part->tensor->channels == 1;
 }
 
 #endif

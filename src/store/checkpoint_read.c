@@ -3,7 +3,9 @@
  */
 #include "store/checkpoint.h"
 
+#include "base/file.h"
 #include "base/h5_seal.h"
+#include "base/team.h"
 #include "base/text.h"
 #include "cluster/watchdog.h"
 #include "store/checkpoint_parts.h"
@@ -20,12 +22,31 @@
 
 #define MOST_COMPRESSION 1032.0 /* deflate's */
 
+enum {
+    READERS = 4
+};
+
+/* A part that the file holds as plain floats, which any thread can read without HDF5. */
+struct plain_part {
+    struct part part;
+    uint64_t offset;
+};
+
+struct reader {
+    struct checksums checksums;
+    float *filter; /* room for the largest */
+    bool failed;
+};
+
 struct reading {
     const char *path;
     struct checkpoint_target *target;
     struct checkpoint_summary *summary;
     struct parts missing;
-    struct checksums checksums;
+    struct plain_part *plain; /* room for all that were missing at first */
+    size_t plain_count;
+    int descriptor;
+    struct reader readers[READERS]; /* the first is the calling thread */
     hsize_t file_bytes;
     void *scratch;
     size_t scratch_capacity;
@@ -80,13 +101,81 @@ static bool take_part(struct parts *missing, const char *name, const struct h5_s
     return false;
 }
 
-/* Where a dataset's values are to be read to. */
-static void *find_room(struct reading *reading, const char *name, const struct h5_shape *shape,
-                       const struct part *part)
+static size_t filter_floats(const struct part *part)
 {
-    if (part && part_in_place(part))
-        return part_in_place(part);
+    return part_is_in_order(part) ? 0
+                                  : (size_t)part->tensor->places * (size_t)part->tensor->channels;
+}
 
+/* Hashes a part that has been read into its place, and puts it in order there. */
+static void settle(struct reader *reader, const struct part *part)
+{
+    struct tensor filter = *part->tensor;
+    const size_t end = filter.offset + filter.count;
+
+    checksums_add(&reader->checksums, part->name, &part->shape, part_values(part));
+    filter.count = filter_floats(part);
+    for (; filter.count > 0 && filter.offset < end; filter.offset += filter.count) {
+        memcpy(reader->filter, part->vector + filter.offset, filter.count * sizeof(float));
+        tensor_import(&filter, reader->filter, part->vector);
+    }
+}
+
+static void read_plain_part(void *context, size_t index, int member)
+{
+    struct reading *reading = context;
+    struct reader *reader = &reading->readers[member];
+    const struct plain_part *plain = &reading->plain[index];
+
+    watchdog_progress();
+    if (file_read_range(reading->descriptor, plain->offset, part_values(&plain->part),
+                        h5_shape_bytes(&plain->part.shape)) == 0)
+        settle(reader, &plain->part);
+    else
+        reader->failed = true;
+}
+
+static int read_plain_parts(struct reading *reading, hid_t file)
+{
+    int *descriptor;
+
+    if (reading->plain_count == 0)
+        return 0;
+    if (H5Fget_vfd_handle(file, H5P_DEFAULT, (void **)&descriptor) < 0)
+        return -1;
+
+    struct team *team = team_create(READERS, reading->error);
+    if (!team)
+        return -1;
+    reading->descriptor = *descriptor;
+    team_run(team, READERS, reading->plain_count, read_plain_part, reading);
+    team_destroy(team);
+
+    for (int i = 0; i < READERS; i++) {
+        if (reading->readers[i].failed)
+            return -1;
+    }
+    return 0;
+}
+
+/* False if a tool has compressed or converted it. */
+static bool put_off(struct reading *reading, hid_t dataset, const struct part *part)
+{
+    const hid_t type = H5Dget_type(dataset);
+    const haddr_t offset = H5Dget_offset(dataset);
+    const bool plain = offset != HADDR_UNDEF &&
+                       H5Dget_storage_size(dataset) == h5_shape_bytes(&part->shape) &&
+                       H5Tequal(type, H5T_NATIVE_FLOAT) > 0;
+
+    h5_close(type);
+    if (plain)
+        reading->plain[reading->plain_count++] = (struct plain_part){*part, offset};
+    return plain;
+}
+
+/* Where the values of a dataset that is no part are to be read to. */
+static void *find_room(struct reading *reading, const char *name, const struct h5_shape *shape)
+{
     if (reading->target && !is_in_vector(name)) {
         struct extras *extras = &reading->target->extras;
 
@@ -100,7 +189,7 @@ static void *find_room(struct reading *reading, const char *name, const struct h
                : reading->scratch;
 }
 
-static int read_dataset(struct reading *reading, hid_t dataset, const char *name)
+static int read_dataset(struct reading *reading, hid_t dataset, const char *name, bool in_file)
 {
     const hid_t types[H5_KIND_COUNT] = {[H5_KIND_BYTE] = H5T_NATIVE_UINT8,
                                         [H5_KIND_INT64] = H5T_NATIVE_INT64,
@@ -115,19 +204,24 @@ static int read_dataset(struct reading *reading, hid_t dataset, const char *name
     if (count > MOST_COMPRESSION * (double)reading->file_bytes)
         return -1;
 
-    const bool wanted = take_part(&reading->missing, name, &shape, &part);
-    void *values = find_room(reading, name, &shape, wanted ? &part : NULL);
-    if (!values || H5Dread(dataset, types[shape.kind], H5S_ALL, H5S_ALL, H5P_DEFAULT, values) < 0)
-        return -1;
-
-    watchdog_progress();
-    checksums_add(&reading->checksums, name, &shape, values);
-    if (wanted && !part_in_place(&part))
-        tensor_import(part.tensor, values, part.vector);
     if (text_starts_with(name, "model/")) {
         reading->summary->model_tensors++;
         reading->summary->model_values += (int64_t)count;
     }
+
+    const bool wanted = take_part(&reading->missing, name, &shape, &part);
+    if (wanted && in_file && put_off(reading, dataset, &part))
+        return 0;
+
+    void *values = wanted ? part_values(&part) : find_room(reading, name, &shape);
+    if (!values || H5Dread(dataset, types[shape.kind], H5S_ALL, H5S_ALL, H5P_DEFAULT, values) < 0)
+        return -1;
+
+    watchdog_progress();
+    if (wanted)
+        settle(&reading->readers[0], &part);
+    else
+        checksums_add(&reading->readers[0].checksums, name, &shape, values);
     return 0;
 }
 
@@ -136,19 +230,21 @@ static herr_t visit(hid_t file, const char *name, const H5L_info_t *link, void *
     const hid_t object = H5Oopen(file, name, H5P_DEFAULT);
     int result = object < 0 ? -1 : 0;
 
-    (void)link;
     if (result == 0 && H5Iget_type(object) == H5I_DATASET)
-        result = read_dataset(context, object, name);
+        result = read_dataset(context, object, name, link->type == H5L_TYPE_HARD);
     h5_close(object);
     return result;
 }
 
 static int verify(const struct reading *reading, hid_t file)
 {
+    struct checksums checksums = {0};
     char actual[CHECKSUM_TEXT_BYTES];
 
-    checksum_spell(reading->checksums.model, reading->summary->header.digest);
-    checksum_spell(reading->checksums.whole, actual);
+    for (int i = 0; i < READERS; i++)
+        checksums_merge(&checksums, &reading->readers[i].checksums);
+    checksum_spell(checksums.model, reading->summary->header.digest);
+    checksum_spell(checksums.whole, actual);
     if (H5Aexists(file, EDITED) > 0)
         return 0;
 
@@ -173,19 +269,38 @@ static void note_misfit(const struct reading *reading)
                  reading->missing.items[0].name);
 }
 
+static int expect_parts(struct reading *reading)
+{
+    const struct parts *parts = &reading->missing;
+    size_t largest = 0;
+
+    if (parts_list(&reading->missing, &reading->target->arrays, reading->error) < 0)
+        return -1;
+
+    for (size_t i = 0; i < parts->count; i++)
+        largest = MAX_OF(largest, filter_floats(&parts->items[i]));
+    for (int i = 0; i < READERS; i++) {
+        reading->readers[i].filter = memory_allocate(largest, sizeof(float), reading->error);
+        if (!reading->readers[i].filter)
+            return -1;
+    }
+    reading->plain = memory_allocate(parts->count, sizeof *reading->plain, reading->error);
+    return reading->plain ? 0 : -1;
+}
+
 static int read_file(struct reading *reading, hid_t file)
 {
     struct error *error = reading->error;
 
     if (position_read(file, &reading->summary->header, error) < 0 ||
-        (reading->target && parts_list(&reading->missing, &reading->target->arrays, error) < 0))
+        (reading->target && expect_parts(reading) < 0))
         return -1;
 
     H5Fget_filesize(file, &reading->file_bytes);
     error_describe(error, STINT_BAD_INPUT, "%s is damaged: its datasets cannot be read",
                    reading->path);
     if (H5Lvisit(file, H5_INDEX_NAME, H5_ITER_NATIVE, visit, reading) < 0 ||
-        verify(reading, file) < 0)
+        read_plain_parts(reading, file) < 0 || verify(reading, file) < 0)
         return -1;
 
     if (reading->target)
@@ -209,6 +324,9 @@ int checkpoint_load(const char *path, struct checkpoint_target *target,
     h5_close(file);
     h5_unlock();
 
+    for (int i = 0; i < READERS; i++)
+        free(reading.readers[i].filter);
+    free(reading.plain);
     free(reading.missing.items);
     free(reading.scratch);
     return result;

@@ -7,10 +7,10 @@
 #include <string.h>
 #include <xxhash.h>
 
-static void add(struct checksum *checksum, XXH128_hash_t hash)
+static void add(struct checksum *checksum, struct checksum other)
 {
-    checksum->high += hash.high64;
-    checksum->low += hash.low64;
+    checksum->high += other.high;
+    checksum->low += other.low;
 }
 
 void checksums_add(struct checksums *checksums, const char *name, const struct h5_shape *shape,
@@ -22,10 +22,17 @@ void checksums_add(struct checksums *checksums, const char *name, const struct h
         XXH3_128bits(values, h5_shape_bytes(shape)),
     };
     const XXH128_hash_t hash = XXH3_128bits(parts, sizeof parts);
+    const struct checksum term = {hash.high64, hash.low64};
 
-    add(&checksums->whole, hash);
+    add(&checksums->whole, term);
     if (text_starts_with(name, "model/"))
-        add(&checksums->model, hash);
+        add(&checksums->model, term);
+}
+
+void checksums_merge(struct checksums *checksums, const struct checksums *others)
+{
+    add(&checksums->whole, others->whole);
+    add(&checksums->model, others->model);
 }
 
 void checksum_spell(struct checksum checksum, char text[CHECKSUM_TEXT_BYTES])

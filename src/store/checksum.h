@@ -25,6 +25,8 @@ enum {
 void checksums_add(struct checksums *checksums, const char *name, const struct h5_shape *shape,
                    const void *values);
 
+void checksums_merge(struct checksums *checksums, const struct checksums *others);
+
 /* In hexadecimal. */
 void checksum_spell(struct checksum checksum, char text[CHECKSUM_TEXT_BYTES]);
 

@@ -282,22 +282,23 @@ int folder_find_checkpoint(const struct folder *folder, struct path *path,
     return folder_load_checkpoint(folder, path, NULL, summary, error);
 }
 
-int folder_adopt_checkpoint(const struct folder *folder, int64_t step, int64_t keep,
-                            struct error *error)
+void folder_prune(const struct folder *folder, int64_t keep)
 {
+    struct error error;
     int64_t *steps;
+    const int64_t count = list_checkpoints(folder, &steps, &error);
 
-    if (file_link(folder_checkpoint(folder, step).text, folder_file(folder, FOLDER_LAST).text,
-                  error) < 0)
-        return -1;
-
-    const int64_t count = list_checkpoints(folder, &steps, error);
+    if (count < 0)
+        log_warning("%s", error.message);
     for (int64_t i = keep; keep > 0 && i < count; i++) {
-        struct error failure;
-
-        if (file_remove(folder_checkpoint(folder, steps[i]).text, &failure) < 0)
-            log_warning("%s", failure.message);
+        if (file_remove(folder_checkpoint(folder, steps[i]).text, &error) < 0)
+            log_warning("%s", error.message);
     }
     free(steps);
-    return count < 0 ? -1 : 0;
+}
+
+int folder_adopt_checkpoint(const struct folder *folder, int64_t step, struct error *error)
+{
+    return file_link(folder_checkpoint(folder, step).text, folder_file(folder, FOLDER_LAST).text,
+                     error);
 }

@@ -52,8 +52,10 @@ int folder_load_checkpoint(const struct folder *folder, struct path *path,
                            struct checkpoint_target *target, struct checkpoint_summary *summary,
                            struct error *error);
 
-/* Makes that step's checkpoint last.h5, and then removes all but the newest `keep`; 0 keeps all. */
-int folder_adopt_checkpoint(const struct folder *folder, int64_t step, int64_t keep,
-                            struct error *error);
+/* Makes that step's checkpoint, which is on disk, the run's last.h5. */
+int folder_adopt_checkpoint(const struct folder *folder, int64_t step, struct error *error);
+
+/* Removes all but the newest `keep` checkpoints, or none if that is 0. A failure is a warning. */
+void folder_prune(const struct folder *folder, int64_t keep);
 
 #endif

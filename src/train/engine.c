@@ -164,14 +164,20 @@ static int prepare_tasks(struct engine *engine, struct error *error)
     return 0;
 }
 
+static float *validated_state(const struct engine *engine)
+{
+    const struct update *update = &engine->recipe->update;
+
+    return update->has_average ? (float *)engine->optimizer + update->moment_floats : engine->state;
+}
+
 static int prepare_update(struct engine *engine, struct error *error)
 {
     struct backend *backend = engine->backend;
     const struct update *update = &engine->recipe->update;
     const struct program_options options = {update->ops, update->op_count, 0, NULL};
 
-    engine->validated =
-        update->has_average ? (float *)engine->optimizer + update->moment_floats : engine->state;
+    engine->validated = validated_state(engine);
     if (engine->recipe->plan_options.forward_only)
         return 0;
 
@@ -306,6 +312,35 @@ void engine_destroy(struct engine *engine)
     free(engine->plans);
     free(engine->workers);
     free(engine);
+}
+
+static void *trade(struct engine *engine, void *own, float **other)
+{
+    void *taken = *other;
+
+    for (size_t i = 0; i < engine->allocation_count; i++) {
+        if (engine->allocations[i] == own)
+            engine->allocations[i] = taken;
+    }
+    *other = own;
+    return taken;
+}
+
+void engine_trade_memory(struct engine *engine, float **state, float **optimizer)
+{
+    const struct update *update = &engine->recipe->update;
+
+    memcpy((char *)*optimizer + update->pieces_offset, engine->optimizer + update->pieces_offset,
+           update->bytes - update->pieces_offset);
+    engine->state = trade(engine, engine->state, state);
+    engine->optimizer = trade(engine, engine->optimizer, optimizer);
+    engine->validated = validated_state(engine);
+
+    for (int i = 0; engine->tasks && i < engine->recipe->task_count; i++) {
+        engine->tasks[i].state = engine->state;
+        engine->tasks[i].optimizer = engine->optimizer;
+        engine->tasks[i].validated = engine->validated;
+    }
 }
 
 struct bindings engine_bind(const struct engine *engine, int worker, int slot, int side)

@@ -78,6 +78,10 @@ struct engine *engine_create(const struct recipe *recipe, const struct layout *l
                              struct backend *backend, const char *plans, struct error *error);
 void engine_destroy(struct engine *engine);
 
+/* Before the first step, on a back end that is `on_host`. Takes these as its state and its
+ * optimizer space, of the same sizes, and leaves in their place the unused ones that it had. */
+void engine_trade_memory(struct engine *engine, float **state, float **optimizer);
+
 /* The engine that runs recipe_task() of the same index. */
 static inline struct engine *engine_task(struct engine *engine, int index)
 {

@@ -183,8 +183,12 @@ static int run_steps(struct loop *loop, struct vote *vote)
             loop->evaluated_since_saving = true;
             continue;
         }
-        if (vote->signals || vote->stop || !goes_on)
+        if (vote->signals || vote->stop || !goes_on) {
+            loop->training->ending = true;
+            loop->training->preempted =
+                goes_on && !vote->stop && signals_status(vote->signals) == STINT_CONTINUE;
             return save(loop);
+        }
         if (vote->checkpoint_due && save(loop) < 0)
             return -1;
 

@@ -5,7 +5,6 @@
 #include "base/vectorised.h"
 #include "cluster/time_limit.h"
 #include "cluster/watchdog.h"
-#include "train/snapshot.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -18,6 +17,8 @@
 #define FIRST_RETRY_SECONDS 0.05
 #define LONGEST_RETRY_SECONDS 10.0
 
+#define PIECE_FLOATS ((size_t)1 << 20)
+
 #define GUESSED_BYTES_A_SECOND 1e8
 
 /* How much of a slow checkpoint is still expected of the next. */
@@ -26,8 +27,9 @@
 struct saver {
     const struct folder *folder;
     struct metrics *metrics;
-    float *snapshot;
-    size_t floats;
+    const struct checkpoint_arrays *snapshot;
+    size_t state_floats;
+    size_t kept_floats; /* of optimizer space */
     int64_t keep;
     double retry_seconds;
     char digest[sizeof((struct checkpoint_header){0}.digest)];
@@ -36,6 +38,7 @@ struct saver {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct save *queue; /* the first is being written */
+    size_t unprovided;  /* pieces of the snapshot */
     bool closing;
     int result;
     struct error error;
@@ -76,7 +79,8 @@ static int check(const struct saver *saver, const struct save *save, struct erro
                      step);
         return -1;
     }
-    if (!all_finite(arrays->state, saver->floats))
+    if (!all_finite(arrays->state, saver->state_floats) ||
+        !all_finite(arrays->moments, saver->kept_floats))
         return error_set(error, STINT_DIVERGED,
                          "training diverged: the weights are not finite after step %" PRId64, step);
     return 0;
@@ -101,7 +105,14 @@ static int write_files(const struct saver *saver, struct save *save, struct erro
         if (file_link(path.text, folder_file(folder, save->names[i]).text, error) < 0)
             return -1;
     }
-    return save->name_count > 0 ? 0 : folder_adopt_checkpoint(folder, step, saver->keep, error);
+    if (save->name_count > 0)
+        return 0;
+
+    if (folder_adopt_checkpoint(folder, step, error) < 0)
+        return -1;
+    if (!save->hurried)
+        folder_prune(folder, saver->keep);
+    return 0;
 }
 
 static void pause_for(double seconds)
@@ -145,9 +156,9 @@ static int write_with_retries(const struct saver *saver, struct save *save, stru
 static void foretell_time(const struct saver *saver)
 {
     const double measured = metrics_checkpoint_seconds(saver->metrics);
+    const size_t bytes = (saver->state_floats + saver->kept_floats) * sizeof(float);
 
-    time_limit_note_checkpoint(
-        measured > 0 ? measured : (double)(saver->floats * sizeof(float)) / GUESSED_BYTES_A_SECOND);
+    time_limit_note_checkpoint(measured > 0 ? measured : (double)bytes / GUESSED_BYTES_A_SECOND);
 }
 
 static int carry_out(struct saver *saver, struct save *save, struct error *error)
@@ -168,6 +179,25 @@ static int carry_out(struct saver *saver, struct save *save, struct error *error
     return 0;
 }
 
+static void provide_piece(float *floats, size_t count, size_t piece)
+{
+    const size_t first = piece * PIECE_FLOATS;
+
+    if (first < count)
+        memory_provide(floats + first, MIN_OF(PIECE_FLOATS, count - first) * sizeof *floats);
+}
+
+/* Holding the lock. A piece at a time, so that no save waits for long. */
+static void provide_next(struct saver *saver)
+{
+    const size_t piece = --saver->unprovided;
+
+    pthread_mutex_unlock(&saver->lock);
+    provide_piece(saver->snapshot->state, saver->state_floats, piece);
+    provide_piece(saver->snapshot->moments, saver->kept_floats, piece);
+    pthread_mutex_lock(&saver->lock);
+}
+
 /* Holding the lock. Returns NULL when it is time for the metrics, or to close. */
 static struct save *await_save(struct saver *saver)
 {
@@ -175,9 +205,12 @@ static struct save *await_save(struct saver *saver)
 
     clock_gettime(CLOCK_MONOTONIC, &deadline);
     deadline.tv_sec += METRICS_SECONDS;
-    while (!saver->queue && !saver->closing &&
-           pthread_cond_timedwait(&saver->changed, &saver->lock, &deadline) == 0)
-        continue;
+    while (!saver->queue && !saver->closing) {
+        if (saver->unprovided > 0)
+            provide_next(saver);
+        else if (pthread_cond_timedwait(&saver->changed, &saver->lock, &deadline) != 0)
+            break;
+    }
     return saver->queue;
 }
 
@@ -186,8 +219,7 @@ static void *serve(void *context)
     struct saver *saver = context;
     struct error error;
 
-    /* So that the first copy is as fast as the others. */
-    memory_provide(saver->snapshot, saver->floats * sizeof(float));
+    folder_prune(saver->folder, saver->keep);
 
     pthread_mutex_lock(&saver->lock);
     for (struct save *save; (save = await_save(saver)) || !saver->closing;) {
@@ -217,7 +249,7 @@ static void release(struct saver *saver)
     free(saver);
 }
 
-struct saver *saver_create(const struct recipe *recipe, float *snapshot,
+struct saver *saver_create(const struct recipe *recipe, const struct checkpoint_arrays *snapshot,
                            const struct folder *folder, struct metrics *metrics,
                            struct error *error)
 {
@@ -230,7 +262,8 @@ struct saver *saver_create(const struct recipe *recipe, float *snapshot,
     saver->folder = folder;
     saver->metrics = metrics;
     saver->snapshot = snapshot;
-    saver->floats = snapshot_floats(recipe);
+    saver->state_floats = recipe->model->state_count;
+    saver->kept_floats = recipe->update.kept_floats;
     saver->keep = config_integer(recipe->config, "checkpoint.keep");
     saver->retry_seconds = config_real(recipe->config, "checkpoint.retry_seconds");
     pthread_mutex_init(&saver->lock, NULL);
@@ -261,6 +294,14 @@ void saver_destroy(struct saver *saver)
     pthread_mutex_unlock(&saver->lock);
     pthread_join(saver->thread, NULL);
     release(saver);
+}
+
+void saver_provide_snapshot(struct saver *saver)
+{
+    pthread_mutex_lock(&saver->lock);
+    saver->unprovided = DIVIDE_UP(MAX_OF(saver->state_floats, saver->kept_floats), PIECE_FLOATS);
+    pthread_cond_broadcast(&saver->changed);
+    pthread_mutex_unlock(&saver->lock);
 }
 
 void saver_submit(struct saver *saver, struct save *save)

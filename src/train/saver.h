@@ -14,6 +14,7 @@ struct save {
     int ranks;
     char **names; /* in the run's folder; none for a numbered checkpoint */
     size_t name_count;
+    bool hurried; /* leaves the removal of old checkpoints to the next stint */
     double copy_seconds;
     struct save *next;
 };
@@ -22,13 +23,17 @@ void save_destroy(struct save *save);
 
 struct saver;
 
-/* Its arguments outlive it. `snapshot` is where the arrays of its saves will lie. */
-struct saver *saver_create(const struct recipe *recipe, float *snapshot,
+/* Its arguments outlive it. It begins by removing the checkpoints that are too many. */
+struct saver *saver_create(const struct recipe *recipe, const struct checkpoint_arrays *snapshot,
                            const struct folder *folder, struct metrics *metrics,
                            struct error *error);
 
 /* Waits for what it has been given. */
 void saver_destroy(struct saver *saver);
+
+/* Has it use idle time to get the snapshot's memory from the system, so that the first copy is as
+ * fast as the others. */
+void saver_provide_snapshot(struct saver *saver);
 
 /* Takes the save over. Its arrays are in use until the saver is idle. */
 void saver_submit(struct saver *saver, struct save *save);

@@ -26,8 +26,8 @@ int training_begin_saving(struct training *training, struct error *error)
     if (training->saved_step < 0 && metrics_save(training->metrics, path.text, error) < 0)
         return -1;
 
-    training->saver = saver_create(training->engine->recipe, training->snapshot.state,
-                                   training->folder, training->metrics, error);
+    training->saver = saver_create(training->engine->recipe, &training->snapshot, training->folder,
+                                   training->metrics, error);
     return training->saver ? 0 : -1;
 }
 
@@ -49,10 +49,10 @@ static void copy_share(void *context, int worker)
                             copying->device + first, end - first);
 }
 
-/* Where work is done as it is queued, threads do it, and one alone cannot fill the memory's bus. */
+/* On the host, threads do it, and one alone cannot fill the memory's bus. */
 static void copy_out(struct backend *backend, void *host, const void *device, size_t bytes)
 {
-    if (backend->lag == 0 && bytes >= LEAST_SHARED_BYTES)
+    if (backend->on_host && bytes >= LEAST_SHARED_BYTES)
         backend->type->each_worker(backend, backend->most_workers, copy_share,
                                    &(struct copying){backend, host, device, bytes});
     else
@@ -60,21 +60,33 @@ static void copy_out(struct backend *backend, void *host, const void *device, si
 }
 
 /* Into the snapshot, once that is free. */
-static int download(struct training *training, struct error *error)
+static void copy_arrays(struct training *training)
 {
     const struct engine *engine = training->engine;
     const struct recipe *recipe = engine->recipe;
+
+    copy_out(engine->backend, training->snapshot.state, engine->state,
+             recipe->model->state_count * sizeof(float));
+    copy_out(engine->backend, training->snapshot.moments, engine->optimizer,
+             recipe->update.kept_floats * sizeof(float));
+    training->copied_step = training->position.step;
+}
+
+/* A state that is final needs no copy where the saver can read it. */
+static int download(struct training *training, struct checkpoint_arrays *arrays,
+                    struct error *error)
+{
+    const struct engine *engine = training->engine;
     struct backend *backend = engine->backend;
     struct checkpoint_header *position = &training->position;
 
-    copy_out(backend, training->snapshot.state, engine->state,
-             recipe->model->state_count * sizeof(float));
-    copy_out(backend, training->snapshot.moments, engine->optimizer,
-             recipe->update.kept_floats * sizeof(float));
+    if (training->ending && backend->on_host)
+        *arrays = snapshot_in(engine->recipe, engine->state, (float *)engine->optimizer);
+    else
+        copy_arrays(training);
     copy_out(backend, &position->optimizer_steps, engine_optimizer_steps(engine, NONE),
              sizeof(int64_t));
     copy_out(backend, &position->scaler, engine->scaler, sizeof *engine->scaler);
-    training->copied_step = position->step;
     return backend_finish(backend, error);
 }
 
@@ -136,7 +148,6 @@ static int describe(const struct training *training, struct checkpoint_contents 
 
     free(config);
     contents->header = training->position;
-    contents->arrays = training->snapshot;
     if (result == 0)
         result = extras_merge(&contents->extras, &training->extras, error);
     for (int task = 0; result == 0 && task < recipe->task_count; task++)
@@ -168,7 +179,9 @@ static int take_copy(struct training *training, struct save *save, struct error 
         return -1;
 
     const double began = clock_seconds();
-    if ((!copied && download(training, error) < 0) ||
+    save->contents.arrays = training->snapshot;
+    save->hurried = training->preempted;
+    if ((!copied && download(training, &save->contents.arrays, error) < 0) ||
         describe(training, &save->contents, error) < 0)
         return -1;
     save->copy_seconds = clock_seconds() - began;
@@ -212,6 +225,9 @@ int training_poll(struct training *training, bool *durable, struct error *error)
 {
     const int result = ask_saver(training, false, error);
 
+    /* Sooner, it would delay the first step. */
+    if (training->saver && training->engine->submitted == 1)
+        saver_provide_snapshot(training->saver);
     *durable = result == 1;
     return MIN_OF(result, 0);
 }

@@ -1,28 +1,43 @@
 #include "train/snapshot.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-size_t snapshot_floats(const struct recipe *recipe)
+struct checkpoint_arrays snapshot_in(const struct recipe *recipe, float *state, float *optimizer)
 {
-    return recipe->model->state_count + recipe->update.kept_floats;
+    const struct update *update = &recipe->update;
+
+    return (struct checkpoint_arrays){
+        .model = recipe->model,
+        .state = state,
+        .average = update->has_average ? optimizer + update->moment_floats : NULL,
+        .moment_names = update->moment_names,
+        .moments = optimizer,
+    };
 }
 
 int snapshot_allocate(struct checkpoint_arrays *arrays, const struct recipe *recipe,
                       struct error *error)
 {
-    float *floats = memory_allocate(snapshot_floats(recipe), sizeof(float), error);
+    const size_t state_bytes = recipe->model->state_count * sizeof(float);
 
     *arrays = (struct checkpoint_arrays){
-        .model = recipe->model, .state = floats, .moment_names = recipe->update.moment_names};
-    if (!floats)
+        .state = memory_allocate_aligned(ROUND_UP(state_bytes, OP_ALIGNMENT), error),
+        .moments = memory_allocate_aligned(ROUND_UP(recipe->update.bytes, OP_ALIGNMENT), error),
+    };
+    if (!arrays->state || !arrays->moments)
         return -1;
 
-    memory_prefer_huge_pages(floats, snapshot_floats(recipe) * sizeof(float));
-    arrays->moments = floats + recipe->model->state_count;
-    if (recipe->update.has_average)
-        arrays->average = arrays->moments + recipe->update.moment_floats;
+    *arrays = snapshot_in(recipe, arrays->state, arrays->moments);
     return 0;
+}
+
+void snapshot_release(struct checkpoint_arrays *arrays)
+{
+    free(arrays->state);
+    free(arrays->moments);
+    *arrays = (struct checkpoint_arrays){0};
 }
 
 struct extra_name snapshot_name(const char *group, const struct recipe *task, const char *name)

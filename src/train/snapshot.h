@@ -5,12 +5,15 @@
 #include "store/checkpoint.h"
 #include "train/recipe.h"
 
-/* Its floats lie in one allocation, which begins at `state` and is released with free(): the state,
- * and then what checkpoints keep of optimizer space. They are zero, and take no memory until used.
+/* Its state and moments are as large as the engine's state and optimizer space, so that they can be
+ * traded for them. They are zero, and take no memory until used. Release it even after a failure.
  */
 int snapshot_allocate(struct checkpoint_arrays *arrays, const struct recipe *recipe,
                       struct error *error);
-size_t snapshot_floats(const struct recipe *recipe);
+void snapshot_release(struct checkpoint_arrays *arrays);
+
+/* The arrays that lie in a state and an optimizer space. */
+struct checkpoint_arrays snapshot_in(const struct recipe *recipe, float *state, float *optimizer);
 
 /* The extra, beside the statistics, that holds data_description(). */
 #define SNAPSHOT_DESCRIPTION "description"

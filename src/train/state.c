@@ -21,7 +21,9 @@ static int share_checkpoint(struct training *training, struct error *error)
     cluster_broadcast(cluster, 0, &training->position, sizeof training->position);
     cluster_broadcast(cluster, 0, &training->saved_step, sizeof training->saved_step);
     cluster_broadcast(cluster, 0, training->snapshot.state,
-                      snapshot_floats(recipe) * sizeof(float));
+                      recipe->model->state_count * sizeof(float));
+    cluster_broadcast(cluster, 0, training->snapshot.moments,
+                      recipe->update.kept_floats * sizeof(float));
     if (extras_share(&training->extras, cluster, error) < 0)
         return -1;
     return cluster_agree(cluster, snapshot_get_data(&training->extras, recipe, error), error);
@@ -55,49 +57,69 @@ static int begin_anew(struct training *training, struct error *error)
     return 0;
 }
 
-static void upload_task(const struct training *training, int index)
+/* Adds to the snapshot what no checkpoint holds. */
+static void complete(const struct training *training)
 {
-    const struct engine *engine = training->engine;
-    const struct recipe *task = recipe_task(engine->recipe, index);
-    const struct data_statistics *statistics = data_statistics(task->data);
-    const size_t input_bytes = (size_t)task->model->form.channels * sizeof(float);
-    const struct extra *steps =
-        extras_find(&training->extras, snapshot_name("tasks", task, SAVING_TASK_STEPS).text);
-    float *state = training->snapshot.state;
-
-    memcpy(state + task->model->input_mean, statistics->input_mean, input_bytes);
-    memcpy(state + task->model->input_deviation, statistics->input_deviation, input_bytes);
-    if (steps && h5_shape_bytes(&steps->shape) == sizeof(int64_t))
-        engine->backend->type->copy_in(engine->backend, LANE_MAIN,
-                                       engine_optimizer_steps(engine, index), steps->values,
-                                       sizeof(int64_t));
-}
-
-static int upload(const struct training *training, struct error *error)
-{
-    const struct engine *engine = training->engine;
+    const struct recipe *recipe = training->engine->recipe;
     const struct checkpoint_arrays *arrays = &training->snapshot;
-    const struct model *model = arrays->model;
-    const size_t state_bytes = model->state_count * sizeof(float);
-    struct backend *backend = engine->backend;
 
-    for (int task = 0; task < engine->recipe->task_count; task++)
-        upload_task(training, task);
+    for (int i = 0; i < recipe->task_count; i++) {
+        const struct recipe *task = recipe_task(recipe, i);
+        const struct data_statistics *statistics = data_statistics(task->data);
+        const size_t bytes = (size_t)task->model->form.channels * sizeof(float);
+
+        memcpy(arrays->state + task->model->input_mean, statistics->input_mean, bytes);
+        memcpy(arrays->state + task->model->input_deviation, statistics->input_deviation, bytes);
+    }
 
     /* The average begins as the state, and a checkpoint holds no constants for it. */
     if (arrays->average) {
-        const size_t first = training->position.step == 0 ? 0 : model->running_end;
+        const size_t first = training->position.step == 0 ? 0 : recipe->model->running_end;
 
-        memcpy(arrays->average + first, arrays->state + first, state_bytes - first * sizeof(float));
+        memcpy(arrays->average + first, arrays->state + first,
+               (recipe->model->state_count - first) * sizeof(float));
     }
+}
 
+static void upload_arrays(struct training *training)
+{
+    struct engine *engine = training->engine;
+    const struct recipe *recipe = engine->recipe;
+    struct backend *backend = engine->backend;
+    struct checkpoint_arrays *arrays = &training->snapshot;
+
+    if (backend->on_host) {
+        engine_trade_memory(engine, &arrays->state, &arrays->moments);
+        *arrays = snapshot_in(recipe, arrays->state, arrays->moments);
+        return;
+    }
+    backend->type->copy_in(backend, LANE_MAIN, engine->state, arrays->state,
+                           recipe->model->state_count * sizeof(float));
     backend->type->copy_in(backend, LANE_MAIN, engine->optimizer, arrays->moments,
-                           engine->recipe->update.kept_floats * sizeof(float));
+                           recipe->update.kept_floats * sizeof(float));
+}
+
+static int upload(struct training *training, struct error *error)
+{
+    const struct engine *engine = training->engine;
+    struct backend *backend = engine->backend;
+
+    complete(training);
+    upload_arrays(training);
+
+    for (int i = 0; i < engine->recipe->task_count; i++) {
+        const struct extra *steps = extras_find(
+            &training->extras,
+            snapshot_name("tasks", recipe_task(engine->recipe, i), SAVING_TASK_STEPS).text);
+
+        if (steps && h5_shape_bytes(&steps->shape) == sizeof(int64_t))
+            backend->type->copy_in(backend, LANE_MAIN, engine_optimizer_steps(engine, i),
+                                   steps->values, sizeof(int64_t));
+    }
     backend->type->copy_in(backend, LANE_MAIN, engine_optimizer_steps(engine, NONE),
                            &training->position.optimizer_steps, sizeof(int64_t));
-    backend->type->copy_in(backend, LANE_MAIN, engine->scaler, &training->position.scaler,
-                           sizeof *engine->scaler);
-    return backend_upload(backend, engine->state, arrays->state, state_bytes, error);
+    return backend_upload(backend, engine->scaler, &training->position.scaler,
+                          sizeof *engine->scaler, error);
 }
 
 /* What this stint's checkpoints will say of where their bits came from. */
@@ -137,10 +159,8 @@ int training_load(struct training *training, struct checkpoint_target *loaded, s
 
     free(training->first_state);
     training->first_state = NULL;
-    if (cluster->rank > 0) {
-        free(training->snapshot.state);
-        training->snapshot = (struct checkpoint_arrays){0};
-    }
+    if (cluster->rank > 0)
+        snapshot_release(&training->snapshot);
     return result;
 }
 
@@ -211,7 +231,7 @@ void training_release(struct training *training)
 {
     metrics_destroy(training->metrics);
     extras_release(&training->extras);
-    free(training->snapshot.state);
+    snapshot_release(&training->snapshot);
     free(training->first_state);
     free(training->own_weights);
 }

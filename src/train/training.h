@@ -11,6 +11,8 @@ struct training {
     int64_t saved_step;                /* of its own newest durable checkpoint, or -1 */
     int64_t stop_after;                /* steps; -1 for no such limit */
     bool lockstep;                     /* each step ends before the next starts, on a GPU too */
+    bool ending;                       /* the state is final, and its checkpoint will be awaited */
+    bool preempted; /* it ends because a signal wants it gone, and another stint will follow */
     struct timesheet times;
     const struct listener *listeners;
     size_t listener_count;

@@ -66,6 +66,16 @@ def launch(command, first_step_mark):
     sys.exit("".join(lines))
 
 
+def preempt(process):
+    """Gives the seconds from TERM to its exit."""
+    signalled = time.perf_counter()
+    process.send_signal(signal.SIGTERM)
+    output = process.communicate()[0]
+    if process.returncode != 75:
+        sys.exit(output)
+    return time.perf_counter() - signalled
+
+
 def time_stint(options, folder, figures):
     train = [options.stint, "train", folder / "bench.yaml"]
     every = options.every_steps
@@ -76,17 +86,20 @@ def time_stint(options, folder, figures):
     with h5py.File(folder / "run/metrics.h5") as file:
         pauses = file["time/checkpoint_pause"][-2 * every : -1]
         figures["pause"] += list(pauses[np.isfinite(pauses)])
-        figures["step"].append(np.median(np.diff(file["time/wall_time"][-2 * every :])))
+        times = file["time/wall_time"][:]
+
+    # A step is timed while nothing is being written. The stint ends as a preempted one does, so
+    # that the next has all the work of a real restart.
+    process = launch(train, "stint: step ")[0]
+    time.sleep(times[-1] - times[-every])
+    preempt(process)
+    with h5py.File(folder / "run/metrics.h5") as file:
+        figures["step"].append(np.median(np.diff(file["time/wall_time"][len(times) :])))
 
     # The signal comes just after a step has begun, which is the worst moment.
     process, restart = launch(train, "stint: step ")
     time.sleep(figures["step"][-1] / 20)
-    signalled = time.perf_counter()
-    process.send_signal(signal.SIGTERM)
-    output = process.communicate()[0]
-    if process.returncode != 75:
-        sys.exit(output)
-    figures["term"].append(time.perf_counter() - signalled)
+    figures["term"].append(preempt(process))
     figures["restart"].append(restart)
 
 

@@ -54,6 +54,19 @@ def test_checkpoints_by_steps_are_pruned(toy, keep, kept):
     assert checkpoints() == kept
 
 
+def test_a_preempted_stint_leaves_the_pruning_to_the_next(toy):
+    run = [toy, *ENDLESS, "checkpoint.keep=1"]
+    stint("train", *run, "--stop-after", 1, status=75)
+    with training(*run) as process:
+        process.terminate()
+        assert process.wait() == 75
+    first, newest = checkpoints()
+    assert first == 1
+
+    stint("train", *run, "--stop-after", 0, status=75)
+    assert checkpoints() == [newest]
+
+
 def test_checkpoints_by_time(toy, unbroken):
     stint("train", toy, "checkpoint.every_seconds=1e-9", "checkpoint.keep=0", ranks=2)
     assert checkpoints() == list(range(25))
@@ -225,9 +238,11 @@ def test_starting_over_with_a_change_may_not_replace_the_best(toy):
     assert "changed" not in stint("train", toy, *ENDLESS, "--stop-after", 1, status=75).stderr
 
 
-def test_a_repacked_checkpoint_is_as_good(toy, unbroken):
+@pytest.mark.parametrize("storage", [["-f", "GZIP=1"], ["-u", "block", "-b", "512"]])
+def test_a_repacked_checkpoint_is_as_good(toy, unbroken, storage):
+    Path("block").write_bytes(bytes(512))
     stint("train", toy, "--stop-after", 10, status=75)
-    subprocess.run(["h5repack", "-f", "GZIP=1", "run/last.h5", "packed.h5"], check=True)
+    subprocess.run(["h5repack", *storage, "run/last.h5", "packed.h5"], check=True)
     shutil.copy("packed.h5", "run/checkpoints/step-000000010.h5")
 
     assert "resuming from step 10" in stint("train", toy).stderr

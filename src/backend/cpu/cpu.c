@@ -20,16 +20,8 @@ static void destroy(struct backend *backend)
 
 static void *allocate(struct backend *backend, size_t bytes, struct error *error)
 {
-    const size_t rounded = ROUND_UP(MAX_OF(bytes, 1), OP_ALIGNMENT);
-    void *memory = aligned_alloc(OP_ALIGNMENT, rounded);
-
-    if (!memory) {
-        error_describe(error, STINT_FAILED, "out of memory: could not get %s more",
-                       text_bytes((double)bytes).text);
-        return NULL;
-    }
-    memory_prefer_huge_pages(memory, rounded);
-    return memset(memory, 0, rounded);
+    _Static_assert(MEMORY_ALIGNMENT % OP_ALIGNMENT == 0, "operands need their alignment");
+    return memory_allocate_aligned(ROUND_UP(bytes, OP_ALIGNMENT), error);
 }
 
 static void release(struct backend *backend, void *memory)
@@ -173,6 +165,7 @@ struct backend *cpu_create(const struct backend_options *options, struct error *
     cpu->backend = (struct backend){
         .type = &cpu_type,
         .options = *options,
+        .on_host = true,
         .most_workers = options->threads,
         .bucket_bytes = 16 << 20,
         .free_bytes = memory / (size_t)options->cluster->local_size,

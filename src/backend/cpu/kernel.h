@@ -5,9 +5,9 @@
 #ifndef STINT_BACKEND_CPU_KERNEL_H
 #define STINT_BACKEND_CPU_KERNEL_H
 
-#include "backend/cpu/team.h"
 #include "backend/custom.h"
 #include "base/memory.h"
+#include "base/team.h"
 #include "base/vectorised.h"
 
 #include <limits.h>

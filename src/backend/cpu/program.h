@@ -3,8 +3,8 @@
 #ifndef STINT_BACKEND_CPU_PROGRAM_H
 #define STINT_BACKEND_CPU_PROGRAM_H
 
-#include "backend/cpu/team.h"
 #include "backend/custom.h"
+#include "base/team.h"
 
 struct cpu_backend {
     struct backend backend;

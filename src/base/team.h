@@ -1,9 +1,9 @@
-/* A team: the threads of a rank, which share out pieces of work. Private to src/backend/cpu/.
+/* A team: threads that share out pieces of work.
  *
  * OpenMP's idle threads spin for milliseconds, which starves the loader, other ranks, and the team
  * itself wherever cores are shared. These give way at once, and soon sleep. */
-#ifndef STINT_BACKEND_CPU_TEAM_H
-#define STINT_BACKEND_CPU_TEAM_H
+#ifndef STINT_BASE_TEAM_H
+#define STINT_BASE_TEAM_H
 
 #include "base/error.h"
 
