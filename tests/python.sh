@@ -3,7 +3,7 @@
 # be: Debian's PyTorch is too old for the tests, and Ubuntu has none. It needs jobs/packages.sh.
 
 python_folder=${STINT_PYTHON:-${XDG_CACHE_HOME:-$HOME/.cache}/stint/python}
-conda_packages=(python=3.12 pytorch-cpu 'torchvision[build=cpu*]' timm safetensors scikit-learn h5py
+conda_packages=(python=3.12 pip pytorch-cpu 'torchvision[build=cpu*]' timm safetensors scikit-learn h5py
     netcdf4 pillow pyyaml pytest pytest-xdist ruff micromamba)
 
 make_python() {
