@@ -3,8 +3,8 @@
 # be: Debian's PyTorch is too old for the tests, and Ubuntu has none. It needs jobs/packages.sh.
 
 python_folder=${STINT_PYTHON:-${XDG_CACHE_HOME:-$HOME/.cache}/stint/python}
-conda_packages=(python=3.12 pip pytorch-cpu 'torchvision[build=cpu*]' timm safetensors scikit-learn h5py
-    netcdf4 pillow pyyaml pytest pytest-xdist ruff micromamba)
+conda_packages=(python=3.12 pip pytorch-cpu 'torchvision[build=cpu*]' timm safetensors scikit-learn
+    h5py netcdf4 pillow pyyaml pytest pytest-xdist ruff micromamba)
 
 make_python() {
     local verb=create installer=$python_folder-installer

@@ -43,19 +43,25 @@ def resident_bytes(process):
     return 1024 * int(next(line for line in lines if line.startswith("RssAnon")).split()[1])
 
 
+def growth_over(steps, process):
+    first = watch_until(0)
+    before = resident_bytes(process)
+    watch_until(first + steps)
+    return resident_bytes(process) - before
+
+
 @pytest.mark.slow
 def test_it_is_whole_and_fresh_at_any_moment_and_memory_stays_flat(toy):
-    """Kept in memory, the rows of 100,000 steps would take 4.8 MB."""
+    """Kept in memory, the rows of 100,000 steps would take 4.8 MB. A leak shows in every stretch of
+    steps, whereas buffers grow only in one where the writer falls further behind than before."""
     endless = [toy, *TINY, "train.steps=100000000", "checkpoint.every_steps=2000"]
     with training(*endless) as process:
         first = watch_until(20_000)
-        before = resident_bytes(process)
         shutil.copy("run/metrics.h5", "copy.h5")
 
         with h5py.File("copy.h5") as copy:
             assert rows_in(copy) >= first
-        watch_until(first + 100_000)
-        assert resident_bytes(process) - before < 1e6
+        assert any(growth_over(100_000, process) < 1e6 for _ in range(6))
 
         early = h5py.File("run/metrics.h5")
         found = len(early["train/step"])
