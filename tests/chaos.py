@@ -151,7 +151,9 @@ class Run:
                     frozen.status()
                     successor.send(victim, signal.SIGUSR1)
                     self.end(successor, {75})
-            self.end(frozen, {1})
+            # One that froze before it knew that it had the claim is refused, as any latecomer is.
+            status = self.end(frozen, {1, 2})
+            assert status != 2 or "is in use by another stint" in frozen.log
             return pid
 
     def spoil_write(self, action, count, allowed):
