@@ -25,6 +25,9 @@ check '\.(c|h|cpp|cu|cuh)$' clang-format --dry-run --Werror
 check '\.(sh|bash|sbatch)$|^\.ci/run$' shellcheck -x
 check '\.py$' ruff check --quiet --no-cache
 check '\.py$' ruff format --quiet --no-cache --diff
+# The recipes take their names from Spack, which is not here.
+check '^spack/.*\.py$' python -m mypy --cache-dir=/dev/null --explicit-package-bases \
+    --disallow-untyped-defs --ignore-missing-imports --disable-error-code=name-defined --no-error-summary
 check '\.(c|cpp)$' clang-tidy --quiet -p "$build" --extra-arg=-Wno-unknown-warning-option \
     2> >(grep -v 'warnings\? generated' >&2)
 exit "$failed"

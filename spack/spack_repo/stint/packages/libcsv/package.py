@@ -9,7 +9,7 @@ class Libcsv(AutotoolsPackage):
     homepage = "https://github.com/rgamble/libcsv"
     git = "https://github.com/rgamble/libcsv.git"
 
-    license("LGPL-2.1-or-later")
+    license("LGPL-2.1-or-later")  # type: ignore[call-arg]
 
     # Its repository has no tags.
     version("3.0.3", commit="b1d5212831842ee5869d99bc208a21837e4037d5")
@@ -22,5 +22,5 @@ class Libcsv(AutotoolsPackage):
     # A clone's files all have new times, so make would ask for the automake that made them.
     force_autoreconf = True
 
-    def configure_args(self):
+    def configure_args(self) -> "list[str]":
         return ["--with-pic"]

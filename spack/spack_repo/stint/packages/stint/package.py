@@ -58,7 +58,7 @@ class Stint(CMakePackage, CudaPackage):
     conflicts("cuda_arch=none", when="+cuda", msg="name your GPUs, as in cuda_arch=90")
     conflicts("~onednn", when="~cuda", msg="stint needs a back end: +onednn or +cuda")
 
-    def cmake_args(self):
+    def cmake_args(self) -> "list[str]":
         arguments = [
             self.define_from_variant("STINT_MPI", "mpi"),
             self.define_from_variant("STINT_ONEDNN", "onednn"),
@@ -71,7 +71,7 @@ class Stint(CMakePackage, CudaPackage):
             arguments.append(self.define("CMAKE_CUDA_ARCHITECTURES", architectures))
         return arguments
 
-    def test_same_bits(self):
+    def test_same_bits(self) -> None:
         """train a small network at once and in two stints, and compare the results"""
         if self.spec.satisfies("~onednn"):
             raise SkipTest("this trains on the CPU, so it needs +onednn")
