@@ -138,7 +138,7 @@ TEST(too_many_members_are_refused)
     struct error error;
 
     for (int i = 0; i <= CONFIG_MOST_MEMBERS; i++)
-        snprintf(yaml + strlen(yaml), 16, "  t%d:\n", i);
+        snprintf(yaml + strlen(yaml), sizeof yaml - strlen(yaml), "  t%d:\n", i);
     assert_null(try_load(yaml, NULL, &error));
     assert_non_null(strstr(error.message, "limit of 256"));
 }
