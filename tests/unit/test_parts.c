@@ -72,7 +72,7 @@ TEST(a_wrong_layer_is_refused_and_leaves_its_name_free)
 
 TEST(there_are_limits)
 {
-    char names[17][8];
+    char names[17][16];
     struct stint_option options[18] = {0};
     enum stint_status status = STINT_OK;
 
