@@ -190,7 +190,7 @@ static void run_seeded(const struct plan *plan, const struct model *model, doubl
 
 TEST(recomputing_saves_memory_and_keeps_the_bits)
 {
-    static double results[2][1 << 12];
+    static double results[2][1 << 14];
     struct error error;
     struct graph graph = graph_begin(&form, &error);
     struct plan *plans[3];
@@ -222,6 +222,7 @@ TEST(recomputing_saves_memory_and_keeps_the_bits)
     assert_true(plans[1]->scratch_bytes < plans[0]->scratch_bytes);
     assert_int_equal(plans[2]->op_count, plans[0]->op_count);
 
+    assert_true(model->running_end + 2 <= COUNT_OF(results[0]));
     run_seeded(plans[0], model, results[0]);
     run_seeded(plans[1], model, results[1]);
     assert_true(fabs(results[0][0]) > 0);
