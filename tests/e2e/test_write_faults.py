@@ -109,17 +109,9 @@ def test_a_full_file_system_keeps_the_checkpoint_before(toy, unbroken):
         shift; "$@"; status=$?; rm -r run && cp -a small/run . && exit $status"""
     train = [STINT, "train", toy, "run.dir=small/run", "checkpoint.retry_seconds=0.1"]
     train += ["checkpoint.keep=1", "--stop-after", 3]
+    unshare = ["unshare", "--mount", *(["--map-root-user"] if os.getuid() else [])]
     failed = subprocess.run(
-        [
-            "unshare",
-            "--map-root-user",
-            "--mount",
-            "sh",
-            "-c",
-            script,
-            "sh",
-            *map(str, [room, *train]),
-        ],
+        [*unshare, "sh", "-c", script, "sh", *map(str, [room, *train])],
         env=environment(),
         capture_output=True,
         text=True,
