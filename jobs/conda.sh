@@ -30,6 +30,9 @@ make_environment() {
     [[ ! -d $prefix/conda-meta ]] || verb=(env update)
     [[ ! -d $prefix/conda-meta || $client == *conda ]] || verb=(install --yes)
 
+    # conda-forge's own micromamba trusts only the certificates that it brings, and not a site's.
+    [[ -z ${SSL_CERT_FILE:-} ]] || export MAMBA_SSL_VERIFY=${MAMBA_SSL_VERIFY:-$SSL_CERT_FILE}
+
     say "Installing jobs/environment.yml from conda-forge into $prefix"
     env -u CONDA_PREFIX "$client" "${verb[@]}" --prefix "$prefix" \
         --file "$jobs/environment.yml" >&2

@@ -60,9 +60,6 @@ git -C "$root/srv/stint" fetch --quiet "file://$checkout" HEAD
 git -C "$root/srv/stint" checkout --quiet --detach FETCH_HEAD
 
 variables=(HOME=/root PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin LANG=C.UTF-8)
-
-# Programs from conda-forge would otherwise trust only the certificates that they bring.
-variables+=(REQUESTS_CA_BUNDLE=/etc/ssl/certs/ca-certificates.crt)
 for name in $(compgen -e); do
     case ${name^^} in
     *_PROXY | SSL_CERT_* | *_CA_BUNDLE | PIP_CERT | PIP_INDEX_URL | HF_HUB_* | HF_ENDPOINT | TERM)
