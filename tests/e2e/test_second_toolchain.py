@@ -90,9 +90,10 @@ def test_two_ranks_and_a_stop_give_the_same_bits(second, toy, model):
     second(*recipe, "run.threads=2")
     assert_same_bits("whole", "run")
 
+    # Two losses cover a step. Later, batch norms over four values blow up any rounding.
     stint(*recipe, "run.dir=first")
-    losses = [datasets(f"{run}/metrics.h5")["train/loss"] for run in ("run", "first")]
-    np.testing.assert_allclose(*losses, rtol=1e-2)
+    losses = [datasets(f"{run}/metrics.h5")["train/loss"][:2] for run in ("run", "first")]
+    np.testing.assert_allclose(*losses, rtol=1e-3)
 
 
 def test_each_continues_the_others_run(writer_and_reader, toy, unbroken):
