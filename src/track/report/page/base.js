@@ -119,3 +119,9 @@ function table(columns, rows) {
     html("tr", {}, shown.map(([title, , style]) => html("th", { class: style }, title))),
     rows.map((row) => html("tr", {}, shown.map(([, cell, style]) => html("td", { class: style }, cell(row)))))));
 }
+
+function groupBy(entries, keyOf) {
+  const groups = new Map();
+  for (const entry of entries) groups.set(keyOf(entry), [...(groups.get(keyOf(entry)) ?? []), entry]);
+  return [...groups];
+}

@@ -31,12 +31,6 @@ function curveCard(size, height, title, series, options) {
 
 const allCurves = runs.flatMap((run) => run.curves.map((curve) => ({ run, curve })));
 
-function groupBy(entries, keyOf) {
-  const groups = new Map();
-  for (const entry of entries) groups.set(keyOf(entry), [...(groups.get(keyOf(entry)) ?? []), entry]);
-  return [...groups];
-}
-
 // One chart for each column of the chosen streams.
 function plainCharts(chosen) {
   const entries = allCurves.filter(({ curve }) => chosen(curve.stream));

@@ -30,7 +30,7 @@ function stintBar(run, stint, x, top) {
   const left = x(from);
   const width = Math.max(2, x(from + took(stint)) - left - 1);
   const lost = lostSteps(stint) / Math.max(1, stint.reached_step - stint.first_step + 1);
-  const label = `${stint.ranks} rank${stint.ranks === 1 ? "" : "s"}`;
+  const label = plural(stint.ranks, "rank");
   const facts = [
     ["started", date(stint.started)], ["took", duration(took(stint))], ["steps kept", stepsOf(stint)],
     ["steps lost", count(lostSteps(stint))], ["ranks", count(stint.ranks)], ["ended", shorten(stint.ended ?? "not yet", 50)],
