@@ -205,13 +205,8 @@ static int begin_record(struct journal *journal, const struct seat *seats, const
 static int start(struct journal *journal, const struct seat *seats, const char *parent,
                  struct error *error)
 {
-    pthread_condattr_t attributes;
-
     pthread_mutex_init(&journal->lock, NULL);
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&journal->wake, &attributes);
-    pthread_condattr_destroy(&attributes);
+    clock_init_condition(&journal->wake);
 
     if (begin_record(journal, seats, parent, error) < 0)
         return -1;

@@ -155,7 +155,6 @@ static struct tracking *start(struct tracked_run run)
 {
     struct error error;
     struct tracking *tracking = memory_allocate(1, sizeof *tracking, &error);
-    pthread_condattr_t attributes;
 
     if (!tracking) {
         log_warning("%s, so no tracker gets the run", error.message);
@@ -167,10 +166,7 @@ static struct tracking *start(struct tracked_run run)
     run.in_stint = true;
 
     pthread_mutex_init(&tracking->lock, NULL);
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&tracking->changed, &attributes);
-    pthread_condattr_destroy(&attributes);
+    clock_init_condition(&tracking->changed);
 
     pthread_mutex_lock(&tracking->lock);
     for (size_t i = 0; i < COUNT_OF(TYPES); i++) {

@@ -201,10 +201,8 @@ static void provide_next(struct saver *saver)
 /* Holding the lock. Returns NULL when it is time for the metrics, or to close. */
 static struct save *await_save(struct saver *saver)
 {
-    struct timespec deadline;
+    const struct timespec deadline = clock_moment(clock_seconds() + METRICS_SECONDS);
 
-    clock_gettime(CLOCK_MONOTONIC, &deadline);
-    deadline.tv_sec += METRICS_SECONDS;
     while (!saver->queue && !saver->closing) {
         if (saver->unprovided > 0)
             provide_next(saver);
@@ -254,7 +252,6 @@ struct saver *saver_create(const struct recipe *recipe, const struct checkpoint_
                            struct error *error)
 {
     struct saver *saver = memory_allocate(1, sizeof *saver, error);
-    pthread_condattr_t monotonic;
 
     if (!saver)
         return NULL;
@@ -267,10 +264,7 @@ struct saver *saver_create(const struct recipe *recipe, const struct checkpoint_
     saver->keep = config_integer(recipe->config, "checkpoint.keep");
     saver->retry_seconds = config_real(recipe->config, "checkpoint.retry_seconds");
     pthread_mutex_init(&saver->lock, NULL);
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&saver->changed, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    clock_init_condition(&saver->changed);
 
     foretell_time(saver);
 
