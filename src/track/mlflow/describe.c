@@ -114,17 +114,6 @@ static void add_settings(const struct mlflow *mlflow, json_t *params, json_t *ta
     }
 }
 
-static int send_list(struct mlflow *mlflow, const char *kind, json_t *pairs, struct error *error)
-{
-    const int result = mlflow_tell(
-        &mlflow->server, "runs/log-batch",
-        json_pack("{s:s, s:O}", "run_id", mlflow_text(mlflow->info, "run_id"), kind, pairs), error);
-
-    mlflow->has_sent = true;
-    json_array_clear(pairs);
-    return result;
-}
-
 /* Sends those of `wanted` that differ from `held`, where a missing one counts as empty. */
 static int send_pairs(struct mlflow *mlflow, const char *kind, json_t *wanted, json_t *held,
                       struct error *error)
@@ -141,11 +130,11 @@ static int send_pairs(struct mlflow *mlflow, const char *kind, json_t *wanted, j
         json_array_append_new(pairs, json_pack("{s:s, s:O}", "key", key, "value", value));
         json_object_set(held, key, value);
         if (json_array_size(pairs) == MOST_PAIRS)
-            result = send_list(mlflow, kind, pairs, error);
+            result = mlflow_send_list(mlflow, kind, pairs, error);
     }
 
-    if (result == 0 && json_array_size(pairs) > 0)
-        result = send_list(mlflow, kind, pairs, error);
+    if (result == 0)
+        result = mlflow_send_list(mlflow, kind, pairs, error);
     json_decref(pairs);
     return result;
 }

@@ -157,18 +157,16 @@ static int identify(struct mlflow *mlflow, struct error *error)
     return 0;
 }
 
-static int post_batch(struct mlflow *mlflow, struct error *error)
+int mlflow_send_list(struct mlflow *mlflow, const char *kind, json_t *list, struct error *error)
 {
-    if (json_array_size(mlflow->batch) == 0)
+    if (json_array_size(list) == 0)
         return 0;
 
-    const int result =
-        mlflow_tell(&mlflow->server, "runs/log-batch",
-                    json_pack("{s:s, s:O}", "run_id", mlflow_text(mlflow->info, "run_id"),
-                              "metrics", mlflow->batch),
-                    error);
+    const int result = mlflow_tell(
+        &mlflow->server, "runs/log-batch",
+        json_pack("{s:s, s:O}", "run_id", mlflow_text(mlflow->info, "run_id"), kind, list), error);
     mlflow->has_sent = true;
-    json_array_clear(mlflow->batch);
+    json_array_clear(list);
     return result;
 }
 
@@ -193,7 +191,7 @@ static int repeat_batch(struct mlflow *mlflow, struct error *error)
         if (points_note(&mlflow->cursor, key, step_of(point), error) < 0)
             return -1;
     }
-    return post_batch(mlflow, error);
+    return mlflow_send_list(mlflow, "metrics", mlflow->batch, error);
 }
 
 /* No later stint takes back a row up to this step. */
@@ -221,7 +219,7 @@ static int send_batch(struct mlflow *mlflow, struct error *error)
         if (mlflow_save_note(mlflow, error) < 0)
             return -1;
     }
-    return post_batch(mlflow, error);
+    return mlflow_send_list(mlflow, "metrics", mlflow->batch, error);
 }
 
 static int add_point(void *context, const struct point *point, struct error *error)

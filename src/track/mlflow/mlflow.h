@@ -36,6 +36,9 @@ const char *mlflow_text(const json_t *object, const char *name);
 
 int mlflow_save_note(struct mlflow *mlflow, struct error *error);
 
+/* Logs a list of "metrics", "params" or "tags", unless it is empty, and empties it. */
+int mlflow_send_list(struct mlflow *mlflow, const char *kind, json_t *list, struct error *error);
+
 /* Finds the run on the server, or makes it, and learns what it has. */
 int mlflow_connect(struct mlflow *mlflow, struct error *error);
 void mlflow_disconnect(struct mlflow *mlflow);
