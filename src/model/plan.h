@@ -31,6 +31,12 @@ struct plan *plan_create(const struct model *model, const struct plan_options *o
                          struct error *error);
 void plan_destroy(struct plan *plan);
 
+/* The last of the forward operations. */
+static inline struct op *plan_loss(const struct plan *plan)
+{
+    return &plan->ops[plan->forward_count - 1];
+}
+
 /* Whether a run in this precision scales its loss. */
 static inline bool precision_is_scaled(enum precision precision)
 {

@@ -117,7 +117,7 @@ static int build_plan(struct recipe *task, int index, struct error *error)
     if (!task->plan)
         return -1;
 
-    loss_complete(task->config, &task->plan->ops[task->plan->forward_count - 1]);
+    loss_complete(task->config, plan_loss(task->plan));
     return 0;
 }
 

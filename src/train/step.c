@@ -133,7 +133,7 @@ void step_submit(struct engine *engine, const struct batch *batches, struct step
 /* Without tasks, OP_ADVANCE has divided it already. */
 static float task_loss(const struct recipe *task, const float sums[2])
 {
-    const struct op *loss = &task->plan->ops[task->plan->forward_count - 1];
+    const struct op *loss = plan_loss(task->plan);
 
     return task->task && loss->sums_weights ? sums[0] * unscaling_of(NULL, sums) : sums[0];
 }

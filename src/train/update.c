@@ -41,11 +41,6 @@ static struct operand floats_in(enum op_space space, size_t offset)
     return (struct operand){space, offset * sizeof(float)};
 }
 
-static const struct op *loss_of(const struct recipe *task)
-{
-    return &task->plan->ops[task->plan->forward_count - 1];
-}
-
 /* timm's rule. The position embedding and the class token are no layer's "weight". */
 static bool is_norm_or_bias(const struct tensor *tensor)
 {
@@ -233,7 +228,7 @@ static void plan_alone(struct planner *planner, const struct part *whole)
 {
     add_overflow(planner, (struct region){0, whole->running.end});
     divide_by_class_weights(add_on_pieces(planner, OP_ADVANCE, whole, whole->table),
-                            loss_of(planner->recipe));
+                            plan_loss(planner->recipe->plan));
     add_move(planner, whole);
     add_running_statistics(planner, whole->running);
     add_average(planner, whole);
@@ -261,7 +256,7 @@ static void add_accumulation(struct planner *planner, const struct recipe *task,
     op->operands[ROLE_DWEIGHT] = floats_in(SPACE_RESULT, region.first);
     op->operands[ROLE_WEIGHT] = planner->gradient;
     op->operands[ROLE_WEIGHT].offset += region.first * sizeof(float);
-    divide_by_class_weights(op, loss_of(task));
+    divide_by_class_weights(op, plan_loss(task->plan));
 }
 
 /* The next task's slots will overwrite the result. Elsewhere than in the trunk and this head, it
@@ -325,7 +320,8 @@ int update_plan(struct update *update, const struct optimizer *optimizer,
     struct planner planner = {.update = update,
                               .optimizer = optimizer,
                               .recipe = recipe,
-                              .scaler = loss_of(recipe_task(recipe, 0))->operands[ROLE_SCALER],
+                              .scaler =
+                                  plan_loss(recipe_task(recipe, 0)->plan)->operands[ROLE_SCALER],
                               .gradient.space = SPACE_RESULT,
                               .error = error};
     struct part whole = {.task = NONE,
