@@ -44,10 +44,12 @@ enum op_kind {
      * writes BATCH_MEAN, BATCH_VARIANCE (unbiased), SAVED (the means, then the inverse deviations)
      * and, if `pool`, CHOICE. Otherwise it uses MEAN and VARIANCE, and writes only Y and CHOICE.
      * If `frozen`, it uses MEAN and VARIANCE in training too, and then writes SAVED from them, but
-     * no batch statistics. */
+     * no batch statistics. If it `repeats` one that has run, SAVED is as that left it, and a back
+     * end may read that and leave the batch statistics unwritten. */
     OP_NORM,
     /* X, WEIGHT, SAVED, DY, Y if `relu`, CHOICE if `pool` -> DX, [DWEIGHT], [DBIAS], [DSKIP]. If
-     * `frozen`, SAVED is a constant, and no gradient reaches X through it. */
+     * `frozen`, SAVED is a constant, and no gradient reaches X through it. BIAS may be given too if
+     * there was no SKIP, and then a back end may tell from X where Y > 0. */
     OP_NORM_BACK,
 
     /* Layer norm of each pixel over its channels, with WEIGHT and BIAS. It always writes SAVED: the
@@ -290,6 +292,7 @@ struct op {
     bool relu;
     bool pool;
     bool frozen;
+    bool repeats;
     bool clear;
     enum op_gate gate;
     int heads;

@@ -37,8 +37,8 @@ static struct operand emit_anew(struct lowering *lowering, struct origin *origin
 {
     for (int role = 0; role < ROLE_COUNT; role++) {
         struct origin *origin = origin_of(origins, op.operands[role]);
-        const bool result = role == ROLE_Y || role == ROLE_SAVED || role == ROLE_BATCH_MEAN ||
-                            role == ROLE_BATCH_VARIANCE;
+        const bool result =
+            role == ROLE_Y || role == ROLE_BATCH_MEAN || role == ROLE_BATCH_VARIANCE;
 
         if (repeated && result && op_has(&op, role)) {
             op.operands[role] = new_buffer(lowering);
@@ -48,6 +48,7 @@ static struct operand emit_anew(struct lowering *lowering, struct origin *origin
             op.operands[role] = origin->again;
         }
     }
+    op.repeats = repeated;
     emit(lowering, &op);
     return op.operands[ROLE_Y];
 }

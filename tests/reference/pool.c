@@ -14,7 +14,8 @@ void reference_max_pool(const struct reference_call *call)
         for (int place = 0; place < op->window.size[0] * op->window.size[1]; place++) {
             const ptrdiff_t start = reference_window(op, &op->window, i / channels, place);
 
-            if (start >= 0 && at[ROLE_X][start + i % channels] > at[ROLE_Y][i]) {
+            if (start >= 0 && (at[ROLE_X][start + i % channels] > at[ROLE_Y][i] ||
+                               isnan(at[ROLE_X][start + i % channels]))) {
                 at[ROLE_Y][i] = at[ROLE_X][start + i % channels];
                 at[ROLE_CHOICE][i] = place;
             }

@@ -188,7 +188,7 @@ static double root_mean_square(const double *values, size_t count)
     double squares = 0;
 
     for (size_t i = 0; i < count; i++)
-        squares += values[i] * values[i];
+        squares += isnan(values[i]) ? 0 : values[i] * values[i];
     return sqrt(squares / (double)count);
 }
 
@@ -217,7 +217,8 @@ static void compare_result(const struct bench *bench, const struct op *op, enum 
         const double difference = fabs(bench->actual[role][i] - expected[i]);
         const bool moot = role == ROLE_CHOICE && op->relu && bench->expected[ROLE_Y][i] == 0;
 
-        require(moot || difference <= tolerance_of(bench, role) * (fabs(expected[i]) + typical),
+        require(moot || (isnan(expected[i]) && isnan(bench->actual[role][i])) ||
+                    difference <= tolerance_of(bench, role) * (fabs(expected[i]) + typical),
                 "%s of %dx%dx%dx%d in %s: element %zu of role %d is %.9g, not %.9g",
                 op_name(op->kind), op->in.samples, op->in.height, op->in.width, op->in.channels,
                 precision_name(bench->precision), i, role, bench->actual[role][i], expected[i]);

@@ -39,10 +39,10 @@ struct trial trial_of_norm(struct extent in, bool relu, bool skip, bool pool, bo
 
     trial.untouched = 0;
     trial.passes[0].results |= measured;
-    trial.passes[1] =
-        (struct pass){OP_NORM_BACK,
-                      OPERAND(X) | OPERAND(WEIGHT) | OPERAND(SAVED) | OPERAND(DY) |
-                          relu * OPERAND(Y) | pool * OPERAND(CHOICE),
-                      OPERAND(DX) | OPERAND(DWEIGHT) | OPERAND(DBIAS) | skip * OPERAND(DSKIP)};
+    trial.passes[1] = (struct pass){
+        OP_NORM_BACK,
+        OPERAND(X) | OPERAND(WEIGHT) | OPERAND(SAVED) | OPERAND(DY) | relu * OPERAND(Y) |
+            pool * OPERAND(CHOICE) | (relu && !skip) * OPERAND(BIAS),
+        OPERAND(DX) | OPERAND(DWEIGHT) | OPERAND(DBIAS) | skip * OPERAND(DSKIP)};
     return trial;
 }

@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-#ifdef STINT_ONEDNN
+#if defined(STINT_ONEDNN) && defined(__x86_64__)
 /* Small whole numbers, whose sums are exact in any order. The last row has no gap after it. */
 static float *filled(size_t rows, size_t columns, size_t stride, struct random_stream *random)
 {
@@ -48,7 +48,7 @@ static void check_product(size_t rows, size_t columns, size_t depth, unsigned va
     struct random_stream same = random;
     float *before = filled(rows, columns, product.stride, &same);
     product.result = filled(rows, columns, product.stride, &random);
-    assert_true(matrix_multiply(&product, work));
+    matrix_multiply(&product, work);
 
     for (size_t i = 0; i + 1 < rows * product.stride; i++) {
         const size_t column = i % product.stride;
@@ -86,7 +86,7 @@ TEST(products_are_exact_and_stay_inside_their_matrices)
 #else
 TEST(products_are_exact_and_stay_inside_their_matrices)
 {
-    print_message("this build has no CPU back end\n");
+    print_message("this build has no matrix kernel\n");
     skip();
 }
 #endif

@@ -8,7 +8,8 @@
 
 /* Channel counts around a vector's width and past a block's; odd sides; more pixels than a run. */
 static const struct extent extents[] = {
-    {3, 5, 7, 1}, {2, 6, 6, 3}, {4, 9, 8, 32}, {2, 3, 4, 37}, {5, 2, 2, 520}, {3, 19, 18, 8},
+    {3, 5, 7, 1},   {2, 6, 6, 3},   {4, 9, 8, 32}, {2, 3, 4, 37},
+    {5, 2, 2, 520}, {3, 19, 18, 8}, {2, 5, 6, 75},
 };
 
 TEST(input_is_standardised)
@@ -153,6 +154,27 @@ TEST(max_pools_agree_and_choose_the_first_of_equals)
             .prepare = i % 2 ? make_ties : NULL,
         });
     }
+}
+
+/* The last pixel of the first window, in every other channel. */
+static void plant_nans(const struct op *op, double *const *at)
+{
+    for (int c = 0; c < op->in.channels; c += 2)
+        at[ROLE_X][(op->in.width + 1) * op->in.channels + c] = NAN;
+}
+
+TEST(max_pools_keep_a_nan)
+{
+    const struct extent in = {2, 4, 4, 43};
+    struct trial fused = trial_of_norm(in, false, false, true, true);
+
+    fused.prepare = plant_nans;
+    trial_run(&fused);
+    trial_run(&(struct trial){
+        .op = {.in = in, .out = fused.op.out, .window = {{2, 2}, {2, 2}, {0, 0}, {1, 1}}},
+        .passes = {{OP_MAX_POOL, OPERAND(X), OPERAND(Y) | OPERAND(CHOICE)}},
+        .prepare = plant_nans,
+    });
 }
 
 static void make_confident(const struct op *op, double *const *at)
@@ -315,6 +337,7 @@ int main(void)
         cmocka_unit_test(sums_by_channel_agree_for_large_tensors),
         cmocka_unit_test(batch_norm_keeps_a_variance_that_is_small_beside_the_mean),
         cmocka_unit_test(max_pools_agree_and_choose_the_first_of_equals),
+        cmocka_unit_test(max_pools_keep_a_nan),
         cmocka_unit_test(losses_agree),
         cmocka_unit_test(running_statistics_agree),
         cmocka_unit_test(the_loss_scale_follows_overflows),

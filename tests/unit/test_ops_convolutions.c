@@ -20,14 +20,20 @@ static void try_convolutions(const struct convolution *cases, size_t count)
     }
 }
 
-/* Whole and ragged tiles, any padding, and more than one batch, block and run of channels. */
+/* Whole, ragged and short tiles, any padding, and more than one batch, block and depth, with
+ * kernels that are kept and that are not. */
 TEST(three_by_three_convolutions_agree)
 {
     static const struct convolution cases[] = {
         {{4, 8, 8, 32}, 32, {{3, 3}, {1, 1}, {1, 1}, {1, 1}}},
-        {{4, 7, 7, 133}, 70, {{3, 3}, {1, 1}, {1, 1}, {1, 1}}},
-        {{3, 27, 25, 32}, 33, {{3, 3}, {1, 1}, {1, 1}, {1, 1}}},
-        {{2, 13, 10, 35}, 32, {{3, 3}, {1, 1}, {0, 2}, {1, 1}}},
+        {{4, 7, 7, 144}, 80, {{3, 3}, {1, 1}, {1, 1}, {1, 1}}},
+        {{4, 6, 5, 144}, 160, {{3, 3}, {1, 1}, {1, 1}, {1, 1}}},
+        {{33, 5, 6, 544}, 32, {{3, 3}, {1, 1}, {1, 1}, {1, 1}}},
+        {{2, 2, 61, 32}, 32, {{3, 3}, {1, 1}, {1, 1}, {1, 1}}},
+        {{2, 14, 14, 32}, 64, {{3, 3}, {1, 1}, {1, 1}, {1, 1}}},
+        {{2, 12, 12, 33}, 40, {{3, 3}, {1, 1}, {1, 1}, {1, 1}}},
+        {{3, 27, 25, 32}, 48, {{3, 3}, {1, 1}, {1, 1}, {1, 1}}},
+        {{2, 13, 10, 48}, 32, {{3, 3}, {1, 1}, {0, 2}, {1, 1}}},
         {{2, 10, 12, 32}, 32, {{3, 3}, {1, 1}, {3, 0}, {1, 1}}},
     };
 

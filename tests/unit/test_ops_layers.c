@@ -50,6 +50,20 @@ TEST(gates_close_smoothly_far_below_zero)
     }
 }
 
+static void spread_evenly(const struct op *op, double *const *at)
+{
+    for (size_t i = 0; i < extent_count(op->in); i++)
+        at[ROLE_X][i] = 16.0 * (double)i / (double)extent_count(op->in) - 8;
+}
+
+TEST(gelu_agrees_on_both_sides_of_where_its_fits_end)
+{
+    struct trial trial = gate_trial((struct extent){1, 1, 100, 64}, GATE_GELU, false, false);
+
+    trial.prepare = spread_evenly;
+    trial_run(&trial);
+}
+
 static void try_average_pool(struct extent in, struct window window)
 {
     trial_run(&(struct trial){
@@ -167,6 +181,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gates_agree),
         cmocka_unit_test(gates_close_smoothly_far_below_zero),
+        cmocka_unit_test(gelu_agrees_on_both_sides_of_where_its_fits_end),
         cmocka_unit_test(average_pools_agree),
         cmocka_unit_test(global_pools_agree),
         cmocka_unit_test(dropout_drops_what_philox_says),

@@ -1,6 +1,7 @@
 #include "backend/cpu/attention.h"
 
 #include "backend/cpu/arithmetic.h"
+#include "backend/cpu/matrix.h"
 
 #include <math.h>
 
@@ -215,10 +216,11 @@ static bool multiply_plainly(void *context, int index, void *const *matrices)
         .result = matrices[2],
         .stride = shapes[2].stride,
     };
-    return matrix_multiply(&product, plain->work);
+    matrix_multiply(&product, plain->work);
+    return true;
 }
 
-bool attention_plain_run(const struct cpu_call *call, void *work)
+void attention_plain_run(const struct cpu_call *call, void *work)
 {
-    return attention_run(call, multiply_plainly, &(struct plain){call->op, work});
+    attention_run(call, multiply_plainly, &(struct plain){call->op, work});
 }

@@ -3,29 +3,57 @@
 
 #include <math.h>
 
-struct gate {
-    float value;
-    float slope;
+enum {
+    TERMS = 6
 };
 
-/* The tail is formula 26.2.17 of Abramowitz and Stegun, which is good to 7.5e-8. */
-INLINE struct gate normal_distribution(float x)
-{
-    const float density = 0.39894228F * decay(-0.5F * x * x);
-    const float t = 1 / (1 + 0.2316419F * fabsf(x));
-    const float high = 1.781477937F + t * (-1.821255978F + t * 1.330274429F);
-    const float tail = density * t * (0.319381530F + t * (-0.356563782F + t * high));
+/* A function that goes from 0 to 1 as 1/2 + x P(x^2) / Q(x^2) does, and is there beyond its reach.
+ * The coefficients, lowest first, are minimax fits. */
+struct sigmoidal {
+    float reach;
+    float above[TERMS];
+    float below[TERMS];
+};
 
-    return (struct gate){x < 0 ? tail : 1 - tail, density};
+/* The normal distribution function, to 1.6e-7 in fp32. */
+static const struct sigmoidal gelu_gate = {
+    5.4F,
+    {0.398942245F, 0.0333722803F, 0.00465085463F, 1.64322257e-4F, 6.36002695e-6F, 2.3386717e-8F},
+    {1, 0.25031799F, 0.0283787177F, 0.00185898466F, 7.24003814e-5F, 1.21659099e-6F}};
+
+/* The derivative of x times that, to 3.1e-7. */
+static const struct sigmoidal gelu_slope = {
+    6,
+    {0.797884533F, -0.0307434359F, 0.014209173F, 2.41844362e-5F, 3.58505692e-5F, 1.90884982e-7F},
+    {1, 0.294805701F, 0.041064702F, 0.00352876292F, 1.93519953e-4F, 8.88747436e-6F}};
+
+INLINE float polynomial(const float *terms, float x)
+{
+    return terms[0] +
+           x * (terms[1] + x * (terms[2] + x * (terms[3] + x * (terms[4] + x * terms[5]))));
 }
 
-INLINE struct gate sigmoid(float x)
+INLINE float evaluate(const struct sigmoidal *function, float x)
+{
+    const float within =
+        0.5F + x * polynomial(function->above, x * x) / polynomial(function->below, x * x);
+
+    return pick(fabsf(x) > function->reach, x > 0 ? 1 : 0, within);
+}
+
+INLINE float gelu_of(float x, bool slope)
+{
+    return slope ? evaluate(&gelu_slope, x) : x * evaluate(&gelu_gate, x);
+}
+
+INLINE float silu_of(float x, bool slope)
 {
     const float odds = decay(-fabsf(x));
     const float larger = 1 / (1 + odds);
     const float smaller = odds * larger;
+    const float gate = x < 0 ? smaller : larger;
 
-    return (struct gate){x < 0 ? smaller : larger, smaller * larger};
+    return slope ? gate + x * (smaller * larger) : x * gate;
 }
 
 /* One pass over a block of channels: to Y, or else `back` to DX and DBIAS. */
@@ -48,10 +76,8 @@ INLINE void gate_block(const struct cpu_call *call, int first, bool gelu, bool b
 #pragma omp simd
         for (int c = 0; c < width; c++) {
             const float biased = load(x, start + c, bf16) + bias[c];
-            const float gate = gelu ? normal_distribution(biased).value : sigmoid(biased).value;
-            const float slope = gelu ? normal_distribution(biased).slope : sigmoid(biased).slope;
-            const float value =
-                back ? load(dy, start + c, bf16) * (gate + biased * slope) : biased * gate;
+            const float gated = gelu ? gelu_of(biased, back) : silu_of(biased, back);
+            const float value = back ? load(dy, start + c, bf16) * gated : gated;
 
             store(result, start + c, value, bf16);
             if (back)

@@ -35,7 +35,10 @@ cpu_kernel cpu_input, cpu_activate, cpu_activate_back, cpu_norm, cpu_norm_back, 
 /* `stage` is the worker's own, and suits the operation. */
 void cpu_custom(const struct cpu_call *call, char *stage, struct custom_failure *failure);
 
+/* A sum whole, or one of its pieces on the calling thread. */
 void cpu_sum(const struct sum *sum, struct team *team);
+size_t cpu_sum_pieces(const struct sum *sum);
+void cpu_sum_piece(const struct sum *sum, size_t piece);
 
 /* Work on a long vector is cut into blocks of this many floats, whatever the threads. */
 enum {
@@ -51,9 +54,13 @@ static inline void each_block(const struct cpu_call *call, size_t count, team_ta
 /* For what a VECTORISED function calls, and so that a constant `bf16` folds away. */
 #define INLINE static inline __attribute__((always_inline))
 
+/* For a loop of a few turns, so that what it indexes can stay in registers. */
+#define UNROLLED _Pragma("GCC unroll 16")
+
 /* Defines a kernel from a body that takes the call and a constant `bf16`. */
-#define CPU_KERNEL(name, body)                                                                     \
-    VECTORISED static void name##_copies(const struct cpu_call *call)                              \
+#define CPU_KERNEL(name, body) CPU_KERNEL_AS(VECTORISED, name, body)
+#define CPU_KERNEL_AS(copied, name, body)                                                          \
+    copied static void name##_copies(const struct cpu_call *call)                                  \
     {                                                                                              \
         if (call->bf16)                                                                            \
             body(call, true);                                                                      \
@@ -131,16 +138,19 @@ struct channel_sums {
     double total[CHANNEL_BLOCK];
 };
 
+INLINE void end_run(float *run, double *total, int width)
+{
+    for (int c = 0; c < width; c++) {
+        total[c] += run[c];
+        run[c] = 0;
+    }
+}
+
 /* Call it after adding each pixel to `run`. */
 INLINE void close_run(struct channel_sums *sums, int width, size_t pixel, size_t pixels)
 {
-    if ((pixel + 1) % PIXEL_RUN != 0 && pixel + 1 != pixels)
-        return;
-
-    for (int c = 0; c < width; c++) {
-        sums->total[c] += sums->run[c];
-        sums->run[c] = 0;
-    }
+    if ((pixel + 1) % PIXEL_RUN == 0 || pixel + 1 == pixels)
+        end_run(sums->run, sums->total, width);
 }
 
 /* To the block of an operand that begins at channel `first`, unless the operand is absent. */

@@ -9,7 +9,6 @@
 #include <immintrin.h>
 
 #define AVX2 __attribute__((target("avx2,fma")))
-#define UNROLLED _Pragma("GCC unroll 8")
 
 enum {
     VECTOR = 8,
@@ -248,7 +247,7 @@ AVX2 static void multiply_slab(const struct matrix_product *slab, float *work)
     }
 }
 
-static void multiply(const struct matrix_product *product, float *work)
+void matrix_multiply(const struct matrix_product *product, void *work)
 {
     const size_t depth = block_size(product->depth, MOST_DEPTH, 1);
     const size_t rows = block_size(
@@ -267,6 +266,12 @@ static void multiply(const struct matrix_product *product, float *work)
         }
     }
 }
+#else
+void matrix_multiply(const struct matrix_product *product, void *work)
+{
+    (void)product;
+    (void)work;
+}
 #endif
 
 bool matrix_has_kernel(void)
@@ -274,19 +279,7 @@ bool matrix_has_kernel(void)
     return onednn_uses(dnnl_cpu_isa_avx2) && !onednn_uses(dnnl_cpu_isa_avx512_core);
 }
 
-bool matrix_multiply(const struct matrix_product *product, void *work)
-{
-#ifdef __x86_64__
-    if (matrix_has_kernel()) {
-        multiply(product, work);
-        return true;
-    }
-#endif
-    (void)work;
-    return onednn_multiply(product);
-}
-
-bool matrix_multiply_dense(const char transposed[2], size_t rows, size_t columns, size_t depth,
+void matrix_multiply_dense(const char transposed[2], size_t rows, size_t columns, size_t depth,
                            const float *left, const float *right, float *result, bool add,
                            void *work)
 {
@@ -301,5 +294,5 @@ bool matrix_multiply_dense(const char transposed[2], size_t rows, size_t columns
     };
 
     product.result = result;
-    return matrix_multiply(&product, work);
+    matrix_multiply(&product, work);
 }

@@ -1,5 +1,5 @@
-/* Products of fp32 matrices on the calling thread: by an own kernel where AVX2 is the best that
- * oneDNN would use, and else by oneDNN. Private to src/backend/cpu/. */
+/* Products of fp32 matrices on the calling thread, where AVX2 is the best that oneDNN would
+ * use. Private to src/backend/cpu/. */
 #ifndef STINT_BACKEND_CPU_MATRIX_H
 #define STINT_BACKEND_CPU_MATRIX_H
 
@@ -31,12 +31,12 @@ enum {
 
 bool matrix_has_kernel(void);
 
-/* `work` is aligned as operands are. Returns false if oneDNN fails. */
-bool matrix_multiply(const struct matrix_product *product, void *work);
+/* Only with the kernel. `work` is aligned as operands are. */
+void matrix_multiply(const struct matrix_product *product, void *work);
 
 /* Likewise of dense matrices. A factor is stored transposed if its letter is 'T', and not if it is
  * 'N'. */
-bool matrix_multiply_dense(const char transposed[2], size_t rows, size_t columns, size_t depth,
+void matrix_multiply_dense(const char transposed[2], size_t rows, size_t columns, size_t depth,
                            const float *left, const float *right, float *result, bool add,
                            void *work);
 

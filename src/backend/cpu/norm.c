@@ -1,5 +1,5 @@
 /* Batch norm, fused with a residual add, ReLU and a 2x2 max pool: two passes over the input. */
-#include "backend/cpu/kernel.h"
+#include "backend/cpu/norm.h"
 
 #include <math.h>
 
@@ -7,9 +7,9 @@
 struct block {
     int first;
     int width;
-    float mean[CHANNEL_BLOCK];
-    float scale[CHANNEL_BLOCK];
-    float bias[CHANNEL_BLOCK];
+    float mean[NORM_BLOCK];
+    float scale[NORM_BLOCK];
+    float bias[NORM_BLOCK];
 };
 
 /* Sums of squares lose a variance that is small beside the mean, so they are taken around an
@@ -31,31 +31,50 @@ INLINE void estimate_mean(const struct cpu_call *call, struct block *block, bool
     }
 }
 
+INLINE void sum_group(const struct cpu_call *call, struct stretch stretch, int width,
+                      const float *mean, float *all_sums, float *all_squares, bool bf16)
+{
+    const size_t channels = (size_t)call->op->in.channels;
+    const void *x = call->at[ROLE_X];
+    vector sums[GROUP_VECTORS];
+    vector squares[GROUP_VECTORS];
+
+    clear_sums(sums);
+    clear_sums(squares);
+    for (size_t pixel = 0, at = stretch.from; pixel < stretch.pixels; pixel++, at += channels) {
+        EACH_VECTOR (c, width) {
+            const vector offset = load_vector(x, at + c, width - c, bf16) - vector_at(mean + c);
+
+            sums[c / VECTOR_WIDTH] += offset;
+            squares[c / VECTOR_WIDTH] += offset * offset;
+        }
+    }
+    add_sums(all_sums, sums, width);
+    add_sums(all_squares, squares, width);
+}
+
 /* Leaves the inverse deviations in `scale`. */
 INLINE void measure(const struct cpu_call *call, struct block *block, bool bf16)
 {
-    const size_t channels = (size_t)call->op->in.channels;
     const size_t pixels = extent_pixels(call->op->in);
     const int width = block->width;
-    const void *x = call->at[ROLE_X];
+    struct sweep sweep = sweep_begin(call->op, false, block->first);
     float *batch_mean = call->at[ROLE_BATCH_MEAN];
     float *batch_variance = call->at[ROLE_BATCH_VARIANCE];
-    struct channel_sums sums = {0};
-    struct channel_sums squares = {0};
+    struct norm_sums sums;
+    struct norm_sums squares;
 
+    begin_sums(&sums, width);
+    begin_sums(&squares, width);
     estimate_mean(call, block, bf16);
-    for (size_t pixel = 0; pixel < pixels; pixel++) {
-        const size_t start = pixel * channels + (size_t)block->first;
-
-#pragma omp simd
-        for (int c = 0; c < width; c++) {
-            const float offset = load(x, start + c, bf16) - block->mean[c];
-
-            sums.run[c] += offset;
-            squares.run[c] += offset * offset;
+    for (struct stretch stretch; sweep_next(&sweep, &stretch);) {
+        EACH_GROUP(first, group, width,
+                   sum_group(call, group_of(stretch, first), group, block->mean + first,
+                             sums.run + first, squares.run + first, bf16));
+        if (sweep_ends_run(&sweep)) {
+            end_run(sums.run, sums.total, width);
+            end_run(squares.run, squares.total, width);
         }
-        close_run(&sums, width, pixel, pixels);
-        close_run(&squares, width, pixel, pixels);
     }
 
     for (int c = 0; c < width; c++) {
@@ -91,78 +110,92 @@ INLINE void save(const struct cpu_call *call, const struct block *block)
     memcpy(saved + call->op->in.channels, block->scale, (size_t)block->width * sizeof *saved);
 }
 
-INLINE float normalised(const struct block *block, const void *x, size_t start, int c, bool bf16)
+INLINE void restore(const struct cpu_call *call, struct block *block)
 {
-    return (load(x, start + c, bf16) - block->mean[c]) * block->scale[c] + block->bias[c];
+    const float *saved = (const float *)call->at[ROLE_SAVED] + block->first;
+
+    memcpy(block->mean, saved, (size_t)block->width * sizeof *saved);
+    memcpy(block->scale, saved + call->op->in.channels, (size_t)block->width * sizeof *saved);
 }
 
-INLINE void apply(const struct cpu_call *call, const struct block *block, bool with_skip, bool bf16)
+INLINE vector normalised(const struct block *block, int channel, vector x)
 {
-    const size_t count = extent_count(call->op->in);
-    const float floor = call->op->relu ? 0 : -INFINITY;
-    const int width = block->width;
+    return normalise(x, block->mean + channel, block->scale + channel, block->bias + channel);
+}
+
+INLINE void apply_group(const struct cpu_call *call, const struct block *block,
+                        struct stretch stretch, int width, bool with_skip, bool bf16)
+{
+    const size_t channels = (size_t)call->op->in.channels;
+    const vector floor = vector_full_of(call->op->relu ? 0 : -INFINITY);
     const void *x = call->at[ROLE_X];
     const void *skip = call->at[ROLE_SKIP];
     void *y = call->at[ROLE_Y];
 
-    for (size_t start = (size_t)block->first; start < count; start += call->op->in.channels) {
-#pragma omp simd
-        for (int c = 0; c < width; c++) {
-            float value = normalised(block, x, start, c, bf16);
+    for (size_t pixel = 0, at = stretch.to; pixel < stretch.pixels; pixel++, at += channels) {
+        EACH_VECTOR (c, width) {
+            vector value =
+                normalised(block, stretch.channel + c, load_vector(x, at + c, width - c, bf16));
 
             if (with_skip)
-                value += load(skip, start + c, bf16);
-            store(y, start + c, at_least(value, floor), bf16);
+                value += load_vector(skip, at + c, width - c, bf16);
+            store_vector(y, at + c, width - c, vector_at_least(value, floor), bf16);
         }
     }
 }
 
-/* `from` is where the window begins in X, and `to` the pixel in Y. */
-INLINE void pool_window(const struct cpu_call *call, const struct block *block, size_t from,
-                        size_t to, bool bf16)
+INLINE void pool_group(const struct cpu_call *call, const struct block *block,
+                       struct stretch stretch, int width, bool bf16)
 {
     const size_t right = (size_t)call->op->in.channels;
     const size_t down = right * (size_t)call->op->in.width;
-    const float floor = call->op->relu ? 0 : -INFINITY;
-    const int width = block->width;
+    const size_t corners[] = {0, right, down, down + right};
+    const vector floor = vector_full_of(call->op->relu ? 0 : -INFINITY);
     const void *x = call->at[ROLE_X];
     void *y = call->at[ROLE_Y];
     uint8_t *choice = call->at[ROLE_CHOICE];
+    int32_t places[GROUP];
 
-#pragma omp simd
-    for (int c = 0; c < width; c++) {
-        const float top_left = normalised(block, x, from, c, bf16);
-        const float top_right = normalised(block, x, from + right, c, bf16);
-        const float bottom_left = normalised(block, x, from + down, c, bf16);
-        const float bottom_right = normalised(block, x, from + down + right, c, bf16);
-        const int right_wins_top = top_right > top_left;
-        const int right_wins_bottom = bottom_right > bottom_left;
-        const float top = pick(right_wins_top, top_right, top_left);
-        const float bottom = pick(right_wins_bottom, bottom_right, bottom_left);
-        const int bottom_wins = bottom > top;
+    for (size_t pixel = 0; pixel < stretch.pixels; pixel++) {
+        const size_t from = stretch.from + 2 * pixel * right;
+        const size_t to = stretch.to + pixel * right;
 
-        store(y, to + c, at_least(pick(bottom_wins, bottom, top), floor), bf16);
-        choice[to + c] = (uint8_t)(2 * bottom_wins + ((bottom_wins & right_wins_bottom) |
-                                                      (~bottom_wins & right_wins_top)));
+        EACH_VECTOR (c, width) {
+            vector window[COUNT_OF(corners)];
+
+            UNROLLED
+            for (size_t i = 0; i < COUNT_OF(corners); i++)
+                window[i] = normalised(block, stretch.channel + c,
+                                       load_vector(x, from + corners[i] + c, width - c, bf16));
+
+            const integers top_right = outdoes(window[1], window[0]);
+            const integers bottom_right = outdoes(window[3], window[2]);
+            const vector top = pick_vector(top_right, window[1], window[0]);
+            const vector bottom = pick_vector(bottom_right, window[3], window[2]);
+            const integers lower = outdoes(bottom, top);
+
+            store_vector(y, to + c, width - c,
+                         vector_at_least(pick_vector(lower, bottom, top), floor), bf16);
+            *(integers *)(places + c) = pick_integers(lower, 2 - bottom_right, -top_right);
+        }
+        store_choices(choice + to, places, width);
     }
 }
 
-INLINE void apply_and_pool(const struct cpu_call *call, const struct block *block, bool bf16)
+INLINE void apply(const struct cpu_call *call, const struct block *block, bool bf16)
 {
-    const struct extent in = call->op->in;
-    const struct extent out = call->op->out;
-    size_t to = (size_t)block->first;
+    struct sweep sweep = sweep_begin(call->op, call->op->pool, block->first);
 
-    for (size_t sample = 0; sample < (size_t)out.samples; sample++) {
-        for (size_t row = 0; row < (size_t)out.height; row++) {
-            size_t from = (sample * in.height + 2 * row) * in.width * in.channels + block->first;
-
-            for (int column = 0; column < out.width; column++) {
-                pool_window(call, block, from, to, bf16);
-                from += 2 * (size_t)in.channels;
-                to += (size_t)in.channels;
-            }
-        }
+    for (struct stretch stretch; sweep_next(&sweep, &stretch);) {
+        if (call->op->pool)
+            EACH_GROUP(first, width, block->width,
+                       pool_group(call, block, group_of(stretch, first), width, bf16));
+        else if (call->at[ROLE_SKIP])
+            EACH_GROUP(first, width, block->width,
+                       apply_group(call, block, group_of(stretch, first), width, true, bf16));
+        else
+            EACH_GROUP(first, width, block->width,
+                       apply_group(call, block, group_of(stretch, first), width, false, bf16));
     }
 }
 
@@ -171,11 +204,16 @@ INLINE void norm(const struct cpu_call *call, bool bf16)
     const int channels = call->op->in.channels;
     const float *weight = call->at[ROLE_WEIGHT];
     const float *bias = call->at[ROLE_BIAS];
-    struct block block = {0};
+    struct block block;
 
-    for (; block.first < channels; block.first += CHANNEL_BLOCK) {
-        block.width = MIN_OF(CHANNEL_BLOCK, channels - block.first);
-        if (call->training && !call->op->frozen)
+    for (block.first = 0; block.first < channels; block.first += NORM_BLOCK) {
+        block.width = MIN_OF(NORM_BLOCK, channels - block.first);
+        for (int c = block.width; c % VECTOR_WIDTH != 0; c++)
+            block.mean[c] = block.scale[c] = block.bias[c] = 0;
+
+        if (call->op->repeats)
+            restore(call, &block);
+        else if (call->training && !call->op->frozen)
             measure(call, &block, bf16);
         else
             recall(call, &block);
@@ -187,13 +225,8 @@ INLINE void norm(const struct cpu_call *call, bool bf16)
             block.bias[c] = bias[block.first + c];
         }
 
-        if (call->op->pool)
-            apply_and_pool(call, &block, bf16);
-        else if (call->at[ROLE_SKIP])
-            apply(call, &block, true, bf16);
-        else
-            apply(call, &block, false, bf16);
+        apply(call, &block, bf16);
     }
 }
 
-CPU_KERNEL(cpu_norm, norm)
+CPU_KERNEL_AS(VECTORISED_NARROWLY, cpu_norm, norm)

@@ -1,7 +1,5 @@
 #include "backend/cpu/onednn.h"
 
-#include <omp.h>
-
 /* Version 2 keeps a layout in a struct, and describes an operation before it looks for an
  * implementation. Version 3 has handles, and does both at once. */
 #if DNNL_VERSION_MAJOR >= 3
@@ -203,17 +201,4 @@ dnnl_status_t onednn_describe_packing(dnnl_primitive_desc_t *description, dnnl_e
 onednn_layout onednn_argument(const_dnnl_primitive_desc_t description, int argument)
 {
     return dnnl_primitive_desc_query_md(description, dnnl_query_exec_arg_md, argument);
-}
-
-bool onednn_multiply(const struct matrix_product *product)
-{
-    const struct factor left = product->left;
-    const struct factor right = product->right;
-
-    omp_set_num_threads(1);
-    return dnnl_sgemm(left.transposed ? 'T' : 'N', right.transposed ? 'T' : 'N',
-                      (dnnl_dim_t)product->rows, (dnnl_dim_t)product->columns,
-                      (dnnl_dim_t)product->depth, 1, left.values, (dnnl_dim_t)left.stride,
-                      right.values, (dnnl_dim_t)right.stride, product->add ? 1 : 0, product->result,
-                      (dnnl_dim_t)product->stride) == dnnl_success;
 }

@@ -3,7 +3,6 @@
 #ifndef STINT_BACKEND_CPU_ONEDNN_H
 #define STINT_BACKEND_CPU_ONEDNN_H
 
-#include "backend/cpu/matrix.h"
 #include "backend/op.h"
 
 #include <oneapi/dnnl/dnnl.h>
@@ -43,8 +42,5 @@ dnnl_status_t onednn_describe_packing(dnnl_primitive_desc_t *description, dnnl_e
 
 /* Of an argument such as DNNL_ARG_SRC. It lasts as long as the description. */
 onednn_layout onednn_argument(const_dnnl_primitive_desc_t description, int argument);
-
-/* On the calling thread. Returns false if it fails. */
-bool onednn_multiply(const struct matrix_product *product);
 
 #endif

@@ -35,7 +35,7 @@ static const struct signature {
 /* Ways to compute in fp32 on one thread that beat oneDNN's own, the best first. */
 static const struct method {
     size_t (*work_bytes)(const struct op *op);
-    bool (*run)(const struct cpu_call *call, void *work);
+    void (*run)(const struct cpu_call *call, void *work);
 } methods[] = {{winograd_bytes, winograd_run},
                {unfold_bytes, unfold_run},
                {attention_plain_bytes, attention_plain_run}};
@@ -87,7 +87,9 @@ bool cpu_products_have_bf16(void)
 
 static void *allocate_aligned(size_t bytes)
 {
-    return aligned_alloc(OP_ALIGNMENT, ROUND_UP(bytes + 1, OP_ALIGNMENT));
+    struct error ignored;
+
+    return memory_allocate_aligned(ROUND_UP(bytes + 1, OP_ALIGNMENT), &ignored);
 }
 
 static dnnl_status_t primitive_create(struct cpu_products *products, struct primitive *primitive,
@@ -346,8 +348,10 @@ bool cpu_products_run(struct cpu_products *products, size_t index, int worker,
     const bool unpacks = product->packing.handle && !product->packed_weights;
     void *tensors[MOST_ARGUMENTS] = {call->at[roles[0]], call->at[roles[1]], call->at[roles[2]]};
 
-    if (product->method)
-        return product->method->run(call, products->workers[worker].scratchpad);
+    if (product->method) {
+        product->method->run(call, products->workers[worker].scratchpad);
+        return true;
+    }
     if (attention_product_count(call->op) > 0)
         return attention_run(call, multiply, &(struct attending){products, product, worker});
 

@@ -31,17 +31,26 @@ VECTORISED static void sum_block(const struct sum *sum, size_t first, size_t cou
         memcpy(sum->out + first, sum->terms[0] + first, count * sizeof(float));
 }
 
-static void sum_piece(void *context, size_t piece, int member)
+size_t cpu_sum_pieces(const struct sum *sum)
 {
-    const struct sum *sum = context;
+    return DIVIDE_UP(sum->count, VECTOR_BLOCK);
+}
+
+void cpu_sum_piece(const struct sum *sum, size_t piece)
+{
     const size_t end = MIN_OF((piece + 1) * VECTOR_BLOCK, sum->count);
 
-    (void)member;
     for (size_t first = piece * VECTOR_BLOCK; first < end; first += BLOCK)
         sum_block(sum, first, MIN_OF(BLOCK, end - first));
 }
 
+static void sum_piece(void *sum, size_t piece, int member)
+{
+    (void)member;
+    cpu_sum_piece(sum, piece);
+}
+
 void cpu_sum(const struct sum *sum, struct team *team)
 {
-    team_run(team, INT_MAX, DIVIDE_UP(sum->count, VECTOR_BLOCK), sum_piece, (void *)sum);
+    team_run(team, INT_MAX, cpu_sum_pieces(sum), sum_piece, (void *)sum);
 }

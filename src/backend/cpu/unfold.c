@@ -123,7 +123,7 @@ VECTORISED static void move_rows(const struct op *op, float *rows, float *image,
     }
 }
 
-static bool multiply(const struct cpu_call *call, float *rows, size_t first, size_t count,
+static void multiply(const struct cpu_call *call, float *rows, size_t first, size_t count,
                      void *work)
 {
     const size_t outputs = (size_t)call->op->out.channels;
@@ -131,16 +131,17 @@ static bool multiply(const struct cpu_call *call, float *rows, size_t first, siz
     float *y = (float *)call->at[is_forward(call->op) ? ROLE_Y : ROLE_DY] + first * outputs;
 
     if (is_forward(call->op))
-        return matrix_multiply_dense("NT", count, outputs, length, rows, call->at[ROLE_WEIGHT], y,
-                                     false, work);
-    if (is_for_data(call->op))
-        return matrix_multiply_dense("NN", count, length, outputs, y, call->at[ROLE_WEIGHT], rows,
-                                     false, work);
-    return matrix_multiply_dense("TN", outputs, length, count, y, rows, call->at[ROLE_DWEIGHT],
-                                 first > 0, work);
+        matrix_multiply_dense("NT", count, outputs, length, rows, call->at[ROLE_WEIGHT], y, false,
+                              work);
+    else if (is_for_data(call->op))
+        matrix_multiply_dense("NN", count, length, outputs, y, call->at[ROLE_WEIGHT], rows, false,
+                              work);
+    else
+        matrix_multiply_dense("TN", outputs, length, count, y, rows, call->at[ROLE_DWEIGHT],
+                              first > 0, work);
 }
 
-bool unfold_run(const struct cpu_call *call, void *work)
+void unfold_run(const struct cpu_call *call, void *work)
 {
     const struct op *op = call->op;
     const bool back = is_for_data(op);
@@ -152,15 +153,12 @@ bool unfold_run(const struct cpu_call *call, void *work)
         memset(image, 0, extent_count(op->in) * sizeof *image);
     for (size_t first = 0; first < pixels; first += batch_of(op)) {
         const size_t count = MIN_OF(batch_of(op), pixels - first);
-        float *rows = moves ? (float *)work + MATRIX_WORK_BYTES / sizeof(float)
-                            : image + first * row_length(op);
+        float *rows = moves ? (float *)work + MATRIX_WORK_BYTES / sizeof(float) : image;
 
         if (moves && !back)
             move_rows(op, rows, image, first, count, false);
-        if (!multiply(call, rows, first, count, work))
-            return false;
+        multiply(call, rows, first, count, work);
         if (moves && back)
             move_rows(op, rows, image, first, count, true);
     }
-    return true;
 }

@@ -9,7 +9,7 @@
 /* The work space that the operation needs; 0 if it is not one that this method is faster for. */
 size_t unfold_bytes(const struct op *op);
 
-/* On the calling thread. Returns false if oneDNN fails. */
-bool unfold_run(const struct cpu_call *call, void *work);
+/* On the calling thread. */
+void unfold_run(const struct cpu_call *call, void *work);
 
 #endif

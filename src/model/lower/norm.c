@@ -38,6 +38,8 @@ void batch_norm_backward(struct lowering *lowering, const struct unit *unit)
     if (unit->relu && wants_gradient(lowering, unit->skip))
         dskip = op.operands[ROLE_DSKIP] = new_buffer(lowering);
     op.operands[ROLE_Y] = unit->relu ? value->data : ABSENT;
+    if (unit->relu && unit->skip == NONE)
+        op.operands[ROLE_BIAS] = value->forward.operands[ROLE_BIAS];
     op.operands[ROLE_DWEIGHT] = result_of(lowering, unit->layer, LAYER_WEIGHT);
     op.operands[ROLE_DBIAS] = result_of(lowering, unit->layer, LAYER_BIAS);
     emit_for_input(lowering, unit, &op);

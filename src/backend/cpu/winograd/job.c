@@ -1,0 +1,95 @@
+#include "backend/cpu/winograd/job.h"
+
+#include "backend/cpu/winograd.h"
+
+enum {
+    LEAST_CHANNELS = 32,
+    LEAST_TILES = 16,
+    MOST_KEPT_CELLS = 1024,
+    MOST_DEPTH = 128,
+    MOST_LINES = 4, /* in a block */
+    FEW_TILES = 16,
+    SUMMED_TILES = 48 /* for the weights' gradient, which a batch is added to */
+};
+
+/* Few kernels are transformed once, and meet small batches that stay in the second cache. Many are
+ * transformed anew for each large batch, which costs less than fetching them, four times as large,
+ * from memory. */
+static void choose_sizes(struct job *job)
+{
+    const size_t channels = (size_t)job->patched.channels;
+
+    job->keeps = lines_of(job->tiled) * channels <= MOST_KEPT_CELLS;
+    job->block = job->keeps ? MIN_OF(lines_of(job->tiled), MOST_LINES) : 1;
+    job->depth = MIN_OF(channels, MOST_DEPTH);
+    if (job->keeps)
+        job->batch = job->op->kind == OP_CONVOLUTION_WEIGHTS ? SUMMED_TILES : FEW_TILES;
+    else
+        job->batch = DIVIDE_UP(job->tile_count, DIVIDE_UP(job->tile_count, MOST_TILES));
+}
+
+/* The data gradient is a convolution from DY to DX, with the kernels turned half around. */
+struct job job_of(const struct op *op)
+{
+    const bool back = op->kind == OP_CONVOLUTION_DATA;
+    struct job job = {
+        .op = op, .patched = back ? op->out : op->in, .tiled = back ? op->in : op->out};
+
+    for (int axis = 0; axis < 2; axis++)
+        job.padding[axis] =
+            back ? KERNEL_SIDE - 1 - op->window.padding[axis] : op->window.padding[axis];
+    job.down = (size_t)DIVIDE_UP(job.tiled.height, TILE_SIDE);
+    job.across = (size_t)DIVIDE_UP(job.tiled.width, TILE_SIDE);
+    job.tile_count = (size_t)job.tiled.samples * job.down * job.across;
+    choose_sizes(&job);
+    return job;
+}
+
+static size_t kernel_floats(const struct job *job)
+{
+    const size_t chunks = DIVIDE_UP((size_t)job->patched.channels, job->depth);
+
+    return (job->keeps ? lines_of(job->tiled) * chunks : 1) * depth_floats(job);
+}
+
+static size_t pixel_floats(const struct job *job)
+{
+    return (size_t)MAX_OF(job->patched.channels, job->tiled.channels);
+}
+
+void job_place(struct job *job, float *work)
+{
+    job->patches = work;
+    job->tiles = job->patches + lines_of(job->patched) * batch_floats(job);
+    job->kernels = job->tiles + job->block * batch_floats(job);
+    job->zeros = job->kernels + kernel_floats(job);
+    job->spare = job->zeros + pixel_floats(job);
+    memset(job->zeros, 0, pixel_floats(job) * sizeof(float));
+}
+
+static bool suits(const struct op *op)
+{
+    const struct window *window = &op->window;
+
+    for (int axis = 0; axis < 2; axis++) {
+        if (window->size[axis] != KERNEL_SIDE || window->stride[axis] != 1 ||
+            window->dilation[axis] != 1)
+            return false;
+    }
+    return op->groups == 1 && op->in.channels % LINE == 0 && op->out.channels % LINE == 0 &&
+           MIN_OF(op->in.channels, op->out.channels) >= LEAST_CHANNELS;
+}
+
+size_t winograd_bytes(const struct op *op)
+{
+    if (!op_is_convolution(op) || !suits(op))
+        return 0;
+
+    /* Tiles that hang far over the edge waste what the method saves. */
+    const struct job job = job_of(op);
+    const size_t covered = job.tile_count * TILE_SIDE * TILE_SIDE;
+    if (job.tile_count < LEAST_TILES || covered > 3 * extent_pixels(job.tiled))
+        return 0;
+    return sizeof(float) * ((lines_of(job.patched) + job.block) * batch_floats(&job) +
+                            kernel_floats(&job) + 2 * pixel_floats(&job));
+}

@@ -1,0 +1,154 @@
+/* Takes a job through its batches, blocks and products. */
+#include "backend/cpu/winograd.h"
+
+#include "backend/cpu/winograd/job.h"
+
+struct run {
+    struct job job;
+    float *patched;
+    float *tiled;
+    float *weights; /* or their gradient */
+    struct tile_batch batch;
+    struct cell_product product;
+};
+
+/* How many products a line of the tiled tensor takes, for one batch. */
+static size_t line_products(const struct job *job)
+{
+    const bool across_tiles = job->op->kind == OP_CONVOLUTION_WEIGHTS;
+
+    return DIVIDE_UP((size_t)job->patched.channels, across_tiles ? LINE : job->depth);
+}
+
+/* A batch's share of a tensor, and nearly a row of tiles further on, since a tile spans rows. */
+static struct forecast image_forecast(const struct job *job, const float *tensor,
+                                      struct extent extent, size_t first_tile)
+{
+    const size_t lines = extent_count(extent) / LINE;
+    const size_t each = DIVIDE_UP(lines, job->tile_count);
+    const size_t first =
+        MIN_OF(lines, (first_tile + job->across * 3 / 4) * lines / job->tile_count);
+    const size_t count = MIN_OF(lines - first, job->batch * each);
+
+    return (struct forecast){tensor + first * LINE, count,
+                             DIVIDE_UP(count, lines_of(job->tiled) * line_products(job))};
+}
+
+/* The next batch's inputs, and this one's results. */
+static void forecast_images(struct run *run)
+{
+    const struct job *job = &run->job;
+    const size_t first = run->batch.range.first;
+
+    run->product.forecasts[0] = image_forecast(job, run->patched, job->patched, first + job->batch);
+    run->product.forecasts[1] = image_forecast(
+        job, run->tiled, job->tiled, first + (run->product.across_tiles ? job->batch : 0));
+}
+
+/* The next line of outputs has its weights in one piece. A line of inputs has not. */
+static void forecast_weights(struct run *run, size_t line)
+{
+    const struct job *job = &run->job;
+    const size_t lines = row_floats(job);
+
+    if (job->op->kind != OP_CONVOLUTION_DATA && line + 1 < lines_of(job->tiled))
+        run->product.forecasts[0] = (struct forecast){run->weights + (line + 1) * lines * LINE,
+                                                      lines, DIVIDE_UP(lines, line_products(job))};
+}
+
+/* Adds some of the patched tensor's channels to the tiles of a line of Y, or of DX. */
+static void convolve(struct run *run, size_t line, float *tiles, struct range channels)
+{
+    const struct job *job = &run->job;
+    struct cell_product *product = &run->product;
+
+    if (!job->keeps || run->batch.range.first == 0)
+        kernels_transform(job, FROM_KERNEL, run->weights, line, channels);
+
+    product->depth = channels.count;
+    product->left = job->patches + channels.first / LINE * batch_floats(job);
+    product->left_step = batch_floats(job);
+    product->right = job_kernels(job, line, channels.first);
+    product->right_step = plane_floats(job->depth);
+    product->result = tiles;
+    product->add = channels.first > 0;
+    cell_multiply(product);
+}
+
+/* Adds the batch to the gradient of the weights between a line of outputs and some inputs. */
+static void correlate(struct run *run, size_t line, const float *tiles, struct range inputs)
+{
+    const struct job *job = &run->job;
+    const struct range batch = run->batch.range;
+    struct cell_product *product = &run->product;
+
+    product->left = tiles;
+    product->left_step = product->right_step = plane_floats(job->batch);
+    product->add = job->keeps && batch.first > 0;
+    for (size_t done = 0; done < inputs.count; done += LINE) {
+        product->right = job->patches + (inputs.first + done) / LINE * batch_floats(job);
+        product->result = job_kernels(job, line, inputs.first) + done * CELL;
+        cell_multiply(product);
+    }
+
+    if (!job->keeps || batch.first + batch.count == job->tile_count)
+        kernels_transform(job, job->keeps || batch.first == 0 ? TO_KERNEL : ONTO_KERNEL,
+                          run->weights, line, inputs);
+}
+
+static void run_block(struct run *run, struct range lines)
+{
+    const struct job *job = &run->job;
+    const size_t all = (size_t)job->patched.channels;
+
+    if (run->product.across_tiles)
+        image_transform(job, FROM_TILE, run->tiled, &run->batch, lines);
+
+    for (size_t i = 0; i < lines.count; i++) {
+        float *tiles = job->tiles + i * batch_floats(job);
+
+        if (!job->keeps)
+            forecast_weights(run, lines.first + i);
+        for (size_t first = 0; first < all; first += job->depth) {
+            const struct range channels = {first, MIN_OF(job->depth, all - first)};
+
+            if (run->product.across_tiles)
+                correlate(run, lines.first + i, tiles, channels);
+            else
+                convolve(run, lines.first + i, tiles, channels);
+        }
+    }
+
+    if (!run->product.across_tiles)
+        image_transform(job, TO_TILE, run->tiled, &run->batch, lines);
+}
+
+void winograd_run(const struct cpu_call *call, void *work)
+{
+    const bool back = call->op->kind == OP_CONVOLUTION_DATA;
+    const bool for_weights = call->op->kind == OP_CONVOLUTION_WEIGHTS;
+    struct run run = {
+        .job = job_of(call->op),
+        .patched = call->at[back ? ROLE_DY : ROLE_X],
+        .tiled = call->at[back          ? ROLE_DX
+                          : for_weights ? ROLE_DY
+                                        : ROLE_Y],
+        .weights = call->at[for_weights ? ROLE_DWEIGHT : ROLE_WEIGHT],
+        .product.across_tiles = for_weights,
+    };
+    const struct job *job = &run.job;
+    const size_t lines = lines_of(job->tiled);
+
+    job_place(&run.job, work);
+    for (size_t tile = 0; tile < job->tile_count; tile += job->batch) {
+        image_batch(job, tile, &run.batch);
+        memcpy(run.product.tiles, run.batch.having, sizeof run.product.tiles);
+        if (job->keeps)
+            forecast_images(&run);
+
+        image_transform(job, FROM_PATCH, run.patched, &run.batch,
+                        (struct range){0, lines_of(job->patched)});
+        for (size_t line = 0; line < lines; line += job->block)
+            run_block(&run, (struct range){line, MIN_OF(job->block, lines - line)});
+    }
+}
