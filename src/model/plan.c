@@ -2,6 +2,7 @@
 
 #include "model/arena.h"
 #include "model/lower.h"
+#include "model/narrow.h"
 #include "model/recompute.h"
 
 #include <stdlib.h>
@@ -43,8 +44,8 @@ static struct plan *build(const struct model *model, const struct plan_options *
     return lowering.plan;
 }
 
-struct plan *plan_create(const struct model *model, const struct plan_options *options,
-                         struct error *error)
+static struct plan *choose(const struct model *model, const struct plan_options *options,
+                           struct error *error)
 {
     struct plan *plain = build(model, options, false, error);
 
@@ -58,9 +59,26 @@ struct plan *plan_create(const struct model *model, const struct plan_options *o
     return keep ? plain : lean;
 }
 
+struct plan *plan_create(const struct model *model, const struct plan_options *options,
+                         struct error *error)
+{
+    struct model narrowed;
+    struct plan *plan =
+        narrow_model(&narrowed, model, error) == 0 ? choose(&narrowed, options, error) : NULL;
+
+    if (plan)
+        plan->layers = narrowed.layers;
+    else
+        free(narrowed.layers);
+    return plan;
+}
+
 void plan_destroy(struct plan *plan)
 {
-    if (plan)
-        free(plan->ops);
+    if (!plan)
+        return;
+
+    free(plan->layers);
+    free(plan->ops);
     free(plan);
 }

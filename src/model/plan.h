@@ -20,7 +20,8 @@ struct plan_options {
 /* Evaluation runs the forward operations alone. They leave the model's outputs at the start of
  * output space, and after them each sample's loss. */
 struct plan {
-    struct op *ops; /* these point to the model's names, so the model outlives the plan */
+    struct layer *layers; /* the model's, as they are computed; the operations have their names */
+    struct op *ops;
     size_t op_count;
     size_t forward_count;
     size_t scratch_bytes;

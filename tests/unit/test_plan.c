@@ -82,7 +82,8 @@ static double run_plan(const struct machine *machine, const struct model *model)
     return machine->spaces[SPACE_RESULT][model->running_end];
 }
 
-TEST(a_branching_plan_has_the_gradient_of_its_loss)
+/* Destroys the model. */
+static void check_gradient_of(struct model *model)
 {
     static double spaces[SPACE_COUNT][1 << 16];
     static double gradient[1 << 16];
@@ -90,8 +91,7 @@ TEST(a_branching_plan_has_the_gradient_of_its_loss)
     const struct plan_options options = {.micro_batch = SAMPLES, .batch = SAMPLES};
     struct random_stream random = random_stream(1, RANDOM_TESTS, 0, 0);
     struct error error;
-    struct model *model = branching_model(&error);
-    struct plan *plan = model ? plan_create(model, &options, &error) : NULL;
+    struct plan *plan = plan_create(model, &options, &error);
     struct machine machine = {.plan = plan};
 
     assert_succeeds(plan, error);
@@ -128,6 +128,63 @@ TEST(a_branching_plan_has_the_gradient_of_its_loss)
 
     plan_destroy(plan);
     model_destroy(model);
+}
+
+TEST(a_branching_plan_has_the_gradient_of_its_loss)
+{
+    struct error error;
+    struct model *model = branching_model(&error);
+
+    assert_succeeds(model, error);
+    check_gradient_of(model);
+}
+
+TEST(what_leads_only_to_the_class_token_takes_that_token_alone)
+{
+    static config_schema schema = {model_keys, NULL};
+    const struct plan_options options = {.micro_batch = SAMPLES, .batch = SAMPLES};
+    struct error error;
+    struct config *config = config_parse(
+        schema, "the test", "model: {name: vit_tiny, patch_size: 3, depth: 2}", &error);
+    struct model *model = config ? model_create(config, &form, &error) : NULL;
+    struct plan *plan = model ? plan_create(model, &options, &error) : NULL;
+    int narrow = 0;
+
+    assert_succeeds(plan, error);
+    for (const struct op *op = plan->ops; op < plan->ops + plan->op_count; op++) {
+        const bool late = text_starts_with(op->layer, "blocks.1.") && !strstr(op->layer, "qkv");
+
+        if (op->kind != OP_LINEAR || !text_starts_with(op->layer, "blocks."))
+            continue;
+        assert_int_equal(extent_area(op->in), late ? 1 : 5);
+        narrow += late;
+    }
+    assert_int_equal(narrow, 3);
+
+    plan_destroy(plan);
+    model_destroy(model);
+    config_destroy(config);
+}
+
+/* One value is used both whole and for its first token, and that twice. */
+TEST(a_narrowed_plan_has_the_gradient_of_its_loss)
+{
+    const struct layer linear = {.kind = LAYER_LINEAR, .outputs = 4, .bias = true};
+    const struct layer patches = {
+        .kind = LAYER_PATCH_EMBEDDING, .outputs = 4, .window = window_square(3, 3, 0)};
+    struct error error;
+    struct graph graph = graph_begin(&form, &error);
+    const int tokens = graph_add(&graph, graph_add(&graph, 0, patches, "patches"), linear, "mix");
+    int last = graph_add_attention(&graph, tokens, (struct layer){.heads = 2}, "attention");
+
+    last = add_plain(&graph, add_plain(&graph, last, LAYER_ADD, tokens), LAYER_LAYER_NORM, NONE);
+    last = add_plain(&graph, graph_add(&graph, last, linear, "late"), LAYER_GELU, NONE);
+    last = add_plain(&graph, add_plain(&graph, tokens, LAYER_ADD, last), LAYER_CLASS_TOKEN, NONE);
+    graph_add(&graph, last, (struct layer){.kind = LAYER_LINEAR, .outputs = CLASSES}, "head");
+
+    struct model *model = graph_end(&graph);
+    assert_succeeds(model, error);
+    check_gradient_of(model);
 }
 
 static bool overlaps_another(const struct plan *plan, size_t at, const struct op *op, int role)
@@ -274,6 +331,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_branching_plan_has_the_gradient_of_its_loss),
+        cmocka_unit_test(what_leads_only_to_the_class_token_takes_that_token_alone),
+        cmocka_unit_test(a_narrowed_plan_has_the_gradient_of_its_loss),
         cmocka_unit_test(buffers_share_memory_but_no_operands_overlap),
         cmocka_unit_test(recomputing_saves_memory_and_keeps_the_bits),
         cmocka_unit_test(nothing_runs_backward_below_the_first_trained_layer),
