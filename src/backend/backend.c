@@ -29,6 +29,13 @@ const struct config_key backend_keys[] = {
      .most = 4096,
      .aliases = "num_threads cpus",
      .help = "Threads of each rank; auto is its share of the CPUs that it was given."},
+    {.name = "run.pin_threads",
+     .type = CONFIG_FLAG,
+     .traits = CONFIG_FREE,
+     .fallback = "false",
+     .aliases = "cpu_bind affinity",
+     .help = "On the CPU, keep each thread that computes on one core. For CPUs that no other job "
+             "shares."},
     {.name = "train.precision",
      .type = CONFIG_CHOICE,
      .fallback = "fp32",
@@ -60,6 +67,7 @@ struct backend_options backend_options(const struct config *config, const struct
         .exact = config_flag(config, "train.exact"),
         .autotune = config_flag(config, "train.autotune"),
         .threads = threads > 0 ? threads : cluster->cpus,
+        .pins = config_flag(config, "run.pin_threads"),
     };
 }
 

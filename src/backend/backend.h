@@ -4,7 +4,7 @@
  *
  * Work is queued on lanes. A lane does its work in order; lanes are ordered among themselves only
  * by marks. Queueing cannot fail: the back end keeps its first failure, and wait() reports it. The
- * CPU does each piece of work as it is queued. */
+ * CPU does each piece of work as it is queued, except in overlap(). */
 #ifndef STINT_BACKEND_BACKEND_H
 #define STINT_BACKEND_BACKEND_H
 
@@ -21,13 +21,14 @@ enum {
 };
 
 enum {
-    SUM_MOST_TERMS = 64
+    SUM_MOST_TERMS = 64,
+    SUM_ALIGNMENT = 32 /* floats */
 };
 
 /* An element-wise sum in a fixed order, run as on a stack: push each term in turn, and after term i
  * replace the top two by (lower + upper), folds[i] times. The stack never holds more than
- * SUM_MOST_DEPTH values, and ends with one. `out` may be one of the terms. Pointers are aligned to
- * 128 bytes, and `count` is a multiple of 32. */
+ * SUM_MOST_DEPTH values, and ends with one. `out` may be one of the terms. Pointers and
+ * `count` keep to SUM_ALIGNMENT. */
 struct sum {
     float *out;
     size_t count;
@@ -37,6 +38,10 @@ struct sum {
 };
 
 #define SUM_MOST_DEPTH 8
+
+/* Goes up with any change to plans or kernels that changes a run's bits, so that a run that resumes
+ * across it can say so. */
+#define BACKEND_ARITHMETIC 2
 
 enum device {
     DEVICE_AUTO,
@@ -51,6 +56,7 @@ struct backend_options {
     bool exact;    /* only what gives the same bits each time, on any worker */
     bool autotune; /* choose plans by timing them */
     int threads;
+    bool pins; /* each CPU worker to a core */
 };
 
 struct program_options {
@@ -74,7 +80,7 @@ struct backend {
     const struct backend_type *type;
     struct backend_options options;
     char processor[128]; /* what the bits depend on: "NVIDIA H100 80GB HBM3 (sm_90, 132 SMs)" */
-    char libraries[128]; /* likewise: "oneDNN 2.6.3" */
+    char libraries[128]; /* likewise: "oneDNN 2.6.3, arithmetic 2" */
     char uuid[48];       /* of the GPU, as nvidia-smi writes it; "" for a CPU */
     char reason[256];    /* why this device was taken */
     bool on_host;        /* its memory is memory_allocate_aligned()'s, which the host may use */
@@ -123,6 +129,12 @@ struct backend_type {
      * its last work, and the main lane awaits them. */
     void (*each_worker)(struct backend *backend, int workers, backend_task *task, void *context);
 
+    /* As each_worker() and then meanwhile(context, 0), which queues only awaits, sums and
+     * collectives on the main lane; for a back end that would else not begin those before the
+     * workers end. NULL in any other. */
+    void (*overlap)(struct backend *backend, int workers, backend_task *task,
+                    backend_task *meanwhile, void *context);
+
     /* A mark is a number from 0, which set_mark() moves to the present end of a lane. await() holds
      * a lane, and wait() the host, until the work before it is done. A mark that was never set is
      * done. One that is set within replay() is awaited only there. */
@@ -136,7 +148,7 @@ struct backend_type {
     void (*replay)(struct backend *backend, backend_task *task, void *context, int index);
 
     /* Collective, on the main lane, in device memory; as their namesakes in cluster.h. gather()
-     * takes `count` floats from each rank. */
+     * takes `count` floats from each rank, and is NULL where transfers do as well. */
     void (*transfer)(struct backend *backend, const struct transfer *transfers, size_t count);
     void (*gather)(struct backend *backend, float *parts, size_t count);
     void (*all_reduce)(struct backend *backend, float *values, size_t count);
@@ -157,7 +169,7 @@ enum {
     MARK_FIRST_FREE
 };
 
-/* run.device, run.threads, train.precision, train.exact and train.autotune. */
+/* run.device, run.threads, run.pin_threads, train.precision, train.exact and train.autotune. */
 extern const struct config_key backend_keys[];
 
 struct backend_options backend_options(const struct config *config, const struct cluster *cluster);

@@ -101,7 +101,7 @@ static struct backend *create_on_cpu(const struct backend_options *options, cons
     return backend;
 }
 
-struct backend *backend_create(const struct backend_options *options, struct error *error)
+static struct backend *choose(const struct backend_options *options, struct error *error)
 {
     const struct cluster *cluster = options->cluster;
     const char *why = NULL;
@@ -116,4 +116,15 @@ struct backend *backend_create(const struct backend_options *options, struct err
     if (cluster_agree(cluster, has_gpu ? 0 : refuse(options, why, error), error) < 0)
         return NULL;
     return cuda_create(options, error);
+}
+
+struct backend *backend_create(const struct backend_options *options, struct error *error)
+{
+    struct backend *backend = choose(options, error);
+    const size_t length = backend ? strlen(backend->libraries) : 0;
+
+    if (backend)
+        snprintf(backend->libraries + length, sizeof backend->libraries - length, ", arithmetic %d",
+                 BACKEND_ARITHMETIC);
+    return backend;
 }

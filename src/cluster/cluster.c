@@ -180,5 +180,25 @@ void cluster_sum_floats(const struct cluster *cluster, float *values, size_t cou
 
 void cluster_transfer(const struct cluster *cluster, const struct transfer *transfers, size_t count)
 {
-    TOGETHER(cluster, transport_transfer(transfers, count));
+    cluster_begin_transfer(cluster, transfers, count);
+    cluster_end_transfer(cluster);
+}
+
+void cluster_begin_transfer(const struct cluster *cluster, const struct transfer *transfers,
+                            size_t count)
+{
+    TOGETHER(cluster, transport_begin_transfer(transfers, count));
+}
+
+bool cluster_try_transfer(const struct cluster *cluster)
+{
+    bool over = true;
+
+    TOGETHER(cluster, over = transport_try_transfer());
+    return over;
+}
+
+void cluster_end_transfer(const struct cluster *cluster)
+{
+    TOGETHER(cluster, transport_end_transfer());
 }

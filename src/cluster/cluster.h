@@ -77,4 +77,11 @@ void cluster_sum_floats(const struct cluster *cluster, float *values, size_t cou
 void cluster_transfer(const struct cluster *cluster, const struct transfer *transfers,
                       size_t count);
 
+/* The same in parts, for one set of transfers at a time. They move on only within these calls, and
+ * are over once they have been ended, or a try returns true. Trying does not wait. */
+void cluster_begin_transfer(const struct cluster *cluster, const struct transfer *transfers,
+                            size_t count);
+bool cluster_try_transfer(const struct cluster *cluster);
+void cluster_end_transfer(const struct cluster *cluster);
+
 #endif

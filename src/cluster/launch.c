@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static int number_from(const char *variable, int fallback)
 {
@@ -77,11 +78,13 @@ struct launch launch_detect(void)
         launch.size = number_from("OMPI_COMM_WORLD_SIZE", 1);
         launch.rank = number_from("OMPI_COMM_WORLD_RANK", 0);
         launch.local_rank = number_from("OMPI_COMM_WORLD_LOCAL_RANK", 0);
+        launch.on_one_node = number_from("OMPI_COMM_WORLD_LOCAL_SIZE", 0) == launch.size;
     } else if (in_slurm_step()) {
         launch.launcher = LAUNCHER_SRUN;
         launch.size = number_from("SLURM_STEP_NUM_TASKS", 1);
         launch.rank = number_from("PMIX_RANK", number_from("SLURM_PROCID", 0));
         launch.local_rank = number_from("SLURM_LOCALID", 0);
+        launch.on_one_node = tasks_on_this_node() == launch.size;
     }
 
     if (getenv("SLURM_JOB_ID")) {
@@ -93,6 +96,16 @@ struct launch launch_detect(void)
     }
     launch.cpus = granted_cpus(&launch);
     return launch;
+}
+
+bool launch_skip_fabrics(bool on_one_node)
+{
+    if (!on_one_node || access("/dev/infiniband", F_OK) == 0 || access("/dev/cxi0", F_OK) == 0 ||
+        getenv("OMPI_MCA_pml") || getenv("OMPI_MCA_btl") || getenv("OMPI_MCA_mtl"))
+        return false;
+
+    setenv("OMPI_MCA_pml", "ob1", true);
+    return true;
 }
 
 const char *launch_name(enum launcher launcher)

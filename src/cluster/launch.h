@@ -17,12 +17,18 @@ struct launch {
     int rank;
     int size;
     int local_rank;
-    bool has_pmix; /* the launcher offers PMIx, through which ranks find each other */
-    int job_tasks; /* tasks or nodes of the Slurm job, whichever are more; 0 outside one */
-    int cpus;      /* granted to this rank by Slurm or OMP_NUM_THREADS; 0 if neither says */
+    bool on_one_node; /* a launcher says so of all the ranks */
+    bool has_pmix;    /* the launcher offers PMIx, through which ranks find each other */
+    int job_tasks;    /* tasks or nodes of the Slurm job, whichever are more; 0 outside one */
+    int cpus;         /* granted to this rank by Slurm or OMP_NUM_THREADS; 0 if neither says */
 };
 
 struct launch launch_detect(void);
+
+/* The libraries for fabrics take a while to load, and to find that there is none. Tells an MPI that
+ * starts after this to do without them, if all ranks are on a node that has no fabric and the user
+ * has not chosen. Returns whether it did. */
+bool launch_skip_fabrics(bool on_one_node);
 
 /* "srun", "mpirun" or "none". */
 const char *launch_name(enum launcher launcher);

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "cluster/launch.h"
 #include "cluster/signals.h"
 
 #include <signal.h>
@@ -22,17 +23,6 @@ enum {
     NOT_FOUND = 127
 };
 
-/* The fabrics' libraries take a while to load, and to find that there is none. */
-static void skip_fabrics(void)
-{
-    if (access("/dev/infiniband", F_OK) == 0 || access("/dev/cxi0", F_OK) == 0 ||
-        getenv("OMPI_MCA_pml") || getenv("OMPI_MCA_btl") || getenv("OMPI_MCA_mtl"))
-        return;
-
-    setenv("OMPI_MCA_pml", "ob1", true);
-    setenv("OMPI_MCA_btl", "^openib,ofi,uct,usnic", true);
-}
-
 static void become_launcher(char *const *command)
 {
     /* mpirun answers Ctrl-C and TERM by killing its ranks a second later, which is too soon for a
@@ -46,7 +36,8 @@ static void become_launcher(char *const *command)
     setenv("OMPI_ALLOW_RUN_AS_ROOT", "1", true);
     setenv("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1", true);
 
-    skip_fabrics();
+    if (launch_skip_fabrics(true))
+        setenv("OMPI_MCA_btl", "^openib,ofi,uct,usnic", true);
     /* Status 75 is no failure to report. Not as --quiet, which Open MPI 5 refuses. */
     setenv("OMPI_MCA_orte_execute_quiet", "1", true);
 

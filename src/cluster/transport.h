@@ -25,7 +25,9 @@ void transport_reduce(enum transport_reduction reduction, bool local, void *valu
 
 void transport_broadcast(int root, void *bytes, size_t size);
 void transport_gather(void *parts, size_t size);
-void transport_transfer(const struct transfer *transfers, size_t count);
+void transport_begin_transfer(const struct transfer *transfers, size_t count);
+bool transport_try_transfer(void);
+void transport_end_transfer(void);
 
 /* Sends without waiting, so the bytes must last; and takes what any rank has sent so, if it has. */
 void transport_post(int peer, const void *bytes, size_t size);

@@ -30,10 +30,10 @@ static void show_start(struct console *console, const struct event *event)
     console->terminal = log_is_on_terminal();
     console->first_step = event->step;
 
-    log_note("%s with %s parameters, %" PRId64 " steps of %d samples in %d slot%s, in %s",
+    log_note("%s with %s parameters, %" PRId64 " step%s of %d samples in %d slot%s, in %s",
              recipe->model->name, text_count(model_parameters(recipe->model)).text, recipe->steps,
-             recipe->plan_options.batch, recipe->slots, text_plural(recipe->slots),
-             config_text(recipe->config, "run.dir"));
+             text_plural(recipe->steps), recipe->plan_options.batch, recipe->slots,
+             text_plural(recipe->slots), config_text(recipe->config, "run.dir"));
     log_note("%d rank%s on %d node%s, %d thread%s each; device %s, %s: %s", cluster->size,
              text_plural(cluster->size), cluster->nodes, text_plural(cluster->nodes),
              backend->options.threads, text_plural(backend->options.threads), backend->type->name,

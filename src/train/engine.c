@@ -22,16 +22,28 @@ static void *take(struct engine *engine, size_t bytes, bool *failed, struct erro
     return memory;
 }
 
+/* The next of the result vectors, of which `*taken` have been. */
+static float *take_vector(struct engine *engine, size_t *taken, bool *failed, struct error *error)
+{
+    const size_t bytes = layout_vector_bytes(&engine->layout);
+
+    if (!engine->commons)
+        return take(engine, bytes, failed, error);
+
+    char *block = commons_block(engine->commons, engine->layout.exchange.rank);
+    return (float *)(block + (*taken)++ * bytes);
+}
+
 static int allocate(struct engine *engine, struct error *error)
 {
     const struct recipe *recipe = engine->recipe;
     const struct layout *layout = &engine->layout;
-    const size_t result_bytes = layout->result_floats * sizeof(float);
+    size_t taken = 0;
     bool failed = false;
 
     engine->state = take(engine, recipe->model->state_count * sizeof(float), &failed, error);
     engine->optimizer = take(engine, recipe->update.bytes, &failed, error);
-    engine->total = take(engine, result_bytes, &failed, error);
+    engine->total = take_vector(engine, &taken, &failed, error);
     engine->scaler = take(engine, sizeof *engine->scaler, &failed, error);
     for (int side = 0; side < SIDES; side++)
         engine->controls[side] = take(engine, sizeof(struct step_controls), &failed, error);
@@ -44,7 +56,7 @@ static int allocate(struct engine *engine, struct error *error)
         worker->scratch = take(engine, layout->scratch_bytes, &failed, error);
         for (int i = 0; i < vectors; i++)
             worker->vectors[i] =
-                index + i == 0 ? engine->total : take(engine, result_bytes, &failed, error);
+                index + i == 0 ? engine->total : take_vector(engine, &taken, &failed, error);
     }
     return failed ? -1 : 0;
 }
@@ -202,9 +214,29 @@ static int prepare(struct engine *engine, struct error *error)
     list_terms(engine);
     engine->mailboxes =
         backend->type->allocate_host(backend, SIDES * sizeof(struct mailbox), error);
-    engine->exchange =
-        engine->mailboxes ? exchange_create(backend, &engine->layout.exchange, error) : NULL;
-    return engine->exchange ? prepare_tasks(engine, error) : -1;
+    return engine->mailboxes ? 0 : -1;
+}
+
+/* Collective. */
+static struct commons *share_vectors(const struct recipe *recipe, const struct layout *layout,
+                                     const struct backend *backend)
+{
+    if (!backend->on_host || layout->exchange.ranks == 1 || !layout->exchange.exact ||
+        recipe->plan_options.forward_only || !config_flag(recipe->config, "run.share_memory"))
+        return NULL;
+    return commons_create(backend->options.cluster,
+                          layout_vectors(layout) * layout_vector_bytes(layout));
+}
+
+/* Collective. */
+static int connect_ranks(struct engine *engine, struct error *error)
+{
+    if (engine->commons)
+        engine->nearby = nearby_create(engine->backend, engine->commons, engine->recipe->slots,
+                                       engine->terms, engine->term_count, error);
+    else
+        engine->exchange = exchange_create(engine->backend, &engine->layout.exchange, error);
+    return engine->nearby || engine->exchange ? prepare_tasks(engine, error) : -1;
 }
 
 static int compile_task(struct engine *task, const char *plans, struct error *error)
@@ -273,13 +305,18 @@ static int compile_on_all_ranks(struct engine *engine, const char *plans, struct
 struct engine *engine_create(const struct recipe *recipe, const struct layout *layout,
                              struct backend *backend, const char *plans, struct error *error)
 {
+    const struct cluster *cluster = backend->options.cluster;
+    struct commons *commons = share_vectors(recipe, layout, backend);
     struct engine *engine = memory_allocate(1, sizeof *engine, error);
 
     if (engine)
-        *engine = (struct engine){.backend = backend, .recipe = recipe, .layout = *layout};
+        *engine = (struct engine){backend, recipe, *layout, .commons = commons};
+    else
+        commons_destroy(commons);
 
-    if (cluster_agree(backend->options.cluster, engine ? prepare(engine, error) : -1, error) < 0 ||
-        !engine || compile_on_all_ranks(engine, plans, error) < 0) {
+    if (cluster_agree(cluster, engine ? prepare(engine, error) : -1, error) < 0 || !engine ||
+        cluster_agree(cluster, connect_ranks(engine, error), error) < 0 ||
+        compile_on_all_ranks(engine, plans, error) < 0) {
         engine_destroy(engine);
         return NULL;
     }
@@ -293,6 +330,8 @@ void engine_destroy(struct engine *engine)
 
     struct backend *backend = engine->backend;
     exchange_destroy(engine->exchange);
+    nearby_destroy(engine->nearby);
+    commons_destroy(engine->commons);
     for (size_t i = 0; i < engine->allocation_count; i++)
         backend->type->release(backend, engine->allocations[i]);
     backend->type->release_host(backend, engine->mailboxes);

@@ -6,6 +6,7 @@
 #define STINT_TRAIN_ENGINE_H
 
 #include "train/layout.h"
+#include "train/nearby.h"
 
 /* One step may be queued while the one before runs, so what the host feeds or reads comes in two
  * sides, which the steps take in turn. */
@@ -43,8 +44,10 @@ struct engine {
     struct layout layout;
     struct program *program;
     struct program *update;
-    struct exchange *exchange;
-    struct engine *tasks; /* as in the recipe */
+    struct exchange *exchange; /* NULL if the ranks are `nearby` */
+    struct nearby *nearby;
+    struct commons *commons; /* which then hold the result vectors */
+    struct engine *tasks;    /* as in the recipe */
     char *plans; /* the back end's choices, a line for each task; NULL if it has none to make */
 
     struct worker *workers;
@@ -54,6 +57,11 @@ struct engine {
     int term_count;
     int64_t submitted; /* steps */
     int64_t collected;
+
+    /* On a back end that is `on_host`: called, unless NULL, before a step changes the state or the
+     * optimizer's space, so that whoever still reads those can trade them for copies. */
+    void (*before_update)(void *borrower);
+    void *borrower;
 
     /* Device memory. */
     float *state;
@@ -78,8 +86,8 @@ struct engine *engine_create(const struct recipe *recipe, const struct layout *l
                              struct backend *backend, const char *plans, struct error *error);
 void engine_destroy(struct engine *engine);
 
-/* Before the first step, on a back end that is `on_host`. Takes these as its state and its
- * optimizer space, of the same sizes, and leaves in their place the unused ones that it had. */
+/* On a back end that is `on_host`, between steps or in before_update(). Takes these as its state
+ * and its optimizer space, of the same sizes, and leaves in their place the ones that it had. */
 void engine_trade_memory(struct engine *engine, float **state, float **optimizer);
 
 /* The engine that runs recipe_task() of the same index. */

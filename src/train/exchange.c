@@ -4,11 +4,6 @@
 
 #include <stdlib.h>
 
-/* What the back end's sums need, in floats. */
-enum {
-    SLICE_ALIGNMENT = 32
-};
-
 struct exchange {
     struct backend *backend;
     struct exchange_options options;
@@ -26,7 +21,7 @@ struct exchange {
 
 size_t exchange_granule(int ranks)
 {
-    return (size_t)route_parts(ranks) * SLICE_ALIGNMENT;
+    return (size_t)route_parts(ranks) * SUM_ALIGNMENT;
 }
 
 static struct span slots_of(const struct exchange_options *options, int rank)
@@ -231,7 +226,7 @@ void exchange_bucket(struct exchange *exchange, const struct term *terms, int te
 
     /* After one leg, the slices lie in the order of the ranks, as the transport's own gather wants.
      */
-    if (options->ranks > 1 && options->ranks <= ROUTE_MOST_FAN) {
+    if (backend->type->gather && options->ranks > 1 && options->ranks <= ROUTE_MOST_FAN) {
         backend->type->gather(backend, total + bucket.offset, slice);
         return;
     }

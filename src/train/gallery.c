@@ -102,12 +102,11 @@ static int describe_sample(const struct easel *easel, int set, size_t place,
     return 0;
 }
 
-/* The sheet's samples from `first` on, as many as one slot takes. */
-static int draw_slot(struct easel *easel, int set, struct sample_sheet *sheet, size_t first,
-                     struct error *error)
+/* The sheet's samples from `first` on, as many as this rank's slots take. */
+static int draw_batch(struct easel *easel, int set, struct sample_sheet *sheet, size_t first,
+                      struct error *error)
 {
-    const size_t count =
-        MIN_OF(sheet->count - first, (size_t)easel->recipe->plan_options.micro_batch);
+    const size_t count = MIN_OF(sheet->count - first, (size_t)forward_places(&easel->forward));
     const size_t bytes = form_input_bytes(&easel->thumbnail);
 
     for (size_t i = 0; i < count; i++) {
@@ -153,12 +152,12 @@ static int begin_sheet(const struct easel *easel, int set, struct sample_sheet *
 
 static int draw_sheet(struct easel *easel, int set, struct samples *samples, struct error *error)
 {
-    const size_t slot = (size_t)easel->recipe->plan_options.micro_batch;
+    const size_t places = (size_t)forward_places(&easel->forward);
     struct sample_sheet *sheet = &samples->sheets[samples->count++];
     int result = begin_sheet(easel, set, sheet, error);
 
-    for (size_t first = 0; first < sheet->count && result == 0; first += slot)
-        result = draw_slot(easel, set, sheet, first, error);
+    for (size_t first = 0; first < sheet->count && result == 0; first += places)
+        result = draw_batch(easel, set, sheet, first, error);
     return result;
 }
 

@@ -24,13 +24,17 @@ struct batch_layout layout_batch(const struct layout *layout, const struct recip
                         span_size(layout->slots) * task->plan_options.micro_batch);
 }
 
-static void count_bytes(struct layout *layout, const struct recipe *recipe)
+size_t layout_vectors(const struct layout *layout)
 {
     size_t vectors = layout->workers == 0;
 
     for (int worker = 0; worker < layout->workers; worker++)
         vectors += (size_t)layout_worker_vectors(layout, worker);
+    return vectors;
+}
 
+static void count_bytes(struct layout *layout, const struct recipe *recipe)
+{
     for (int i = 0; i < recipe->task_count; i++) {
         const struct recipe *task = recipe_task(recipe, i);
 
@@ -39,7 +43,8 @@ static void count_bytes(struct layout *layout, const struct recipe *recipe)
                          2 * layout_batch(layout, task).bytes;
     }
 
-    const size_t floats = recipe->model->state_count + vectors * layout->result_floats;
+    const size_t floats =
+        recipe->model->state_count + layout_vectors(layout) * layout->result_floats;
     layout->bytes += floats * sizeof(float) + recipe->update.bytes +
                      (size_t)layout->workers * layout->scratch_bytes +
                      exchange_inbox_bytes(&layout->exchange);

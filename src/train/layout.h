@@ -33,4 +33,12 @@ struct batch_layout layout_batch(const struct layout *layout, const struct recip
 /* How many result vectors a worker needs, for the partial sums of its slots. */
 int layout_worker_vectors(const struct layout *layout, int worker);
 
+/* How many the rank has in all, and the room that one takes. */
+size_t layout_vectors(const struct layout *layout);
+
+static inline size_t layout_vector_bytes(const struct layout *layout)
+{
+    return ROUND_UP(layout->result_floats * sizeof(float), OP_ALIGNMENT);
+}
+
 #endif

@@ -93,6 +93,17 @@ static int await_saving(struct loop *loop)
     return 0;
 }
 
+/* A checkpoint's pause may go on in the next step, until that has been submitted. */
+static void note_pause(struct loop *loop)
+{
+    const double late = loop->training->late_copy_seconds;
+
+    if (loop->pause > 0)
+        loop_record(loop, "time", loop->position->step,
+                    &(struct metric){"checkpoint_pause", loop->pause + late}, 1);
+    loop->pause = 0;
+}
+
 /* Collective. Begins a checkpoint. */
 static int save(struct loop *loop)
 {
@@ -110,8 +121,9 @@ static int save(struct loop *loop)
         if (training_save(loop->training, NULL, 0, loop->error) < 0)
             return -1;
         loop->saving_step = step;
-        loop_record(loop, "time", step,
-                    &(struct metric){"checkpoint_pause", clock_seconds() - began}, 1);
+        loop->pause = clock_seconds() - began;
+        if (!loop->engine->before_update || loop->training->ending)
+            note_pause(loop);
     }
     loop->evaluated_since_saving = false;
     loop->saved_at = clock_seconds();
@@ -140,6 +152,7 @@ static void take_step(struct loop *loop, double data_wait)
 
     const double waited = cluster_waited_seconds();
     step_submit(loop->engine, loop->supply.batches, (struct step_controls){step, (float)rate});
+    note_pause(loop);
     position->step = step;
     position->concluded = false;
     loop->step_waits[step % SIDES] = data_wait;
@@ -147,6 +160,9 @@ static void take_step(struct loop *loop, double data_wait)
     timesheet_turn(&loop->training->times, PHASE_COMPUTE);
     timesheet_move(&loop->training->times, PHASE_COMPUTE, PHASE_EXCHANGE,
                    cluster_waited_seconds() - waited);
+    timesheet_move(&loop->training->times, PHASE_COMPUTE, PHASE_CHECKPOINT,
+                   loop->training->late_copy_seconds);
+    loop->training->late_copy_seconds = 0;
 }
 
 /* Collective. Ends by beginning a checkpoint, and leaves the last vote, which says why. */

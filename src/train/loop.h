@@ -19,6 +19,7 @@ struct loop {
     int64_t last_step; /* of this stint */
     int64_t every_steps;
     double every_seconds;
+    double pause; /* for the newest checkpoint, until it is recorded; else 0 */
     double saved_at;
     struct laggard laggard;
     int64_t saving_step; /* of the checkpoint that is being written, or -1 */

@@ -47,11 +47,7 @@ static void run_refresh(struct probe *probe)
 
 static void run_exchange(struct probe *probe)
 {
-    const struct engine *engine = probe->engine;
-
-    for (int stage = 0; stage < probe->task->stage_count; stage++)
-        exchange_bucket(engine->exchange, engine->terms, engine->term_count,
-                        probe->task->stages[stage].bucket, engine->total);
+    step_exchange(probe->task);
 }
 
 static void run_update(struct probe *probe)

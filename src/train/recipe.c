@@ -40,6 +40,12 @@ const struct config_key recipe_keys[] = {
      .aliases = "micro_batch_size",
      .help = "Samples in a slot, which one thread or GPU computes whole; auto is the batch's "
              "smallest divisor that is at least 16 and at least a 32nd of it."},
+    {.name = "run.share_memory",
+     .type = CONFIG_FLAG,
+     .traits = CONFIG_FREE,
+     .fallback = "true",
+     .help = "Let CPU ranks that are all on one node sum their gradients in shared memory, and not "
+             "through MPI. The bits are the same."},
     {.name = "train.recompute",
      .type = CONFIG_FLAG,
      .traits = CONFIG_FREE,

@@ -59,31 +59,59 @@ static void copy_out(struct backend *backend, void *host, const void *device, si
         backend->type->copy_out(backend, LANE_MAIN, host, device, bytes);
 }
 
-/* Into the snapshot, once that is free. */
-static void copy_arrays(struct training *training)
+/* Of the optimizer's space, it takes that many bytes. */
+static void copy_to_snapshot(struct training *training, size_t optimizer_bytes)
 {
     const struct engine *engine = training->engine;
-    const struct recipe *recipe = engine->recipe;
 
     copy_out(engine->backend, training->snapshot.state, engine->state,
-             recipe->model->state_count * sizeof(float));
-    copy_out(engine->backend, training->snapshot.moments, engine->optimizer,
-             recipe->update.kept_floats * sizeof(float));
-    training->copied_step = training->position.step;
+             engine->recipe->model->state_count * sizeof(float));
+    copy_out(engine->backend, training->snapshot.moments, engine->optimizer, optimizer_bytes);
 }
 
-/* A state that is final needs no copy where the saver can read it. */
-static int download(struct training *training, struct checkpoint_arrays *arrays,
-                    struct error *error)
+/* A saver that is not done keeps what it was lent, and the engine goes on in a copy. */
+static void end_loan(void *context)
+{
+    struct training *training = context;
+    struct engine *engine = training->engine;
+    struct checkpoint_arrays *snapshot = &training->snapshot;
+    const double began = clock_seconds();
+    struct error ignored;
+
+    engine->before_update = NULL;
+    if (saver_poll(training->saver, false, &ignored) != 0)
+        return;
+
+    copy_to_snapshot(training, engine->recipe->update.work_offset);
+    engine_trade_memory(engine, &snapshot->state, &snapshot->moments);
+    *snapshot = snapshot_in(engine->recipe, snapshot->state, snapshot->moments);
+    training->late_copy_seconds += clock_seconds() - began;
+}
+
+/* Where the saver can read the engine's own state, it is lent that. Then a checkpoint that is
+ * written within a step takes no copy, and no memory for one. */
+static struct checkpoint_arrays arrays_to_save(struct training *training)
+{
+    struct engine *engine = training->engine;
+
+    if (!engine->backend->on_host)
+        return training->snapshot;
+
+    engine->before_update = end_loan;
+    engine->borrower = training;
+    return snapshot_in(engine->recipe, engine->state, (float *)engine->optimizer);
+}
+
+/* Once the snapshot is free. */
+static int download(struct training *training, struct error *error)
 {
     const struct engine *engine = training->engine;
     struct backend *backend = engine->backend;
     struct checkpoint_header *position = &training->position;
 
-    if (training->ending && backend->on_host)
-        *arrays = snapshot_in(engine->recipe, engine->state, (float *)engine->optimizer);
-    else
-        copy_arrays(training);
+    if (!backend->on_host)
+        copy_to_snapshot(training, engine->recipe->update.kept_floats * sizeof(float));
+    training->copied_step = position->step;
     copy_out(backend, &position->optimizer_steps, engine_optimizer_steps(engine, NONE),
              sizeof(int64_t));
     copy_out(backend, &position->scaler, engine->scaler, sizeof *engine->scaler);
@@ -179,9 +207,9 @@ static int take_copy(struct training *training, struct save *save, struct error 
         return -1;
 
     const double began = clock_seconds();
-    save->contents.arrays = training->snapshot;
+    save->contents.arrays = arrays_to_save(training);
     save->hurried = training->preempted;
-    if ((!copied && download(training, &save->contents.arrays, error) < 0) ||
+    if ((!copied && download(training, error) < 0) ||
         describe(training, &save->contents, error) < 0)
         return -1;
     save->copy_seconds = clock_seconds() - began;
@@ -226,7 +254,7 @@ int training_poll(struct training *training, bool *durable, struct error *error)
     const int result = ask_saver(training, false, error);
 
     /* Sooner, it would delay the first step. */
-    if (training->saver && training->engine->submitted == 1)
+    if (training->saver && training->engine->submitted == 1 && !training->engine->backend->on_host)
         saver_provide_snapshot(training->saver);
     *durable = result == 1;
     return MIN_OF(result, 0);
@@ -256,6 +284,7 @@ void training_end_saving(struct training *training)
 
     saver_destroy(training->saver);
     training->saver = NULL;
+    training->engine->before_update = NULL;
     if ((finished ? metrics_save_compact : metrics_save)(training->metrics, path.text, &error) <
             0 &&
         whole)

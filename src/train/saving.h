@@ -1,5 +1,5 @@
-/* Checkpoints, as the loop sees them: training stands still for a copy, and rank 0 writes it in the
- * background. Whatever is saved becomes durable in the order of the calls. */
+/* Checkpoints, as the loop sees them: rank 0 writes them in the background, and training stands
+ * still for at most a copy. Whatever is saved becomes durable in the order of the calls. */
 #ifndef STINT_TRAIN_SAVING_H
 #define STINT_TRAIN_SAVING_H
 

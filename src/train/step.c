@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 struct turn {
-    struct engine *engine;
+    struct engine *engine; /* of a task */
     int side;
 };
 
@@ -54,6 +54,32 @@ static void run_slots(void *context, int index)
     }
 }
 
+void step_exchange(const struct engine *task)
+{
+    if (task->nearby)
+        commons_meet(task->commons);
+
+    for (int stage = 0; stage < task->stage_count; stage++) {
+        const struct bucket bucket = task->stages[stage].bucket;
+
+        for (int worker = 0; worker < task->layout.workers; worker++)
+            task->backend->type->await(task->backend, LANE_MAIN, engine_mark(task, worker, stage));
+        if (task->nearby)
+            nearby_sum(task->nearby, bucket);
+        else
+            exchange_bucket(task->exchange, task->terms, task->term_count, bucket, task->total);
+    }
+
+    if (task->nearby)
+        commons_meet(task->commons);
+}
+
+static void queue_exchange(void *turn, int unused)
+{
+    (void)unused;
+    step_exchange(((const struct turn *)turn)->engine);
+}
+
 void step_update(const struct engine *engine, struct op_range range, int side)
 {
     const struct bindings totals = {
@@ -75,21 +101,21 @@ static void queue_task(void *context, int index)
     struct engine *task = engine_task(context, index / SIDES);
     struct backend *backend = engine->backend;
     const int workers = engine->layout.workers;
-    const int side = index % SIDES;
+    struct turn turn = {task, index % SIDES};
 
-    if (workers > 0) {
+    if (workers > 0)
         backend->type->refresh(task->program, engine->state);
-        backend->type->each_worker(backend, workers, run_slots, &(struct turn){task, side});
+    if (workers > 0 && backend->type->overlap && !engine->nearby) {
+        backend->type->overlap(backend, workers, run_slots, queue_exchange, &turn);
+    } else {
+        if (workers > 0)
+            backend->type->each_worker(backend, workers, run_slots, &turn);
+        step_exchange(task);
     }
 
-    for (int stage = 0; stage < task->stage_count; stage++) {
-        for (int worker = 0; worker < workers; worker++)
-            backend->type->await(backend, LANE_MAIN, engine_mark(task, worker, stage));
-        exchange_bucket(engine->exchange, engine->terms, engine->term_count,
-                        task->stages[stage].bucket, engine->total);
-    }
-
-    step_update(engine, engine->recipe->update.after_slots[index / SIDES], side);
+    if (engine->before_update)
+        engine->before_update(engine->borrower);
+    step_update(engine, engine->recipe->update.after_slots[index / SIDES], turn.side);
 }
 
 static void queue_end(void *context, int index)

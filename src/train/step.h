@@ -19,6 +19,10 @@ void step_submit(struct engine *engine, const struct batch *batches, struct step
 /* Waits for the oldest uncollected step. */
 int step_collect(struct engine *engine, struct step_outcome *outcome, struct error *error);
 
+/* Collective. Queues on the main lane the sum of one task's slots over all ranks, as a step does.
+ */
+void step_exchange(const struct engine *task);
+
 /* Queues a part of the update on the main lane, as a step does after its exchange. */
 void step_update(const struct engine *engine, struct op_range range, int side);
 

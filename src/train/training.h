@@ -25,7 +25,8 @@ struct training {
     struct metrics *metrics;
     struct saver *saver;
     struct checkpoint_arrays snapshot;
-    int64_t copied_step; /* that the snapshot has, or -1 */
+    int64_t copied_step;      /* whose state was last given to the saver, or -1 */
+    double late_copy_seconds; /* that steps have spent on copies for it; the loop takes them off */
 };
 
 /* Collective, with one outcome. Puts the first state into the engine: that of a checkpoint, whose

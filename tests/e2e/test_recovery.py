@@ -67,6 +67,14 @@ def test_a_preempted_stint_leaves_the_pruning_to_the_next(toy):
     assert checkpoints() == [newest]
 
 
+def test_each_checkpoint_has_its_pause_at_its_own_step(toy, unbroken):
+    stint("train", toy, "checkpoint.every_steps=5")
+
+    times = datasets("run/metrics.h5")
+    assert list(times["time/step"][times["time/checkpoint_pause"] > 0]) == [5, 10, 15, 20, 24]
+    assert_same_bits("run", unbroken)
+
+
 def test_checkpoints_by_time(toy, unbroken):
     stint("train", toy, "checkpoint.every_seconds=1e-9", "checkpoint.keep=0", ranks=2)
     assert checkpoints() == list(range(25))

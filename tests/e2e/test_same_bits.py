@@ -15,6 +15,10 @@ from harness import assert_same_bits, datasets, status_of, stint, training
 # So many epochs that no run ends before its signal.
 ENDLESS = ["train.epochs=100000", "schedule.name=constant"]
 
+# Ranks on one node share memory, unless told to trade messages as those on several do.
+MESSAGES = "run.share_memory=false"
+either_way = pytest.mark.parametrize("way", ["run.share_memory=true", MESSAGES])
+
 
 @pytest.mark.parametrize(
     "ranks, threads",
@@ -34,13 +38,25 @@ def test_ranks_and_threads(toy, unbroken, ranks, threads):
     assert (only["ranks"], only["threads"]) == (ranks, threads)
 
 
+@pytest.mark.parametrize(
+    "ranks, threads",
+    [(3, 2), *(pytest.param(*pair, marks=pytest.mark.slow) for pair in [(2, 1), (2, 3), (8, 1)])],
+)
+def test_ranks_that_trade_messages(toy, unbroken, ranks, threads):
+    stint("train", toy, MESSAGES, f"run.threads={threads}", ranks=ranks)
+
+    assert Path("run/last.h5").read_bytes() == (unbroken / "last.h5").read_bytes()
+
+
 @pytest.mark.slow
 def test_so_many_ranks_that_the_exchange_goes_in_stages(toy):
-    """64 ranks trade in two legs of eight. Of 37, two pair up first."""
-    wide = [toy, "train={steps: 3, batch: 200, micro_batch: 2}", "schedule=null"]
+    """64 ranks trade in two legs of eight. Of 37, two pair up first; or, in shared memory, each
+    has more terms than one sum takes."""
+    wide = [toy, "train={steps: 4, batch: 200, micro_batch: 2}", "schedule=null"]
     stint("train", *wide, "run.dir=alone")
-    stint("train", *wide, "--stop-after", 2, ranks=64, status=75)
-    stint("train", *wide, ranks=37)
+    stint("train", *wide, MESSAGES, "--stop-after", 2, ranks=64, status=75)
+    stint("train", *wide, MESSAGES, "--stop-after", 1, ranks=37, status=75)
+    stint("train", *wide, "run.share_memory=true", ranks=37)
     assert_same_bits("run", "alone")
 
 
@@ -59,22 +75,35 @@ def test_each_stint_on_other_ranks(toy, unbroken):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("batch, ranks", [(28, 3), (20, 2), (12, 5), (4, 2)])
-def test_slots_that_are_no_power_of_two_or_fewer_than_the_ranks(toy, batch, ranks):
+@either_way
+def test_slots_that_are_no_power_of_two_or_fewer_than_the_ranks(toy, batch, ranks, way):
     recipe = [toy, f"train.batch={batch}", "train.steps=6"]
     stint("train", *recipe, "run.dir=alone", "run.threads=1")
-    log = stint("train", *recipe, "run.threads=2", ranks=ranks).stderr
+    log = stint("train", *recipe, way, "run.threads=2", ranks=ranks).stderr
 
     assert_same_bits("run", "alone")
     assert log.count("ranks will idle") == (ranks > batch // 4)
 
 
 @pytest.mark.slow
-def test_a_gradient_of_several_buckets(toy):
-    recipe = [toy, "model.name=mlp", "model.hidden=[3000,3000]", "train.steps=2"]
+@either_way
+def test_a_gradient_of_several_buckets(toy, way):
+    """The first buckets are under way while the backward pass goes on."""
+    recipe = [toy, "model.name=resnet18", "train.steps=3", "data.val=null"]
     stint("train", *recipe, "run.dir=alone", "run.threads=1")
-    stint("train", *recipe, "run.threads=2", ranks=3)
+    stint("train", *recipe, way, "run.threads=2", ranks=3)
 
     assert_same_bits("run", "alone")
+
+
+@pytest.mark.slow
+def test_batch_norms_that_are_computed_again(toy):
+    recipe = [toy, "model.name=resnet50", "augment.size=224", "data.val=null"]
+    recipe += ["train={steps: 1, batch: 6, micro_batch: 6}", "eval.sample_predictions=0"]
+    stint("train", *recipe, "run.dir=kept", "train.recompute=false")
+    stint("train", *recipe)
+
+    assert_same_bits("run", "kept")
 
 
 def test_ranks_that_stint_starts_itself(toy, unbroken):

@@ -58,9 +58,9 @@ def test_stops_and_ranks_keep_the_bits(tasks, order):
     stint("train", *recipe, "run.dir=unbroken")
 
     for steps, ranks, threads in [(1, 1, 3), (7, 3, 1), (11, 5, 1)]:
-        stop = [f"run.threads={threads}", "--stop-after", steps]
+        stop = [f"run.threads={threads}", f"run.share_memory={ranks == 5}", "--stop-after", steps]
         stint("train", *recipe, *stop, ranks=ranks, status=75)
-    stint("train", *recipe, "run.threads=2")
+    stint("train", *recipe, "run.threads=2", "checkpoint.every_steps=1")
 
     assert_same_bits("run", "unbroken")
     for best in ("best.h5", *(f"best-{task}.h5" for task in SAMPLES)):
@@ -68,13 +68,14 @@ def test_stops_and_ranks_keep_the_bits(tasks, order):
 
 
 @pytest.mark.slow
-def test_heads_that_fill_whole_buckets_keep_the_bits(tasks):
+@pytest.mark.parametrize("shares", [True, False])
+def test_heads_that_fill_whole_buckets_keep_the_bits(tasks, shares):
     """Each head is larger than a bucket, so the first task's exchange leaves one out."""
     recipe = [tasks, "model.name=mlp", "model.hidden=[2100, 2100]", "model.head=fc2"]
     recipe += ["train.steps=4", "train.micro_batch=8", "optimizer.momentum=0"]
     recipe += [f"tasks.{task}.data.val.path=null" for task in SAMPLES]
     stint("train", *recipe, "run.dir=unbroken")
-    stint("train", *recipe, ranks=2)
+    stint("train", *recipe, f"run.share_memory={shares}", ranks=2)
 
     assert_same_bits("run", "unbroken")
 

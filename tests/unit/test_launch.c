@@ -3,6 +3,7 @@
 #include "cluster/launch.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 static struct launch launch_under(const char *variables)
 {
@@ -52,9 +53,33 @@ TEST(the_environment_says_who_this_is)
     }
 }
 
+TEST(fabrics_are_skipped_only_on_one_node_and_where_the_user_has_not_chosen)
+{
+    const bool has_fabric = access("/dev/infiniband", F_OK) == 0 || access("/dev/cxi0", F_OK) == 0;
+    static const struct {
+        const char *variables;
+        bool skips;
+    } cases[] = {
+        {"OMPI_COMM_WORLD_SIZE=3 OMPI_COMM_WORLD_LOCAL_SIZE=3", true},
+        {"OMPI_COMM_WORLD_SIZE=3 OMPI_COMM_WORLD_LOCAL_SIZE=2", false},
+        {"OMPI_COMM_WORLD_SIZE=3 OMPI_COMM_WORLD_LOCAL_SIZE=3 OMPI_MCA_mtl=psm2", false},
+        {STEP "SLURM_STEP_TASKS_PER_NODE=4", true},
+        {STEP "SLURM_STEP_TASKS_PER_NODE=2(x2)", false},
+        {"", false},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        launch_skip_fabrics(launch_under(cases[i].variables).on_one_node);
+        assert_int_equal(getenv("OMPI_MCA_pml") != NULL, cases[i].skips && !has_fabric);
+    }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(the_environment_says_who_this_is)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_environment_says_who_this_is),
+        cmocka_unit_test(fabrics_are_skipped_only_on_one_node_and_where_the_user_has_not_chosen),
+    };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,6 @@
 #include "backend/cpu/cpu.h"
 
+#include "backend/cpu/lanes.h"
 #include "backend/cpu/product.h"
 #include "backend/cpu/program.h"
 #include "base/log.h"
@@ -14,7 +15,11 @@
 
 static void destroy(struct backend *backend)
 {
-    team_destroy(((struct cpu_backend *)backend)->team);
+    struct cpu_backend *cpu = (struct cpu_backend *)backend;
+
+    team_destroy(cpu->team);
+    pins_destroy(cpu->pins);
+    backlog_destroy(cpu->backlog);
     free(backend);
 }
 
@@ -39,33 +44,6 @@ static const char *plans(const struct program *program)
     return NULL;
 }
 
-static void sum(struct backend *backend, int lane, const struct sum *terms)
-{
-    cpu_sum(terms, cpu_lane_team(backend, lane));
-}
-
-struct assignment {
-    backend_task *task;
-    void *context;
-};
-
-static void run_worker(void *context, size_t worker, int member)
-{
-    const struct assignment *assignment = context;
-
-    assignment->task(assignment->context, (int)worker);
-}
-
-static void each_worker(struct backend *backend, int workers, backend_task *task, void *context)
-{
-    team_run(cpu_lane_team(backend, LANE_MAIN), workers, (size_t)workers, run_worker,
-             &(struct assignment){task, context});
-}
-
-static void already_in_order(struct backend *backend, int lane, int mark)
-{
-}
-
 static int report_failure(struct backend *backend, int mark, struct error *error)
 {
     const struct cpu_backend *cpu = (struct cpu_backend *)backend;
@@ -78,21 +56,6 @@ static int report_failure(struct backend *backend, int mark, struct error *error
 static void replay(struct backend *backend, backend_task *task, void *context, int index)
 {
     task(context, index);
-}
-
-static void transfer(struct backend *backend, const struct transfer *transfers, size_t count)
-{
-    cluster_transfer(backend->options.cluster, transfers, count);
-}
-
-static void gather(struct backend *backend, float *parts, size_t count)
-{
-    cluster_gather(backend->options.cluster, parts, count * sizeof *parts);
-}
-
-static void all_reduce(struct backend *backend, float *values, size_t count)
-{
-    cluster_sum_floats(backend->options.cluster, values, count);
 }
 
 static const struct backend_type cpu_type = {
@@ -110,15 +73,15 @@ static const struct backend_type cpu_type = {
     .plans = plans,
     .refresh = cpu_refresh,
     .run = cpu_run,
-    .sum = sum,
-    .each_worker = each_worker,
-    .set_mark = already_in_order,
-    .await = already_in_order,
+    .sum = cpu_queue_sum,
+    .each_worker = cpu_each_worker,
+    .overlap = cpu_overlap,
+    .set_mark = cpu_set_mark,
+    .await = cpu_await,
     .wait = report_failure,
     .replay = replay,
-    .transfer = transfer,
-    .gather = gather,
-    .all_reduce = all_reduce,
+    .transfer = cpu_transfer,
+    .all_reduce = cpu_all_reduce,
 };
 
 static void identify(struct backend *backend)
@@ -154,6 +117,20 @@ static int check_precision(const struct backend *backend, struct error *error)
     return 0;
 }
 
+/* Ranks that share their CPUs take them in turn. Where each has its own, skipping only rotates. */
+static int start_threads(struct cpu_backend *cpu, struct error *error)
+{
+    const struct backend_options *options = &cpu->backend.options;
+
+    if (options->pins &&
+        !(cpu->pins = pins_create(options->cluster->local_rank * options->threads, error)))
+        return -1;
+
+    cpu->backlog = backlog_create(options->cluster, error);
+    cpu->team = cpu->backlog ? team_create(options->threads, error) : NULL;
+    return cpu->team ? 0 : -1;
+}
+
 struct backend *cpu_create(const struct backend_options *options, struct error *error)
 {
     const size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
@@ -171,10 +148,8 @@ struct backend *cpu_create(const struct backend_options *options, struct error *
         .free_bytes = memory / (size_t)options->cluster->local_size,
     };
     identify(&cpu->backend);
-    if (check_precision(&cpu->backend, error) == 0)
-        cpu->team = team_create(options->threads, error);
-    if (!cpu->team) {
-        free(cpu);
+    if (check_precision(&cpu->backend, error) < 0 || start_threads(cpu, error) < 0) {
+        destroy(&cpu->backend);
         return NULL;
     }
 

@@ -136,6 +136,9 @@ void cpu_run(struct program *program, int lane, size_t first_op, size_t end_op,
     };
 
     for (size_t i = first_op; i < end_op; i++) {
+        if (lane >= LANE_WORKERS)
+            backlog_serve(cpu->backlog, worker == 0);
+
         call.op = &program->ops[i];
         for (int role = 0; role < ROLE_COUNT; role++)
             call.at[role] = op_address(call.op, (enum op_role)role, bindings);

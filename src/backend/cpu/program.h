@@ -3,13 +3,18 @@
 #ifndef STINT_BACKEND_CPU_PROGRAM_H
 #define STINT_BACKEND_CPU_PROGRAM_H
 
+#include "backend/cpu/backlog.h"
 #include "backend/custom.h"
+#include "base/pin.h"
 #include "base/team.h"
 
 struct cpu_backend {
     struct backend backend;
     struct team *team;
-    const struct op *_Atomic failed; /* an operation that oneDNN could not run */
+    struct pins *pins; /* NULL unless run.pin_threads */
+    struct backlog *backlog;
+    const struct assignment *put_off; /* workers, while the backlog is filled */
+    const struct op *_Atomic failed;  /* an operation that oneDNN could not run */
     struct custom_failure custom_failure;
 };
 

@@ -17,6 +17,7 @@ static MPI_Comm world = MPI_COMM_NULL; /* a copy, where no message of the progra
 static MPI_Comm node = MPI_COMM_NULL;
 static MPI_Request *requests;
 static size_t request_capacity;
+static size_t started; /* requests */
 
 struct phrase cluster_library(void)
 {
@@ -39,11 +40,11 @@ static bool has_ended(void)
 
 int transport_started_ranks(void)
 {
-    int started;
+    int has_started;
     int ranks = 0;
 
-    MPI_Initialized(&started);
-    if (started && !has_ended())
+    MPI_Initialized(&has_started);
+    if (has_started && !has_ended())
         MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     return ranks;
 }
@@ -65,6 +66,7 @@ static int start_mpi(struct error *error)
 
     if (transport_started_ranks() > 0)
         return 0;
+    launch_skip_fabrics(launch_detect().on_one_node);
     if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS)
         return error_failure(error, "MPI did not start");
     atexit(end_mpi);
@@ -139,11 +141,11 @@ void transport_gather(void *parts, size_t size)
         transport_broadcast(rank, (char *)parts + (size_t)rank * size, size);
 }
 
-void transport_transfer(const struct transfer *transfers, size_t count)
+void transport_begin_transfer(const struct transfer *transfers, size_t count)
 {
     struct error error;
-    size_t started = 0;
 
+    started = 0;
     for (const struct transfer *transfer = transfers; transfer < transfers + count; transfer++) {
         for (size_t done = 0; done < transfer->count; done += PIECE) {
             const int length = (int)MIN_OF(PIECE, transfer->count - done);
@@ -162,6 +164,18 @@ void transport_transfer(const struct transfer *transfers, size_t count)
                           &requests[started++]);
         }
     }
+}
+
+bool transport_try_transfer(void)
+{
+    int over;
+
+    MPI_Testall((int)started, requests, &over, MPI_STATUSES_IGNORE);
+    return over;
+}
+
+void transport_end_transfer(void)
+{
     MPI_Waitall((int)started, requests, MPI_STATUSES_IGNORE);
 }
 

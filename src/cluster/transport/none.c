@@ -43,7 +43,17 @@ void transport_gather(void *parts, size_t size)
     abort();
 }
 
-void transport_transfer(const struct transfer *transfers, size_t count)
+void transport_begin_transfer(const struct transfer *transfers, size_t count)
+{
+    abort();
+}
+
+bool transport_try_transfer(void)
+{
+    abort();
+}
+
+void transport_end_transfer(void)
 {
     abort();
 }
