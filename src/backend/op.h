@@ -92,7 +92,10 @@ enum op_kind {
      * by tokens by op_attention_row(), with zeros after the last token, and is always written.
      *
      * WORK is the operation's to use, and keeps nothing. It has room for ATTENTION once in fp32
-     * and, from op_attention_scores_bytes() on, once as it is. */
+     * and, from op_attention_scores_bytes() on, once as it is.
+     *
+     * If `first_only`, nothing uses Y but for each sample's first token, so DY is 0 for the others,
+     * and a back end may leave out their rows of Y and ATTENTION. */
     OP_ATTENTION,
     OP_ATTENTION_BACK, /* X, ATTENTION, DY, WORK -> DX */
 
@@ -296,6 +299,7 @@ struct op {
     bool clear;
     enum op_gate gate;
     int heads;
+    bool first_only;
     int first_pixel;
     int first_channel;
     float probability; /* in [0, 1) */

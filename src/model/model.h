@@ -88,6 +88,8 @@ struct layer {
     struct shape shape;
     int tensors[LAYER_TENSORS];
     double flops; /* of one sample's forward pass; a multiply-add is two */
+
+    bool first_only; /* in a plan's copy: only the first token of its output is used */
 };
 
 enum tensor_kind {

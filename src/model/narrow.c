@@ -79,6 +79,7 @@ int narrow_model(struct model *narrowed, const struct model *model, struct error
     for (size_t i = 0; i < count; i++) {
         struct layer layer = model->layers[i];
 
+        layer.first_only = !fates[i].used_whole;
         if (layer.kind == LAYER_CLASS_TOKEN && fates[layer.inputs[0]].narrow)
             layer.kind = LAYER_FLATTEN;
         for (int which = 0; which < 2 && layer.inputs[which] != NONE; which++) {

@@ -24,7 +24,19 @@ import numpy as np
 ROOT = Path(__file__).resolve().parents[2]
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 CORES = len(os.sched_getaffinity(0))
-CONTENDERS = ["inexact", "ranks", "mpirun", "eager", "eager-ddp", "compiled", "compiled-ddp"]
+RANKS = ["--ranks", CORES]
+# Other ways to run stint, with what each adds to its command.
+OURS = {
+    "stint": [],
+    "inexact": ["train.exact=false"],
+    "pinned": ["run.pin_threads=true"],
+    "ranks": RANKS,
+    "mpirun": [],
+    "messages": [*RANKS, "run.share_memory=false"],
+    "all-reduce": [*RANKS, "train.exact=false"],
+}
+PEERS = ["eager", "eager-ddp", "compiled", "compiled-ddp"]
+CONTENDERS = [*list(OURS)[1:], *PEERS]
 LOOPBACK = {
     "GLOO_SOCKET_IFNAME": "lo",
     "OMPI_MCA_oob_tcp_if_include": "lo",
@@ -141,8 +153,8 @@ def time_stint(options, folder, name):
             folder / "bench.yaml",
             f"run.dir={run}",
             *options.overrides,
+            *OURS[name],
         ]
-        command += {"inexact": ["train.exact=false"], "ranks": ["--ranks", CORES]}.get(name, [])
         launcher = (
             ["mpirun", "--allow-run-as-root", "--use-hwthread-cpus", "-n", CORES]
             if name == "mpirun"
@@ -151,7 +163,7 @@ def time_stint(options, folder, name):
         _, first_step, ended, peak = watch(command, "stint: step 1/", launcher)
 
     # Of the ranks that stint starts itself, only the largest can be seen.
-    peak = 0 if name == "ranks" else peak
+    peak = 0 if "--ranks" in command else peak
     return Timing(options.steps * options.batch / (ended - first_step), first_step, peak)
 
 
@@ -180,10 +192,6 @@ def time_pytorch(options, folder, name):
     return Timing(result["rate"], first_step, peak)
 
 
-def is_ours(name):
-    return name in ("stint", "inexact", "ranks", "mpirun")
-
-
 def median_of(rounds, field):
     return statistics.median(getattr(timing, field) for timing in rounds)
 
@@ -194,14 +202,14 @@ def report(timings):
         ratios = [ours.rate / theirs.rate for ours, theirs in zip(timings["stint"], rounds)]
         spread = f"{statistics.median(ratios):.2f} x ({min(ratios):.2f} to {max(ratios):.2f})"
         peak = max(timing.peak_bytes for timing in rounds)
-        title = name if name == "stint" else f"{'stint' if is_ours(name) else 'PyTorch'}, {name}"
+        title = name if name == "stint" else f"{'stint' if name in OURS else 'PyTorch'}, {name}"
         print(
             f"{title:22}{median_of(rounds, 'rate'):10,.1f}{median_of(rounds, 'first_step'):11.2f} s"
             + (f"{peak / 1e6:11,.0f} MB" if peak else f"{'unknown':>14}")
             + ("" if name == "stint" else f"   {spread}")
         )
 
-    peers = [name for name in timings if not is_ours(name)]
+    peers = [name for name in timings if name in PEERS]
     if peers:
         print("the best peer:", max(peers, key=lambda name: median_of(timings[name], "rate")))
 
@@ -228,9 +236,7 @@ def main():
         write_config(options, folder)
         for _ in range(options.rounds):
             for name, rounds in timings.items():
-                rounds.append(
-                    (time_stint if is_ours(name) else time_pytorch)(options, folder, name)
-                )
+                rounds.append((time_stint if name in OURS else time_pytorch)(options, folder, name))
 
         print(
             f"{options.model} on {data}, batch {options.batch}, {options.precision}, "

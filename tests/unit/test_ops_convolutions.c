@@ -1,5 +1,5 @@
-/* Convolutions at the sizes where the CPU takes other ways than oneDNN's: Winograd's method, and
- * unfolding. */
+/* Convolutions at the sizes where the CPU takes other ways than oneDNN's: Winograd's method,
+ * unfolding, and windows read in place. */
 #include "support/trial.h"
 #include "support/unit.h"
 
@@ -56,10 +56,26 @@ TEST(strided_and_pointwise_convolutions_agree)
     try_convolutions(cases, COUNT_OF(cases));
 }
 
+/* Windows of 1 to 147 taps, and more than one band of rows. */
+TEST(convolutions_of_few_channels_agree)
+{
+    static const struct convolution cases[] = {
+        {{3, 28, 28, 1}, 32, {{3, 3}, {1, 1}, {1, 1}, {1, 1}}},
+        {{2, 20, 23, 3}, 64, {{7, 7}, {2, 2}, {3, 3}, {1, 1}}},
+        {{2, 9, 11, 4}, 16, {{2, 3}, {1, 2}, {2, 1}, {2, 3}}},
+        {{2, 5, 5, 1}, 48, {{1, 1}, {1, 1}, {0, 0}, {1, 1}}},
+        {{2, 9, 8, 1}, 16, {{7, 1}, {3, 1}, {0, 0}, {1, 1}}},
+        {{1, 3, 410, 2}, 16, {{3, 3}, {1, 1}, {0, 1}, {1, 1}}},
+    };
+
+    try_convolutions(cases, COUNT_OF(cases));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(three_by_three_convolutions_agree),
+        cmocka_unit_test(convolutions_of_few_channels_agree),
         cmocka_unit_test(strided_and_pointwise_convolutions_agree),
     };
 

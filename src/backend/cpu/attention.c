@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-/* One head's matrices, each with a row for each token. */
+/* One head's matrices, each with a row for each key, or for each query. */
 enum matrix {
     QUERIES,
     KEYS,
@@ -51,16 +51,24 @@ static const struct recipe {
                             {{D_SCORES, QUERIES, D_KEYS}, {true, false}}}},
 };
 
+/* oneDNN picks other kernels for a single row, which with AVX-512 have not been tried. */
+static size_t queries_of(const struct op *op)
+{
+    return op->first_only && matrix_has_kernel() ? 1 : extent_area(op->in);
+}
+
 static struct onednn_matrix shape_of(const struct op *op, enum matrix matrix)
 {
     const enum op_role role = places[matrix].role;
     const size_t tokens = extent_area(op->in);
+    const bool by_key =
+        matrix == KEYS || matrix == VALUES || matrix == D_KEYS || matrix == D_VALUES;
+    const size_t rows = by_key ? tokens : queries_of(op);
     const struct extent tensor = role == ROLE_X || role == ROLE_DX ? op->in : op->out;
 
     if (role == ROLE_ATTENTION || role == ROLE_WORK)
-        return (struct onednn_matrix){tokens, tokens, op_attention_row(op),
-                                      .fp32 = matrix == SCORES};
-    return (struct onednn_matrix){tokens, (size_t)(op->out.channels / op->heads),
+        return (struct onednn_matrix){rows, tokens, op_attention_row(op), .fp32 = matrix == SCORES};
+    return (struct onednn_matrix){rows, (size_t)(op->out.channels / op->heads),
                                   .stride = (size_t)tensor.channels};
 }
 
@@ -69,7 +77,7 @@ static void *address_of(const struct cpu_call *call, enum matrix matrix, int hea
 {
     const struct op *op = call->op;
     const struct onednn_matrix shape = shape_of(op, matrix);
-    const size_t size = shape.rows * shape.stride;
+    const size_t size = extent_area(op->in) * shape.stride;
     const size_t element = activation_bytes(call->bf16);
     const size_t part = (size_t)places[matrix].part;
     char *operand = call->at[places[matrix].role];
@@ -95,8 +103,9 @@ void attention_product(const struct op *op, int product, struct onednn_matrix ma
     }
 }
 
-/* A head's square matrices. */
+/* A head's matrices of queries by keys. */
 struct squares {
+    size_t queries;
     size_t tokens;
     size_t stride;
     float scale;
@@ -146,7 +155,7 @@ INLINE void softmax_back(struct squares head, size_t start, bool bf16)
 
 INLINE void each_row(struct squares head, bool back, bool bf16)
 {
-    for (size_t start = 0; start < head.tokens * head.stride; start += head.stride) {
+    for (size_t start = 0; start < head.queries * head.stride; start += head.stride) {
         if (back)
             softmax_back(head, start, bf16);
         else
@@ -158,6 +167,7 @@ VECTORISED static void normalise_rows(const struct cpu_call *call, int head)
 {
     const bool back = call->op->kind == OP_ATTENTION_BACK;
     const struct squares squares = {
+        .queries = queries_of(call->op),
         .tokens = extent_area(call->op->in),
         .stride = op_attention_row(call->op),
         .scale = 1 / sqrtf((float)shape_of(call->op, QUERIES).columns),
@@ -175,6 +185,9 @@ VECTORISED static void normalise_rows(const struct cpu_call *call, int head)
 bool attention_run(const struct cpu_call *call, attention_multiply *multiply, void *context)
 {
     const struct recipe *recipe = &recipes[call->op->kind];
+
+    if (call->op->first_only && call->at[ROLE_DX])
+        memset(call->at[ROLE_DX], 0, extent_count(call->op->in) * activation_bytes(call->bf16));
 
     for (int head = 0; head < call->op->in.samples * call->op->heads; head++) {
         for (int product = 0; product < recipe->count; product++) {

@@ -54,6 +54,9 @@ static inline void each_block(const struct cpu_call *call, size_t count, team_ta
 /* For what a VECTORISED function calls, and so that a constant `bf16` folds away. */
 #define INLINE static inline __attribute__((always_inline))
 
+/* For what runs only where the processor has been found to have it. */
+#define AVX2 __attribute__((target("avx2,fma")))
+
 /* For a loop of a few turns, so that what it indexes can stay in registers. */
 #define UNROLLED _Pragma("GCC unroll 16")
 

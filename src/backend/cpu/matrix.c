@@ -2,19 +2,20 @@
  * left factor stays in the first, and meets each panel in a tile of registers. */
 #include "backend/cpu/matrix.h"
 
+#include "backend/cpu/forecast.h"
 #include "backend/cpu/kernel.h"
 #include "backend/cpu/onednn.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
 
-#define AVX2 __attribute__((target("avx2,fma")))
-
 enum {
     VECTOR = 8,
     STRIP = 6,          /* rows */
     PANEL = 2 * VECTOR, /* columns, and a line of the cache */
     MOST_DEPTH = 256,
+    STREAMED_DEPTH = 128,
+    MOST_STREAMED = 2048, /* floats in a stored row of each factor, together */
     MOST_COLUMNS = 256,
     MOST_PACKED_ROWS = 128 * STRIP,
     PANELS_FLOATS = MOST_COLUMNS * (MOST_DEPTH + 1)
@@ -43,8 +44,19 @@ AVX2 INLINE __m256 load_some(const float *from, ptrdiff_t count)
     return count >= VECTOR ? _mm256_loadu_ps(from) : _mm256_maskload_ps(from, first_of(count));
 }
 
-/* Cuts `depth` stored rows of `count` floats into runs of `width`, filled up with zeros. A strip's
- * vector spills into the place of its next row, which is written later. */
+/* A strip's vector spills into the place of its next row, which is written later. */
+AVX2 INLINE void pack_run(float *to, const float *from, size_t stride, size_t rows, ptrdiff_t count,
+                          size_t width)
+{
+    UNROLLED
+    for (size_t k = 0; k < rows; k++) {
+        for (size_t i = 0; i < width; i += VECTOR)
+            _mm256_storeu_ps(to + k * width + i,
+                             load_some(from + k * stride + i, count - (ptrdiff_t)i));
+    }
+}
+
+/* Cuts `depth` stored rows of `count` floats into runs of `width`, filled up with zeros. */
 AVX2 INLINE void pack_rows(float *to, struct factor from, size_t depth, size_t count, size_t width)
 {
     enum {
@@ -52,17 +64,18 @@ AVX2 INLINE void pack_rows(float *to, struct factor from, size_t depth, size_t c
     };
 
     for (size_t first = 0; first < depth; first += TOGETHER) {
-        float *packed = to;
+        const size_t rows = MIN_OF(TOGETHER, depth - first);
+        const float *row = from.values + first * from.stride;
+        float *packed = to + first * width;
 
         for (size_t at = 0; at < count; at += width, packed += packed_floats(width, depth)) {
-            for (size_t k = first; k < MIN_OF(first + TOGETHER, depth); k++) {
-                const float *row = from.values + k * from.stride + at;
+            for (size_t k = 0; at % LINE < width && k < TOGETHER; k++)
+                __builtin_prefetch(row + (TOGETHER + k) * from.stride + at, 0, 2);
 
-                __builtin_prefetch(row + TOGETHER * from.stride, 0, 2);
-                for (size_t i = 0; i < width; i += VECTOR)
-                    _mm256_storeu_ps(packed + k * width + i,
-                                     load_some(row + i, (ptrdiff_t)(count - at) - (ptrdiff_t)i));
-            }
+            if (rows == TOGETHER && at + PANEL <= count)
+                pack_run(packed, row + at, from.stride, TOGETHER, PANEL, width);
+            else
+                pack_run(packed, row + at, from.stride, rows, (ptrdiff_t)(count - at), width);
         }
     }
 }
@@ -179,13 +192,20 @@ static void (*const tile_kernels[STRIP][2])(const struct matrix_product *part) =
     {narrow_4, wide_4}, {narrow_5, wide_5}, {narrow_6, wide_6},
 };
 
-/* Of a packed right factor. While one strip is in use, the next is fetched bit by bit. */
-static void multiply_block(const struct matrix_product *block)
+/* The factors' next slabs, and how many lines of each to fetch beside a tile. */
+struct outlook {
+    struct forecast forecasts[2];
+    size_t shares[2];
+};
+
+/* Of a packed right factor. While one strip is in use, the next is fetched bit by bit, unless it
+ * has just been packed. */
+static void multiply_block(const struct matrix_product *block, struct outlook *outlook)
 {
     const bool packed = block->left.transposed;
     const size_t next = packed ? packed_floats(STRIP, block->depth) : STRIP * block->left.stride;
-    const size_t down = packed ? block->depth : block->left.stride;
-    const size_t share = ROUND_UP(DIVIDE_UP(block->depth * PANEL, block->columns), PANEL);
+    const size_t share =
+        packed ? 0 : ROUND_UP(DIVIDE_UP(block->depth * PANEL, block->columns), LINE);
     struct matrix_product part = *block;
 
     for (size_t row = 0; row < block->rows; row += STRIP, part.left.values += next) {
@@ -195,10 +215,13 @@ static void multiply_block(const struct matrix_product *block)
         part.right.values = block->right.values;
         for (size_t column = 0; column < block->columns; column += PANEL) {
             for (const size_t end = MIN_OF(fetched + share, block->depth); fetched < end;
-                 fetched += PANEL) {
+                 fetched += LINE) {
                 for (size_t i = 0; i < STRIP; i++)
-                    __builtin_prefetch(part.left.values + next + i * down + fetched, 0, 2);
+                    __builtin_prefetch(part.left.values + next + i * block->left.stride + fetched,
+                                       0, 2);
             }
+            forecast_fetch(&outlook->forecasts[0], outlook->shares[0]);
+            forecast_fetch(&outlook->forecasts[1], outlook->shares[1]);
 
             part.columns = MIN_OF(PANEL, block->columns - column);
             part.result = block->result + row * block->stride + column;
@@ -223,7 +246,8 @@ static size_t block_size(size_t whole, size_t most, size_t unit)
 }
 
 /* `slab` has no more depth, and no more rows to be packed, than the work space holds. */
-AVX2 static void multiply_slab(const struct matrix_product *slab, float *work)
+AVX2 static void multiply_slab(const struct matrix_product *slab, struct outlook outlook,
+                               float *work)
 {
     const size_t columns = block_size(slab->columns, MOST_COLUMNS, PANEL);
     struct matrix_product block = *slab;
@@ -243,13 +267,38 @@ AVX2 static void multiply_slab(const struct matrix_product *slab, float *work)
             pack_transposed(work, right, block.depth, block.columns);
         else
             pack_rows(work, right, block.depth, block.columns, PANEL);
-        multiply_block(&block);
+        multiply_block(&block, &outlook);
     }
+}
+
+/* Whether both factors are read once, from end to end, as for the gradient of a layer's weights.
+ * Then the packing would wait for memory. */
+static bool streams(const struct matrix_product *product)
+{
+    return product->left.transposed && !product->right.transposed &&
+           product->left.stride == product->rows && product->right.stride == product->columns &&
+           product->left.stride + product->right.stride <= MOST_STREAMED;
+}
+
+static struct outlook outlook_after(const struct matrix_product *slab, size_t next_depth)
+{
+    const size_t tiles = DIVIDE_UP(slab->rows, STRIP) * DIVIDE_UP(slab->columns, PANEL);
+    const struct factor factors[] = {slab->left, slab->right};
+    struct outlook outlook = {0};
+
+    for (size_t i = 0; i < COUNT_OF(factors) && next_depth > 0; i++) {
+        outlook.forecasts[i] =
+            (struct forecast){factors[i].values + slab->depth * factors[i].stride,
+                              next_depth * factors[i].stride / LINE};
+        outlook.shares[i] = DIVIDE_UP(outlook.forecasts[i].lines, tiles);
+    }
+    return outlook;
 }
 
 void matrix_multiply(const struct matrix_product *product, void *work)
 {
-    const size_t depth = block_size(product->depth, MOST_DEPTH, 1);
+    const size_t depth =
+        block_size(product->depth, streams(product) ? STREAMED_DEPTH : MOST_DEPTH, 1);
     const size_t rows = block_size(
         product->rows, product->left.transposed ? MOST_PACKED_ROWS : 4 * MOST_PACKED_ROWS, STRIP);
     struct matrix_product slab = *product;
@@ -262,7 +311,10 @@ void matrix_multiply(const struct matrix_product *product, void *work)
             slab.right = factor_from(product->right, k, 0);
             slab.result = product->result + row * product->stride;
             slab.add = product->add || k > 0;
-            multiply_slab(&slab, work);
+
+            const size_t next =
+                streams(product) ? MIN_OF(depth, product->depth - k - slab.depth) : 0;
+            multiply_slab(&slab, outlook_after(&slab, next), work);
         }
     }
 }

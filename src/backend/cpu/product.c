@@ -2,6 +2,7 @@
 
 #include "backend/cpu/attention.h"
 #include "backend/cpu/onednn.h"
+#include "backend/cpu/shallow.h"
 #include "backend/cpu/unfold.h"
 #include "backend/cpu/winograd.h"
 
@@ -37,6 +38,7 @@ static const struct method {
     size_t (*work_bytes)(const struct op *op);
     void (*run)(const struct cpu_call *call, void *work);
 } methods[] = {{winograd_bytes, winograd_run},
+               {shallow_bytes, shallow_run},
                {unfold_bytes, unfold_run},
                {attention_plain_bytes, attention_plain_run}};
 

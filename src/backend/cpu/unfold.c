@@ -6,7 +6,7 @@ enum {
     MOST_ROWS = 512,
     LEAST_ROWS = 32,     /* of a linear layer; with fewer, packing its weights does not pay */
     LEAST_CHANNELS = 32, /* with fewer, copying costs more than the better product saves, */
-    LONG_ROW = 128 /* except for the weight gradient of a window as large as a first layer's */
+    LONG_ROW = 128       /* except for the weight gradient of a window as large as a patch */
 };
 
 static bool is_forward(const struct op *op)

@@ -26,6 +26,7 @@ void attention_forward(struct lowering *lowering, const struct unit *unit)
 {
     struct op op = main_op(lowering, unit, OP_ATTENTION);
 
+    op.first_only = unit->layer->first_only;
     op.operands[ROLE_ATTENTION] = new_buffer(lowering);
     op.operands[ROLE_WORK] = new_buffer(lowering);
     emit_main(lowering, unit, &op);

@@ -14,7 +14,7 @@
 #include "backend/cpu/winograd/cell_strips.h"
 
 #define NAMED(name) name##_avx2
-#define TARGET __attribute__((target("avx2,fma")))
+#define TARGET AVX2
 #define WIDTH 8
 #define MOST_ROWS 6
 #define MULTIPLY_ADD _mm256_fmadd_ps

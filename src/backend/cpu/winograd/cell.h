@@ -6,13 +6,12 @@
 #ifndef STINT_BACKEND_CPU_WINOGRAD_CELL_H
 #define STINT_BACKEND_CPU_WINOGRAD_CELL_H
 
-#include "base/memory.h"
+#include "backend/cpu/forecast.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 
 enum {
-    LINE = 16, /* floats */
     CELL_SIDE = 6,
     CELL_POINTS = CELL_SIDE * CELL_SIDE,
     CELL = (CELL_POINTS + 1) * LINE /* floats; an odd number of lines spreads over a cache's sets */
@@ -23,25 +22,6 @@ struct range {
     size_t first;
     size_t count;
 };
-
-/* Memory that is soon to be used. Each product fetches `pace` lines of it, and takes them off. */
-struct forecast {
-    const float *values;
-    size_t lines;
-    size_t pace;
-};
-
-static inline void forecast_fetch(struct forecast *forecast, size_t most)
-{
-    const size_t lines = MIN_OF(most, forecast->lines);
-
-    if (lines == 0)
-        return;
-    for (size_t i = 0; i < lines; i++)
-        __builtin_prefetch(forecast->values + i * LINE, 0, 2);
-    forecast->values += lines * LINE;
-    forecast->lines -= lines;
-}
 
 /* For each point, the product of two factors, in a cell for each of its rows. The right factor has
  * a line in its planes for each row.
@@ -59,6 +39,7 @@ struct cell_product {
     float *result;
     bool add; /* onto the result */
     struct forecast forecasts[2];
+    size_t pace[2]; /* about how many lines of each one product fetches */
 };
 
 void cell_multiply(struct cell_product *product);

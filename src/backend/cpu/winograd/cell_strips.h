@@ -81,8 +81,8 @@ TARGET static void NAMED(multiply)(struct cell_product *product)
 {
     const size_t most_rows = product->across_tiles ? LINE : product->tiles[0][0].count;
     const size_t turns = DIVIDE_UP(most_rows, MOST_ROWS) * CELL_POINTS;
-    const size_t shares[] = {DIVIDE_UP(product->forecasts[0].pace, turns),
-                             DIVIDE_UP(product->forecasts[1].pace, turns)};
+    const size_t shares[] = {DIVIDE_UP(product->pace[0], turns),
+                             DIVIDE_UP(product->pace[1], turns)};
 
     for (size_t point = 0; point < CELL_POINTS; point++) {
         const struct range tiles =

@@ -20,40 +20,44 @@ static size_t line_products(const struct job *job)
     return DIVIDE_UP((size_t)job->patched.channels, across_tiles ? LINE : job->depth);
 }
 
+/* It is to be fetched within the products of this many lines. */
+static void foresee(struct run *run, int which, struct forecast forecast, size_t lines)
+{
+    run->product.forecasts[which] = forecast;
+    run->product.pace[which] = DIVIDE_UP(forecast.lines, lines * line_products(&run->job));
+}
+
 /* A batch's share of a tensor, and nearly a row of tiles further on, since a tile spans rows. */
 static struct forecast image_forecast(const struct job *job, const float *tensor,
                                       struct extent extent, size_t first_tile)
 {
     const size_t lines = extent_count(extent) / LINE;
-    const size_t each = DIVIDE_UP(lines, job->tile_count);
-    const size_t first =
-        MIN_OF(lines, (first_tile + job->across * 3 / 4) * lines / job->tile_count);
-    const size_t count = MIN_OF(lines - first, job->batch * each);
+    const size_t tile = first_tile + job->across * 3 / 4;
+    const size_t first = MIN_OF(lines, tile * lines / job->tile_count);
 
-    return (struct forecast){tensor + first * LINE, count,
-                             DIVIDE_UP(count, lines_of(job->tiled) * line_products(job))};
+    return (struct forecast){tensor + first * LINE,
+                             MIN_OF(lines - first, job->batch * DIVIDE_UP(lines, job->tile_count))};
 }
 
 /* The next batch's inputs, and this one's results. */
-static void forecast_images(struct run *run)
+static void foresee_images(struct run *run)
 {
     const struct job *job = &run->job;
-    const size_t first = run->batch.range.first;
+    const size_t next = run->batch.range.first + job->batch;
+    const size_t tiled = run->product.across_tiles ? next : run->batch.range.first;
 
-    run->product.forecasts[0] = image_forecast(job, run->patched, job->patched, first + job->batch);
-    run->product.forecasts[1] = image_forecast(
-        job, run->tiled, job->tiled, first + (run->product.across_tiles ? job->batch : 0));
+    foresee(run, 0, image_forecast(job, run->patched, job->patched, next), lines_of(job->tiled));
+    foresee(run, 1, image_forecast(job, run->tiled, job->tiled, tiled), lines_of(job->tiled));
 }
 
 /* The next line of outputs has its weights in one piece. A line of inputs has not. */
-static void forecast_weights(struct run *run, size_t line)
+static void foresee_weights(struct run *run, size_t line)
 {
     const struct job *job = &run->job;
     const size_t lines = row_floats(job);
 
     if (job->op->kind != OP_CONVOLUTION_DATA && line + 1 < lines_of(job->tiled))
-        run->product.forecasts[0] = (struct forecast){run->weights + (line + 1) * lines * LINE,
-                                                      lines, DIVIDE_UP(lines, line_products(job))};
+        foresee(run, 0, (struct forecast){run->weights + (line + 1) * lines * LINE, lines}, 1);
 }
 
 /* Adds some of the patched tensor's channels to the tiles of a line of Y, or of DX. */
@@ -108,7 +112,7 @@ static void run_block(struct run *run, struct range lines)
         float *tiles = job->tiles + i * batch_floats(job);
 
         if (!job->keeps)
-            forecast_weights(run, lines.first + i);
+            foresee_weights(run, lines.first + i);
         for (size_t first = 0; first < all; first += job->depth) {
             const struct range channels = {first, MIN_OF(job->depth, all - first)};
 
@@ -144,7 +148,7 @@ void winograd_run(const struct cpu_call *call, void *work)
         image_batch(job, tile, &run.batch);
         memcpy(run.product.tiles, run.batch.having, sizeof run.product.tiles);
         if (job->keeps)
-            forecast_images(&run);
+            foresee_images(&run);
 
         image_transform(job, FROM_PATCH, run.patched, &run.batch,
                         (struct range){0, lines_of(job->patched)});
