@@ -18,7 +18,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition>")
 
-# Without contraction, a vector loop's body and its tail round alike, on every instruction set.
+# Without contraction, a vector loop's body and its tail round alike.
 set(c_options -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -Wshadow
               -Wstrict-prototypes -Wmissing-prototypes -Wvla)
 if(STINT_WERROR)

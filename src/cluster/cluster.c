@@ -60,6 +60,25 @@ static int share_of_cpus(const struct cluster *cluster, int granted)
     return granted > 0 ? MIN_OF(cpus, granted) : cpus;
 }
 
+/* Ranks that are bound to one socket need not be neighbours. */
+static int turn_on_cpus(const struct cluster *cluster)
+{
+    const int own = cluster->local_rank % CPU_SETSIZE;
+    int firsts[CPU_SETSIZE] = {0};
+    cpu_set_t mine;
+    int turn = 0;
+
+    CPU_ZERO(&mine);
+    sched_getaffinity(0, sizeof mine, &mine);
+    while (firsts[own] < CPU_SETSIZE && !CPU_ISSET(firsts[own], &mine))
+        firsts[own]++;
+    TOGETHER(cluster, transport_reduce(TRANSPORT_SUM_INTS, true, firsts, CPU_SETSIZE));
+
+    for (int rank = 0; rank < own; rank++)
+        turn += firsts[rank] == firsts[own];
+    return turn;
+}
+
 struct cluster cluster_alone(void)
 {
     struct cluster cluster = {.size = 1, .local_size = 1, .nodes = 1};
@@ -90,6 +109,7 @@ static int meet(struct cluster *cluster, const struct launch *launch, struct err
     cluster->nodes = cluster->local_rank == 0;
     TOGETHER(cluster, transport_reduce(TRANSPORT_SUM_INTS, false, &cluster->nodes, 1));
     cluster->cpus = share_of_cpus(cluster, launch->cpus);
+    cluster->cpu_turn = turn_on_cpus(cluster);
     return 0;
 }
 

@@ -19,7 +19,8 @@ struct cluster {
     int local_rank; /* among the ranks on this node */
     int local_size;
     int nodes;
-    int cpus; /* this rank's fair share of the CPUs that it may run on; at least 1 */
+    int cpus;     /* this rank's fair share of the CPUs that it may run on; at least 1 */
+    int cpu_turn; /* how many ranks before it on this node have CPUs that begin where its do */
     char host[256];
 };
 

@@ -98,14 +98,15 @@ struct launch launch_detect(void)
     return launch;
 }
 
-bool launch_skip_fabrics(bool on_one_node)
+void launch_skip_fabrics(bool on_one_node)
 {
     if (!on_one_node || access("/dev/infiniband", F_OK) == 0 || access("/dev/cxi0", F_OK) == 0 ||
         getenv("OMPI_MCA_pml") || getenv("OMPI_MCA_btl") || getenv("OMPI_MCA_mtl"))
-        return false;
+        return;
 
+    /* Both, since a site's own file may leave ob1 without a transport. */
     setenv("OMPI_MCA_pml", "ob1", true);
-    return true;
+    setenv("OMPI_MCA_btl", "^openib,ofi,uct,usnic", true);
 }
 
 const char *launch_name(enum launcher launcher)

@@ -27,8 +27,8 @@ struct launch launch_detect(void);
 
 /* The libraries for fabrics take a while to load, and to find that there is none. Tells an MPI that
  * starts after this to do without them, if all ranks are on a node that has no fabric and the user
- * has not chosen. Returns whether it did. */
-bool launch_skip_fabrics(bool on_one_node);
+ * has not chosen. */
+void launch_skip_fabrics(bool on_one_node);
 
 /* "srun", "mpirun" or "none". */
 const char *launch_name(enum launcher launcher);

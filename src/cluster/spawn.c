@@ -36,8 +36,7 @@ static void become_launcher(char *const *command)
     setenv("OMPI_ALLOW_RUN_AS_ROOT", "1", true);
     setenv("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1", true);
 
-    if (launch_skip_fabrics(true))
-        setenv("OMPI_MCA_btl", "^openib,ofi,uct,usnic", true);
+    launch_skip_fabrics(true);
     /* Status 75 is no failure to report. Not as --quiet, which Open MPI 5 refuses. */
     setenv("OMPI_MCA_orte_execute_quiet", "1", true);
 

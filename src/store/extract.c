@@ -58,11 +58,9 @@ int extract_find(const struct extract_options *options, struct path *path,
         return checkpoint_load(path->text, target, summary, error);
     }
 
-    char best[64] = FOLDER_BEST;
-    if (options->task)
-        snprintf(best, sizeof best, "best-%.32s.h5", options->task);
+    const struct phrase best = folder_best_name(options->task);
 
-    *path = folder_file(&folder, best);
+    *path = folder_file(&folder, best.text);
     if ((options->best || options->prefers_best) && file_exists(path->text))
         return checkpoint_load(path->text, target, summary, error);
 
@@ -77,8 +75,8 @@ int extract_find(const struct extract_options *options, struct path *path,
         return error_input(error, "%s is a folder, but not a run's; name the file of weights",
                            options->path);
     if (options->best)
-        return error_input(error, "%s has no %s, as %s has not been validated", options->path, best,
-                           options->task ? "a task of that name" : "the run");
+        return error_input(error, "%s has no %s, as %s has not been validated", options->path,
+                           best.text, options->task ? "a task of that name" : "the run");
     return error_input(error, "%s has no checkpoint yet; wait for the run to write one",
                        options->path);
 }

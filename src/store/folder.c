@@ -67,6 +67,20 @@ struct path folder_file(const struct folder *folder, const char *name)
     return path;
 }
 
+struct phrase folder_best_name(const char *task)
+{
+    struct phrase name = {FOLDER_BEST};
+
+    if (task)
+        snprintf(name.text, sizeof name.text, "best-%.*s.h5", CONFIG_MOST_NAME, task);
+    return name;
+}
+
+bool folder_is_best_name(const char *name)
+{
+    return strcmp(name, FOLDER_BEST) == 0 || fnmatch(FOLDER_TASK_BESTS, name, 0) == 0;
+}
+
 struct path folder_checkpoint(const struct folder *folder, int64_t step)
 {
     char name[64];
@@ -137,7 +151,7 @@ int folder_check_vacant(const struct folder *folder, struct error *error)
 {
     static const char *const patterns[] = {FOLDER_CONFIG,  FOLDER_PLANS,   FOLDER_METRICS,
                                            FOLDER_LAST,    FOLDER_BEST,    FOLDER_SCRIPT,
-                                           FOLDER_SUMMARY, FOLDER_SAMPLES, "best-*.h5"};
+                                           FOLDER_SUMMARY, FOLDER_SAMPLES, FOLDER_TASK_BESTS};
 
     if (file_exists(folder->path.text) && !file_is_folder(folder->path.text))
         return error_input(error, "%s is a file; give run.dir a folder", folder->path.text);

@@ -13,6 +13,7 @@
 #define FOLDER_SCRIPT "job.sh"
 #define FOLDER_LAST "last.h5"
 #define FOLDER_BEST "best.h5"
+#define FOLDER_TASK_BESTS "best-*.h5"
 #define FOLDER_SUMMARY "summary.json"
 
 struct folder {
@@ -27,6 +28,10 @@ int folder_locate(struct folder *folder, const char *path, struct error *error);
 
 struct path folder_file(const struct folder *folder, const char *name);
 struct path folder_checkpoint(const struct folder *folder, int64_t step);
+
+/* The name of a task's best checkpoint, or for NULL the run's; and whether a name is either. */
+struct phrase folder_best_name(const char *task);
+bool folder_is_best_name(const char *name);
 
 bool folder_holds_run(const struct folder *folder);
 

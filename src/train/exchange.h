@@ -5,7 +5,8 @@
  * the whole subtrees within its slots, and sends each other rank its slice of those sums. It
  * finishes the tree for its own slice, and all gather the slices; many ranks do so in stages, as
  * train/route.h says. Without train.exact, each rank sums its slots in a tree of its own, and the
- * transport's all-reduce does the rest. */
+ * transport's all-reduce does the rest. train/nearby.h takes its place where ranks share
+ * memory. */
 #ifndef STINT_TRAIN_EXCHANGE_H
 #define STINT_TRAIN_EXCHANGE_H
 

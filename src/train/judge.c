@@ -13,7 +13,7 @@
 /* A best checkpoint, and the score that a round gives it. */
 struct contest {
     struct best *best;
-    char file[64];
+    struct phrase file;
     char metric[sizeof((struct best *)NULL)->metric];
     bool higher_is_better;
     double score; /* NaN if it cannot count */
@@ -47,11 +47,12 @@ static bool validation_is_due(const struct loop *loop)
 /* Without its score. `task` is -1 for the run's own best, which is also that of a lone task. */
 static struct contest contest_of(const struct loop *loop, int task)
 {
-    struct contest contest = {.best = &loop->position->best, .file = FOLDER_BEST, .score = NAN};
+    struct contest contest = {
+        .best = &loop->position->best, .file = folder_best_name(NULL), .score = NAN};
 
     if (task >= 0 && loop->recipe->tasks) {
         contest.best = &loop->position->task_bests[task];
-        snprintf(contest.file, sizeof contest.file, "best-%s.h5", loop->recipe->tasks[task].task);
+        contest.file = folder_best_name(loop->recipe->tasks[task].task);
     }
     return contest;
 }
@@ -155,7 +156,7 @@ static int decide(struct loop *loop, const struct round *round)
     }
     for (int i = 0; i <= tasks; i++) {
         if (enter(&contests[i], position->step))
-            files[won++] = contests[i].file;
+            files[won++] = contests[i].file.text;
     }
 
     /* A branch has its parent's plateau, which has been through the step where they part. */
@@ -203,7 +204,7 @@ static int test_task(struct loop *loop, struct round *round, int task)
     const struct contest contest = contest_of(loop, task);
     bool borrowed = best_exists(contest.best);
 
-    if (borrowed && training_borrow_weights(loop->training, contest.file, loop->error) < 0) {
+    if (borrowed && training_borrow_weights(loop->training, contest.file.text, loop->error) < 0) {
         if (loop->error->status != STINT_BAD_INPUT)
             return -1;
         log_warning("%s; the test pass uses the last weights instead", loop->error->message);
@@ -224,7 +225,7 @@ static void adopt_stored_bests(struct loop *loop)
 
     for (int task = -1; loop->cluster->rank == 0 && task < position->task_count; task++) {
         const struct contest contest = contest_of(loop, task);
-        const struct path path = folder_file(loop->training->folder, contest.file);
+        const struct path path = folder_file(loop->training->folder, contest.file.text);
         struct checkpoint_header stored;
         struct error ignored;
 

@@ -2,16 +2,13 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "train/handover.h"
 #include "train/saver.h"
 #include "train/snapshot.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum {
-    LEAST_SHARED_BYTES = 1 << 20
-};
 
 static const struct h5_shape one_integer = {H5_KIND_INT64, .rank = 0};
 
@@ -29,93 +26,6 @@ int training_begin_saving(struct training *training, struct error *error)
     training->saver = saver_create(training->engine->recipe, &training->snapshot, training->folder,
                                    training->metrics, error);
     return training->saver ? 0 : -1;
-}
-
-struct copying {
-    struct backend *backend;
-    char *host;
-    const char *device;
-    size_t bytes;
-};
-
-static void copy_share(void *context, int worker)
-{
-    const struct copying *copying = context;
-    struct backend *backend = copying->backend;
-    const size_t first = copying->bytes * (size_t)worker / (size_t)backend->most_workers;
-    const size_t end = copying->bytes * (size_t)(worker + 1) / (size_t)backend->most_workers;
-
-    backend->type->copy_out(backend, LANE_WORKERS + worker, copying->host + first,
-                            copying->device + first, end - first);
-}
-
-/* On the host, threads do it, and one alone cannot fill the memory's bus. */
-static void copy_out(struct backend *backend, void *host, const void *device, size_t bytes)
-{
-    if (backend->on_host && bytes >= LEAST_SHARED_BYTES)
-        backend->type->each_worker(backend, backend->most_workers, copy_share,
-                                   &(struct copying){backend, host, device, bytes});
-    else
-        backend->type->copy_out(backend, LANE_MAIN, host, device, bytes);
-}
-
-/* Of the optimizer's space, it takes that many bytes. */
-static void copy_to_snapshot(struct training *training, size_t optimizer_bytes)
-{
-    const struct engine *engine = training->engine;
-
-    copy_out(engine->backend, training->snapshot.state, engine->state,
-             engine->recipe->model->state_count * sizeof(float));
-    copy_out(engine->backend, training->snapshot.moments, engine->optimizer, optimizer_bytes);
-}
-
-/* A saver that is not done keeps what it was lent, and the engine goes on in a copy. */
-static void end_loan(void *context)
-{
-    struct training *training = context;
-    struct engine *engine = training->engine;
-    struct checkpoint_arrays *snapshot = &training->snapshot;
-    const double began = clock_seconds();
-    struct error ignored;
-
-    engine->before_update = NULL;
-    if (saver_poll(training->saver, false, &ignored) != 0)
-        return;
-
-    copy_to_snapshot(training, engine->recipe->update.work_offset);
-    engine_trade_memory(engine, &snapshot->state, &snapshot->moments);
-    *snapshot = snapshot_in(engine->recipe, snapshot->state, snapshot->moments);
-    training->late_copy_seconds += clock_seconds() - began;
-}
-
-/* Where the saver can read the engine's own state, it is lent that. Then a checkpoint that is
- * written within a step takes no copy, and no memory for one. */
-static struct checkpoint_arrays arrays_to_save(struct training *training)
-{
-    struct engine *engine = training->engine;
-
-    if (!engine->backend->on_host)
-        return training->snapshot;
-
-    engine->before_update = end_loan;
-    engine->borrower = training;
-    return snapshot_in(engine->recipe, engine->state, (float *)engine->optimizer);
-}
-
-/* Once the snapshot is free. */
-static int download(struct training *training, struct error *error)
-{
-    const struct engine *engine = training->engine;
-    struct backend *backend = engine->backend;
-    struct checkpoint_header *position = &training->position;
-
-    if (!backend->on_host)
-        copy_to_snapshot(training, engine->recipe->update.kept_floats * sizeof(float));
-    training->copied_step = position->step;
-    copy_out(backend, &position->optimizer_steps, engine_optimizer_steps(engine, NONE),
-             sizeof(int64_t));
-    copy_out(backend, &position->scaler, engine->scaler, sizeof *engine->scaler);
-    return backend_finish(backend, error);
 }
 
 /* Resuming does not need them, but PyTorch expects one of each batch norm. */
@@ -207,9 +117,9 @@ static int take_copy(struct training *training, struct save *save, struct error 
         return -1;
 
     const double began = clock_seconds();
-    save->contents.arrays = arrays_to_save(training);
+    save->contents.arrays = handover_arrays(training);
     save->hurried = training->preempted;
-    if ((!copied && download(training, error) < 0) ||
+    if ((!copied && handover_prepare(training, error) < 0) ||
         describe(training, &save->contents, error) < 0)
         return -1;
     save->copy_seconds = clock_seconds() - began;

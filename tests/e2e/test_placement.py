@@ -3,6 +3,7 @@
 import os
 import resource
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -47,13 +48,19 @@ def test_a_limit_on_files_that_the_shared_memory_would_pass_harms_nothing(toy):
     assert_same_bits("run", "alone")
 
 
-def test_pinned_threads_have_a_cpu_each_and_the_same_bits(toy, unbroken):
-    def pinned(pid):
-        masks = [
-            os.sched_getaffinity(int(each.name)) for each in Path(f"/proc/{pid}/task").iterdir()
-        ]
-        return sorted(min(mask) for mask in masks if len(mask) == 1)
+def pinned(pid):
+    masks = [os.sched_getaffinity(int(each.name)) for each in Path(f"/proc/{pid}/task").iterdir()]
+    return sorted(min(mask) for mask in masks if len(mask) == 1)
 
+
+def test_pinned_ranks_that_share_their_cpus_take_different_ones(toy):
+    keys = [*ENDLESS, "data.val=null", "run.threads=1", "run.pin_threads=true"]
+    with Trainer(toy, *keys, ranks=2) as trainer:
+        first, second = (wait_for(partial(pinned, pid)) for pid in trainer.stepping().values())
+    assert first != second
+
+
+def test_pinned_threads_have_a_cpu_each_and_the_same_bits(toy, unbroken):
     plain = [toy, *ENDLESS, "data.val=null", "run.threads=2"]
     with training(*plain, "run.dir=pinned", "run.pin_threads=true") as process:
         first, second = wait_for(lambda: len(cpus := pinned(process.pid)) == 2 and cpus)

@@ -1,5 +1,5 @@
-/* An exponential and sums along a row, which vectorise and still give the same bits on every
- * instruction set. Private to src/backend/cpu/. */
+/* An exponential and sums along a row, which vectorise, in an order that does not depend on the
+ * vectors' width. Private to src/backend/cpu/. */
 #ifndef STINT_BACKEND_CPU_ARITHMETIC_H
 #define STINT_BACKEND_CPU_ARITHMETIC_H
 

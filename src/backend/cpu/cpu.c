@@ -117,13 +117,13 @@ static int check_precision(const struct backend *backend, struct error *error)
     return 0;
 }
 
-/* Ranks that share their CPUs take them in turn. Where each has its own, skipping only rotates. */
+/* Ranks that share their CPUs take them in turn. */
 static int start_threads(struct cpu_backend *cpu, struct error *error)
 {
     const struct backend_options *options = &cpu->backend.options;
 
     if (options->pins &&
-        !(cpu->pins = pins_create(options->cluster->local_rank * options->threads, error)))
+        !(cpu->pins = pins_create(options->cluster->cpu_turn * options->threads, error)))
         return -1;
 
     cpu->backlog = backlog_create(options->cluster, error);

@@ -10,6 +10,8 @@ enum {
     GROUP = GROUP_VECTORS * VECTOR_WIDTH
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared, or are statements */
+
 /* Runs a statement for each whole group of some channels, and then for each vector that is left,
  * with its `first` channel and their number, `width`. */
 #define EACH_GROUP(first, width, channels, statement)                                              \
@@ -33,6 +35,8 @@ INLINE int vectors_end(int width)
 /* Loops over the vectors of a group, with `c` the first channel of each within it. */
 #define EACH_VECTOR(c, width)                                                                      \
     UNROLLED for (int c = 0; (c) < vectors_end(width); (c) += VECTOR_WIDTH)
+
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 INLINE void clear_sums(vector *group)
 {

@@ -1,7 +1,7 @@
 /* The CPU's own kernels, and what they share. Private to src/backend/cpu/.
  *
- * Kernels are plain loops, vectorised across channels or elements and never along a sum. So each
- * instruction set's copy of a kernel gives the same bits. */
+ * Kernels are vectorised across channels or elements, and never along a sum. So their bits do not
+ * depend on how wide the vectors are. */
 #ifndef STINT_BACKEND_CPU_KERNEL_H
 #define STINT_BACKEND_CPU_KERNEL_H
 

@@ -10,15 +10,18 @@ struct assignment {
     void *context;
 };
 
-/* The calling thread is freed again, since the threads that it starts inherit its CPUs. */
+/* The calling thread is freed again, since the threads that it starts inherit its CPUs. For that
+ * reason a lone worker is not pinned at all if oneDNN may start threads for it. */
 static void run_worker(void *context, size_t worker, int member)
 {
     const struct assignment *assignment = context;
+    const bool spreads = assignment->workers == 1 && !assignment->cpu->backend.options.exact;
+    const struct pins *pins = spreads ? NULL : assignment->cpu->pins;
 
-    pins_hold(assignment->cpu->pins, member);
+    pins_hold(pins, member);
     assignment->task(assignment->context, (int)worker);
     if (member == 0)
-        pins_let_go(assignment->cpu->pins);
+        pins_let_go(pins);
 }
 
 void cpu_each_worker(struct backend *backend, int workers, backend_task *task, void *context)

@@ -104,8 +104,7 @@ static int compare_bests(struct findings *findings, struct error *error)
     for (size_t i = 0; result == 0 && i < files.count; i++) {
         const char *name = files.items[i];
 
-        if (strcmp(name, FOLDER_BEST) == 0 ||
-            (text_starts_with(name, "best-") && text_ends_with(name, ".h5")))
+        if (folder_is_best_name(name))
             result = compare_file(findings, name, error);
     }
     names_clear(&files);

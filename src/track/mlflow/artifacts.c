@@ -114,8 +114,7 @@ static int send_samples(struct mlflow *mlflow, struct error *error)
 /* The run's best checkpoint, or a task's. */
 static int is_best(const struct dirent *entry)
 {
-    return strcmp(entry->d_name, FOLDER_BEST) == 0 ||
-           (text_starts_with(entry->d_name, "best-") && text_ends_with(entry->d_name, ".h5"));
+    return folder_is_best_name(entry->d_name);
 }
 
 /* A run without validation has no best weights but its last. */
