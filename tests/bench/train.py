@@ -234,9 +234,10 @@ def main():
         folder = Path(temporary)
         data = make_data(options, folder)
         write_config(options, folder)
-        for _ in range(options.rounds):
+        for number in range(1, options.rounds + 1):
             for name, rounds in timings.items():
                 rounds.append((time_stint if name in OURS else time_pytorch)(options, folder, name))
+                print(f"round {number}, {name}: {rounds[-1].rate:,.1f} samples/s", file=sys.stderr)
 
         print(
             f"{options.model} on {data}, batch {options.batch}, {options.precision}, "
