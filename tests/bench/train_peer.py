@@ -62,10 +62,12 @@ def train(folder, model, device, precision, batch, steps, compiled):
     step().item()
     rate = steps * batch / (time.perf_counter() - started)
     if ranks > 1:
-        torch.distributed.destroy_process_group()
+        torch.distributed.barrier()
     return rate
 
 
 if __name__ == "__main__":
     rate = train(Path(sys.argv[1]), **json.loads(sys.argv[2]))
-    print(json.dumps({"rate": rate, "version": torch.__version__}) + "\n", end="")
+    print(json.dumps({"rate": rate, "version": torch.__version__}) + "\n", end="", flush=True)
+    # Now and then a rank of DDP never comes back from an orderly exit.
+    os._exit(0)
