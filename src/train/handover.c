@@ -4,6 +4,10 @@
 #include "train/saver.h"
 #include "train/snapshot.h"
 
+/* A step that outlasts a write at this rate seldom needs a copy, and is long beside the page faults
+ * of a first one. */
+#define MODEST_BYTES_A_SECOND 2e8
+
 enum {
     LEAST_SHARED_BYTES = 1 << 20
 };
@@ -63,6 +67,28 @@ static void end_loan(void *context)
     engine_trade_memory(engine, &snapshot->state, &snapshot->moments);
     *snapshot = snapshot_in(engine->recipe, snapshot->state, snapshot->moments);
     training->late_copy_seconds += clock_seconds() - began;
+}
+
+static bool copies_are_likely(const struct engine *engine, double step_seconds)
+{
+    const size_t floats = engine->recipe->model->state_count + engine->recipe->update.kept_floats;
+
+    return step_seconds * MODEST_BYTES_A_SECOND < (double)(floats * sizeof(float));
+}
+
+/* Sooner, it would delay the first step. The host times the second, as the first has page faults of
+ * its own. */
+void handover_foresee(struct training *training)
+{
+    const struct engine *engine = training->engine;
+
+    if (engine->submitted == 1)
+        training->first_step_ended = clock_seconds();
+    if (engine->backend->on_host
+            ? engine->submitted == 2 &&
+                  copies_are_likely(engine, clock_seconds() - training->first_step_ended)
+            : engine->submitted == 1)
+        saver_provide_snapshot(training->saver);
 }
 
 struct checkpoint_arrays handover_arrays(struct training *training)

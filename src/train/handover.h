@@ -6,6 +6,9 @@
 
 #include "train/training.h"
 
+/* After each step. Has the snapshot's memory provided early, if copies are likely. */
+void handover_foresee(struct training *training);
+
 /* Once for a step, while the saver is idle. It also brings the position's counters up to date. */
 int handover_prepare(struct training *training, struct error *error);
 

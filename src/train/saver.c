@@ -27,7 +27,7 @@
 struct saver {
     const struct folder *folder;
     struct metrics *metrics;
-    const struct checkpoint_arrays *snapshot;
+    struct checkpoint_arrays snapshot;
     size_t state_floats;
     size_t kept_floats; /* of optimizer space */
     int64_t keep;
@@ -193,8 +193,8 @@ static void provide_next(struct saver *saver)
     const size_t piece = --saver->unprovided;
 
     pthread_mutex_unlock(&saver->lock);
-    provide_piece(saver->snapshot->state, saver->state_floats, piece);
-    provide_piece(saver->snapshot->moments, saver->kept_floats, piece);
+    provide_piece(saver->snapshot.state, saver->state_floats, piece);
+    provide_piece(saver->snapshot.moments, saver->kept_floats, piece);
     pthread_mutex_lock(&saver->lock);
 }
 
@@ -258,7 +258,7 @@ struct saver *saver_create(const struct recipe *recipe, const struct checkpoint_
 
     saver->folder = folder;
     saver->metrics = metrics;
-    saver->snapshot = snapshot;
+    saver->snapshot = *snapshot;
     saver->state_floats = recipe->model->state_count;
     saver->kept_floats = recipe->update.kept_floats;
     saver->keep = config_integer(recipe->config, "checkpoint.keep");

@@ -163,9 +163,8 @@ int training_poll(struct training *training, bool *durable, struct error *error)
 {
     const int result = ask_saver(training, false, error);
 
-    /* Sooner, it would delay the first step. */
-    if (training->saver && training->engine->submitted == 1 && !training->engine->backend->on_host)
-        saver_provide_snapshot(training->saver);
+    if (training->saver)
+        handover_foresee(training);
     *durable = result == 1;
     return MIN_OF(result, 0);
 }

@@ -25,7 +25,8 @@ struct training {
     struct metrics *metrics;
     struct saver *saver;
     struct checkpoint_arrays snapshot;
-    int64_t copied_step;      /* whose state was last given to the saver, or -1 */
+    int64_t copied_step; /* whose state was last given to the saver, or -1 */
+    double first_step_ended;
     double late_copy_seconds; /* that steps have spent on copies for it; the loop takes them off */
 };
 
