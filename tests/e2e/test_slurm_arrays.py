@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from faulting import freeze, wait_for
 from harness import ROOT, assert_same_bits, datasets, status_of, stint, write_config
 from private_slurm import Job, private_cluster
+from slurm_training import freeze, parking
 
 pytestmark = pytest.mark.slow
 
@@ -40,18 +40,18 @@ def test_five_folds_with_one_preempted_partition_the_data(cluster, toy):
     recipe["eval"] = {"every_steps": 100}
     config = write_config("net.yaml", **recipe)
     runs = [Path(f"run-folds/fold-{fold}") for fold in range(5)]
-    array = cluster.submit("--hold", ROOT / "jobs/folds.sbatch", config)
+    array = cluster.submit("--hold", ROOT / "jobs/folds.sbatch", config, env=parking(cluster))
 
     unlucky = array.task(2)
     cluster.run("scontrol", "release", unlucky.id)
-    pid = unlucky.wait_until(unlucky.rank_pids)[0]
-    wait_for(lambda: any(runs[2].glob("checkpoints/*.h5")), pause=0.005)
-    assert freeze(pid)
+    freeze(unlucky, runs[2])
     config.write_text("edited: while it waits")
     cluster.preempt()
     unlucky.assert_ends("COMPLETED", restarts=1)
 
     write_config("net.yaml", **recipe)
+    for run in runs:
+        Path(f"{run}.parked").touch()
     others = [array.task(fold) for fold in (0, 1, 3, 4)]
     cluster.run("scontrol", "release", ",".join(task.id for task in others))
     for task in others:
