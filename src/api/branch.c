@@ -1,6 +1,6 @@
 #include "api/branch.h"
 
-#include "api/schema.h"
+#include "api/migration.h"
 #include "base/text.h"
 #include "store/stints.h"
 #include "track/fields.h"
@@ -72,10 +72,11 @@ static int keep_inherited(struct extras *extras, const struct recipe *recipe, st
     return result;
 }
 
-int branch_inherit(struct extras *extras, const char *path, const char *config,
-                   const struct recipe *recipe, struct error *error)
+int branch_inherit(struct extras *extras, const char *path,
+                   const struct checkpoint_summary *summary, const struct recipe *recipe,
+                   struct error *error)
 {
-    struct config *parent = config_parse(run_schema, path, config, error);
+    struct config *parent = migration_read_config(path, summary, error);
     int result = parent ? 0 : -1;
 
     for (int i = 0; result == 0 && i < recipe->task_count; i++)

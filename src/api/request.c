@@ -1,5 +1,6 @@
 #include "api/request.h"
 
+#include "api/inherit.h"
 #include "api/schema.h"
 #include "api/sweep.h"
 #include "base/text.h"
@@ -98,8 +99,9 @@ static struct config *load(const struct request *request, const struct job *job,
         chosen = (struct request){stored.text, 0, NULL};
 
     struct config *config = sweep_load(&chosen, error);
-    if (config && (settle_folder(config, &chosen, job, error) < 0 ||
-                   refuse_folder_of_data(config, error) < 0)) {
+    if (config &&
+        (settle_folder(config, &chosen, job, error) < 0 ||
+         refuse_folder_of_data(config, error) < 0 || inherit_from_run(config, error) < 0)) {
         config_destroy(config);
         return NULL;
     }

@@ -1,6 +1,7 @@
 #include "api/resume.h"
 
 #include "api/branch.h"
+#include "api/migration.h"
 #include "api/schema.h"
 #include "base/log.h"
 #include "train/snapshot.h"
@@ -101,7 +102,7 @@ static int check_nothing_lost(const struct folder *folder, struct error *error)
 static int check_own(const struct resumption *own, const struct checkpoint_summary *summary,
                      const struct folder *folder, const struct recipe *recipe, struct error *error)
 {
-    struct config *before = config_parse(run_schema, own->path.text, summary->config, error);
+    struct config *before = migration_read_config(own->path.text, summary, error);
     const int result = before ? check_unchanged(own, before, recipe, error) : -1;
 
     config_destroy(before);
@@ -179,7 +180,7 @@ int resume_branch(struct resumption *resumption, const char *parent, const struc
     int result = -1;
     if (path_absolute(&resumption->path, parent, error) == 0 &&
         check_parent(resumption, recipe, error) == 0)
-        result = branch_inherit(&resumption->loaded.extras, parent, summary.config, recipe, error);
+        result = branch_inherit(&resumption->loaded.extras, parent, &summary, recipe, error);
     free(summary.config);
     return result;
 }

@@ -30,7 +30,7 @@ static void read_config(struct loading *loading, struct error *error)
     if (extract_find(&loading->request->source, &trained->origin.checkpoint, &loading->target,
                      &summary, error) == 0)
         trained->config = trained_config(loading->request, trained->origin.checkpoint.text,
-                                         summary.config, &loading->folder, error);
+                                         &summary, &loading->folder, error);
     free(summary.config);
 }
 

@@ -1,5 +1,7 @@
 #include "api/trained_config.h"
 
+#include "api/inherit.h"
+#include "api/migration.h"
 #include "api/schema.h"
 #include "base/text.h"
 
@@ -54,11 +56,12 @@ static int check_override(const char *override, struct error *error)
     return -1;
 }
 
-/* The run may have been made longer since. */
+/* The run may have been made longer since, and may have resolved keys that were "auto". */
 static bool is_same_run(const struct config *own, const struct config *run)
 {
     for (const struct config_key *key = NULL; (key = config_next_change(own, run, key));) {
-        if (strcmp(key->name, "train.epochs") != 0 && strcmp(key->name, "train.steps") != 0)
+        if (strcmp(key->name, "train.epochs") != 0 && strcmp(key->name, "train.steps") != 0 &&
+            !config_is_unresolved(own, key->name) && !config_is_unresolved(run, key->name))
             return false;
     }
     return true;
@@ -82,6 +85,10 @@ static struct config *choose(struct config *own, struct folder *folder, struct e
     const bool exists = folder_holds_run(folder) && file_exists(path.text);
     struct config *run = exists ? config_load(run_schema, path.text, 0, NULL, error) : NULL;
 
+    if (run && inherit_values(run, own, error) < 0) {
+        config_destroy(run);
+        run = NULL;
+    }
     if (exists && (!run || is_same_run(own, run))) {
         config_destroy(own);
         return run;
@@ -109,11 +116,12 @@ static int override(struct config *config, const struct trained_request *request
 }
 
 struct config *trained_config(const struct trained_request *request, const char *checkpoint,
-                              const char *stored, struct folder *folder, struct error *error)
+                              const struct checkpoint_summary *stored, struct folder *folder,
+                              struct error *error)
 {
     struct config *config = find_run(folder, checkpoint, error) < 0
                                 ? NULL
-                                : config_parse(run_schema, checkpoint, stored, error);
+                                : migration_read_config(checkpoint, stored, error);
 
     if (config)
         config = choose(config, folder, error);

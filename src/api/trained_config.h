@@ -9,7 +9,8 @@
  * `stored`, the checkpoint's own. `*folder` gets that run's folder, or an empty path. Overrides
  * that only training would heed are refused. */
 struct config *trained_config(const struct trained_request *request, const char *checkpoint,
-                              const char *stored, struct folder *folder, struct error *error);
+                              const struct checkpoint_summary *stored, struct folder *folder,
+                              struct error *error);
 
 /* An override without any + and "tasks.NAME." before it. */
 const char *trained_plain_override(const char *override);

@@ -37,6 +37,7 @@ void config_entry_release(struct config_entry *entry)
 {
     config_value_clear(&entry->value);
     free(entry->origin);
+    free(entry->resolved);
     free(entry->made);
 }
 
@@ -247,6 +248,32 @@ int config_set(struct config *config, const char *name, const char *text, struct
     return config_assign(entry_of(config, name), text, NULL, error);
 }
 
+int config_resolve(struct config *config, const char *name, const char *text, struct error *error)
+{
+    struct config_entry *entry = entry_of(config, name);
+    struct config_value value = {0};
+    const int result = config_value_parse(&value, entry->key, text, error);
+
+    free(entry->resolved);
+    entry->resolved = result < 0 ? NULL : text_format(error, "%s", value.text);
+    config_value_clear(&value);
+    if (!entry->resolved)
+        return -1;
+    return entry->value.automatic ? config_assign(entry, text, NULL, error) : 0;
+}
+
+bool config_is_unresolved(const struct config *config, const char *name)
+{
+    const struct config_entry *entry = entry_of(config, name);
+
+    if (entry->overlays && !entry->value.text) {
+        const struct config_entry *base = config_find(config, config_base_name(config, name));
+
+        return base && base->value.automatic;
+    }
+    return entry->value.automatic;
+}
+
 const struct config_key *config_next_change(const struct config *before, const struct config *after,
                                             const struct config_key *previous)
 {
@@ -260,13 +287,17 @@ const struct config_key *config_next_change(const struct config *before, const s
         if ((key->traits & CONFIG_FREE) || !config_knows(before, key->name))
             continue;
 
+        const char *resolved = after->entries[i].resolved;
+        const char *is = config_text(after, key->name);
+        if (resolved && is && strcmp(resolved, is) == 0 && config_is_unresolved(before, key->name))
+            continue;
+
         /* For a member, "auto" is not the same as leaving a key to the base. */
         if (after->entries[i].overlays &&
             config_is_auto(before, key->name) != config_is_auto(after, key->name))
             return key;
 
         const char *was = config_text(before, key->name);
-        const char *is = config_text(after, key->name);
         if (strcmp(was ? was : "", is ? is : "") != 0)
             return key;
     }

@@ -64,8 +64,15 @@ size_t config_words(const struct config *config, const char *name, const char *c
 size_t config_items(const struct config *config, const char *name,
                     const struct config_item **items);
 
-/* Gives a key its value, written as in an override: for settling what was "auto". */
+/* Gives a key its value, written as in an override. */
 int config_set(struct config *config, const char *name, const char *text, struct error *error);
+
+/* Says what "auto" stands for in this run, whether or not the key is "auto". One that is takes that
+ * value. */
+int config_resolve(struct config *config, const char *name, const char *text, struct error *error);
+
+/* Whether the key is "auto", or is a member's that leaves it to a base that is. */
+bool config_is_unresolved(const struct config *config, const char *name);
 
 struct config_name {
     char text[256];
@@ -93,7 +100,7 @@ char *config_dump(const struct config *config, enum config_style style, struct e
 
 /* Steps through the keys that are not free and differ between two configs of one schema: pass NULL
  * for the first, and get NULL after the last. A member that one lacks is a change of its mapping.
- */
+ * An "auto" in `before` stands for what config_resolve() has told `after`. */
 const struct config_key *config_next_change(const struct config *before, const struct config *after,
                                             const struct config_key *previous);
 

@@ -266,6 +266,8 @@ int config_adopt(struct config *config, const char *mapping, const char *member,
         if ((!was || strcmp(was, settled->value.text) != 0) &&
             copy_value(config, name.text, settled, NULL, error) < 0)
             return -1;
+        if (settled->resolved && config_resolve(config, name.text, settled->resolved, error) < 0)
+            return -1;
     }
     return 0;
 }

@@ -11,6 +11,7 @@ struct config_entry {
     const struct config_key *key;
     struct config_value value;
     char *origin;            /* "fashion.yaml:7" or "argument 'a.b=1'"; NULL for a default */
+    char *resolved;          /* what "auto" stands for in this run; NULL until that is known */
     size_t line;             /* where the text that is being read has set it; 0 if it has not */
     struct config_key *made; /* a member's key, which the entry owns; else NULL */
     bool overlays;           /* it is a member's value for a key of the base */

@@ -36,10 +36,15 @@ int checkpoint_read_header(const char *path, struct checkpoint_header *header, s
 
 struct checkpoint_summary {
     struct checkpoint_header header;
-    char *config; /* the caller frees it */
+    int64_t version; /* of the file's format */
+    char *config;    /* as that version wrote it; the caller frees it */
     int64_t model_tensors;
     int64_t model_values;
 };
+
+/* Fills in the version and the config alone, and does not look at the arrays. */
+int checkpoint_read_config(const char *path, struct checkpoint_summary *summary,
+                           struct error *error);
 
 /* Reads the whole file, and verifies its checksum. */
 int checkpoint_describe(const char *path, struct checkpoint_summary *summary, struct error *error);

@@ -5,7 +5,7 @@
 #include "store/checkpoint.h"
 
 #define CHECKPOINT_FORMAT "stint-checkpoint"
-#define CHECKPOINT_VERSION 1
+#define CHECKPOINT_VERSION 2
 
 /* A tensor of one of the vectors, as a dataset. */
 struct part {

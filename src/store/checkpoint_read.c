@@ -288,6 +288,14 @@ static int expect_parts(struct reading *reading)
     return reading->plain ? 0 : -1;
 }
 
+static int read_config(hid_t file, struct checkpoint_summary *summary, struct error *error)
+{
+    if (h5_get_integer(file, "version", &summary->version, error) < 0)
+        return -1;
+    summary->config = h5_get_text(file, "config", error);
+    return summary->config ? 0 : -1;
+}
+
 static int read_file(struct reading *reading, hid_t file)
 {
     struct error *error = reading->error;
@@ -305,8 +313,7 @@ static int read_file(struct reading *reading, hid_t file)
 
     if (reading->target)
         note_misfit(reading);
-    reading->summary->config = h5_get_text(file, "config", error);
-    return reading->summary->config ? 0 : -1;
+    return read_config(file, reading->summary, error);
 }
 
 int checkpoint_load(const char *path, struct checkpoint_target *target,
@@ -342,6 +349,18 @@ int checkpoint_read_header(const char *path, struct checkpoint_header *header, s
     h5_lock();
     const hid_t file = h5_open_format(path, CHECKPOINT_FORMAT, CHECKPOINT_VERSION, error);
     const int result = file < 0 ? -1 : position_read(file, header, error);
+    h5_close(file);
+    h5_unlock();
+    return result;
+}
+
+int checkpoint_read_config(const char *path, struct checkpoint_summary *summary,
+                           struct error *error)
+{
+    *summary = (struct checkpoint_summary){0};
+    h5_lock();
+    const hid_t file = h5_open_format(path, CHECKPOINT_FORMAT, CHECKPOINT_VERSION, error);
+    const int result = file < 0 ? -1 : read_config(file, summary, error);
     h5_close(file);
     h5_unlock();
     return result;
