@@ -92,6 +92,58 @@ struct cluster cluster_alone(void)
     return cluster;
 }
 
+struct whereabouts {
+    int first_on_node; /* the least rank there */
+    int rank;
+};
+
+static int by_node(const void *left, const void *right)
+{
+    const struct whereabouts *first = left;
+    const struct whereabouts *second = right;
+
+    if (first->first_on_node != second->first_on_node)
+        return first->first_on_node - second->first_on_node;
+    return first->rank - second->rank;
+}
+
+static void list_nodes(struct cluster *cluster, struct whereabouts *all)
+{
+    struct whereabouts *own = &all[cluster->rank];
+
+    *own = (struct whereabouts){cluster->rank, cluster->rank};
+    TOGETHER(cluster, transport_reduce(TRANSPORT_LEAST_INT, true, &own->first_on_node, 1));
+    cluster_gather(cluster, all, sizeof *all);
+    qsort(all, (size_t)cluster->size, sizeof *all, by_node);
+
+    cluster->nodes = 0;
+    for (int position = 0; position < cluster->size; position++) {
+        cluster->ranks_by_node[position] = all[position].rank;
+        if (all[position].rank == all[position].first_on_node)
+            cluster->node_starts[cluster->nodes++] = position;
+        if (all[position].rank == cluster->rank)
+            cluster->position = position;
+    }
+    cluster->node_starts[cluster->nodes] = cluster->size;
+}
+
+static int find_nodes(struct cluster *cluster, struct error *error)
+{
+    const size_t size = (size_t)cluster->size;
+    struct whereabouts *all = memory_allocate(size, sizeof *all, error);
+
+    cluster->ranks_by_node = memory_allocate(size, sizeof(int), error);
+    cluster->node_starts = memory_allocate(size + 1, sizeof(int), error);
+
+    const bool allocated = all && cluster->ranks_by_node && cluster->node_starts;
+    const int result = cluster_agree(cluster, allocated ? 0 : -1, error);
+
+    if (result == 0 && allocated)
+        list_nodes(cluster, all);
+    free(all);
+    return result;
+}
+
 static int meet(struct cluster *cluster, const struct launch *launch, struct error *error)
 {
     const bool program_started_mpi = transport_started_ranks() > 0;
@@ -106,8 +158,10 @@ static int meet(struct cluster *cluster, const struct launch *launch, struct err
                            launch_name(launch->launcher), launch->size, cluster->size);
     }
 
-    cluster->nodes = cluster->local_rank == 0;
-    TOGETHER(cluster, transport_reduce(TRANSPORT_SUM_INTS, false, &cluster->nodes, 1));
+    if (find_nodes(cluster, error) < 0) {
+        cluster_leave(cluster);
+        return -1;
+    }
     cluster->cpus = share_of_cpus(cluster, launch->cpus);
     cluster->cpu_turn = turn_on_cpus(cluster);
     return 0;
@@ -134,6 +188,9 @@ int cluster_join(struct cluster *cluster, const struct launch *launch, struct er
 void cluster_leave(struct cluster *cluster)
 {
     TOGETHER(cluster, transport_stop());
+    free(cluster->ranks_by_node);
+    free(cluster->node_starts);
+    cluster->ranks_by_node = cluster->node_starts = NULL;
 }
 
 int cluster_agree(const struct cluster *cluster, int result, struct error *error)

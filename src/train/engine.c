@@ -29,7 +29,7 @@ static float *take_vector(struct engine *engine, size_t *taken, bool *failed, st
     if (!engine->commons)
         return take(engine, bytes, failed, error);
 
-    char *block = commons_block(engine->commons, engine->layout.exchange.rank);
+    char *block = commons_block(engine->commons, engine->layout.exchange.cluster->rank);
     return (float *)(block + (*taken)++ * bytes);
 }
 
@@ -220,7 +220,7 @@ static int prepare(struct engine *engine, struct error *error)
 static struct commons *share_vectors(const struct recipe *recipe, const struct layout *layout,
                                      const struct backend *backend)
 {
-    if (!backend->on_host || layout->exchange.ranks == 1 || !layout->exchange.exact ||
+    if (!backend->on_host || layout->exchange.cluster->size == 1 || !layout->exchange.exact ||
         recipe->plan_options.forward_only || !config_flag(recipe->config, "run.share_memory"))
         return NULL;
     return commons_create(backend->options.cluster,

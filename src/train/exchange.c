@@ -19,19 +19,14 @@ struct exchange {
     int first_part;
 };
 
-size_t exchange_granule(int ranks)
+size_t exchange_granule(const struct cluster *cluster)
 {
-    return (size_t)route_parts(ranks) * SUM_ALIGNMENT;
-}
-
-static struct span slots_of(const struct exchange_options *options, int rank)
-{
-    return span_share((struct span){0, options->slots}, options->ranks, rank);
+    return (size_t)route_parts(cluster) * SUM_ALIGNMENT;
 }
 
 int exchange_tree(const struct exchange_options *options, struct span *own)
 {
-    *own = slots_of(options, options->rank);
+    *own = route_slots(options->cluster, options->slots, options->cluster->position);
     if (options->exact)
         return options->slots;
 
@@ -42,12 +37,12 @@ int exchange_tree(const struct exchange_options *options, struct span *own)
 size_t exchange_inbox_bytes(const struct exchange_options *options)
 {
     const size_t bucket_bytes = options->largest_bucket * sizeof(float);
-    const struct route route = route_plan(options->slots, options->ranks, options->rank);
+    const struct route route = route_plan(options->cluster, options->slots);
     struct span cover[TREE_MOST_SPANS];
     size_t parts = 0;
 
     if (!options->exact)
-        return options->rank >= options->slots ? bucket_bytes : 0;
+        return options->cluster->position >= options->slots ? bucket_bytes : 0;
 
     for (const struct leg *leg = route.legs; leg < route.legs + route.leg_count; leg++) {
         for (int m = 0; m < leg->size; m++) {
@@ -72,7 +67,7 @@ struct exchange *exchange_create(struct backend *backend, const struct exchange_
     *exchange = (struct exchange){
         .backend = backend,
         .options = *options,
-        .route = route_plan(options->slots, options->ranks, options->rank),
+        .route = route_plan(options->cluster, options->slots),
         .subtrees = memory_allocate(most_subtrees, sizeof(struct term), error),
         .transfers = memory_allocate(2 * most_subtrees, sizeof(struct transfer), error),
         .inbox = backend->type->allocate(backend, exchange_inbox_bytes(options) + 1, error),
@@ -193,7 +188,7 @@ static void exchange_natively(struct exchange *exchange, const struct term *term
     else
         tree_sum(backend, LANE_MAIN, 1, &zeros, 1, 0, bucket.count, total + bucket.offset);
 
-    if (exchange->options.ranks > 1)
+    if (exchange->options.cluster->size > 1)
         backend->type->all_reduce(backend, total + bucket.offset, bucket.count);
 }
 
@@ -226,7 +221,7 @@ void exchange_bucket(struct exchange *exchange, const struct term *terms, int te
 
     /* After one leg, the slices lie in the order of the ranks, as the transport's own gather wants.
      */
-    if (backend->type->gather && options->ranks > 1 && options->ranks <= ROUTE_MOST_FAN) {
+    if (backend->type->gather && route->leg_count == 1) {
         backend->type->gather(backend, total + bucket.offset, slice);
         return;
     }

@@ -3,10 +3,10 @@
  *
  * The result vector is cut into buckets, and each bucket into a slice for each rank. A rank sums
  * the whole subtrees within its slots, and sends each other rank its slice of those sums. It
- * finishes the tree for its own slice, and all gather the slices; many ranks do so in stages, as
- * train/route.h says. Without train.exact, each rank sums its slots in a tree of its own, and the
- * transport's all-reduce does the rest. train/nearby.h takes its place where ranks share
- * memory. */
+ * finishes the tree for its own slice, and all gather the slices; many ranks, and those on several
+ * nodes, do so in stages, as train/route.h says. Without train.exact, each rank sums its slots in a
+ * tree of its own, and the transport's all-reduce does the rest. train/nearby.h takes its place
+ * where ranks share memory. */
 #ifndef STINT_TRAIN_EXCHANGE_H
 #define STINT_TRAIN_EXCHANGE_H
 
@@ -19,16 +19,15 @@ struct bucket {
 };
 
 struct exchange_options {
+    const struct cluster *cluster;
     int slots;
-    int ranks;
-    int rank;
     bool exact;
     size_t largest_bucket; /* in floats */
 };
 
 struct exchange;
 
-size_t exchange_granule(int ranks);
+size_t exchange_granule(const struct cluster *cluster);
 
 /* The size of the tree that this rank's terms belong to, and its own slots in that tree. */
 int exchange_tree(const struct exchange_options *options, struct span *own);

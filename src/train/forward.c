@@ -1,6 +1,7 @@
 #include "train/forward.h"
 
 #include "cluster/signals.h"
+#include "train/route.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -114,13 +115,14 @@ int forward_feed(struct forward *forward, struct feed *feed, void *targets, stru
 void forward_gather(struct forward *forward)
 {
     const struct cluster *cluster = forward->engine->backend->options.cluster;
-    const struct span all = {0, forward->engine->recipe->slots};
+    const int all = forward->engine->recipe->slots;
     const size_t slot_notes = micro_batch_of(forward) * forward->note_floats;
     const bool leader = cluster->rank == 0;
     size_t count = 0;
 
-    for (int rank = 1; rank < MIN_OF(cluster->size, all.end); rank++) {
-        const struct span share = span_share(all, cluster->size, rank);
+    for (int position = 1; position < MIN_OF(cluster->size, all); position++) {
+        const int rank = cluster_rank_at(cluster, position);
+        const struct span share = route_slots(cluster, all, position);
         const size_t first = leader ? (size_t)share.first : 0;
         const size_t slots = (size_t)span_size(share);
         const int peer = leader ? rank : 0;

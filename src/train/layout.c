@@ -1,6 +1,7 @@
 #include "train/layout.h"
 
 #include "base/text.h"
+#include "train/route.h"
 
 #include <stdlib.h>
 
@@ -53,17 +54,16 @@ static void count_bytes(struct layout *layout, const struct recipe *recipe)
 struct layout layout_plan(const struct recipe *recipe, const struct cluster *cluster,
                           int most_workers, size_t bucket_bytes)
 {
-    const size_t granule = exchange_granule(cluster->size);
+    const size_t granule = exchange_granule(cluster);
     const size_t summed = recipe->plan_options.forward_only ? 0 : recipe->model->running_end;
     const size_t result_floats = ROUND_UP(summed + 2, granule);
     const size_t bucket_floats = ROUND_UP(MAX_OF(bucket_bytes / sizeof(float), 1), granule);
     struct layout layout = {
-        .exchange = {.slots = recipe->slots,
-                     .ranks = cluster->size,
-                     .rank = cluster->rank,
+        .exchange = {.cluster = cluster,
+                     .slots = recipe->slots,
                      .exact = config_flag(recipe->config, "train.exact"),
                      .largest_bucket = MIN_OF(bucket_floats, result_floats)},
-        .slots = span_share((struct span){0, recipe->slots}, cluster->size, cluster->rank),
+        .slots = route_slots(cluster, recipe->slots, cluster->position),
         .result_floats = result_floats,
     };
     const int own = span_size(layout.slots);

@@ -1,9 +1,14 @@
 /* A rank's route through the exchange: with whom it trades, and which part of a bucket.
  *
- * Up to ROUTE_MOST_FAN ranks trade in one leg, all with all. More would send too many small
- * messages, so they go in several legs: neighbours first, then like-numbered members of
- * neighbouring groups, each time on a smaller part. Where the ranks cannot be factored so, the
- * first few pair up in a leg of their own, and one of each pair stands for both. */
+ * Slots are dealt out node by node, so a node's ranks first sum among themselves, and each is left
+ * with a part of the node's sums. Only then do the nodes trade, each part between the ranks that
+ * have it. So a byte leaves a node once, and its total comes back once.
+ *
+ * At either level, up to ROUTE_MOST_FAN trade in one leg, all with all. More would send too many
+ * small messages, so they go in several legs: neighbours first, then like-numbered members of
+ * neighbouring groups, each time on a smaller part. Where their number cannot be factored so, or a
+ * node has more ranks than the smallest one, neighbours first hand their sums to one of them, which
+ * stands for all. */
 #ifndef STINT_TRAIN_ROUTE_H
 #define STINT_TRAIN_ROUTE_H
 
@@ -11,7 +16,7 @@
 
 enum {
     ROUTE_MOST_FAN = 32,
-    ROUTE_MOST_LEGS = 9
+    ROUTE_MOST_LEGS = 24
 };
 
 struct member {
@@ -34,9 +39,15 @@ struct route {
     struct leg legs[ROUTE_MOST_LEGS];
 };
 
-/* Into how many equal parts a bucket is cut. */
-int route_parts(int ranks);
+/* The slots of the rank at that position. */
+static inline struct span route_slots(const struct cluster *cluster, int slots, int position)
+{
+    return span_share((struct span){0, slots}, cluster->size, position);
+}
 
-struct route route_plan(int slots, int ranks, int rank);
+/* Into how many equal parts a bucket is cut. */
+int route_parts(const struct cluster *cluster);
+
+struct route route_plan(const struct cluster *cluster, int slots);
 
 #endif

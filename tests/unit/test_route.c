@@ -6,14 +6,46 @@
 #include "train/route.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 /* What the busiest rank sends for one bucket, out and back. */
 struct traffic {
     int legs;
     int messages;
     double buckets;
+    double buckets_between_nodes; /* what the busiest node sends to others */
 };
+
+enum {
+    MOST_RANKS = 4096
+};
+
+static int ranks_by_node[MOST_RANKS];
+static int node_starts[MOST_RANKS + 1];
+static int node_of[MOST_RANKS];
+
+/* Nodes of these sizes, repeated, whose ranks are dealt out in turn, as by srun's cyclic. */
+static struct cluster cluster_of(int nodes, const int *sizes, int size_count)
+{
+    struct cluster cluster = {
+        .nodes = nodes, .ranks_by_node = ranks_by_node, .node_starts = node_starts};
+
+    for (int node = 0; node < nodes; node++)
+        node_starts[node + 1] = node_starts[node] + sizes[node % size_count];
+    for (int local = 0; cluster.size < node_starts[nodes]; local++) {
+        for (int node = 0; node < nodes; node++) {
+            if (local < sizes[node % size_count]) {
+                node_of[cluster.size] = node;
+                ranks_by_node[node_starts[node] + local] = cluster.size++;
+            }
+        }
+    }
+    return cluster;
+}
+
+static struct cluster even_cluster(int nodes, int ranks_on_each)
+{
+    return cluster_of(nodes, &ranks_on_each, 1);
+}
 
 static bool same_span(struct span first, struct span second)
 {
@@ -38,10 +70,12 @@ static void check_peer(const struct route *peer, const struct leg *leg, int memb
 }
 
 /* Each leg must begin with what the one before left, and the last must leave every slot. */
-static struct traffic follow(const struct route *routes, int slots, int ranks, int rank)
+static struct traffic follow(const struct route *routes, int slots, const struct cluster *cluster)
 {
+    const int rank = cluster->rank;
     const struct route *route = &routes[rank];
-    struct span held = span_share((struct span){0, slots}, ranks, rank);
+    struct span held = route_slots(cluster, slots, cluster->position);
+    bool has_left_node = false;
     struct span part = {0, route->parts};
     struct traffic traffic = {.legs = route->leg_count};
 
@@ -51,7 +85,7 @@ static struct traffic follow(const struct route *routes, int slots, int ranks, i
         struct span cover[TREE_MOST_SPANS];
         const int subtrees = tree_cover(slots, held, cover);
 
-        assert_true(self->rank == rank && same_span(self->slots, held));
+        assert_true(self->rank == rank && (span_size(part) == 0 || same_span(self->slots, held)));
         for (int m = 0; m < leg->size; m++) {
             const struct member *member = &leg->members[m];
             const int size = span_size(member->part);
@@ -61,8 +95,16 @@ static struct traffic follow(const struct route *routes, int slots, int ranks, i
             assert_true(size == 0 || member->part.first == part.first);
             part.first += size;
             if (member != self) {
+                const double sent =
+                    (double)(size * subtrees + span_size(self->part)) / route->parts;
+                const bool leaves_node = node_of[member->rank] != node_of[rank];
+
+                /* A node's own sums are done before any of them leave it. */
+                assert_true(leaves_node || !has_left_node);
+                has_left_node |= leaves_node;
                 traffic.messages += (size > 0) * subtrees + (span_size(self->part) > 0);
-                traffic.buckets += (double)(size * subtrees + span_size(self->part)) / route->parts;
+                traffic.buckets += sent;
+                traffic.buckets_between_nodes += leaves_node ? sent : 0;
             }
         }
         assert_int_equal(span_size(part), 0);
@@ -73,21 +115,35 @@ static struct traffic follow(const struct route *routes, int slots, int ranks, i
     return traffic;
 }
 
-static struct traffic measure(int slots, int ranks)
+static void stand_at(struct cluster *cluster, int position)
 {
-    struct route *routes = calloc((size_t)ranks, sizeof *routes);
+    cluster->position = position;
+    cluster->rank = cluster_rank_at(cluster, position);
+}
+
+static struct traffic measure(int slots, struct cluster cluster)
+{
+    static struct route routes[MOST_RANKS];
     struct traffic most = {0};
 
-    assert_non_null(routes);
-    for (int rank = 0; rank < ranks; rank++)
-        routes[rank] = route_plan(slots, ranks, rank);
-    for (int rank = 0; rank < ranks; rank++) {
-        const struct traffic own = follow(routes, slots, ranks, rank);
-
-        most = (struct traffic){MAX_OF(most.legs, own.legs), MAX_OF(most.messages, own.messages),
-                                MAX_OF(most.buckets, own.buckets)};
+    for (int position = 0; position < cluster.size; position++) {
+        stand_at(&cluster, position);
+        routes[cluster.rank] = route_plan(&cluster, slots);
     }
-    free(routes);
+    for (int node = 0; node < cluster.nodes; node++) {
+        double between_nodes = 0;
+
+        for (int position = node_starts[node]; position < node_starts[node + 1]; position++) {
+            stand_at(&cluster, position);
+
+            const struct traffic own = follow(routes, slots, &cluster);
+
+            between_nodes += own.buckets_between_nodes;
+            most = (struct traffic){own.legs, MAX_OF(most.messages, own.messages),
+                                    MAX_OF(most.buckets, own.buckets),
+                                    MAX_OF(most.buckets_between_nodes, between_nodes)};
+        }
+    }
     return most;
 }
 
@@ -95,32 +151,70 @@ TEST(the_routes_of_any_ranks_fit_together)
 {
     struct random_stream random = random_stream(1, RANDOM_TESTS, 0, 0);
 
-    for (int ranks = 1; ranks <= 130; ranks++)
-        assert_int_equal(measure(1 + (int)random_below(&random, 400), ranks).legs > 1,
-                         ranks > ROUTE_MOST_FAN);
+    for (int ranks = 1; ranks <= 130; ranks++) {
+        const int slots = 1 + (int)random_below(&random, 400);
+
+        assert_int_equal(measure(slots, even_cluster(1, ranks)).legs > 1, ranks > ROUTE_MOST_FAN);
+        assert_int_equal(measure(slots, even_cluster(ranks, 1)).legs > 1, ranks > ROUTE_MOST_FAN);
+    }
+}
+
+TEST(the_routes_of_uneven_nodes_fit_together)
+{
+    struct random_stream random = random_stream(1, RANDOM_TESTS, 1, 0);
+
+    for (int trial = 0; trial < 200; trial++) {
+        const int nodes = 2 + (int)random_below(&random, trial % 4 ? 5 : 45);
+        int sizes[3];
+
+        for (size_t i = 0; i < COUNT_OF(sizes); i++)
+            sizes[i] = 1 + (int)random_below(&random, trial % 4 == 1 ? 80 : 8);
+        measure(1 + (int)random_below(&random, 400), cluster_of(nodes, sizes, COUNT_OF(sizes)));
+    }
+    measure(64, cluster_of(2, (const int[]){1, 1100}, 2));
+}
+
+/* As much as a ring over the nodes alone, however many ranks each has. */
+TEST(each_byte_goes_between_nodes_once)
+{
+    for (int nodes = 2; nodes <= 128; nodes *= 2) {
+        for (int each = 1; each <= 8; each++) {
+            const struct traffic traffic = measure(8 * nodes * each, even_cluster(nodes, each));
+            const double ring = 2.0 * (nodes - 1) / nodes;
+
+            /* Otherwise a node's slots are no single subtree, and it has a sum for each. */
+            if ((each & (each - 1)) == 0)
+                assert_float_equal(traffic.buckets_between_nodes, ring, 1e-6);
+            else
+                assert_true(traffic.buckets_between_nodes <= 2.5 * ring);
+        }
+    }
 }
 
 TEST(a_power_of_two_moves_a_rings_bytes_in_few_messages)
 {
-    for (int ranks = 2; ranks <= 4096; ranks *= 2) {
-        const struct traffic traffic = measure(4096, ranks);
+    for (int ranks = 2; ranks <= MOST_RANKS; ranks *= 2) {
+        const int each = MIN_OF(ranks, 4);
+        const struct traffic traffic = measure(4096, even_cluster(ranks / each, each));
 
         assert_true(traffic.buckets == 2.0 * (ranks - 1) / ranks);
-        assert_in_range(traffic.messages, 2, MIN_OF(2 * (ranks - 1), 124));
+        assert_in_range(traffic.messages, 2, MIN_OF(2 * (ranks - 1), 130));
     }
 }
 
 TEST(no_number_of_ranks_sends_many_messages)
 {
-    static const int counts[] = {2, 8, 24, 64, 96, 256, 1000, 1024, 4093, 4096};
+    static const int shapes[][2] = {{1, 8},   {2, 4},   {3, 8},   {8, 8},   {32, 8},
+                                    {125, 8}, {509, 8}, {512, 8}, {4093, 1}};
 
-    printf("ranks  legs  messages  a ring's  buckets  a ring's\n");
-    for (size_t i = 0; i < COUNT_OF(counts); i++) {
-        const int ranks = counts[i];
-        const struct traffic traffic = measure(ranks, ranks);
+    printf("nodes  ranks  legs  messages  a ring's  buckets  a ring's  a node's to others\n");
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        const int ranks = shapes[i][0] * shapes[i][1];
+        const struct traffic traffic = measure(ranks, even_cluster(shapes[i][0], shapes[i][1]));
 
-        printf("%5d %5d %9d %9d %8.2f %9.2f\n", ranks, traffic.legs, traffic.messages,
-               2 * (ranks - 1), traffic.buckets, 2.0 * (ranks - 1) / ranks);
+        printf("%5d %6d %5d %9d %9d %8.2f %9.2f %19.2f\n", shapes[i][0], ranks, traffic.legs,
+               traffic.messages, 2 * (ranks - 1), traffic.buckets, 2.0 * (ranks - 1) / ranks,
+               traffic.buckets_between_nodes);
         assert_in_range(traffic.messages, 2, 300);
         assert_true(traffic.buckets < 4.5);
     }
@@ -130,6 +224,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_routes_of_any_ranks_fit_together),
+        cmocka_unit_test(the_routes_of_uneven_nodes_fit_together),
+        cmocka_unit_test(each_byte_goes_between_nodes_once),
         cmocka_unit_test(a_power_of_two_moves_a_rings_bytes_in_few_messages),
         cmocka_unit_test(no_number_of_ranks_sends_many_messages),
     };
