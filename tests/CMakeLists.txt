@@ -53,6 +53,15 @@ add_test(NAME test_cell_plain COMMAND test_cell)
 set_tests_properties(test_cell_plain PROPERTIES LABELS unit ENVIRONMENT ONEDNN_MAX_CPU_ISA=SSE41)
 
 if(STINT_CUDA)
+  # What the acceptance test runs on a real GPU, besides stint.
+  add_executable(test_nccl ${CMAKE_CURRENT_SOURCE_DIR}/gpu/test_nccl.c)
+  target_link_libraries(test_nccl PRIVATE stint_test_support)
+  file(GLOB carried_tests CONFIGURE_DEPENDS unit/test_ops*.c gpu/test_*.c)
+  list(TRANSFORM carried_tests REPLACE ".*/(.*)\\.c$" "\\1")
+  add_custom_target(carried DEPENDS stint ${carried_tests})
+  install(TARGETS stint DESTINATION . COMPONENT carried EXCLUDE_FROM_ALL)
+  install(TARGETS ${carried_tests} DESTINATION tests COMPONENT carried EXCLUDE_FROM_ALL)
+
   add_subdirectory(cuda)
 endif()
 

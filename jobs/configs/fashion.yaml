@@ -12,7 +12,7 @@ data:
   val:      {path: data/fashion/test}
 model:      {name: cnn}
 loss:       {name: cross_entropy}
-train:      {epochs: 3, batch: 128, micro_batch: 16, precision: fp32, exact: true}
+train:      {epochs: 3, batch: 128, micro_batch: auto, precision: auto, exact: true}
 optimizer:  {name: sgd, lr: 0.05, momentum: 0.9, nesterov: true, weight_decay: 5e-4}
 schedule:   {name: cosine, warmup_steps: 100}
 checkpoint: {every_steps: 1000, every_seconds: 600, keep: 2}

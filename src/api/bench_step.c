@@ -7,10 +7,10 @@
 
 #include <stdlib.h>
 
-/* Each side of each task is first recorded or warmed up. */
-static int64_t warm_up_steps(const struct recipe *recipe)
+/* Each side of each task is first warmed up, and on a GPU then recorded. */
+static int64_t warm_up_steps(const struct step_bench *bench)
 {
-    return (int64_t)SIDES * recipe->task_count;
+    return (int64_t)SIDES * bench->recipe->task_count * (bench->backend->on_host ? 1 : 2);
 }
 
 static int collect(struct engine *engine, struct supply *supply, int left, struct error *error)
@@ -28,7 +28,7 @@ static int time_steps(struct step_bench *bench, double seconds, struct error *er
 {
     struct engine *engine = bench->training.engine;
     const struct cluster *cluster = bench->backend->options.cluster;
-    const int64_t warm_up = warm_up_steps(bench->recipe);
+    const int64_t warm_up = warm_up_steps(bench);
     struct supply supply;
     double began = 0;
     int result = supply_open(&supply, engine, 0, INT32_MAX, error);

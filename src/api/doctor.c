@@ -123,6 +123,8 @@ int doctor_examine(struct diagnosis *diagnosis, const struct request *request,
 
     *diagnosis = (struct diagnosis){0};
     list_libraries(diagnosis);
+    if (cluster->rank == 0)
+        wheels_find_missing(&diagnosis->missing);
     if (!config)
         return -1;
 

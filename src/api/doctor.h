@@ -3,6 +3,7 @@
 #define STINT_API_DOCTOR_H
 
 #include "api/request.h"
+#include "api/wheels.h"
 
 struct rank_report {
     char host[256];
@@ -14,6 +15,7 @@ struct rank_report {
 /* What lies beyond the first failure is left empty. */
 struct diagnosis {
     char libraries[512];
+    struct missing_libraries missing; /* on rank 0 */
     const char *device;
     char reason[256];          /* why that device */
     struct rank_report *ranks; /* for each; the caller frees it */

@@ -12,8 +12,10 @@
 #include "track/journal.h"
 #include "track/keys.h"
 #include "track/tracking.h"
+#include "train/slots.h"
 #include "train/training.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -85,7 +87,6 @@ static void warn_about_devices(const struct stint *stint)
     const struct cluster *cluster = stint->cluster;
     const struct backend *backend = stint->backend;
     const struct checkpoint_header *before = &stint->run.resumption.header;
-    const int idle = cluster->size - stint->recipe->slots;
     char leader[sizeof backend->processor];
 
     memcpy(leader, backend->processor, sizeof leader);
@@ -100,10 +101,43 @@ static void warn_about_devices(const struct stint *stint)
         log_warning("the checkpoint is from %s with %s, and this is %s with %s; from here on the "
                     "bits may differ from an unbroken run's",
                     before->processor, before->libraries, backend->processor, backend->libraries);
-    if (idle > 0)
-        log_warning("%d of the %d ranks will idle, as a batch has only %d slot%s; use fewer ranks, "
-                    "or a smaller train.micro_batch in a new run",
-                    idle, cluster->size, stint->recipe->slots, text_plural(stint->recipe->slots));
+}
+
+static void warn_about_idle_ranks(const struct stint *stint)
+{
+    const struct plan_options *sizes = &stint->recipe->plan_options;
+    const int ranks = stint->cluster->size;
+    const int slots = stint->recipe->slots;
+    char advice[80];
+
+    if (ranks <= slots)
+        return;
+
+    const int size = slots_size_to_fill(sizes->batch, sizes->micro_batch, ranks);
+    if (size > 0)
+        snprintf(advice, sizeof advice, "train.micro_batch=%d", size);
+    else
+        snprintf(advice, sizeof advice, "train.batch=%d and train.micro_batch=%d",
+                 ROUND_UP(sizes->batch, ranks), DIVIDE_UP(sizes->batch, ranks));
+
+    log_warning("%d of the %d %s will idle, as a batch has only %d slot%s of %d; a new run with %s "
+                "would use them all",
+                ranks - slots, ranks, stint->backend->on_host ? "ranks" : "GPUs", slots,
+                text_plural(slots), sizes->micro_batch, advice);
+}
+
+/* Collective. A run that began in tf32 may go on without a GPU, but a new one is not started. */
+static struct backend *create_backend(const struct stint *stint, struct error *error)
+{
+    struct backend_options options = backend_options(stint->config, stint->cluster);
+    struct folder folder;
+    const bool has_begun =
+        stint->cluster->rank == 0 &&
+        folder_locate(&folder, config_text(stint->config, "run.dir"), error) == 0 &&
+        folder_holds_run(&folder);
+
+    options.widens_tf32 = cluster_any(stint->cluster, has_begun);
+    return backend_create(&options, error);
 }
 
 /* Collective. Bad input is refused here, before anything is stored. */
@@ -120,8 +154,7 @@ static int prepare(struct stint *stint, const struct request *request, struct er
     if (!stint->recipe)
         return -1;
 
-    const struct backend_options options = backend_options(stint->config, cluster);
-    stint->backend = backend_create(&options, error);
+    stint->backend = create_backend(stint, error);
     if (!stint->backend ||
         cluster_agree(cluster, layout_fit(&stint->layout, stint->recipe, stint->backend, error),
                       error) < 0)
@@ -141,6 +174,7 @@ static enum stint_status carry_out(struct stint *stint, struct error *error)
         return lead(stint, confirm_finished, error) < 0 ? error->status : STINT_OK;
 
     warn_about_devices(stint);
+    warn_about_idle_ranks(stint);
     training->folder = &stint->run.folder;
     training->engine =
         engine_create(stint->recipe, &stint->layout, stint->backend, stint->run.plans, error);

@@ -3,6 +3,7 @@
 #include "api/inherit.h"
 #include "api/migration.h"
 #include "api/schema.h"
+#include "backend/backend.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -98,8 +99,25 @@ static struct config *choose(struct config *own, struct folder *folder, struct e
     return own;
 }
 
+/* A GPU's large slots would leave a CPU one thread, and any slots may not divide another batch. A
+ * forward pass has no batch statistics, so their size changes only its rounding. */
+static int resize_slots(struct config *config, const struct trained_request *request,
+                        const struct checkpoint_header *header, struct error *error)
+{
+    const int64_t size = MAX_OF(config_integer(config, "train.micro_batch"), 1);
+    const bool leaves_gpu = backend_is_gpu(header->libraries) && !backend_takes_gpu(config);
+
+    for (int i = 0; i < request->override_count; i++) {
+        if (text_starts_with(trained_plain_override(request->overrides[i]), "train.micro_batch="))
+            return 0;
+    }
+    if (!leaves_gpu && config_integer(config, "train.batch") % size == 0)
+        return 0;
+    return config_set(config, "train.micro_batch", "auto", error);
+}
+
 static int override(struct config *config, const struct trained_request *request,
-                    struct error *error)
+                    const struct checkpoint_header *header, struct error *error)
 {
     /* Each sample is read once, so there is little use in keeping it. */
     static char *const for_one_pass[] = {"data.cache=64MiB", "data.stage=null"};
@@ -112,7 +130,7 @@ static int override(struct config *config, const struct trained_request *request
         if (check_override(request->overrides[i], error) < 0)
             return -1;
     }
-    return 0;
+    return resize_slots(config, request, header, error);
 }
 
 struct config *trained_config(const struct trained_request *request, const char *checkpoint,
@@ -125,7 +143,7 @@ struct config *trained_config(const struct trained_request *request, const char 
 
     if (config)
         config = choose(config, folder, error);
-    if (config && override(config, request, error) < 0) {
+    if (config && override(config, request, &stored->header, error) < 0) {
         config_destroy(config);
         return NULL;
     }

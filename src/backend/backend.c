@@ -1,5 +1,7 @@
 #include "backend/backend.h"
 
+#include "base/text.h"
+
 static const char *const devices[] = {
     [DEVICE_AUTO] = "auto",
     [DEVICE_CPU] = "cpu",
@@ -38,10 +40,12 @@ const struct config_key backend_keys[] = {
              "shares."},
     {.name = "train.precision",
      .type = CONFIG_CHOICE,
-     .fallback = "fp32",
+     .traits = CONFIG_AUTO | CONFIG_INHERITED,
+     .fallback = "auto",
      .choices = CONFIG_CHOICES(precisions),
      .aliases = "amp dtype",
-     .help = "What activations and products use; weights stay fp32. tf32 and fp16 need a GPU."},
+     .help = "What activations and products use; weights stay fp32. tf32 and fp16 need a GPU. auto "
+             "is tf32 on a GPU and fp32 on a CPU."},
     {.name = "train.exact",
      .type = CONFIG_FLAG,
      .fallback = "true",
@@ -64,6 +68,7 @@ struct backend_options backend_options(const struct config *config, const struct
         .cluster = cluster,
         .device = (enum device)config_choice(config, "run.device"),
         .precision = (enum precision)config_choice(config, "train.precision"),
+        .widens_tf32 = true,
         .exact = config_flag(config, "train.exact"),
         .autotune = config_flag(config, "train.autotune"),
         .threads = threads > 0 ? threads : cluster->cpus,
@@ -74,6 +79,11 @@ struct backend_options backend_options(const struct config *config, const struct
 const char *precision_name(enum precision precision)
 {
     return precisions[precision];
+}
+
+bool backend_is_gpu(const char *libraries)
+{
+    return text_starts_with(libraries, "cuDNN ");
 }
 
 void backend_destroy(struct backend *backend)

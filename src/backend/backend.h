@@ -53,10 +53,12 @@ struct backend_options {
     const struct cluster *cluster; /* outlives the back end */
     enum device device;
     enum precision precision;
-    bool exact;    /* only what gives the same bits each time, on any worker */
-    bool autotune; /* choose plans by timing them */
+    bool widens_tf32; /* the CPU computes a model of tf32 in fp32, and does not refuse it */
+    bool exact;       /* only what gives the same bits each time, on any worker */
+    bool autotune;    /* choose plans by timing them */
     int threads;
-    bool pins; /* each CPU worker to a core */
+    bool pins;            /* each CPU worker to a core */
+    bool exchanges_alone; /* a GPU starts NCCL for a single rank too, so that it can be tested */
 };
 
 struct program_options {
@@ -144,7 +146,8 @@ struct backend_type {
 
     /* Queues on the main lane what task(context, index) queues, which must be the same each time
      * for one task, context and index, and have no other effect. The back end may record it once
-     * and replay it. The task does not call wait(), and joins the workers that it starts. */
+     * and replay it. The task does not call wait(), copies nothing from or to the host, and joins
+     * the workers that it starts. */
     void (*replay)(struct backend *backend, backend_task *task, void *context, int index);
 
     /* Collective, on the main lane, in device memory; as their namesakes in cluster.h. gather()
@@ -178,6 +181,20 @@ const char *precision_name(enum precision precision);
 /* Collective. All ranks get the same kind of back end, or the same error. */
 struct backend *backend_create(const struct backend_options *options, struct error *error);
 void backend_destroy(struct backend *backend);
+
+/* Whether backend_create() would take a GPU, or else fail for want of one. */
+bool backend_takes_gpu(const struct config *config);
+
+/* Whether a back end's `libraries`, as a checkpoint has them, are a GPU's. */
+bool backend_is_gpu(const char *libraries);
+
+/* Gives train.precision its value for that kind of device. */
+int backend_resolve_precision(struct config *config, struct error *error);
+
+/* The files of NVIDIA's libraries that training on GPUs needs, and that this process cannot use.
+ * Returns how many; none in a build without CUDA. */
+#define BACKEND_MOST_LIBRARIES 3
+int backend_missing_libraries(const char *files[BACKEND_MOST_LIBRARIES]);
 
 /* How many GPUs this process sees. */
 int backend_gpu_count(void);

@@ -16,6 +16,12 @@ int cuda_count(const char **why)
     return 0;
 }
 
+int cuda_missing_libraries(const char *files[BACKEND_MOST_LIBRARIES])
+{
+    (void)files;
+    return 0;
+}
+
 struct backend *cuda_create(const struct backend_options *options, struct error *error)
 {
     (void)options;
@@ -41,6 +47,11 @@ int backend_gpu_count(void)
     return cuda_count(&why);
 }
 
+int backend_missing_libraries(const char *files[BACKEND_MOST_LIBRARIES])
+{
+    return cuda_missing_libraries(files);
+}
+
 /* The variable by which Slurm says that this job has GPUs; NULL if none does. */
 static const char *gpu_grant(void)
 {
@@ -63,6 +74,21 @@ static const char *gpu_grant(void)
             return variables[index].name;
     }
     return NULL;
+}
+
+bool backend_takes_gpu(const struct config *config)
+{
+    const enum device device = (enum device)config_choice(config, "run.device");
+
+    return device == DEVICE_AUTO ? gpu_grant() || backend_gpu_count() > 0 : device == DEVICE_CUDA;
+}
+
+/* PyTorch's convolutions take TF32 by default too. Plain fp32 uses no tensor cores. */
+int backend_resolve_precision(struct config *config, struct error *error)
+{
+    const enum precision precision = backend_takes_gpu(config) ? PRECISION_TF32 : PRECISION_FP32;
+
+    return config_resolve(config, "train.precision", precision_name(precision), error);
 }
 
 /* For a rank that must have a GPU, and has none. */

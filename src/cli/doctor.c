@@ -23,6 +23,35 @@ static void print_ranks(const struct rank_report *ranks, int count)
     }
 }
 
+/* Within single quotes, a shell takes all else as it is. */
+static void print_quoted(const char *text)
+{
+    putchar('\'');
+    for (; *text; text++)
+        printf(*text == '\'' ? "'\\%c'" : "%c", *text);
+    putchar('\'');
+}
+
+static void print_missing(const struct missing_libraries *missing)
+{
+    int found = 0;
+
+    for (int i = 0; i < missing->count; i++) {
+        printf("for GPUs    %s cannot be used, %s\n", missing->files[i],
+               missing->folders[i].text[0]
+                   ? "but PyTorch's wheels have one: run the line below"
+                   : "and Python has no wheel with it; load your site's module for it");
+    }
+    for (int i = 0; i < missing->count; i++) {
+        if (missing->folders[i].text[0]) {
+            fputs(found++ == 0 ? "export LD_LIBRARY_PATH=" : ":", stdout);
+            print_quoted(missing->folders[i].text);
+        }
+    }
+    if (found > 0)
+        puts("\"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}\"");
+}
+
 static void print_diagnosis(const struct diagnosis *diagnosis, const struct cluster *cluster)
 {
     const double bytes = (double)diagnosis->all_reduce_bytes;
@@ -43,6 +72,7 @@ static void print_diagnosis(const struct diagnosis *diagnosis, const struct clus
                text_bytes(bytes / diagnosis->all_reduce_seconds).text);
     if (diagnosis->folder.text[0])
         printf("run folder  %s can be written\n", diagnosis->folder.text);
+    print_missing(&diagnosis->missing);
     fflush(stdout);
 }
 
@@ -80,6 +110,7 @@ const struct command doctor_command = {
     .summary = "Check an installation: launcher, devices, libraries, interconnect and run folder.",
     .details =
         "Run it as you would run 'stint train', such as 'srun --mpi=pmix stint doctor'. A config\n"
-        "gives it the device, the precision and the run folder to try.\n",
+        "gives it the device, the precision and the run folder to try.\n"
+        "It looks for missing GPU libraries in the wheels of $PYTHON, or else of python3.\n",
     .run = run,
 };

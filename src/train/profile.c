@@ -95,6 +95,13 @@ int profile_task(struct profile *profile, struct engine *engine, int task, struc
         }
     }
 
+    /* The exchange awaits these, and the last to set them was a recording. */
+    for (int worker = 0; worker < engine->layout.workers; worker++) {
+        for (int stage = 0; stage < probe.task->stage_count; stage++)
+            engine->backend->type->set_mark(engine->backend, LANE_MAIN,
+                                            engine_mark(probe.task, worker, stage));
+    }
+
     for (int try = 0; try < TRIES; try++) {
         if (cluster_agree(cluster, probe.result, error) < 0)
             return -1;

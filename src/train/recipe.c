@@ -4,9 +4,11 @@
 #include "model/loss.h"
 #include "model/trunk.h"
 #include "train/score.h"
+#include "train/slots.h"
 #include "train/tree.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,13 +35,14 @@ const struct config_key recipe_keys[] = {
      .help = "Samples in a step, over all ranks together."},
     {.name = "train.micro_batch",
      .type = CONFIG_INTEGER,
-     .traits = CONFIG_AUTO,
+     .traits = CONFIG_AUTO | CONFIG_INHERITED,
      .fallback = "auto",
      .least = 1,
      .most = TREE_MOST_SLOTS,
      .aliases = "micro_batch_size",
-     .help = "Samples in a slot, which one thread or GPU computes whole; auto is the batch's "
-             "smallest divisor that is at least 16 and at least a 32nd of it."},
+     .help = "Samples in a slot, which one thread or GPU computes whole; on a GPU, auto is as much "
+             "of the batch as has up to 8 GB of activations. On a CPU it is the batch's smallest "
+             "divisor that is at least a 32nd of it, and at least 16, or 32 with batch norm."},
     {.name = "run.share_memory",
      .type = CONFIG_FLAG,
      .traits = CONFIG_FREE,
@@ -56,31 +59,17 @@ const struct config_key recipe_keys[] = {
     {0},
 };
 
-static int divisor_from(int batch, int least)
-{
-    int divisor = MIN_OF(least, batch);
-
-    while (batch % divisor != 0)
-        divisor++;
-    return divisor;
-}
-
-static int settle_batches(struct recipe *recipe, struct config *config, struct error *error)
+static int check_micro_batch(const struct config *config, struct error *error)
 {
     const int batch = (int)config_integer(config, "train.batch");
     const int given = (int)config_integer(config, "train.micro_batch");
-    const int micro_batch = given > 0 ? given : divisor_from(batch, MAX_OF(16, batch / 32));
 
-    if (batch % micro_batch != 0)
-        return error_input(error,
-                           "train.micro_batch is %d, which does not divide train.batch, %d; try "
-                           "train.micro_batch=%d",
-                           micro_batch, batch, divisor_from(batch, micro_batch));
-
-    recipe->plan_options.batch = batch;
-    recipe->plan_options.micro_batch = micro_batch;
-    recipe->slots = batch / micro_batch;
-    return config_set(config, "train.micro_batch", text_real(micro_batch).text, error);
+    if (given == 0 || batch % given == 0)
+        return 0;
+    return error_input(error,
+                       "train.micro_batch is %d, which does not divide train.batch, %d; try "
+                       "train.micro_batch=%d",
+                       given, batch, slots_size_from(batch, given));
 }
 
 static int64_t steps_under(const struct recipe *recipe, const struct config *config)
@@ -104,26 +93,64 @@ static int build_model(struct recipe *task, struct config *config, struct error 
 /* A GPU's batch norms take too large a share of its time to be done twice. */
 static size_t least_saving(const struct config *config)
 {
-    const bool on_cpu =
-        config_choice(config, "run.device") == DEVICE_CPU || backend_gpu_count() == 0;
-
-    return on_cpu && config_flag(config, "train.recompute") ? 128000000 : 0;
+    return !backend_takes_gpu(config) && config_flag(config, "train.recompute") ? 128000000 : 0;
 }
 
-/* Once its tensors have their places. Tasks that share a step drop different values. */
-static int build_plan(struct recipe *task, int index, struct error *error)
+static struct recipe *task_at(struct recipe *recipe, int index)
+{
+    return recipe->tasks ? &recipe->tasks[index] : recipe;
+}
+
+/* All but the size of a slot. Tasks that share a step drop different values. */
+static void read_plan_options(struct recipe *task, int index)
 {
     struct plan_options *options = &task->plan_options;
 
+    options->batch = (int)config_integer(task->config, "train.batch");
     options->seed = (uint64_t)config_integer(task->config, "run.seed") + ((uint64_t)index << 56);
     options->precision = (enum precision)config_choice(task->config, "train.precision");
     options->least_saving = least_saving(task->config);
     loss_is_chosen(task->config, &options->loss);
-    task->plan = plan_create(task->model, options, error);
-    if (!task->plan)
+}
+
+/* The tasks have one size, which suits the one with the largest samples. */
+static int resolve_micro_batch(struct recipe *recipe, struct config *config, struct error *error)
+{
+    int size = INT_MAX;
+
+    if (config_has(config, "train.micro_batch"))
+        return 0;
+
+    for (int i = 0; size > 0 && i < recipe->task_count; i++) {
+        const struct recipe *task = recipe_task(recipe, i);
+        const int own =
+            slots_default_size(task->model, &task->plan_options, backend_takes_gpu(config), error);
+
+        size = MIN_OF(size, own);
+    }
+    return size < 0 ? -1 : config_set(config, "train.micro_batch", text_real(size).text, error);
+}
+
+/* Once the tensors have their places. */
+static int build_plans(struct recipe *recipe, struct config *config, struct error *error)
+{
+    for (int i = 0; i < recipe->task_count; i++)
+        read_plan_options(task_at(recipe, i), i);
+    if (resolve_micro_batch(recipe, config, error) < 0)
         return -1;
 
-    loss_complete(task->config, plan_loss(task->plan));
+    for (int i = 0; i < recipe->task_count; i++) {
+        struct recipe *task = task_at(recipe, i);
+
+        task->plan_options.micro_batch = (int)config_integer(config, "train.micro_batch");
+        task->slots = task->plan_options.batch / task->plan_options.micro_batch;
+        task->plan = plan_create(task->model, &task->plan_options, error);
+        if (!task->plan)
+            return -1;
+        loss_complete(task->config, plan_loss(task->plan));
+    }
+    recipe->plan_options = recipe_task(recipe, 0)->plan_options;
+    recipe->slots = recipe_task(recipe, 0)->slots;
     return 0;
 }
 
@@ -147,8 +174,7 @@ static int open_task(struct recipe *task, struct config *config, const struct cl
     if (!task->data)
         return -1;
 
-    const bool built = check_samples(task, error) == 0 &&
-                       settle_batches(task, config, error) == 0 &&
+    const bool built = check_samples(task, error) == 0 && check_micro_batch(config, error) == 0 &&
                        build_model(task, config, error) == 0;
     return cluster_agree(cluster, built ? 0 : -1, error);
 }
@@ -160,7 +186,7 @@ static int derive_tasks(struct recipe *recipe, struct config *config, struct err
 
     if (count > TASKS_MOST)
         return error_input(error, "there are %zu tasks, past the limit of %d", count, TASKS_MOST);
-    if (settle_batches(recipe, config, error) < 0 ||
+    if (check_micro_batch(config, error) < 0 ||
         !(recipe->tasks = memory_allocate(count, sizeof *recipe->tasks, error)))
         return -1;
 
@@ -249,19 +275,19 @@ static int complete(struct recipe *recipe, struct config *config, struct error *
         return -1;
 
     for (int i = 0; i < recipe->task_count; i++) {
-        struct recipe *task = recipe->tasks ? &recipe->tasks[i] : recipe;
-
-        task->epoch_steps = recipe->epoch_steps;
-        task->steps = recipe->steps;
-        if (build_plan(task, i, error) < 0)
-            return -1;
+        task_at(recipe, i)->epoch_steps = recipe->epoch_steps;
+        task_at(recipe, i)->steps = recipe->steps;
     }
-    recipe->plan_options = recipe_task(recipe, 0)->plan_options;
+    if (build_plans(recipe, config, error) < 0)
+        return -1;
     return update_plan(&recipe->update, &optimizer, recipe, error);
 }
 
-static struct recipe *begin(const struct config *config, struct error *error)
+static struct recipe *begin(struct config *config, struct error *error)
 {
+    if (backend_resolve_precision(config, error) < 0)
+        return NULL;
+
     struct recipe *recipe = memory_allocate(1, sizeof *recipe, error);
 
     if (recipe)
@@ -298,8 +324,8 @@ struct recipe *recipe_create_forward(struct config *config, const char *task, st
     recipe->data = data;
     recipe->task = task;
     recipe->plan_options.forward_only = true;
-    if (settle_batches(recipe, config, error) < 0 || build_model(recipe, config, error) < 0 ||
-        build_plan(recipe, 0, error) < 0) {
+    if (check_micro_batch(config, error) < 0 || build_model(recipe, config, error) < 0 ||
+        build_plans(recipe, config, error) < 0) {
         recipe_destroy(recipe);
         return NULL;
     }

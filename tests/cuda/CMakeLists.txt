@@ -27,7 +27,8 @@ target_link_libraries(stint_emulator PUBLIC stint_core)
 
 # An RPATH, unlike a RUNPATH, comes before LD_LIBRARY_PATH, which may lead to the real libraries.
 target_link_options(stint_emulator INTERFACE LINKER:--disable-new-dtags)
-foreach(call backend_create MPI_Allreduce MPI_Allgather MPI_Bcast MPI_Barrier MPI_Waitall)
+foreach(call backend_create dlopen MPI_Allreduce MPI_Allgather MPI_Bcast MPI_Barrier MPI_Waitall
+             MPI_Comm_split_type)
   target_link_options(stint_emulator INTERFACE LINKER:--wrap=${call})
 endforeach()
 
@@ -81,8 +82,14 @@ foreach(source ${tests})
   stint_emulated_test(${name} ${source})
 endforeach()
 
-file(GLOB tests CONFIGURE_DEPENDS ../unit/test_ops*.c)
-foreach(source ${tests})
-  get_filename_component(name ${source} NAME_WE)
-  stint_emulated_test(${name}_emulated ${source})
+if(NOT STINT_MPI)
+  list(REMOVE_ITEM carried_tests test_nccl) # its stand-in needs MPI
+endif()
+foreach(name ${carried_tests})
+  get_target_property(sources ${name} SOURCES)
+  stint_emulated_test(${name}_emulated ${sources})
+  install(TARGETS ${name}_emulated DESTINATION tests COMPONENT carried-emulated EXCLUDE_FROM_ALL)
 endforeach()
+
+# As tests/gpu/carry.sh would carry them. Installing takes away their path to the stand-ins.
+install(TARGETS stint-emulated DESTINATION . COMPONENT carried-emulated EXCLUDE_FROM_ALL)

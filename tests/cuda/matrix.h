@@ -118,6 +118,13 @@ static inline struct matrix matrix_transpose(struct matrix matrix)
     return result;
 }
 
+/* Whether the environment asks that each library's likeliest plan should not repeat its results,
+ * though it says that it does. */
+static inline bool stand_in_lies(void)
+{
+    return getenv("STAND_IN_UNREPEATABLE") != NULL;
+}
+
 /* Frees both factors. Each sum starts at its term number `turn` and wraps round, so that two turns
  * round differently, as two real kernels do. */
 static inline struct matrix matrix_multiply(struct matrix left, struct matrix right, int64_t turn)

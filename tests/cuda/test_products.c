@@ -238,6 +238,74 @@ TEST(workers_need_not_agree_otherwise)
     free(results);
 }
 
+static size_t passed_over(const char *plans, const struct op *op, enum precision precision)
+{
+    json_t *record = json_loads(plans, 0, NULL);
+    const json_t *by_key = json_object_get(record, "unrepeatable");
+    const size_t count = json_array_size(json_object_get(by_key, shape_key(op, precision).text));
+
+    json_decref(record);
+    return count;
+}
+
+TEST(a_plan_that_does_not_repeat_is_passed_over_and_recorded)
+{
+    for (enum precision precision = PRECISION_FP32; precision <= PRECISION_TF32; precision++) {
+        struct product_options options = options_for(precision);
+        char *trusting = plans_for(&options);
+
+        setenv("STAND_IN_UNREPEATABLE", "1", 1);
+
+        char *careful = plans_for(&options);
+        struct tensors *results = results_of(&options, false);
+
+        assert_true(workers_agree(results));
+        assert_contains(notes, "passing over 1 of cuDNN's plans for 'convolution y");
+        assert_null(strstr(trusting, "unrepeatable"));
+        for (int op = 0; op < OPS; op++)
+            assert_int_equal(passed_over(careful, &ops[op], precision), 1);
+
+        options.plans = trusting;
+
+        char *mended = plans_for(&options);
+
+        /* The record outlasts stints in which the plan would have passed. */
+        unsetenv("STAND_IN_UNREPEATABLE");
+        options.plans = careful;
+
+        char *later = plans_for(&options);
+
+        assert_string_equal(mended, careful);
+        assert_string_equal(later, careful);
+        free(trusting);
+        free(careful);
+        free(results);
+        free(mended);
+        free(later);
+    }
+}
+
+TEST(products_keep_to_one_stream_where_cublas_is_unsafe_on_several)
+{
+    static const struct {
+        const char *version;
+        int capability;
+        bool may_overlap;
+    } cases[] = {
+        {"130100", 9, true},  {"130100", 10, false}, {"130100", 11, false}, {"130100", 12, true},
+        {"120603", 10, true}, {"120800", 10, false}, {"130202", 10, false}, {"130300", 10, true},
+    };
+    char text[128];
+    struct error error;
+
+    assert_succeeds(products_libraries(text, sizeof text, &error) == 0, error);
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+        setenv("STAND_IN_CUBLAS_VERSION", cases[index].version, 1);
+        assert_int_equal(products_may_overlap(cases[index].capability), cases[index].may_overlap);
+    }
+    unsetenv("STAND_IN_CUBLAS_VERSION");
+}
+
 TEST(stored_plans_carry_tuned_bits_to_where_nothing_is_timed)
 {
     struct product_options options = options_for(PRECISION_FP32);
@@ -483,6 +551,8 @@ int main(void)
         cmocka_unit_test(autotuning_gives_the_fastest_that_is_fit),
         cmocka_unit_test(workers_agree_in_exact_mode_whether_captured_or_not),
         cmocka_unit_test(workers_need_not_agree_otherwise),
+        cmocka_unit_test(a_plan_that_does_not_repeat_is_passed_over_and_recorded),
+        cmocka_unit_test(products_keep_to_one_stream_where_cublas_is_unsafe_on_several),
         cmocka_unit_test(stored_plans_carry_tuned_bits_to_where_nothing_is_timed),
         cmocka_unit_test(stored_plans_are_not_tuned_again_for_other_workers),
         cmocka_unit_test(equal_shapes_share_a_plan_and_no_others_do),

@@ -80,6 +80,13 @@ def test_the_binary_has_code_for_each_architecture_of_the_build():
     assert len(found) >= 10 and all(entries == wanted for entries in found)
 
 
+def test_each_kernel_has_the_name_that_the_sanitizer_is_told_to_check():
+    symbols = subprocess.check_output(["nm", STINT], text=True)
+    launchers = re.findall(r"__device_stub_+(\w+)", symbols)
+
+    assert launchers and all("stint" in name for name in launchers)
+
+
 def test_the_binary_links_no_library_of_nvidias():
     needed = subprocess.run(["readelf", "-d", STINT], check=True, capture_output=True).stdout
     assert b"libc.so" in needed and not re.search(rb"lib(cu|nccl|nv)", needed)

@@ -1,5 +1,6 @@
 """Training on the emulated GPU: the back end's own code, kernels included, without a device."""
 
+import json
 import re
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 import yaml
 
-from emulated import train, write_tiny_run
+from emulated import EMULATED, train, write_tiny_run
 from harness import (
     ROOT,
     assert_same_bits,
@@ -195,6 +196,65 @@ def test_a_step_is_one_launch_with_no_allocation_and_the_gpu_never_idles(tiny):
     assert long["graph launches"] - short["graph launches"] == 10
     for name in ("launches", "captures", "allocations", "idle"):
         assert long[name] == short[name], name
+
+
+def test_validation_keeps_the_steps_graphs(tiny):
+    (counts,) = train(tiny, "train.steps=10", "eval.every_steps=3").counts
+
+    assert len(metric("run", "val/loss")) == 4
+    assert (counts["captures"], counts["graph launches"]) == (2, 8)
+
+
+def on_nodes(*nodes):
+    return {"ranks": len(nodes), "each_rank": [{"STINT_EMULATED_NODE": node} for node in nodes]}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "gpus"),
+    [((0, 0, 1, 1), 4), ((0, 1, 0, 1, 0), 5), ((0, 1, 2, 2, 1, 0), 6), ((0, 1, 1, 0, 1), 1)],
+)
+def test_any_placement_on_nodes_keeps_the_bits(tiny, unbroken, nodes, gpus):
+    train(tiny, gpus=gpus, **on_nodes(*nodes))
+    assert_same_bits("run", unbroken("fp32"))
+
+
+@pytest.mark.parametrize("nodes", [(0, 0, 1, 1), (0, 1, 0, 1), (0, 1, 1, 0, 0, 1, 0, 1)])
+def test_each_gradient_goes_between_two_nodes_once_each_way(tiny, nodes):
+    done = train(tiny, "train.steps=1", "train.batch=32", **on_nodes(*nodes))
+    state = datasets("run/last.h5")
+    floats = sum(values.size for name, values in state.items() if name.startswith("model/"))
+    between = sum(
+        counts.get(f"floats to {peer}", 0)
+        for counts in done.counts
+        for peer, node in enumerate(nodes)
+        if node != nodes[counts["rank"]]
+    )
+
+    assert between == pytest.approx(2 * floats, rel=0.02)
+
+
+def test_plans_that_do_not_repeat_are_passed_over_and_the_run_says_so(tiny):
+    options = {"env": {"STAND_IN_UNREPEATABLE": 1}}
+    said = train(tiny, "train.steps=4", "run.dir=whole", **options).stderr
+    train(tiny, "train.steps=4", "--stop-after", 1, status=75, **options)
+    resumed = train(tiny, "train.steps=4", ranks=2, **options).stderr
+    record = json.loads(Path("run/plans.json").read_text())
+
+    assert "whose bits differ from run to run" in said and "plans" not in resumed
+    assert record["unrepeatable"].keys() == record["plans"].keys()
+    assert_same_bits("run", "whole")
+
+
+def test_a_gpu_that_is_unsafe_on_several_streams_gets_one_and_keeps_the_bits(tiny, unbroken):
+    def workers(capability, cublas):
+        env = {"STINT_EMULATED_SM": capability, "STAND_IN_CUBLAS_VERSION": cublas}
+        shown = stint("bench", tiny, "--seconds", 0, program=EMULATED, env=env).stdout
+        return int(re.search(r"of (\d+) worker", shown)[1])
+
+    assert [workers(10, 130201), workers(10, 130300), workers(9, 130201)] == [1, 5, 5]
+    env = {"STINT_EMULATED_SM": 10, "STAND_IN_CUBLAS_VERSION": 130100}
+    assert "one stream" in train(tiny, env=env).stderr
+    assert_same_bits("run", unbroken("fp32"))
 
 
 def test_divergence_reaches_the_loss(tiny):

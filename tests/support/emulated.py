@@ -18,7 +18,7 @@ def write_tiny_run(folder):
         run={"dir": "run", "threads": 1},
         data={"train": {"path": folder / "train"}, "val": {"path": folder / "val"}},
         model={"name": "cnn"},
-        train={"epochs": 2, "batch": 20, "micro_batch": 4},
+        train={"epochs": 2, "batch": 20, "micro_batch": 4, "precision": "fp32"},
         optimizer={"lr": 0.02, "momentum": 0.9, "nesterov": True, "weight_decay": 5e-4},
         schedule={"name": "cosine", "warmup_steps": 2},
     )

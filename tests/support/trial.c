@@ -137,6 +137,9 @@ static void run_worker(void *context, int worker)
     const struct launch_plan *plan = context;
     struct backend *backend = plan->program->backend;
 
+    /* Some GPUs must not run two products at once. */
+    if (worker >= backend->most_workers)
+        backend->type->await(backend, LANE_WORKERS + worker, MARK_FIRST_FREE + worker - 1);
     backend->type->run(plan->program, LANE_WORKERS + worker, 0, 1, &plan->bindings[worker]);
     backend->type->set_mark(backend, LANE_WORKERS + worker, MARK_FIRST_FREE + worker);
 }

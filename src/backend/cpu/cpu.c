@@ -147,6 +147,8 @@ struct backend *cpu_create(const struct backend_options *options, struct error *
         .bucket_bytes = 16 << 20,
         .free_bytes = memory / (size_t)options->cluster->local_size,
     };
+    if (options->precision == PRECISION_TF32 && options->widens_tf32)
+        cpu->backend.options.precision = PRECISION_FP32;
     identify(&cpu->backend);
     if (check_precision(&cpu->backend, error) < 0 || start_threads(cpu, error) < 0) {
         destroy(&cpu->backend);

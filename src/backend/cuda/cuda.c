@@ -8,7 +8,9 @@
 #include "base/text.h"
 
 #include <nvtx3/nvToolsExt.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define DEFAULT_PATIENCE 600 /* seconds */
 
@@ -125,12 +127,22 @@ static struct gpu *create_empty(const struct backend_options *options, struct er
     return gpu;
 }
 
-static int open_device(struct gpu *gpu, struct error *error)
+static int open_device(struct gpu *gpu, int capability, struct error *error)
 {
+    struct backend *backend = &gpu->backend;
+    const size_t used = strlen(backend->reason);
+
     gpu_open_lanes(gpu);
-    if (gpu_report(gpu, error) < 0)
+    if (gpu_report(gpu, error) < 0 ||
+        products_libraries(backend->libraries, sizeof backend->libraries, error) < 0)
         return -1;
-    return products_libraries(gpu->backend.libraries, sizeof gpu->backend.libraries, error);
+
+    if (!products_may_overlap(capability)) {
+        backend->most_workers = 1;
+        snprintf(backend->reason + used, sizeof backend->reason - used,
+                 "; one stream, as this cuBLAS is unsafe on several here");
+    }
+    return 0;
 }
 
 static int measure_memory(struct gpu *gpu, int sharers, struct error *error)
@@ -151,9 +163,10 @@ static int start(struct gpu *gpu, struct error *error)
     struct placement placement = {.sharers = 1};
 
     if (gpu_place(gpu, &placement, error) < 0 ||
-        cluster_agree(cluster, open_device(gpu, error), error) < 0)
+        cluster_agree(cluster, open_device(gpu, placement.capability, error), error) < 0)
         return -1;
-    if (cluster->size > 1 && (placement.whole ? nccl_start : staged_start)(gpu, error) < 0)
+    if ((cluster->size > 1 || gpu->backend.options.exchanges_alone) &&
+        (placement.whole ? nccl_start : staged_start)(gpu, error) < 0)
         return -1;
     return cluster_agree(cluster, measure_memory(gpu, placement.sharers, error), error);
 }
@@ -173,4 +186,13 @@ struct backend *cuda_create(const struct backend_options *options, struct error 
         return NULL;
     }
     return &gpu->backend;
+}
+
+int cuda_missing_libraries(const char *files[BACKEND_MOST_LIBRARIES])
+{
+    int count = products_missing_libraries(files);
+
+    if (!nccl_can_load())
+        files[count++] = NCCL_FILE;
+    return count;
 }

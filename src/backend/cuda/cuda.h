@@ -8,6 +8,9 @@
 /* How many GPUs this process sees. If none, `*why` is a lasting text that gives the cause. */
 int cuda_count(const char **why);
 
+/* As backend_missing_libraries(). */
+int cuda_missing_libraries(const char *files[BACKEND_MOST_LIBRARIES]);
+
 /* Collective, for ranks that each see a GPU. It says in `reason` which GPU it took. */
 struct backend *cuda_create(const struct backend_options *options, struct error *error);
 

@@ -23,6 +23,10 @@ struct exchange_type {
     void (*abort)(struct gpu *gpu);
 };
 
+#define NCCL_FILE "libnccl.so.2"
+
+bool nccl_can_load(void);
+
 /* Collective. These set gpu->exchange, which is to be destroyed even if they fail. */
 int nccl_start(struct gpu *gpu, struct error *error);
 int staged_start(struct gpu *gpu, struct error *error);

@@ -51,8 +51,9 @@ bool gpu_pause(struct gpu *gpu, double start, const char *what);
 /* placement.c. Collective. Makes this rank's GPU the current one, and describes it in `processor`
  * and `reason`. */
 struct placement {
-    int sharers; /* ranks on this rank's GPU, itself included */
-    bool whole;  /* every rank has a whole GPU to itself, as NCCL requires */
+    int sharers;    /* ranks on this rank's GPU, itself included */
+    int capability; /* the major number of its compute capability */
+    bool whole;     /* every rank has a whole GPU to itself, as NCCL requires */
 };
 
 int gpu_place(struct gpu *gpu, struct placement *placement, struct error *error);
@@ -88,7 +89,8 @@ void gpu_refresh(struct program *program, const void *state);
 void gpu_run(struct program *program, int lane, size_t first_op, size_t end_op,
              const struct bindings *bindings);
 
-/* replay.c. Recordings hold addresses, so they are forgotten whenever memory is released. */
+/* replay.c. Recordings hold addresses of device memory, so they are forgotten whenever some is
+ * released. The only host memory in them is a program's own, which goes with its device memory. */
 void gpu_replay(struct backend *backend, backend_task *task, void *context, int index);
 void gpu_forget_recordings(struct gpu *gpu);
 

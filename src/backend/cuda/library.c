@@ -2,5 +2,9 @@
 
 int library_load(const char *file, const char *const *names, void *pointers, struct error *error)
 {
-    return shared_library_load(file, "training on a GPU", names, pointers, error);
+    if (shared_library_load(file, "training on a GPU", names, pointers, error) == 0)
+        return 0;
+
+    error_append(error, "; 'stint doctor' looks for it among PyTorch's libraries");
+    return -1;
 }

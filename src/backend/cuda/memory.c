@@ -58,7 +58,8 @@ static void release(struct gpu *gpu, void *memory, cudaError_t (*free_memory)(vo
     if (!memory)
         return;
     gpu_drain(gpu);
-    gpu_forget_recordings(gpu);
+    if (free_memory == cudaFree)
+        gpu_forget_recordings(gpu);
     gpu_check(gpu, "releasing memory", free_memory(memory));
 }
 

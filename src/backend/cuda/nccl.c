@@ -182,10 +182,24 @@ static const struct exchange_type nccl_type = {
     .abort = nccl_abort,
 };
 
+static int load(struct nccl *nccl, struct error *error)
+{
+    static const char *const names[] = {FUNCTIONS(LIBRARY_NAME) NULL};
+
+    return library_load(NCCL_FILE, names, &nccl->library, error);
+}
+
+bool nccl_can_load(void)
+{
+    struct nccl nccl;
+    struct error ignored;
+
+    return load(&nccl, &ignored) == 0;
+}
+
 /* All that a rank does by itself before it joins the others. */
 static int prepare(struct gpu *gpu, ncclUniqueId *id, struct error *error)
 {
-    static const char *const names[] = {FUNCTIONS(LIBRARY_NAME) NULL};
     struct nccl *nccl = memory_allocate(1, sizeof *nccl, error);
     char *reason = gpu->backend.reason;
     int version = 0;
@@ -198,7 +212,7 @@ static int prepare(struct gpu *gpu, ncclUniqueId *id, struct error *error)
     /* By default NCCL registers the buffers of captured calls. That is known to hang a graph with
      * both small and large gathers between nodes (NCCL's issue 2389), and one with sends. */
     setenv("NCCL_GRAPH_REGISTER", "0", 0);
-    if (library_load("libnccl.so.2", names, &nccl->library, error) < 0)
+    if (load(nccl, error) < 0)
         return -1;
 
     check(gpu, "ncclGetVersion", nccl->library.ncclGetVersion(&version));

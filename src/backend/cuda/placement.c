@@ -17,6 +17,7 @@
 /* What the ranks tell each other of a GPU. */
 struct card {
     cudaUUID_t uuid;
+    int capability;
     char processor[sizeof((struct backend *)NULL)->processor];
 };
 
@@ -51,6 +52,7 @@ static int gather_cards(struct gpu *gpu, int device, struct card *cards, struct 
 
     if (GPU_CALL(gpu, cudaGetDeviceProperties, &properties, device)) {
         mine->uuid = properties.uuid;
+        mine->capability = properties.major;
         snprintf(mine->processor, sizeof mine->processor, "%.80s (sm_%d%d, %d SMs)",
                  properties.name, properties.major, properties.minor,
                  properties.multiProcessorCount);
@@ -131,6 +133,7 @@ static int place(struct gpu *gpu, struct card *cards, struct placement *placemen
     write_uuid(backend->uuid, mine);
     warn_of_mixture(&backend->options, cards);
 
+    placement->capability = mine->capability;
     placement->sharers = count_same(cards, cluster->size, mine);
     placement->whole = !cluster_any(cluster, placement->sharers > 1 || is_partition(mine));
 

@@ -1,5 +1,7 @@
 /* A stand-in for cuBLASLt on the emulated GPU, for column-major products without an epilogue. It
- * computes from the descriptors alone, and aborts on a breach of the manual's rules. */
+ * computes from the descriptors alone, and aborts on a breach of the manual's rules.
+ *
+ * STAND_IN_CUBLAS_VERSION in the environment sets the version that it reports. */
 #include "base/memory.h"
 #include "cuda/matrix.h"
 #include "cuda/workspace.h"
@@ -62,6 +64,8 @@ static const struct algorithm {
     {CUBLASLT_REDUCTION_SCHEME_NONE, 2, 0, 5},
 };
 
+#define LIKELIEST 4 /* of those that a caller may take */
+
 struct job {
     struct operation operation;
     struct layout layouts[MATRICES];
@@ -74,7 +78,9 @@ struct job {
 
 size_t cublasLtGetVersion(void)
 {
-    return CUBLAS_VERSION;
+    const char *version = getenv("STAND_IN_CUBLAS_VERSION");
+
+    return version ? strtoul(version, NULL, 10) : CUBLAS_VERSION;
 }
 
 const char *cublasLtGetStatusString(cublasStatus_t status)
@@ -320,8 +326,10 @@ static void multiply(const struct job *job)
 {
     const struct layout *c = &job->layouts[C];
     const struct layout *d = &job->layouts[D];
-    const struct matrix product =
-        matrix_multiply(load(job, B), load(job, A), job->algorithm - algorithms);
+    static int64_t races;
+    const int64_t index = job->algorithm - algorithms;
+    const int64_t turn = index == LIKELIEST && stand_in_lies() ? ++races : index;
+    const struct matrix product = matrix_multiply(load(job, B), load(job, A), turn);
 
     for (int64_t column = 0; column < d->columns; column++) {
         for (int64_t row = 0; row < d->rows; row++) {

@@ -181,7 +181,8 @@ void job_compute(const void *arguments)
 {
     static int64_t races;
     const struct job *job = arguments;
-    const bool racing = job->engine->note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC;
+    const bool racing = job->engine->note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC ||
+                        (job->turn == 1 && stand_in_lies());
     const int64_t turn = racing ? ++races : job->turn;
 
     for (int64_t group = 0; group < group_count(&job->problem); group++)

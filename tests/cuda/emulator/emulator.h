@@ -5,6 +5,8 @@
  *
  *     STINT_EMULATED_GPUS     how many it has (1); CUDA_VISIBLE_DEVICES chooses among them
  *     STINT_EMULATED_MEMORY   the bytes of each (8e9)
+ *     STINT_EMULATED_SM       the major number of their compute capability (9)
+ *     STINT_EMULATED_NODE     the number of the node that this rank is on (0)
  *     STINT_EMULATED_BUCKET   the back end's bucket_bytes, so that a small model has several
  *     STINT_EMULATED_FAULT    NAME:N, to fail the Nth of what is counted under that name
  *     STINT_EMULATED_REPORT   a file, to which each process adds a line of its counts in JSON */
@@ -49,6 +51,9 @@ void emulator_serve_peers(void);
 
 /* Counts an occurrence of `name`, for the report. True if a fault is wanted at this one. */
 bool emulator_count(const char *name);
+
+/* Adds to a count of the report. */
+void emulator_add(const char *name, long amount);
 
 /* Asks for a fault at the next occurrence of `name`. */
 void emulator_fail_next(const char *name);

@@ -4,6 +4,7 @@
 #include "backend/backend.h"
 #include "base/clock.h"
 
+#include <dlfcn.h>
 #include <sched.h>
 #include <stdlib.h>
 
@@ -18,6 +19,20 @@ struct backend *__wrap_backend_create(const struct backend_options *options, str
     if (backend && bucket)
         backend->bucket_bytes = strtoul(bucket, NULL, 10);
     return backend;
+}
+
+__typeof__(dlopen) __real_dlopen, __wrap_dlopen;
+
+/* The emulated machine lacks NVIDIA's own libraries, wherever the real one has them. Those are
+ * known by a function that their stand-ins lack. */
+void *__wrap_dlopen(const char *file, int flags)
+{
+    void *library = __real_dlopen(file, flags);
+
+    if (library && (dlsym(library, "cudnnGetProperty") || dlsym(library, "cublasLtGetProperty") ||
+                    dlsym(library, "ncclCommSplit")))
+        return __real_dlopen("a library for the emulated GPU", flags);
+    return library;
 }
 
 #ifdef STINT_MPI
@@ -82,6 +97,17 @@ int __wrap_MPI_Barrier(MPI_Comm ranks)
     return wait_and_serve(1, &request);
 }
 /* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
+
+__typeof__(MPI_Comm_split_type) __wrap_MPI_Comm_split_type;
+
+int __wrap_MPI_Comm_split_type(MPI_Comm ranks, int type, int key, MPI_Info info, MPI_Comm *node)
+{
+    const char *number = getenv("STINT_EMULATED_NODE");
+
+    (void)type;
+    (void)info;
+    return MPI_Comm_split(ranks, number ? (int)strtol(number, NULL, 10) : 0, key, node);
+}
 
 int __wrap_MPI_Waitall(int count, MPI_Request requests[], MPI_Status *statuses)
 {

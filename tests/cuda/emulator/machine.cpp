@@ -74,6 +74,11 @@ bool emulator_count(const char *name)
     return fault && fault == fault_at(name, count);
 }
 
+void emulator_add(const char *name, long amount)
+{
+    report.counts[name] += amount;
+}
+
 void emulator_fail_next(const char *name)
 {
     setenv("STINT_EMULATED_FAULT", fault_at(name, report.counts[name] + 1).c_str(), 1);
@@ -113,7 +118,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *prop, int device)
     *prop = {};
     snprintf(prop->name, sizeof prop->name, "Emulated GPU");
     snprintf(prop->uuid.bytes, sizeof prop->uuid.bytes, "gpu %d", visible()[device]);
-    prop->major = 9;
+    prop->major = static_cast<int>(machine_setting("STINT_EMULATED_SM", 9));
     prop->multiProcessorCount = 1;
     return cudaSuccess;
 }

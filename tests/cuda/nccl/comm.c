@@ -93,9 +93,11 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
 static bool has_met_everyone(ncclComm_t comm)
 {
     const struct hello *mine = &comm->hellos[comm->rank];
-    int done;
+    int done = 1;
 
-    MPI_Testall(2 * comm->size, comm->greetings, &done, MPI_STATUSES_IGNORE);
+    /* A rank that is alone has not started MPI. */
+    if (comm->size > 1)
+        MPI_Testall(2 * comm->size, comm->greetings, &done, MPI_STATUSES_IGNORE);
     for (int peer = 0; done && peer < comm->size; peer++) {
         const struct hello *theirs = &comm->hellos[peer];
 

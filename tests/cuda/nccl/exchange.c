@@ -2,6 +2,7 @@
  * grouped, or not in the same order on all ranks, stop as they would in NCCL. */
 #include "cuda/nccl/stand_in.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,6 +31,13 @@ static void send(const struct exchange *exchange, struct message *message)
     message->packet->captured = exchange->captured;
     message->packet->count = message->count;
     memcpy(message->packet->values, message->values, message->count * sizeof(float));
+    if (message->peer == exchange->comm->rank)
+        return;
+
+    char name[32];
+
+    snprintf(name, sizeof name, "floats to %d", message->peer);
+    emulator_add(name, (long)message->count);
     MPI_Issend(message->packet, packet_bytes(message), MPI_BYTE, message->peer, TAG_DATA,
                MPI_COMM_WORLD, &message->request);
 }
@@ -54,6 +62,36 @@ static bool start_receiving(struct message *message)
     return true;
 }
 
+/* A rank's sends to itself must meet its receives within one group, in order. */
+static void pair_with_self(struct exchange *exchange)
+{
+    const struct message *sends[MOST_MESSAGES];
+    struct message *receives[MOST_MESSAGES];
+    int send_count = 0;
+    int receive_count = 0;
+
+    for (int index = 0; index < exchange->message_count; index++) {
+        struct message *message = &exchange->messages[index];
+
+        if (message->peer == exchange->comm->rank && message->receive)
+            receives[receive_count++] = message;
+        else if (message->peer == exchange->comm->rank)
+            sends[send_count++] = message;
+    }
+    if (send_count != receive_count)
+        emulator_refuse("a group's sends to its own rank do not match its receives");
+
+    for (int index = 0; index < send_count; index++) {
+        const struct message *sent = sends[index];
+        struct message *received = receives[index];
+
+        if (sent->count != received->count)
+            emulator_refuse("a rank sent itself another count than it expected");
+        received->packet =
+            memcpy(malloc((size_t)packet_bytes(sent)), sent->packet, (size_t)packet_bytes(sent));
+    }
+}
+
 static bool all_have_arrived(struct exchange *exchange)
 {
     bool all = true;
@@ -63,6 +101,8 @@ static bool all_have_arrived(struct exchange *exchange)
         struct message *message = &exchange->messages[index];
         int done;
 
+        if (message->peer == exchange->comm->rank)
+            continue;
         if (!message->packet && !start_receiving(message))
             return false;
         MPI_Test(&message->request, &done, MPI_STATUS_IGNORE);
@@ -130,6 +170,8 @@ static void begin(struct exchange *exchange)
         if (!exchange->messages[index].receive)
             send(exchange, &exchange->messages[index]);
     }
+    if (!exchange->stalled)
+        pair_with_self(exchange);
 }
 
 /* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it does not know MPI_Test() */

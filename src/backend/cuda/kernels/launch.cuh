@@ -8,8 +8,10 @@
 
 constexpr int THREADS = 256; /* in every block */
 
-/* Asking for two blocks on an SM leaves the compiler 128 registers a thread. */
-#define KERNEL static __global__ __launch_bounds__(THREADS, 2) void
+/* Asking for two blocks on an SM leaves the compiler 128 registers a thread. The tag puts "stint"
+ * into each kernel's mangled name, by which NVIDIA's tools can tell it from a library's. */
+#define KERNEL                                                                                     \
+    static __global__ __attribute__((abi_tag("stint"))) __launch_bounds__(THREADS, 2) void
 
 template <class... Parameters, class... Arguments>
 static cudaError_t launch(void (*kernel)(Parameters...), dim3 blocks, cudaStream_t stream,

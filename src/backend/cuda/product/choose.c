@@ -18,10 +18,42 @@ void chosen_clear(struct chosen *chosen)
     *chosen = (struct chosen){0};
 }
 
-enum outcome choose_given(struct chosen *chosen, const struct provider *provider,
-                          const struct op *op, json_t *choice, struct rehearsal *rehearsal,
+/* Among the first `count`. */
+static bool is_listed(const json_t *choices, size_t count, const json_t *choice)
+{
+    for (size_t index = 0; index < count; index++)
+        if (json_equal(json_array_get(choices, index), choice))
+            return true;
+    return false;
+}
+
+/* A plan whose bits have differed once is not tried again, since it might pass by luck. */
+static enum outcome rehearse(const struct search *search, const struct chosen *chosen,
+                             struct error *error)
+{
+    json_t *unrepeatable = search->unrepeatable;
+    bool repeats = false;
+
+    if (!search->provider->exact)
+        return rehearsal_run(search->rehearsal, chosen->plan, 0, error);
+
+    if (!is_listed(unrepeatable, json_array_size(unrepeatable), chosen->choice)) {
+        const enum outcome outcome =
+            rehearsal_repeat(search->rehearsal, chosen->plan, &repeats, error);
+
+        if (outcome != OUTCOME_DONE || repeats)
+            return outcome;
+        if (json_array_append(unrepeatable, chosen->choice) != 0)
+            return error_plan_memory(error);
+    }
+    return outcome_refused(error, "its bits differ from one run to the next");
+}
+
+enum outcome choose_given(struct chosen *chosen, const struct search *search, json_t *choice,
                           struct error *error)
 {
+    const struct provider *provider = search->provider;
+    const struct op *op = search->op;
     const size_t limit = shape_workspace_limit(op, provider->precision);
     struct product_plan *plan = memory_allocate(1, provider->type->plan_size, error);
 
@@ -37,25 +69,16 @@ enum outcome choose_given(struct chosen *chosen, const struct provider *provider
         outcome = outcome_refused(error, "it takes %s of workspace, and may have %s",
                                   text_bytes((double)plan->workspace_bytes).text,
                                   text_bytes((double)limit).text);
-    if (outcome == OUTCOME_DONE && rehearsal)
-        outcome = rehearsal_run(rehearsal, plan, 0, error);
+    if (outcome == OUTCOME_DONE && search->rehearsal)
+        outcome = rehearse(search, chosen, error);
     if (outcome != OUTCOME_DONE)
         chosen_clear(chosen);
     return outcome;
 }
 
-static bool is_repeated(const json_t *choices, size_t index)
-{
-    for (size_t earlier = 0; earlier < index; earlier++)
-        if (json_equal(json_array_get(choices, earlier), json_array_get(choices, index)))
-            return true;
-    return false;
-}
-
 /* The outcome is that of the last choice tried, whether or not an earlier one was kept. */
-static enum outcome keep_best(struct chosen *best, const struct provider *provider,
-                              const struct op *op, const json_t *choices, bool timed,
-                              struct rehearsal *rehearsal, struct error *error)
+static enum outcome keep_best(struct chosen *best, const struct search *search,
+                              const json_t *choices, bool timed, struct error *error)
 {
     enum outcome outcome = outcome_refused(error, "it offers none");
     int wanted = timed ? MOST_TIMED : 1;
@@ -65,13 +88,12 @@ static enum outcome keep_best(struct chosen *best, const struct provider *provid
         struct chosen candidate = {0};
         float milliseconds = 0;
 
-        if (is_repeated(choices, index))
+        if (is_listed(choices, index, json_array_get(choices, index)))
             continue;
 
-        outcome = choose_given(&candidate, provider, op, json_array_get(choices, index), rehearsal,
-                               error);
+        outcome = choose_given(&candidate, search, json_array_get(choices, index), error);
         if (outcome == OUTCOME_DONE && timed)
-            outcome = rehearsal_time(rehearsal, candidate.plan, &milliseconds, error);
+            outcome = rehearsal_time(search->rehearsal, candidate.plan, &milliseconds, error);
 
         if (outcome == OUTCOME_DONE && (!best->plan || milliseconds < least)) {
             chosen_clear(best);
@@ -88,15 +110,16 @@ static enum outcome keep_best(struct chosen *best, const struct provider *provid
     return outcome;
 }
 
-int choose_anew(struct chosen *chosen, const struct provider *provider, const struct op *op,
-                bool timed, struct rehearsal *rehearsal, struct error *error)
+int choose_anew(struct chosen *chosen, const struct search *search, bool timed, struct error *error)
 {
+    const struct provider *provider = search->provider;
+    const struct op *op = search->op;
     json_t *choices = json_array();
     enum outcome outcome =
         choices ? provider->type->offer(provider, op, choices, error) : error_plan_memory(error);
 
     if (outcome == OUTCOME_DONE)
-        outcome = keep_best(chosen, provider, op, choices, timed, rehearsal, error);
+        outcome = keep_best(chosen, search, choices, timed, error);
     json_decref(choices);
 
     if (outcome == OUTCOME_FAILED) {

@@ -10,14 +10,21 @@ struct chosen {
     json_t *choice;
 };
 
+/* The product that a plan is wanted for. */
+struct search {
+    const struct provider *provider;
+    const struct op *op;
+    struct rehearsal *rehearsal;
+    json_t *unrepeatable; /* an array, which gets each choice whose bits differed between runs */
+};
+
 /* Each fills an empty `chosen`, or leaves it empty. */
-enum outcome choose_given(struct chosen *chosen, const struct provider *provider,
-                          const struct op *op, json_t *choice, struct rehearsal *rehearsal,
+enum outcome choose_given(struct chosen *chosen, const struct search *search, json_t *choice,
                           struct error *error);
 
 /* The first of the provider's choices that works or, if `timed`, the fastest of the first few. */
-int choose_anew(struct chosen *chosen, const struct provider *provider, const struct op *op,
-                bool timed, struct rehearsal *rehearsal, struct error *error);
+int choose_anew(struct chosen *chosen, const struct search *search, bool timed,
+                struct error *error);
 
 void chosen_clear(struct chosen *chosen);
 

@@ -157,6 +157,7 @@ static enum outcome run(const struct product_plan *plan, const struct call *call
 
 const struct provider_type convolution_provider = {
     .name = "cuDNN",
+    .file = CUDNN_FILE,
     .provider_size = sizeof(struct convolutions),
     .plan_size = sizeof(struct convolution),
     .load = cudnn_load,

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#define CUDNN_FILE "libcudnn.so.9"
-
 /* The first that builds plans without being given a handle. */
 #define OLDEST_VERSION 90800
 

@@ -12,6 +12,8 @@
 
 #include <cudnn.h>
 
+#define CUDNN_FILE "libcudnn.so.9"
+
 /* clang-format off */
 #define CUDNN_FUNCTIONS(each)                                                                      \
     each(cudnnGetErrorString) each(cudnnGetLastErrorString)                                        \

@@ -93,6 +93,15 @@ static int load(int version[3], struct error *error)
     return 0;
 }
 
+/* NVIDIA's issue 5807900: a product can be wrong if another kernel uses Tensor Memory at the same
+ * time, as cuDNN's and cuBLASLt's own do. CUDA 13.2 has the fix, and its cuBLAS is 13.3. */
+bool products_may_overlap(int capability)
+{
+    const size_t version = lt.cublasLtGetVersion();
+
+    return (capability != 10 && capability != 11) || version < 120800 || version >= 130300;
+}
+
 static int open_provider(struct provider *provider, const char *described_device,
                          struct error *error)
 {
@@ -318,6 +327,7 @@ static enum outcome run(const struct product_plan *plan, const struct call *call
 
 const struct provider_type linear_provider = {
     .name = "cuBLASLt",
+    .file = FILE_OF(CUBLAS_VER_MAJOR),
     .provider_size = sizeof(struct linears),
     .plan_size = sizeof(struct linear),
     .load = load,

@@ -41,7 +41,8 @@ struct planner {
     const char *described_device;
     char libraries[128];
     struct rehearsal *rehearsal;
-    json_t *stored; /* choices by key; NULL if none hold here */
+    json_t *stored;       /* choices by key; NULL if none hold here */
+    json_t *unrepeatable; /* arrays of choices by key */
 };
 
 int products_libraries(char *text, size_t size, struct error *error)
@@ -59,7 +60,21 @@ int products_libraries(char *text, size_t size, struct error *error)
     return 0;
 }
 
-static json_t *read_stored(const struct planner *planner)
+int products_missing_libraries(const char **files)
+{
+    int count = 0;
+
+    for (int index = 0; index < PROVIDER_COUNT; index++) {
+        struct error ignored;
+        int version[3];
+
+        if (provider_types[index]->load(version, &ignored) != 0)
+            files[count++] = provider_types[index]->file;
+    }
+    return count;
+}
+
+static void read_stored(struct planner *planner)
 {
     json_t *record = json_loads(planner->options->plans, 0, NULL);
     json_t *choices = NULL;
@@ -80,9 +95,10 @@ static json_t *read_stored(const struct planner *planner)
         choices = NULL;
     }
 
-    json_incref(choices);
+    planner->stored = json_incref(choices);
+    if (choices)
+        json_object_update(planner->unrepeatable, json_object_get(record, "unrepeatable"));
     json_decref(record);
-    return choices;
 }
 
 static int write_text(struct plans *plans, const struct planner *planner, struct error *error)
@@ -96,6 +112,8 @@ static int write_text(struct plans *plans, const struct planner *planner, struct
     for (size_t index = 0; index < plans->entry_count && result == 0; index++)
         result = json_object_set(choices, plans->entries[index].key.text,
                                  plans->entries[index].chosen.choice);
+    if (result == 0 && json_object_size(planner->unrepeatable) > 0)
+        result = json_object_set(record, "unrepeatable", planner->unrepeatable);
     if (result == 0)
         plans->text = json_dumps(record, 0);
 
@@ -125,22 +143,42 @@ static const struct provider *provider_for(struct plans *plans, const struct pla
     return type->open(provider, planner->described_device, error) == 0 ? provider : NULL;
 }
 
-static int choose(struct entry *entry, const struct planner *planner,
-                  const struct provider *provider, const struct op *op, struct error *error)
+static int follow_or_choose(struct entry *entry, const struct planner *planner,
+                            const struct search *search, struct error *error)
 {
     if (planner->stored) {
         json_t *choice = json_object_get(planner->stored, entry->key.text);
-        const enum outcome outcome =
-            choice ? choose_given(&entry->chosen, provider, op, choice, planner->rehearsal, error)
-                   : outcome_refused(error, "there is none");
+        const enum outcome outcome = choice ? choose_given(&entry->chosen, search, choice, error)
+                                            : outcome_refused(error, "there is none");
 
         if (outcome != OUTCOME_REFUSED)
             return outcome;
         log_note("cannot use a stored plan for '%s': %s; choosing anew", entry->key.text,
                  error->message);
     }
-    return choose_anew(&entry->chosen, provider, op,
-                       planner->options->autotune && planner->rehearsal, planner->rehearsal, error);
+    return choose_anew(&entry->chosen, search, planner->options->autotune && planner->rehearsal,
+                       error);
+}
+
+static int choose(struct entry *entry, const struct planner *planner,
+                  const struct provider *provider, const struct op *op, struct error *error)
+{
+    json_t *earlier = json_object_get(planner->unrepeatable, entry->key.text);
+    const size_t known = json_array_size(earlier);
+    const struct search search = {provider, op, planner->rehearsal,
+                                  known > 0 ? json_incref(earlier) : json_array()};
+    int result = search.unrepeatable ? follow_or_choose(entry, planner, &search, error)
+                                     : error_plan_memory(error);
+    const int found = (int)(json_array_size(search.unrepeatable) - known);
+
+    if (result == 0 && found > 0) {
+        log_note("passing over %d of %s's plans for '%s', whose bits differ from run to run", found,
+                 provider->type->name, entry->key.text);
+        if (json_object_set(planner->unrepeatable, entry->key.text, search.unrepeatable) != 0)
+            result = error_plan_memory(error);
+    }
+    json_decref(search.unrepeatable);
+    return result;
 }
 
 /* A handle may allocate on its first use for a plan, which must not happen during a capture.
@@ -179,8 +217,10 @@ static int plan_all(struct plans *plans, struct planner *planner, struct error *
 
     if (products_libraries(planner->libraries, sizeof planner->libraries, error) != 0)
         return -1;
+    if (!(planner->unrepeatable = json_object()))
+        return error_plan_memory(error);
     if (options->plans)
-        planner->stored = read_stored(planner);
+        read_stored(planner);
 
     if (!planner->described_device) {
         planner->rehearsal = rehearsal_create(options, error);
@@ -226,6 +266,7 @@ struct plans *plans_create(const struct product_options *options, const char *de
 
     rehearsal_destroy(planner.rehearsal);
     json_decref(planner.stored);
+    json_decref(planner.unrepeatable);
     if (result == 0)
         return plans;
 

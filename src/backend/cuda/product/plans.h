@@ -1,8 +1,10 @@
 /* A plan for each product of a program, and the text that records them:
  *
  *     {"format": "stint-plans", "version": 1, "processor": "...", "libraries": "...",
- *      "plans": {"<shape's key>": <provider's choice>, ...}}
+ *      "plans": {"<shape's key>": <provider's choice>, ...},
+ *      "unrepeatable": {"<shape's key>": [<provider's choice>, ...], ...}}
  *
+ * The last, if there is any, has the choices that were passed over because their bits differed.
  * A stored plan that is missing or does not hold here is chosen anew, with a note. */
 #ifndef STINT_BACKEND_CUDA_PRODUCT_PLANS_H
 #define STINT_BACKEND_CUDA_PRODUCT_PLANS_H

@@ -42,11 +42,18 @@ static inline bool op_is_product(const struct op *op)
 /* Loads both libraries, and names their versions: "cuDNN 9.19.0, cuBLASLt 13.1.0". */
 int products_libraries(char *text, size_t size, struct error *error);
 
+/* Lists the files of those of the two that cannot be loaded, and returns how many. */
+int products_missing_libraries(const char **files);
+
+/* After products_libraries(): whether products may run on several streams at once, on a GPU whose
+ * compute capability has that major number. */
+bool products_may_overlap(int capability);
+
 /* At most how much device memory products_create() takes, even for a moment, apart from the
  * libraries' own code and handles. Needs neither library. */
 size_t products_bytes(const struct product_options *options);
 
-/* Chooses a plan for each product and runs it once, so that nothing is left to load or compile.
+/* Chooses a plan for each product and runs it, so that nothing is left to load or compile.
  * This allocates and waits, so no stream may be capturing. A program may have no products. */
 struct products *products_create(const struct product_options *options, struct error *error);
 

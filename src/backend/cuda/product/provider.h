@@ -40,6 +40,7 @@ struct call {
 
 struct provider_type {
     const char *name;
+    const char *file;     /* of the library */
     size_t provider_size; /* of the structs that extend these two, which callers allocate zeroed */
     size_t plan_size;
 

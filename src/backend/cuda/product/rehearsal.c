@@ -1,10 +1,12 @@
 #include "backend/cuda/product/rehearsal.h"
 
+#include "backend/cuda/kernels/kernels.h"
 #include "backend/cuda/product/runtime.h"
 #include "base/memory.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Queueing a product costs the host tens of microseconds, which a recorded step does not pay. One
  * that takes less than this is therefore timed again, several times over in a graph. */
@@ -12,11 +14,13 @@
 
 enum {
     RUNS_IN_GRAPH = 4,
-    GRAPH_LAUNCHES = 4
+    GRAPH_LAUNCHES = 4,
+    REPEATS = 4
 };
 
 struct rehearsal {
-    char *memory; /* a product's tensors, then its workspace */
+    char *memory; /* a product's tensors, the digests of each repeat, then its workspace */
+    const struct op *filled; /* whose inputs it holds, or NULL */
     cudaStream_t stream;
     cudaEvent_t start;
     cudaEvent_t end;
@@ -31,13 +35,24 @@ static size_t tensors_bytes(const struct op *op, enum precision precision)
     return bytes;
 }
 
+/* Of one run's result. */
+static size_t digest_bytes(const struct op *op, enum precision precision)
+{
+    return kernel_digest_count(shape_bytes(op, shape_result(op), precision)) * sizeof(uint64_t);
+}
+
+static size_t workspace_offset(const struct op *op, enum precision precision)
+{
+    return tensors_bytes(op, precision) + REPEATS * digest_bytes(op, precision);
+}
+
 size_t rehearsal_bytes(const struct product_options *options)
 {
     size_t most = 0;
 
     for (const struct op *op = options->ops; op < options->ops + options->op_count; op++)
         if (op_is_product(op))
-            most = MAX_OF(most, tensors_bytes(op, options->precision) +
+            most = MAX_OF(most, workspace_offset(op, options->precision) +
                                     shape_workspace_limit(op, options->precision));
     return most;
 }
@@ -79,32 +94,96 @@ void rehearsal_destroy(struct rehearsal *rehearsal)
     free(rehearsal);
 }
 
-static enum outcome queue(const struct rehearsal *rehearsal, const struct product_plan *plan,
-                          int worker, struct error *error)
+static struct call call_for(const struct rehearsal *rehearsal, const struct product_plan *plan,
+                            int worker)
 {
-    struct call call = {.worker = worker, .stream = rehearsal->stream};
+    const enum precision precision = plan->provider->precision;
+    struct call call = {.worker = worker,
+                        .stream = rehearsal->stream,
+                        .workspace = rehearsal->memory + workspace_offset(plan->op, precision)};
     char *next = rehearsal->memory;
 
     for (enum product_tensor tensor = 0; tensor < TENSOR_COUNT; tensor++) {
         call.tensors[tensor] = next;
-        next += shape_bytes(plan->op, tensor, plan->provider->precision);
+        next += shape_bytes(plan->op, tensor, precision);
     }
-    call.workspace = next;
+    return call;
+}
+
+static enum outcome queue(const struct rehearsal *rehearsal, const struct product_plan *plan,
+                          int worker, struct error *error)
+{
+    const struct call call = call_for(rehearsal, plan, worker);
+
     return plan_run(plan, &call, error);
+}
+
+/* Zeros would hide the order of a sum. The padding is filled too, since the digest covers it. */
+static int fill(struct rehearsal *rehearsal, const struct product_plan *plan, struct error *error)
+{
+    const enum precision precision = plan->provider->precision;
+    const struct call call = call_for(rehearsal, plan, 0);
+    cudaError_t status = cudaSuccess;
+
+    if (rehearsal->filled == plan->op)
+        return 0;
+
+    for (enum product_tensor tensor = 0; tensor < TENSOR_COUNT && status == cudaSuccess; tensor++) {
+        const enum element element = shape_tensor(plan->op, tensor, precision).element;
+        const size_t count = shape_bytes(plan->op, tensor, precision) / element_bytes(element);
+
+        status = kernel_fill_randomly(call.stream, call.tensors[tensor], element, count, tensor);
+    }
+    rehearsal->filled = plan->op;
+    return runtime_check(status, "make data to try a plan on", error);
+}
+
+static enum outcome finish(const struct rehearsal *rehearsal, enum outcome outcome,
+                           struct error *error)
+{
+    if (runtime_check(cudaStreamSynchronize(rehearsal->stream), "finish a plan's rehearsal",
+                      error) != 0)
+        return OUTCOME_FAILED;
+    return outcome;
 }
 
 enum outcome rehearsal_run(struct rehearsal *rehearsal, const struct product_plan *plan, int worker,
                            struct error *error)
 {
-    const size_t bytes = tensors_bytes(plan->op, plan->provider->precision);
-    enum outcome outcome = runtime_check(
-        cudaMemsetAsync(rehearsal->memory, 0, bytes, rehearsal->stream), "clear memory", error);
+    enum outcome outcome = fill(rehearsal, plan, error);
 
     if (outcome == OUTCOME_DONE)
         outcome = queue(rehearsal, plan, worker, error);
-    if (runtime_check(cudaStreamSynchronize(rehearsal->stream), "finish a plan's rehearsal",
-                      error) != 0)
-        return OUTCOME_FAILED;
+    return finish(rehearsal, outcome, error);
+}
+
+enum outcome rehearsal_repeat(struct rehearsal *rehearsal, const struct product_plan *plan,
+                              bool *repeats, struct error *error)
+{
+    const enum precision precision = plan->provider->precision;
+    const enum product_tensor result = shape_result(plan->op);
+    const struct call call = call_for(rehearsal, plan, 0);
+    const size_t bytes = digest_bytes(plan->op, precision);
+    char *digests = rehearsal->memory + tensors_bytes(plan->op, precision);
+    char *copy = memory_allocate(REPEATS, bytes, error);
+    enum outcome outcome = copy ? fill(rehearsal, plan, error) : OUTCOME_FAILED;
+
+    for (size_t run = 0; run < REPEATS && outcome == OUTCOME_DONE; run++) {
+        outcome = plan_run(plan, &call, error);
+        if (outcome == OUTCOME_DONE)
+            outcome = runtime_check(kernel_digest(call.stream, (uint64_t *)(digests + run * bytes),
+                                                  call.tensors[result],
+                                                  shape_bytes(plan->op, result, precision)),
+                                    "hash a plan's result", error);
+    }
+    if (outcome == OUTCOME_DONE)
+        outcome = runtime_check(
+            cudaMemcpyAsync(copy, digests, REPEATS * bytes, cudaMemcpyDeviceToHost, call.stream),
+            "read a plan's result", error);
+
+    outcome = finish(rehearsal, outcome, error);
+    *repeats = copy && memcmp(copy, copy + bytes, (REPEATS - 1) * bytes) == 0;
+    free(copy);
     return outcome;
 }
 

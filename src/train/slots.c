@@ -1,0 +1,71 @@
+#include "train/slots.h"
+
+enum {
+    LEAST_SIZE = 16,
+    LEAST_WITH_BATCH_NORM = 32, /* the statistics of fewer samples are too noisy to train well */
+    MOST_CPU_SLOTS = 32
+};
+
+/* Of a slot's activations. A slot of this size keeps a GPU busy, and fits one of 16 GB. */
+#define GPU_SLOT_BYTES 8e9
+
+int slots_size_from(int batch, int least)
+{
+    int size = MIN_OF(least, batch);
+
+    while (batch % size != 0)
+        size++;
+    return size;
+}
+
+static int least_size(const struct model *model)
+{
+    for (int i = 0; i < model->layer_count; i++) {
+        if (model->layers[i].kind == LAYER_BATCH_NORM)
+            return LEAST_WITH_BATCH_NORM;
+    }
+    return LEAST_SIZE;
+}
+
+/* The whole batch, as PyTorch would have it on one GPU, unless that takes too much memory. */
+static int gpu_size(const struct model *model, struct plan_options options, struct error *error)
+{
+    const int least = options.micro_batch = slots_size_from(options.batch, least_size(model));
+    struct plan *plan = plan_create(model, &options, error);
+    int size = options.batch;
+
+    if (!plan)
+        return -1;
+
+    const double sample_bytes = (double)plan->scratch_bytes / least;
+    while (size > least && (options.batch % size != 0 || size * sample_bytes > GPU_SLOT_BYTES))
+        size--;
+    plan_destroy(plan);
+    return size;
+}
+
+int slots_default_size(const struct model *model, const struct plan_options *options, bool on_gpu,
+                       struct error *error)
+{
+    if (on_gpu)
+        return gpu_size(model, *options, error);
+    return slots_size_from(options->batch,
+                           MAX_OF(least_size(model), options->batch / MOST_CPU_SLOTS));
+}
+
+double slots_idle_share(int slots, int workers)
+{
+    const int places = ROUND_UP(slots, workers);
+
+    return 1 - (double)slots / places;
+}
+
+int slots_size_to_fill(int batch, int size, int workers)
+{
+    while (--size > 0) {
+        if (batch % size == 0 && batch / size >= workers &&
+            slots_idle_share(batch / size, workers) < SLOTS_LITTLE_IDLE)
+            break;
+    }
+    return size;
+}
