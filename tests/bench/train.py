@@ -1,9 +1,9 @@
 """Trains with stint and with PyTorch in turns, on the same cores, model, batch and data.
 
-stint is timed as a user runs it, from the end of its first step to its exit, with its loader and
-its last checkpoint. PyTorch is timed in its favour: channels-last, with the data in memory on the
-device, after warm-up steps, and without saving. It is tried eager and compiled, each with threads
-and with DDP on a process for each core, and the fastest of those is "the best peer".
+Both are timed after warm-up steps, and without saving. stint has its loader, and PyTorch is
+favoured: it is channels-last, with the data in memory on the device. It is tried eager and
+compiled, on the CPU each with threads and with DDP on a process for each core, and the fastest of
+those is "the best peer". On a GPU, a table of stint's time for each kind of operation follows.
 """
 
 import argparse
@@ -19,6 +19,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import h5py
 import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -34,7 +35,13 @@ OURS = {
     "mpirun": [],
     "messages": [*RANKS, "run.share_memory=false"],
     "all-reduce": [*RANKS, "train.exact=false"],
+    "one-slot": ["train.micro_batch={batch}"],
+    "small-slots": ["train.micro_batch={quarter}"],
+    "autotune": ["train.micro_batch={batch}", "train.autotune=true"],
 }
+FOR_GPUS = ["one-slot", "small-slots", "autotune"]
+# A GPU runs its first two steps plainly, and records the next two as graphs.
+WARM_UP_STEPS = {"cpu": 2, "cuda": 6}
 PEERS = ["eager", "eager-ddp", "compiled", "compiled-ddp"]
 CONTENDERS = [*list(OURS)[1:], *PEERS]
 LOOPBACK = {
@@ -57,10 +64,16 @@ def parse_arguments():
     parser.add_argument("--model", default="cnn")
     parser.add_argument("--size", type=int, help="random colour images, in place of Fashion-MNIST")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--peer-device", choices=["cpu", "cuda"], help="default: the same")
     parser.add_argument("--precision", choices=["fp32", "tf32", "bf16", "fp16"], default="fp32")
     parser.add_argument("--batch", type=int, default=128)
-    parser.add_argument("--micro-batch", type=int, default=16)
+    parser.add_argument("--micro-batch", help="default: 16 on the CPU, auto on a GPU")
     parser.add_argument("--steps", type=int, help="default: 300 on the CPU, 5000 on a GPU")
+    parser.add_argument(
+        "--to-exit",
+        action="store_true",
+        help="time stint from its first step to its exit, with its last checkpoint",
+    )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument(
         "--only", type=lambda text: text.split(","), help=f"some of {','.join(CONTENDERS)}"
@@ -68,12 +81,15 @@ def parse_arguments():
     parser.add_argument("overrides", nargs="*", help="key=value, for stint")
     parser.set_defaults(pytorch="not run")
     options = parser.parse_args()
-    options.only = options.only or (
-        CONTENDERS if options.device == "cpu" else ["eager", "compiled"]
-    )
+    on_cpu = options.device == "cpu"
+    for_cpus = [name for name in CONTENDERS if name not in FOR_GPUS]
+    options.only = options.only or (for_cpus if on_cpu else ["eager", "compiled"])
+    options.micro_batch = options.micro_batch or (16 if on_cpu else "auto")
+    options.peer_device = options.peer_device or options.device
+    options.warm_up = 1 if options.to_exit else WARM_UP_STEPS[options.device]
     if not set(options.only) <= set(CONTENDERS):
         parser.error(f"--only takes some of {','.join(CONTENDERS)}")
-    options.steps = options.steps or (300 if options.device == "cpu" else 5000)
+    options.steps = options.steps or (300 if on_cpu else 5000)
     return options
 
 
@@ -135,7 +151,7 @@ def write_config(options, folder):
         "data": {"train": {"path": str(folder / "shards")}},
         "model": {"name": options.model},
         "train": {
-            "steps": options.steps + 1,
+            "steps": options.warm_up + options.steps,
             "batch": options.batch,
             "micro_batch": options.micro_batch,
             "precision": options.precision,
@@ -153,7 +169,10 @@ def time_stint(options, folder, name):
             folder / "bench.yaml",
             f"run.dir={run}",
             *options.overrides,
-            *OURS[name],
+            *(
+                str(word).format(batch=options.batch, quarter=options.batch // 4)
+                for word in OURS[name]
+            ),
         ]
         launcher = (
             ["mpirun", "--allow-run-as-root", "--use-hwthread-cpus", "-n", CORES]
@@ -161,16 +180,19 @@ def time_stint(options, folder, name):
             else []
         )
         _, first_step, ended, peak = watch(command, "stint: step 1/", launcher)
+        with h5py.File(Path(run) / "metrics.h5") as metrics:
+            ends = metrics["time/wall_time"][()]
+
+    seconds = ended - first_step if options.to_exit else ends[-1] - ends[options.warm_up - 1]
 
     # Of the ranks that stint starts itself, only the largest can be seen.
     peak = 0 if "--ranks" in command else peak
-    return Timing(options.steps * options.batch / (ended - first_step), first_step, peak)
+    return Timing(options.steps * options.batch / seconds, first_step, peak)
 
 
 def time_pytorch(options, folder, name):
-    settings = {
-        key: getattr(options, key) for key in ("model", "device", "precision", "batch", "steps")
-    }
+    settings = {key: getattr(options, key) for key in ("model", "precision", "batch", "steps")}
+    settings["device"] = options.peer_device
     settings["compiled"] = name.startswith("compiled")
     command = [
         sys.executable,
@@ -226,6 +248,12 @@ def report_share_of_peak(options, folder, rate):
     print(f"stint: {reached / 1e9:.0f} GFLOP/s, {share}")
 
 
+def report_operations(options, folder):
+    bench = [options.stint, "bench", folder / "bench.yaml", *options.overrides, "--seconds", "0.5"]
+    shown = subprocess.run(bench, check=True, stdout=subprocess.PIPE, text=True).stdout
+    print("\n" + shown[shown.index("operation, for one slot") :], end="")
+
+
 def main():
     options = parse_arguments()
     timings = {name: [] for name in ["stint", *options.only]}
@@ -247,6 +275,8 @@ def main():
         report(timings)
         if options.device == "cpu":
             report_share_of_peak(options, folder, median_of(timings["stint"], "rate"))
+        else:
+            report_operations(options, folder)
 
 
 if __name__ == "__main__":

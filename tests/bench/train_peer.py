@@ -13,10 +13,11 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 
 from peer import MODELS  # noqa: E402
 
-WARM_UP_STEPS = 2
+WARM_UP_STEPS = 3
 
 
 def train(folder, model, device, precision, batch, steps, compiled):
+    torch.manual_seed(0)
     ranks = int(os.environ.get("WORLD_SIZE", 1))
     torch.set_num_threads(len(os.sched_getaffinity(0)) // ranks)
     torch.backends.cudnn.benchmark = True

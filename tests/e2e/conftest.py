@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 pytest.register_assert_rewrite("harness")
@@ -8,6 +10,13 @@ from harness import FASHION, stint, toy_images, write_config, write_shard  # noq
 @pytest.fixture(autouse=True)
 def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """PyTorch's own initial weights differ from one process to the next."""
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(0)
 
 
 @pytest.fixture(scope="session")
