@@ -44,6 +44,7 @@ stint_require(stint_dependencies HEADER png.h NAMES png16 png PACKAGE libpng-dev
 stint_require(stint_dependencies HEADER jpeglib.h NAMES jpeg PACKAGE libjpeg-dev)
 stint_require(stint_dependencies HEADER libexif/exif-data.h NAMES exif PACKAGE libexif-dev)
 stint_require(stint_dependencies HEADER csv.h NAMES csv PACKAGE libcsv-dev)
+stint_require(stint_dependencies HEADER utf8proc.h NAMES utf8proc PACKAGE libutf8proc-dev)
 stint_require(stint_dependencies HEADER zlib.h NAMES z PACKAGE zlib1g-dev)
 stint_require(stint_dependencies HEADER yaml.h NAMES yaml PACKAGE libyaml-dev)
 stint_require(stint_dependencies HEADER jansson.h NAMES jansson PACKAGE libjansson-dev)

@@ -16,6 +16,7 @@ dependencies:
   - libjpeg-turbo=3.2
   - libpng=1.6
   - libexif=0.6
+  - libutf8proc=2.11
   - zlib=1.3
   - yaml=0.2
   - jansson=2.15

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <utf8proc.h>
 
 struct phrase text_count(int64_t count)
 {
@@ -85,6 +86,13 @@ char *text_format(struct error *error, const char *format, ...)
         return NULL;
     }
     return text;
+}
+
+char *text_normalize(const char *text, struct error *error)
+{
+    char *composed = (char *)utf8proc_NFC((const utf8proc_uint8_t *)text);
+
+    return composed ? composed : text_format(error, "%s", text);
 }
 
 bool text_starts_with(const char *text, const char *prefix)

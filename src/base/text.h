@@ -23,6 +23,10 @@ const char *text_plural(int64_t count);
 /* The caller frees the result. */
 char *text_format(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* A copy in Unicode's composed form, NFC, so that names that look alike compare equal. What is not
+ * UTF-8 is copied as it is. The caller frees the result. */
+char *text_normalize(const char *text, struct error *error);
+
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 

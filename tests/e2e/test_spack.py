@@ -24,6 +24,7 @@ PROVIDERS = {
     "jpeglib.h": "libjpeg-turbo",
     "libexif/exif-data.h": "libexif",
     "csv.h": "libcsv",
+    "utf8proc.h": "utf8proc",
     "zlib.h": "zlib-api",
     "yaml.h": "libyaml",
     "jansson.h": "jansson",

@@ -40,6 +40,7 @@ class Stint(CMakePackage, CudaPackage):
     depends_on("libpng@1.6.37:")
     depends_on("libexif")
     depends_on("libcsv")
+    depends_on("utf8proc")
     depends_on("libyaml")
     depends_on("jansson")
     depends_on("xxhash@0.8:")
