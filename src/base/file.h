@@ -43,7 +43,10 @@ int file_make_folder(const char *path, struct error *error);
 /* Afterwards `path` holds the new bytes, on disk; after a failure or a kill, the old ones. */
 int file_write(const char *path, const void *bytes, size_t size, struct error *error);
 
-/* The same, with the contents of `source`: a hard link where the file system allows one. */
+/* The same, for a file that only its owner may read. */
+int file_write_private(const char *path, const void *bytes, size_t size, struct error *error);
+
+/* As file_write(), with the contents of `source`: a hard link where the file system allows one. */
 int file_link(const char *source, const char *path, struct error *error);
 
 /* Renames a file or folder whose contents are already on disk, durably. */

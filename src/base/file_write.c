@@ -130,14 +130,19 @@ static int put_in_place(const char *source, const char *path, struct error *erro
     return rename(source, path) == 0 ? sync_entry(path, error) : refused("write", path, error);
 }
 
-int file_draft_begin(struct file_draft *draft, const char *path, struct error *error)
+static int begin_draft(struct file_draft *draft, const char *path, mode_t mode, struct error *error)
 {
     if (path_format(&draft->path, error, "%s", path) < 0 ||
         name_partial(&draft->partial, path, error) < 0)
         return -1;
 
-    draft->descriptor = open(draft->partial.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    draft->descriptor = open(draft->partial.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     return draft->descriptor < 0 ? refused("write", path, error) : 0;
+}
+
+int file_draft_begin(struct file_draft *draft, const char *path, struct error *error)
+{
+    return begin_draft(draft, path, 0666, error);
 }
 
 int file_draft_write(struct file_draft *draft, uint64_t offset, const void *bytes, size_t size,
@@ -171,6 +176,15 @@ int file_write(const char *path, const void *bytes, size_t size, struct error *e
     struct file_draft draft;
 
     if (file_draft_begin(&draft, path, error) < 0)
+        return -1;
+    return file_draft_end(&draft, file_draft_write(&draft, 0, bytes, size, error), error);
+}
+
+int file_write_private(const char *path, const void *bytes, size_t size, struct error *error)
+{
+    struct file_draft draft;
+
+    if (begin_draft(&draft, path, 0600, error) < 0)
         return -1;
     return file_draft_end(&draft, file_draft_write(&draft, 0, bytes, size, error), error);
 }
