@@ -69,12 +69,18 @@ static int furnish_folder(struct stint *stint, struct error *error)
                               error);
 }
 
+/* The records of a finished run are among its results, so failing to write them is a failure. */
+static int confirm_records(struct stint *stint, struct error *error)
+{
+    return journal_confirm_finished(&stint->run.folder, stint->training.position.step,
+                                    stint->recipe->steps, error);
+}
+
 static int confirm_finished(struct stint *stint, struct error *error)
 {
     log_note("%s has finished already", config_text(stint->config, "run.dir"));
     folder_prune(&stint->run.folder, config_integer(stint->config, "checkpoint.keep"));
-    if (journal_confirm_finished(&stint->run.folder, stint->training.position.step,
-                                 stint->recipe->steps, error) < 0)
+    if (confirm_records(stint, error) < 0)
         return -1;
 
     tracking_confirm_finished(&stint->run.folder, stint->config);
@@ -201,7 +207,7 @@ static enum stint_status carry_out(struct stint *stint, struct error *error)
 
     time_limit_forget();
     training->listeners = NULL;
-    return status;
+    return status == STINT_OK && lead(stint, confirm_records, error) < 0 ? error->status : status;
 }
 
 static int compare_with_reference(struct stint *stint, struct error *error)
