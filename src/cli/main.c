@@ -7,8 +7,10 @@
 #include "base/text.h"
 #include "cli/keys.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static const struct command *const commands[] = {
     &train_command,   &check_command,   &sweep_command,   &status_command, &stop_command,
@@ -88,8 +90,35 @@ static int dispatch(int argc, char **argv)
     return command->run(command, argc, argv);
 }
 
+/* The next file to be opened would take a closed stream's number, and receive what is printed. What
+ * stands in for the stream cannot be written to either. */
+static void reserve_closed_streams(void)
+{
+    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++) {
+        if (fcntl(descriptor, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0)
+            return;
+    }
+}
+
+/* A write that failed earlier has left only a flag, and a network file system reports a full disk
+ * only when a descriptor is closed. */
+static int flush_output(struct error *error)
+{
+    const bool failed_earlier = ferror(stdout);
+
+    if (fflush(stdout) != 0 || close(dup(STDOUT_FILENO)) != 0)
+        return error_failure(error, "cannot write to standard output: %m");
+    if (failed_earlier)
+        return error_failure(error, "cannot write to standard output; is it closed, or on a disk "
+                                    "that is full?");
+    return 0;
+}
+
 int stint_main(int argc, char **argv)
 {
+    struct error error;
+
+    reserve_closed_streams();
     if (argc < 2) {
         print_commands(stderr);
         return STINT_BAD_INPUT;
@@ -101,9 +130,9 @@ int stint_main(int argc, char **argv)
     const int status = dispatch(argc - 1, argv + 1);
     uselocale(locale);
 
-    if (fflush(stdout) != 0 && status == STINT_OK) {
-        perror("stint: cannot write to standard output");
-        return STINT_FAILED;
-    }
-    return status;
+    if (flush_output(&error) == 0)
+        return status;
+
+    const int failure = command_fail(&error);
+    return status == STINT_OK ? failure : status;
 }

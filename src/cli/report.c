@@ -7,17 +7,6 @@
 #include "cli/terminal.h"
 #include "track/report/report.h"
 
-/* A slip of the hand must not put a page in the place of a checkpoint. */
-static int check_output(const char *output, struct error *error)
-{
-    if (file_is_folder(output))
-        return error_input(error, "%s is a folder; give -o a file, such as report.html", output);
-    if (file_exists(output) && !text_ends_with(output, ".html") && !text_ends_with(output, ".htm"))
-        return error_input(error, "%s exists, and is not a page; give -o a name that ends in .html",
-                           output);
-    return 0;
-}
-
 static int run(const struct command *command, int argc, char **argv)
 {
     static const struct option options[] = {{"output", required_argument, NULL, 'o'}, {0}};
@@ -35,7 +24,7 @@ static int run(const struct command *command, int argc, char **argv)
         command_misuse(command, &error, output[0] ? "name a run's folder" : "-o needs a value");
         return terminal_fail(&error);
     }
-    if (check_output(output, &error) < 0)
+    if (report_check_output(output, &error) < 0)
         return terminal_fail(&error);
 
     json_t *study = study_read(argv + optind, (size_t)(argc - optind), &error);

@@ -5,6 +5,9 @@
 
 #include "base/json.h"
 
+/* Refuses a path that holds anything but an earlier report or an empty file. */
+int report_check_output(const char *path, struct error *error);
+
 /* Adds what the page shows to a study from study_read(), and writes the page. */
 int report_write(json_t *study, const char *path, struct error *error);
 
