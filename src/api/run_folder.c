@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* For a run without a checkpoint of its own. */
 static int find_beginning(struct run_folder *run, const struct recipe *recipe, const char *parent,
@@ -45,6 +46,16 @@ static int mend(const struct run_folder *run, struct error *error)
     return folder_adopt_checkpoint(&run->folder, step, error);
 }
 
+void run_folder_protect_script(const struct folder *folder)
+{
+    const struct path path = folder_file(folder, FOLDER_SCRIPT);
+    struct stat status;
+
+    if (folder_holds_run(folder) && lstat(path.text, &status) == 0 && S_ISREG(status.st_mode) &&
+        (status.st_mode & (S_IRWXG | S_IRWXO)))
+        chmod(path.text, status.st_mode & S_IRWXU);
+}
+
 int run_folder_open(struct run_folder *run, const struct recipe *recipe, const char *parent,
                     struct error *error)
 {
@@ -53,6 +64,8 @@ int run_folder_open(struct run_folder *run, const struct recipe *recipe, const c
     if (path_absolute(&path, config_text(recipe->config, "run.dir"), error) < 0 ||
         folder_locate(&run->folder, path.text, error) < 0)
         return -1;
+
+    run_folder_protect_script(&run->folder);
 
     /* A beginning that is refused leaves no new folder behind. */
     const bool is_new = !folder_holds_run(&run->folder);
@@ -104,10 +117,13 @@ static int store_script(const struct folder *folder, const struct job *job, stru
     const bool stored = job->restarts > 0 && file_exists(folder_file(folder, FOLDER_SCRIPT).text);
     char *script = stored ? NULL : slurm_script(clock_seconds() + 2);
 
-    if (script)
-        secret_hide(script);
+    if (!script)
+        return 0;
 
-    const int result = store_text(folder, FOLDER_SCRIPT, script, error);
+    /* The stars are for a folder that is copied or archived. They cannot catch everything. */
+    secret_hide(script);
+    const int result =
+        file_write_private(folder_file(folder, FOLDER_SCRIPT).text, script, strlen(script), error);
     free(script);
     return result;
 }

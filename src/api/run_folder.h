@@ -20,6 +20,9 @@ int run_folder_open(struct run_folder *run, const struct recipe *recipe, const c
                     struct error *error);
 void run_folder_release(struct run_folder *run);
 
+/* Takes away everybody else's access to the copy of the job's script, if that is ours to do. */
+void run_folder_protect_script(const struct folder *folder);
+
 /* The step of the run's own newest checkpoint, or -1. */
 int64_t run_folder_saved_step(const struct run_folder *run);
 

@@ -1,5 +1,6 @@
 #include "api/sync.h"
 
+#include "api/run_folder.h"
 #include "base/text.h"
 #include "config/flat.h"
 #include "store/stints.h"
@@ -73,12 +74,15 @@ static int take_overrides(struct config *config, int count, char *const *argumen
 
 int sync_run(const char *path, int override_count, char *const *overrides, struct error *error)
 {
-    struct config *config = config_parse(track_schema, path, "{}", error);
     struct folder folder;
     int result = -1;
 
-    if (config && folder_locate(&folder, path, error) == 0 &&
-        take_stored(config, &folder, error) == 0 &&
+    if (folder_locate(&folder, path, error) < 0)
+        return -1;
+    run_folder_protect_script(&folder);
+
+    struct config *config = config_parse(track_schema, path, "{}", error);
+    if (config && take_stored(config, &folder, error) == 0 &&
         take_overrides(config, override_count, overrides, error) == 0 &&
         track_check(config, error) == 0)
         result = tracking_sync(&folder, config, error);

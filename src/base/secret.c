@@ -8,7 +8,6 @@
 #include <strings.h>
 #include <unistd.h>
 
-#define STARS "***"
 #define BLANKS " \t\r\n"
 
 /* A shorter value of a variable would be found in harmless words too. */
@@ -46,22 +45,33 @@ static bool is_in_name(char letter)
     return isalnum((unsigned char)letter) || letter == '_';
 }
 
-/* Whether one of the name's parts between underscores marks a secret. */
+/* Whether one of the name's words ends as a secret's does, as in PGPASSWORD. */
 static bool names_secret(const char *name, size_t length)
 {
-    static const char *const words[] = {"password", "passwd", "pass",   "token",
-                                        "secret",   "key",    "apikey", "credentials"};
+    static const struct {
+        const char *text;
+        bool stands_alone; /* since harmless words end in it */
+    } endings[] = {{"password", false}, {"passwd", false}, {"passphrase", false},  {"token", false},
+                   {"secret", false},   {"apikey", false}, {"credentials", false}, {"pass", true},
+                   {"key", true},       {"pin", true},     {"auth", true}};
 
     for (size_t start = 0, end = 0; start < length; start = ++end) {
-        while (end < length && name[end] != '_')
+        while (end < length && isalpha((unsigned char)name[end]))
             end++;
-        for (size_t i = 0; i < COUNT_OF(words); i++) {
-            if (end - start == strlen(words[i]) &&
-                strncasecmp(name + start, words[i], end - start) == 0)
+        for (size_t i = 0; i < COUNT_OF(endings); i++) {
+            const size_t size = strlen(endings[i].text);
+
+            if ((endings[i].stands_alone ? end - start == size : end - start >= size) &&
+                strncasecmp(name + end - size, endings[i].text, size) == 0)
                 return true;
         }
     }
     return false;
+}
+
+bool secret_is_name(const char *name)
+{
+    return names_secret(name, strlen(name));
 }
 
 /* Of one word as a shell reads it, with its quotes and brackets. */
@@ -96,7 +106,7 @@ static void hide_assignments(char *text)
                                                                               : 0;
 
         if (sign > 0 && names_secret(name, (size_t)(end - name)))
-            name = blot(end + sign, word_length(end + sign), STARS);
+            name = blot(end + sign, word_length(end + sign), SECRET_STARS);
         else
             name = end + (end == name);
     }
@@ -107,7 +117,7 @@ static void hide_value(char *text, const char *value, size_t length)
     if (length < SHORTEST_SOUGHT)
         return;
     while ((text = memmem(text, strlen(text), value, length)))
-        text = blot(text, length, STARS);
+        text = blot(text, length, SECRET_STARS);
 }
 
 /* A script may have put a URI together from a password under any name. */

@@ -2,6 +2,13 @@
 #ifndef STINT_BASE_SECRET_H
 #define STINT_BASE_SECRET_H
 
+#include <stdbool.h>
+
+#define SECRET_STARS "***"
+
+/* Whether a variable or an option is named like a secret: API_KEY, dbPassword, hf-token. */
+bool secret_is_name(const char *name);
+
 /* Removes "user:password@" from every URI in the text, in place. */
 void secret_strip_uris(char *text);
 

@@ -3,6 +3,7 @@
 #include "config/flat.h"
 #include "store/stints.h"
 #include "track/fields.h"
+#include "track/redact.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -54,6 +55,8 @@ int tracked_read(struct tracked_run *run, struct error *error)
     if (!first_stint(run))
         return error_input(error, "%s records no stint; train the run first", folder);
 
+    redact_stints(run->status);
+    run->has_secrets = redact_settings(run->settings);
     derive_id(run);
     return realpath(folder, run->place.text) ? 0 : error_failure(error, "%s: %m", folder);
 }
@@ -64,6 +67,18 @@ void tracked_release(struct tracked_run *run)
     json_decref(run->settings);
     run->status = NULL;
     run->settings = NULL;
+}
+
+char *tracked_config(const struct tracked_run *run, struct error *error)
+{
+    if (!run->has_secrets)
+        return file_read(folder_file(run->folder, FOLDER_CONFIG).text, SIZE_MAX, NULL, error);
+
+    /* JSON is YAML too. */
+    char *text = json_dumps(run->settings, JSON_INDENT(2));
+    if (!text)
+        error_describe(error, STINT_FAILED, "out of memory");
+    return text;
 }
 
 int tracked_may_go_on(const struct tracked_run *run, struct error *error)

@@ -32,8 +32,9 @@ struct tracked_run {
     enum run_state state;
     bool in_haste;     /* the stint has ended, and has only seconds left */
     bool with_extras;  /* this time, send also the pictures and files, which cost more */
-    json_t *status;    /* from stints_status(), when the state last changed */
-    json_t *settings;  /* from config_flat() */
+    json_t *status;    /* from stints_status(), when the state last changed; redacted */
+    json_t *settings;  /* from config_flat(); redacted */
+    bool has_secrets;  /* the config may, and so may the checkpoints, which hold it */
     char id[33];       /* the same in all stints: a UUID without hyphens */
     struct path place; /* the folder's absolute path */
 };
@@ -57,6 +58,9 @@ extern const struct tracker_type polyaxon_tracker;
 /* Reads the members from `status` on, anew. */
 int tracked_read(struct tracked_run *run, struct error *error);
 void tracked_release(struct tracked_run *run);
+
+/* The config as YAML, without what may be secret. The caller frees it. */
+char *tracked_config(const struct tracked_run *run, struct error *error);
 
 /* Fails if the tracker must give up, or the stint has lost the folder to another. */
 int tracked_may_go_on(const struct tracked_run *run, struct error *error);

@@ -2,6 +2,7 @@
 
 #include "base/h5.h"
 #include "base/secret.h"
+#include "track/redact.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -67,6 +68,7 @@ static json_t *list_command(void)
     if (file)
         fclose(file);
     free(word);
+    redact_command(words);
     return words;
 }
 

@@ -16,9 +16,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+import yaml
 from PIL import Image
 
-from harness import command, environment, refusal, status_of, stint, training
+from harness import command, environment, refusal, status_of, stint, toy_images, training
+from own_program import own, varied
+from reports import edit_record
 from trackers import (
     Request,
     eventually,
@@ -492,7 +495,6 @@ def test_certificates_and_keys_of_the_config(toy, mlflow, experiment):
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain("server.pem", "key.pem")
     stint("train", toy, f"mlflow.experiment={experiment}", "track.every_steps=10")
-    Path("run/job.sh").write_text("#!/bin/sh\n")
 
     with proxy(mlflow.url, tls=tls) as relay:
         sync = ("sync", "run", f"mlflow.uri={relay.url}", "mlflow.run_name=Zoë's", PATIENT)
@@ -505,7 +507,110 @@ def test_certificates_and_keys_of_the_config(toy, mlflow, experiment):
     assert run["run_name"] == "Zoë's"
     assert [step for step, _ in points["train/loss"]] == [10, 20]
     assert points["val/loss"] == recorded_points("run")["val/loss"]
-    assert mlflow.artifact(run, "job.sh") == b"#!/bin/sh\n"
+
+
+@pytest.mark.slow
+def test_nothing_that_may_be_secret_reaches_a_tracker_or_the_report(
+    toy, mlflow, relay, experiment, env
+):
+    images, labels = toy_images(64)
+    np.column_stack([images.reshape(64, -1), labels]).astype("u1").tofile("hunter2")
+    config = varied(toy, data={"train": {"source": {"records": {"file": "hunter2"}}}})
+    own("train", config, *BRISK, PATIENT, "track.polyaxon=true", env=env)
+    assert json.loads(Path("run/stints.json").read_text())["stints"][0]["command"][1:] == []
+
+    # What an earlier release recorded, or a program's own message says.
+    Path("run/job.sh").write_text("#!/bin/sh\ncurl -u ada:hunter2 example.org\n")
+    said = {"command": ["./mine", "-p", "hunter2"], "ended": "hunter2 is wrong", "status": 1}
+    edit_record("run", lambda record: record["stints"][0].update(said))
+    stint("sync", "run", PATIENT, env=env)
+    stint("report", "run")
+
+    run = only_run(mlflow, experiment)
+    assert run["params"]["data.train.source.records.file"] == "***"
+    assert (run["tags"]["stint.command"], run["tags"]["stint.ended"]) == ("./mine", "failed")
+    assert yaml.safe_load(mlflow.artifact(run, "config.yaml"))["optimizer.lr"] == "0.02"
+    shown = [Path("report.html"), *Path("run").glob("tensorboard/*")]
+    shown += Path("run").glob("polyaxon/**/*.plx*")
+    sent = [request.body + request.path.encode() for request in relay.requests]
+    assert len(shown) > 3
+    for content in [*sent, *(path.read_bytes() for path in shown)]:
+        assert b"hunter2" not in content
+
+
+@pytest.mark.parametrize("verb", ["train", "sync"])
+def test_the_script_of_an_earlier_release_becomes_private(toy, unbroken, verb):
+    shutil.copytree(unbroken, "run")
+    Path("run/job.sh").write_text("#!/bin/sh\n")
+    Path("run/job.sh").chmod(0o644)
+
+    stint(verb, toy if verb == "train" else "run")
+    assert Path("run/job.sh").stat().st_mode & 0o777 == 0o600
+
+
+CREDENTIALS = """# mlflow_tracking_password = old\r
+[DEFAULT]
+mlflow_tracking_username = lovelace
+[mlflow]
+MLFLOW_TRACKING_PASSWORD: 100%% a=b #1\r
+[other]
+mlflow_tracking_password = wrong
+"""
+
+
+@pytest.mark.parametrize(
+    "variables, userinfo, login",
+    [
+        ({}, "", "lovelace:100% a=b #1"),
+        ({"MLFLOW_TRACKING_USERNAME": "ada"}, "", "ada:100% a=b #1"),
+        ({}, "ada:pw@", "ada:pw"),
+    ],
+)
+def test_the_login_in_mlflows_own_file_is_used(unbroken, variables, userinfo, login):
+    shutil.copytree(unbroken, "run")
+    Path(".mlflow").mkdir()
+    Path(".mlflow/credentials").write_text(CREDENTIALS)
+
+    with proxy(None, lambda _: (401, b"")) as server:
+        uri = server.url.replace("://", f"://{userinfo}")
+        stint(
+            "sync",
+            "run",
+            env={"HOME": Path.cwd(), "MLFLOW_TRACKING_URI": uri, **variables},
+            status=1,
+        )
+    assert {request.headers["Authorization"] for request in server.requests} == {basic(login)}
+
+
+@pytest.mark.slow
+def test_the_file_of_credentials_means_the_same_to_mlflows_client():
+    Path(".mlflow").mkdir()
+    Path(".mlflow/credentials").write_text(CREDENTIALS)
+    script = "from mlflow.utils.credentials import *; print(*read_mlflow_creds(), sep=':')"
+    assert tool("-c", script).splitlines()[-1] == "lovelace:100% a=b #1"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("limit", [500, 6000])
+def test_a_long_parameter_is_cut_only_for_a_server_that_needs_it(
+    toy, mlflow, relay, experiment, env, limit
+):
+    def cap(request):
+        params = json.loads(request.body).get("params", []) if "log-batch" in request.path else []
+        if any(len(param["value"]) > limit for param in params):
+            return 400, b'{"error_code": "INVALID_PARAMETER_VALUE", "message": "too long"}'
+        return request.forward()
+
+    relay.rule = cap
+    folder = "/".join(["d" * 200] * 3)
+    done = stint("train", toy, *BRISK, PATIENT, f"run.dir={folder}", env=env)
+    assert "warning" not in done.stderr
+    assert "MLflow needs nothing" in stint("sync", folder, PATIENT, env=env).stderr
+
+    run, whole = only_run(mlflow, experiment), str(Path(folder).resolve())
+    assert run["status"] == "FINISHED" and run["params"]["run.dir"] == whole[:limit]
+    assert run["tags"].get("stint.whole.run.dir") == (whole if limit == 500 else None)
+    assert not [tag for tag in run["tags"] if tag.startswith("stint.changed.")]
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,8 @@ TEST(secrets_are_hidden_and_the_rest_stays)
         {"TOKEN='never closed\nsrun", "TOKEN=***\nsrun"},
         {": ${A_SECRET:=abcd} b", ": ${A_SECRET:=*** b"},
         {"login --password abcd --user=ada", "login --password *** --user=ada"},
+        {"PGPASSWORD=abcd hfToken=abcd KEY2=abcd", "PGPASSWORD=*** hfToken=*** KEY2=***"},
+        {"monkey=abcd bypass=abcd", NULL},
         {"pass=ab", "pass=**"},
         {"TOKENS=9 checkpoint.keep=2 # the key is true", NULL},
         {"setenv X swordfish; PW=hunter2", "setenv X ***; PW=***"},

@@ -1,4 +1,5 @@
-/* Files and pictures. A tag notes the version of each that the server has. */
+/* Files and pictures. A tag notes the version of each that the server has. The job's script is
+ * never among them, since nothing can tell what in a script is secret. */
 #include "track/mlflow/mlflow.h"
 
 #include "base/log.h"
@@ -13,8 +14,6 @@
 #include <xxhash.h>
 
 #define SCHEME "mlflow-artifacts:/"
-
-static const char *const SMALL_FILES[] = {FOLDER_CONFIG, FOLDER_SCRIPT, FOLDER_SUMMARY};
 
 /* The run's folder in the server's store of artifacts, or NULL if it has them elsewhere. */
 static const char *remote_folder(const struct mlflow *mlflow)
@@ -55,17 +54,13 @@ static int put(struct mlflow *mlflow, const char *name, const char *ending, cons
     return mlflow_put_artifact(&mlflow->server, path.text, bytes, size, error);
 }
 
-static int send_file(struct mlflow *mlflow, const char *name, struct error *error)
+/* Frees the bytes, which are NULL if reading them failed. */
+static int send_bytes(struct mlflow *mlflow, const char *name, char *bytes, size_t size,
+                      struct error *error)
 {
-    const struct path path = folder_file(mlflow->run->folder, name);
     struct phrase version;
-    size_t size;
     int result = 0;
 
-    if (!file_exists(path.text))
-        return 0;
-
-    char *bytes = file_read(path.text, SIZE_MAX, &size, error);
     if (!bytes)
         return -1;
 
@@ -76,6 +71,25 @@ static int send_file(struct mlflow *mlflow, const char *name, struct error *erro
                      : mlflow_set_tag(mlflow, version_tag(name).text, version.text, error);
     free(bytes);
     return result;
+}
+
+static int send_file(struct mlflow *mlflow, const char *name, struct error *error)
+{
+    const struct path path = folder_file(mlflow->run->folder, name);
+    size_t size = 0;
+
+    if (!file_exists(path.text))
+        return 0;
+
+    char *bytes = file_read(path.text, SIZE_MAX, &size, error);
+    return send_bytes(mlflow, name, bytes, size, error);
+}
+
+static int send_config(struct mlflow *mlflow, struct error *error)
+{
+    char *text = tracked_config(mlflow->run, error);
+
+    return send_bytes(mlflow, FOLDER_CONFIG, text, text ? strlen(text) : 0, error);
 }
 
 static int send_sheet(struct mlflow *mlflow, const struct sample_sheet *sheet, int64_t step,
@@ -148,11 +162,15 @@ int mlflow_send_artifacts(struct mlflow *mlflow, struct error *error)
         return 0;
     }
 
-    for (size_t i = 0; i < COUNT_OF(SMALL_FILES); i++) {
-        if (send_file(mlflow, SMALL_FILES[i], error) < 0)
-            return -1;
-    }
-    if (send_samples(mlflow, error) < 0)
+    if (send_config(mlflow, error) < 0 || send_file(mlflow, FOLDER_SUMMARY, error) < 0 ||
+        send_samples(mlflow, error) < 0)
         return -1;
-    return run->state == RUN_RUNNING || run->in_haste ? 0 : send_weights(mlflow, error);
+    if (run->state == RUN_RUNNING || run->in_haste)
+        return 0;
+    if (!run->has_secrets)
+        return send_weights(mlflow, error);
+
+    log_note("MLflow gets no weights, since a checkpoint holds the text options of the run's data "
+             "source, which may be secret");
+    return 0;
 }

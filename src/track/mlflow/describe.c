@@ -12,7 +12,8 @@
 enum {
     MOST_PAIRS = 100,
     MOST_KEY_BYTES = 250,
-    MOST_VALUE_BYTES = 5000
+    MOST_VALUE_BYTES = 5000,
+    SHORT_PARAM_BYTES = 500 /* all that older servers take */
 };
 
 /* Of the last stint, and of the run. */
@@ -20,9 +21,9 @@ static const char *const STINT_FACTS[] = {"job",    "host",  "nodes",     "ranks
                                           "device", "ended", "processor", "command", "versions"};
 static const char *const RUN_FACTS[] = {"steps", "digest", "best", "parent"};
 
-static json_t *shortened(const char *text)
+static json_t *shortened(const char *text, size_t most_bytes)
 {
-    size_t length = MIN_OF(strlen(text), MOST_VALUE_BYTES);
+    size_t length = MIN_OF(strlen(text), most_bytes);
 
     while (length > 0 && ((unsigned char)text[length] & 0xC0) == 0x80)
         length--;
@@ -37,7 +38,7 @@ static void add_text(json_t *wanted, const char *prefix, const char *name, const
     snprintf(key, sizeof key, "%s%s", prefix, name);
     points_clean_key(key);
     if (text)
-        json_object_set_new(wanted, key, shortened(text));
+        json_object_set_new(wanted, key, shortened(text, MOST_VALUE_BYTES));
 }
 
 /* An object gives a tag for each member, and a list one of all its items. */
@@ -92,9 +93,11 @@ static void add_facts(json_t *tags, const struct tracked_run *run)
     json_decref(jobs);
 }
 
-/* A setting that has changed since the server took it becomes a tag. */
-static void add_settings(const struct mlflow *mlflow, json_t *params, json_t *tags)
+/* A setting that has changed since the server took it becomes a tag. So does the whole of one that
+ * is cut short. Returns whether any of `params` may be too long for the server. */
+static bool add_settings(const struct mlflow *mlflow, json_t *params, json_t *tags)
 {
+    bool has_long = false;
     const char *key;
     json_t *value;
     void *next;
@@ -105,13 +108,39 @@ static void add_settings(const struct mlflow *mlflow, json_t *params, json_t *ta
     json_object_foreach_safe(params, next, key, value)
     {
         const json_t *held = json_object_get(mlflow->params, key);
+        const char *text = json_string_value(value);
+        json_t *cut = shortened(text, SHORT_PARAM_BYTES);
+        const bool is_long = !json_equal(cut, value);
+        const bool is_cut = is_long && (held ? json_equal(held, cut) : mlflow->cuts_params);
 
+        if (is_cut)
+            add_text(tags, "stint.whole.", key, text);
         if (held)
-            add_text(tags, "stint.changed.", key,
-                     json_equal(held, value) ? "" : json_string_value(value));
+            add_text(tags, "stint.changed.", key, is_cut || json_equal(held, value) ? "" : text);
+
+        has_long |= is_long && !is_cut && !held;
         if (held)
             json_object_del(params, key);
+        else if (is_cut)
+            json_object_set(params, key, cut);
+        json_decref(cut);
     }
+    return has_long;
+}
+
+static int send_list(struct mlflow *mlflow, const char *kind, json_t *pairs, json_t *held,
+                     struct error *error)
+{
+    json_t *sent = json_copy(pairs);
+    const int result = mlflow_send_list(mlflow, kind, pairs, error);
+
+    for (size_t i = 0; result == 0 && i < json_array_size(sent); i++) {
+        const json_t *pair = json_array_get(sent, i);
+
+        json_object_set(held, mlflow_text(pair, "key"), json_object_get(pair, "value"));
+    }
+    json_decref(sent);
+    return result;
 }
 
 /* Sends those of `wanted` that differ from `held`, where a missing one counts as empty. */
@@ -128,13 +157,12 @@ static int send_pairs(struct mlflow *mlflow, const char *kind, json_t *wanted, j
         if (result < 0 || strcmp(json_string_value(value), mlflow_text(held, key)) == 0)
             continue;
         json_array_append_new(pairs, json_pack("{s:s, s:O}", "key", key, "value", value));
-        json_object_set(held, key, value);
         if (json_array_size(pairs) == MOST_PAIRS)
-            result = mlflow_send_list(mlflow, kind, pairs, error);
+            result = send_list(mlflow, kind, pairs, held, error);
     }
 
     if (result == 0)
-        result = mlflow_send_list(mlflow, kind, pairs, error);
+        result = send_list(mlflow, kind, pairs, held, error);
     json_decref(pairs);
     return result;
 }
@@ -143,14 +171,19 @@ int mlflow_describe(struct mlflow *mlflow, struct error *error)
 {
     json_t *params = json_object();
     json_t *tags = json_object();
+    const bool has_long = add_settings(mlflow, params, tags);
 
-    add_settings(mlflow, params, tags);
     add_facts(tags, mlflow->run);
     add_text(tags, "mlflow.", "user", json_string_value(json_object_get(mlflow->note, "user")));
 
-    const int result = send_pairs(mlflow, "params", params, mlflow->params, error) < 0
-                           ? -1
-                           : send_pairs(mlflow, "tags", tags, mlflow->tags, error);
+    int result = send_pairs(mlflow, "params", params, mlflow->params, error);
+    if (result == 0) {
+        result = send_pairs(mlflow, "tags", tags, mlflow->tags, error);
+    } else if (has_long && mlflow->server.refusal[0]) {
+        /* The code of the refusal depends on whether MLflow or its database has the limit. */
+        mlflow->cuts_params = true;
+        result = mlflow_describe(mlflow, error);
+    }
     json_decref(params);
     json_decref(tags);
     return result;

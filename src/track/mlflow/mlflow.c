@@ -63,8 +63,9 @@ static int read_note(struct mlflow *mlflow, struct error *error)
     mlflow->note_is_saved = true;
     if (strcmp(mlflow_text(mlflow->note, "format"), FORMAT) == 0)
         return 0;
-    return error_input(error, "%s is damaged; remove it, and the run is found by its tag",
-                       path.text);
+    return error_input(
+        error, "%s is damaged, or not stint's; move it away, and the run is found by its tag",
+        path.text);
 }
 
 /* A run stays in the experiment that it began in, whatever a later shell's variables say. */

@@ -28,7 +28,8 @@ struct mlflow {
 
     json_t *batch; /* points that wait to be sent */
     bool has_sent;
-    bool has_warned; /* that the server takes no artifacts */
+    bool cuts_params; /* since the server has refused a long one */
+    bool has_warned;  /* that the server takes no artifacts */
 };
 
 /* A text member, or "". */

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define URI_VARIABLE "MLFLOW_TRACKING_URI"
 
@@ -97,6 +99,23 @@ static int take_userinfo(struct mlflow_server *server, struct error *error)
     return result;
 }
 
+/* The stored login must not go to a server that only somebody else's run names. */
+static int take_stored_login(struct mlflow_server *server, const struct tracked_run *run,
+                             bool is_from_variable, struct error *error)
+{
+    struct stat status;
+    const bool is_own = stat(run->folder->path.text, &status) == 0 && status.st_uid == geteuid();
+
+    if (server->userinfo || !(is_own || run->in_stint || is_from_variable))
+        return 0;
+    return credentials_read(&server->stored, error);
+}
+
+static const char *variable_or(const char *name, const char *fallback)
+{
+    return mlflow_variable(name) ? mlflow_variable(name) : fallback;
+}
+
 static int may_go_on(const void *run, struct error *error)
 {
     return tracked_may_go_on(run, error);
@@ -130,12 +149,13 @@ int mlflow_server_open(struct mlflow_server *server, const struct tracked_run *r
 
     server->uri = public_part(uri, error);
     server->header = workspace ? text_format(error, "X-MLFLOW-WORKSPACE: %s", workspace) : NULL;
-    if (!server->uri || (workspace && !server->header) || take_userinfo(server, error) < 0)
+    if (!server->uri || (workspace && !server->header) || take_userinfo(server, error) < 0 ||
+        take_stored_login(server, run, variable && strcmp(uri, variable) == 0, error) < 0)
         return -1;
 
     server->options = (struct http_options){
-        .username = mlflow_variable("MLFLOW_TRACKING_USERNAME"),
-        .password = mlflow_variable("MLFLOW_TRACKING_PASSWORD"),
+        .username = variable_or("MLFLOW_TRACKING_USERNAME", server->stored.username),
+        .password = variable_or("MLFLOW_TRACKING_PASSWORD", server->stored.password),
         .token = mlflow_variable("MLFLOW_TRACKING_TOKEN"),
         .userinfo = server->userinfo,
         .server_certificate = mlflow_variable("MLFLOW_TRACKING_SERVER_CERT_PATH"),
@@ -154,6 +174,7 @@ void mlflow_server_close(struct mlflow_server *server)
     http_destroy(server->http);
     free(server->uri);
     free(server->userinfo);
+    credentials_release(&server->stored);
     free(server->header);
 }
 
@@ -167,8 +188,9 @@ static void describe_refusal(struct mlflow_server *server, long status, const js
     snprintf(server->refusal, sizeof server->refusal, "%s", code ? code : "");
     error_describe(error, STINT_FAILED, "it answers with status %ld", status);
     if (status == 401 || status == 403)
-        error_append(error, " (check MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or "
-                            "MLFLOW_TRACKING_TOKEN, and the server's allowed hosts)");
+        error_append(error, " (check MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, "
+                            "~/.mlflow/credentials or MLFLOW_TRACKING_TOKEN, and the server's "
+                            "allowed hosts)");
     else if (status / 100 == 3)
         error_append(error, " (a redirection; name the address that it leads to)");
     else if (code && message)

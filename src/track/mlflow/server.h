@@ -2,6 +2,7 @@
 #ifndef STINT_TRACK_MLFLOW_SERVER_H
 #define STINT_TRACK_MLFLOW_SERVER_H
 
+#include "track/mlflow/credentials.h"
 #include "track/mlflow/http.h"
 #include "track/tracker.h"
 
@@ -9,6 +10,7 @@
 struct mlflow_server {
     char *uri; /* without credentials or a final slash, so it may be shown and stored */
     char *userinfo;
+    struct credentials stored;
     char *header;
     struct http_options options;
     struct http *http; /* made by the first call */

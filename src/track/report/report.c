@@ -2,21 +2,38 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/mark.h"
 #include "track/fields.h"
+#include "track/redact.h"
 #include "track/report/parts.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+
+#define TITLE "<title>stint report</title>\n"
 
 /* The policy has the browser refuse any request, whatever the data might hold. */
 #define HEAD                                                                                       \
     "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"                              \
     "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; img-src data:; "   \
     "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"                                   \
-    "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"                   \
-    "<title>stint report</title>\n"
+    "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n" TITLE
 
 #define NO_SCRIPT "<noscript>A script draws this report; allow scripts to see it.</noscript>\n"
+
+int report_check_output(const char *path, struct error *error)
+{
+    struct stat status;
+
+    if (file_is_folder(path))
+        return error_input(error, "%s is a folder; give -o a file, such as report.html", path);
+    if (stat(path, &status) != 0 ||
+        (S_ISREG(status.st_mode) && (status.st_size == 0 || mark_is_in(path, TITLE))))
+        return 0;
+    return error_input(
+        error, "%s exists, and is not a page that stint report made; give -o another name", path);
+}
 
 /* A file that is damaged costs only its own part of the page. */
 static int complete_run(json_t *run, struct error *error)
@@ -27,6 +44,8 @@ static int complete_run(json_t *run, struct error *error)
     if (folder_locate(&folder, text_in(run, "path", ""), error) < 0)
         return -1;
 
+    redact_stints(run);
+    redact_settings(json_object_get(run, "config"));
     json_object_set_new(run, "curves", json_array());
     json_object_set_new(run, "confusion", json_array());
     json_object_set_new(run, "samples", json_array());

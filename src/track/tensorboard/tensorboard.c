@@ -199,7 +199,7 @@ static int add_point(void *context, const struct point *point, struct error *err
 /* A config that has changed stands at the first step that it applies to. */
 static int add_config(struct tensorboard *board, const struct tracked_run *run, struct error *error)
 {
-    char *text = file_read(folder_file(run->folder, FOLDER_CONFIG).text, SIZE_MAX, NULL, error);
+    char *text = tracked_config(run, error);
     const size_t before = board->waiting.size;
     struct wire_span event;
 
