@@ -118,6 +118,7 @@ int ledger_copy(const struct ledger *ledger, struct ledger *copy, struct error *
             return -1;
         stream->rows = from->rows;
         stream->first_held = from->first_held;
+        stream->filed = from->filed;
         stream->room = from->room;
 
         for (size_t c = 0; c < from->column_count; c++) {
@@ -127,6 +128,7 @@ int ledger_copy(const struct ledger *ledger, struct ledger *copy, struct error *
             if (!column)
                 return -1;
             column->offset = original->offset;
+            column->sum = original->sum;
             memcpy(column->held, original->held, held * column_cells(column) * sizeof(union cell));
         }
     }
@@ -153,9 +155,11 @@ union cell *stream_last(const struct stream *stream, const struct column *column
 void stream_hold_from(struct stream *stream, size_t row)
 {
     for (size_t i = 0; i < stream->column_count; i++) {
-        const struct column *column = &stream->columns[i];
+        struct column *column = &stream->columns[i];
         const size_t cells = column_cells(column);
 
+        column->sum +=
+            column_sum(column, column->held, stream->first_held, row - stream->first_held);
         memmove(column->held, column->held + (row - stream->first_held) * cells,
                 (stream->rows - row) * cells * sizeof(union cell));
     }

@@ -7,8 +7,16 @@
 
 #include <stdbool.h>
 
+#define LEDGER_FORMAT "stint-metrics"
+#define LEDGER_VERSION 2
+
 /* The name of each stream's first column. */
 #define LEDGER_STEP "step"
+
+/* The root's attribute for a stream and a column. Its upper 63 bits are the lower ones of the
+ * column's sum. Its lowest is set if that leaves out the last row, which is blank, and which the
+ * next save may fill in where it lies. */
+#define LEDGER_CHECKSUM "checksum %s/%s"
 
 union cell {
     int64_t step;
@@ -19,6 +27,7 @@ struct column {
     char name[METRIC_NAME_BYTES];
     size_t side;
     uint64_t offset; /* of its first row in the file; 0 if the file does not have it */
+    uint64_t sum;    /* column_sum() of the rows that are not held */
     union cell *held;
     size_t capacity;
 };
@@ -27,6 +36,7 @@ struct stream {
     char name[METRIC_NAME_BYTES];
     size_t rows;
     size_t first_held; /* rows from here on are in memory, and the last one always is */
+    size_t filed;      /* how many rows the last save wrote */
     size_t room;       /* how many rows fit in the file; 0 if it may not grow there */
     struct column *columns;
     size_t column_count;
@@ -83,7 +93,19 @@ int ledger_fetch(const struct ledger *ledger, const struct stream *stream,
 int64_t ledger_rows_until(const struct ledger *ledger, const struct stream *stream, int64_t step,
                           struct error *error);
 
-/* Fills an empty ledger with a file's rows up to `last_step`. */
+/* What `count` rows add to their column's checksum. `cells` begins with the row `first`. */
+uint64_t column_sum(const struct column *column, const union cell *cells, size_t first,
+                    size_t count);
+
+/* The same for the rows from `first` to `end`, wherever they are. */
+int ledger_sum(const struct ledger *ledger, const struct stream *stream,
+               const struct column *column, size_t first, size_t end, uint64_t *sum,
+               struct error *error);
+
+/* Whether a row is all NaN. */
+bool column_is_blank(const struct column *column, const union cell *row);
+
+/* Verifies a file, and fills an empty ledger with its rows up to `last_step`. */
 int ledger_load(struct ledger *ledger, const char *path, int64_t last_step, struct error *error);
 
 /* Puts all rows into the file at `path`, and notes where they lie. If that takes a new file, the

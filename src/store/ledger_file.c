@@ -1,13 +1,11 @@
-/* metrics.h5. Each column has room behind it, and so have the outlines. New rows and a new outline
- * go there, and only when they are on disk does the front name them, in one small write. So the
- * file is whole at every moment, and a reader goes on seeing the rows that it found when it opened
- * it. When the room is used up, the file is replaced by one with twice as much. */
+/* Writes metrics.h5. Each column has room behind it, and so have the outlines. New rows and a new
+ * outline go there, and only when they are on disk does the front name them, in one small write. So
+ * the file is whole at every moment, and a reader goes on seeing the rows that it found when it
+ * opened it. When the room is used up, the file is replaced by one with twice as much. */
 #include "store/ledger.h"
 
 #include "base/file.h"
-#include "base/h5.h"
 #include "base/h5_outline.h"
-#include "base/h5_seal.h"
 #include "base/memory.h"
 
 #include <fcntl.h>
@@ -17,143 +15,35 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define FORMAT "stint-metrics"
-#define VERSION 1
-
 enum {
     SMALL_BYTES = 1 << 18, /* a file below this is simply replaced each time */
     LEAST_SPARE_CELLS = 512,
     BLOCK_CELLS = 1 << 15
 };
 
-struct loading {
-    struct ledger *ledger;
-    struct stream *stream;
-    const char *path;
-    int64_t last_step;
-    bool in_place; /* stint wrote the file, so its values need no conversion */
-    struct error *error;
-};
-
-static herr_t load_column(hid_t group, const char *name, const H5L_info_t *link, void *context)
-{
-    const struct loading *loading = context;
-    struct stream *stream = loading->stream;
-    hsize_t extents[H5S_MAX_RANK];
-    const hid_t dataset = H5Dopen2(group, name, H5P_DEFAULT);
-    const hid_t space = H5Dget_space(dataset);
-    const int rank = H5Sget_simple_extent_dims(space, extents, NULL);
-    const haddr_t offset = H5Dget_offset(dataset);
-
-    (void)link;
-    h5_close(space);
-    h5_close(dataset);
-    if ((rank != 1 && (rank != 3 || extents[1] != extents[2] || extents[1] == 0)) ||
-        extents[0] != stream->rows)
-        return error_input(loading->error, "%s: /%s/%s does not have a row for each step",
-                           loading->path, stream->name, name);
-
-    struct column *column = stream_column(stream, name, rank == 3 ? extents[1] : 1, loading->error);
-    if (!column)
-        return -1;
-    if (loading->in_place) {
-        column->offset = offset;
-        return 0;
-    }
-    return h5_read(group, name, column == stream->columns ? H5T_NATIVE_INT64 : H5T_NATIVE_DOUBLE,
-                   stream->rows * column_cells(column), column->held, loading->error);
-}
-
-/* Drops the rows after `step`, and brings the last that is left into memory. */
-static int end_at(const struct ledger *ledger, struct stream *stream, int64_t step,
-                  struct error *error)
-{
-    const int64_t rows = ledger_rows_until(ledger, stream, step, error);
-
-    if (rows < 0)
-        return -1;
-    stream->rows = (size_t)rows;
-    stream->first_held = MIN_OF(stream->first_held, stream->rows);
-    if (stream->first_held == 0)
-        return 0;
-
-    const struct stream filed = *stream;
-    stream->first_held = --stream->rows;
-    int result = stream_grow(stream, 1, error);
-    for (size_t i = 0; result == 0 && i < stream->column_count; i++)
-        result = ledger_fetch(ledger, &filed, &stream->columns[i], stream->first_held, 1,
-                              stream->columns[i].held, error);
-    return result;
-}
-
-static herr_t load_stream(hid_t file, const char *name, const H5L_info_t *link, void *context)
-{
-    struct loading *loading = context;
-    char steps[2 * METRIC_NAME_BYTES];
-
-    (void)link;
-    snprintf(steps, sizeof steps, "%s/" LEDGER_STEP, name);
-    const int64_t rows = h5_count(file, steps, loading->error);
-    struct stream *stream = rows < 0 ? NULL : ledger_stream(loading->ledger, name, loading->error);
-    if (!stream)
-        return -1;
-
-    if (loading->in_place)
-        stream->rows = stream->first_held = (size_t)rows;
-    else if (stream_grow(stream, (size_t)rows, loading->error) < 0)
-        return -1;
-
-    loading->stream = stream;
-    if (H5Literate_by_name(file, name, H5_INDEX_NAME, H5_ITER_INC, NULL, load_column, loading,
-                           H5P_DEFAULT) < 0)
-        return -1;
-    return end_at(loading->ledger, stream, loading->last_step, loading->error);
-}
-
-static int load_file(hid_t file, struct loading *loading)
-{
-    struct ledger *ledger = loading->ledger;
-    struct error ignored;
-    void *descriptor;
-
-    if (H5Fget_vfd_handle(file, H5P_DEFAULT, &descriptor) < 0)
-        return -1;
-    ledger->descriptor = fcntl(*(int *)descriptor, F_DUPFD_CLOEXEC, 0);
-    if (ledger->descriptor < 0)
-        return error_failure(loading->error, "cannot read %s: %m", loading->path);
-
-    h5_get_integer(file, "durable_step", &ledger->durable_step, &ignored);
-    h5_get_real(file, "checkpoint_seconds", &ledger->checkpoint_seconds, &ignored);
-    ledger->durable_step = MIN_OF(ledger->durable_step, loading->last_step);
-    return H5Literate(file, H5_INDEX_NAME, H5_ITER_INC, NULL, load_stream, loading) < 0 ? -1 : 0;
-}
-
-int ledger_load(struct ledger *ledger, const char *path, int64_t last_step, struct error *error)
-{
-    struct loading loading = {
-        ledger, NULL, path, last_step, h5_seal_check(path, FORMAT) == H5_SEAL_INTACT, error};
-
-    h5_lock();
-    const hid_t file = h5_open_format(path, FORMAT, VERSION, error);
-    if (file >= 0)
-        error_describe(error, STINT_BAD_INPUT, "%s is damaged", path);
-
-    const int result = file < 0 ? -1 : load_file(file, &loading);
-    h5_close(file);
-    h5_unlock();
-    return result;
-}
-
 static uint64_t column_bytes(const struct column *column, size_t rows)
 {
     return rows * column_cells(column) * sizeof(union cell);
+}
+
+static void add_checksum(struct h5_outline *outline, const struct ledger *ledger,
+                         const struct stream *stream, const struct column *column)
+{
+    const bool is_open = ledger->next_outline < ledger->file_bytes &&
+                         column_is_blank(column, stream_last(stream, column));
+    const uint64_t sum = column->sum + column_sum(column, column->held, stream->first_held,
+                                                  stream->rows - stream->first_held);
+    char name[3 * METRIC_NAME_BYTES];
+
+    snprintf(name, sizeof name, LEDGER_CHECKSUM, stream->name, column->name);
+    h5_outline_integer(outline, name, (int64_t)(sum << 1 | is_open));
 }
 
 /* The caller destroys it. */
 static struct h5_outline *encode(const struct ledger *ledger, struct h5_encoding *encoding,
                                  struct error *error)
 {
-    struct h5_outline *outline = h5_outline_create(FORMAT, VERSION, error);
+    struct h5_outline *outline = h5_outline_create(LEDGER_FORMAT, LEDGER_VERSION, error);
 
     if (!outline)
         return NULL;
@@ -172,6 +62,7 @@ static struct h5_outline *encode(const struct ledger *ledger, struct h5_encoding
 
             snprintf(name, sizeof name, "%s/%s", stream->name, column->name);
             h5_outline_dataset(outline, name, &shape, column->offset);
+            add_checksum(outline, ledger, stream, column);
         }
     }
 
@@ -179,6 +70,26 @@ static struct h5_outline *encode(const struct ledger *ledger, struct h5_encoding
         return outline;
     h5_outline_destroy(outline);
     return NULL;
+}
+
+/* The first row that is held is usually in the file already. Changing a value there would break its
+ * checksum until the new outline counts. */
+static bool changes_a_value(const struct ledger *ledger, const struct stream *stream)
+{
+    bool changes = false;
+
+    for (size_t i = 0; i < stream->column_count && stream->filed > 0 && !changes; i++) {
+        const struct column *column = &stream->columns[i];
+        const size_t bytes = column_bytes(column, 1);
+        union cell *row = malloc(bytes);
+
+        changes = !row ||
+                  file_read_range(ledger->descriptor, column->offset + stream->first_held * bytes,
+                                  row, bytes) != 0 ||
+                  (!column_is_blank(column, row) && memcmp(row, column->held, bytes) != 0);
+        free(row);
+    }
+    return changes;
 }
 
 static bool has_room(const struct ledger *ledger, const char *path)
@@ -194,7 +105,8 @@ static bool has_room(const struct ledger *ledger, const char *path)
     for (size_t i = 0; i < ledger->count; i++) {
         const struct stream *stream = &ledger->streams[i];
 
-        if (stream->rows > stream->room || stream->columns[stream->column_count - 1].offset == 0)
+        if (stream->rows > stream->room || stream->columns[stream->column_count - 1].offset == 0 ||
+            changes_a_value(ledger, stream))
             return false;
     }
     return true;

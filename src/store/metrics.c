@@ -121,6 +121,7 @@ static void follow(struct ledger *ledger, const struct ledger *saved)
         const struct stream *from = &saved->streams[i];
         struct stream *stream = &ledger->streams[i];
 
+        stream->filed = from->rows;
         stream->room = from->room;
         for (size_t c = 0; c < from->column_count; c++)
             stream->columns[c].offset = from->columns[c].offset;
@@ -202,6 +203,48 @@ void metrics_set_checkpoint_seconds(struct metrics *metrics, double seconds)
     pthread_mutex_unlock(&metrics->lock);
 }
 
+/* Steps rise, so a row's step less its index never falls. Where that first rises, steps are
+ * missing.
+ */
+static int find_gap(const struct ledger *ledger, const struct stream *stream, int64_t first,
+                    int64_t last, struct metrics_gap *gap, struct error *error)
+{
+    const int64_t start = ledger_rows_until(ledger, stream, first - 1, error);
+    size_t low = (size_t)start;
+    size_t high = stream->rows;
+    int64_t next = last + 1; /* the step at `high` */
+
+    if (start < 0)
+        return -1;
+
+    while (low < high) {
+        const size_t middle = low + (high - low) / 2;
+        int64_t step = 0;
+
+        if (ledger_fetch(ledger, stream, stream->columns, middle, 1, &step, error) < 0)
+            return -1;
+        if (step == first + (int64_t)middle - start) {
+            low = middle + 1;
+        } else {
+            high = middle;
+            next = step;
+        }
+    }
+    *gap = (struct metrics_gap){first + (int64_t)low - start, next - 1};
+    return 0;
+}
+
+int metrics_find_gap(struct metrics *metrics, int64_t first, int64_t last, struct metrics_gap *gap,
+                     struct error *error)
+{
+    pthread_mutex_lock(&metrics->lock);
+    const struct stream *stream = ledger_find(&metrics->ledger, "train");
+    *gap = (struct metrics_gap){first, last};
+    const int result = stream ? find_gap(&metrics->ledger, stream, first, last, gap, error) : 0;
+    pthread_mutex_unlock(&metrics->lock);
+    return result < 0 ? -1 : gap->first <= gap->last;
+}
+
 /* For structures that begin with a name. */
 static int by_name(const void *left, const void *right)
 {
@@ -256,7 +299,8 @@ static int find_wall_times(const struct ledger *ledger, struct metrics_table *ta
     for (size_t row = 0; row < table->rows; row++) {
         const int64_t step = table->steps[row];
 
-        if (column && column->side == 1 && (count == 0 || steps[count - 1] < step)) {
+        if (column && column->side == 1 && step <= last_step_of(time) &&
+            (count == 0 || steps[count - 1] < step)) {
             const int64_t first = ledger_rows_until(ledger, time, step - 1, error);
 
             next = 0;

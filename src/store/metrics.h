@@ -26,7 +26,7 @@ struct metric {
 struct metrics;
 
 /* With the rows that the file has now, up to `last_step`; with none if `path` is NULL. What a stint
- * adds to the file later is not seen. It takes no longer for a long run than for a short one. */
+ * adds to the file later is not seen. It reads the whole file once, for its checksums. */
 struct metrics *metrics_load(const char *path, int64_t last_step, struct error *error);
 void metrics_destroy(struct metrics *metrics);
 
@@ -54,6 +54,16 @@ void metrics_set_durable_step(struct metrics *metrics, int64_t step);
 /* How long the run's checkpoints take, or 0. It is kept here, as a checkpoint holds no times. */
 double metrics_checkpoint_seconds(struct metrics *metrics);
 void metrics_set_checkpoint_seconds(struct metrics *metrics, double seconds);
+
+struct metrics_gap {
+    int64_t first;
+    int64_t last;
+};
+
+/* The stream "train" must have every step from `first` to `last`, and to its own end. Returns 1
+ * with the earliest steps that it lacks, 0 if there are none, or -1. */
+int metrics_find_gap(struct metrics *metrics, int64_t first, int64_t last, struct metrics_gap *gap,
+                     struct error *error);
 
 struct metrics_stream {
     char name[METRIC_NAME_BYTES];

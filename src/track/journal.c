@@ -193,6 +193,10 @@ static int begin_record(struct journal *journal, const struct seat *seats, const
     if (!journal->record)
         return -1;
 
+    /* Of a file that is missing altogether, resuming has warned. */
+    if (file_exists(folder_file(training->folder, FOLDER_METRICS).text))
+        json_decref(overview_find_gap(training->folder, journal->record, training->metrics, step));
+
     /* The run has turned out not to be over. */
     const struct path summary = folder_file(training->folder, FOLDER_SUMMARY);
     if (file_exists(summary.text) && file_remove(summary.text, error) < 0)
@@ -299,8 +303,9 @@ static void conclude(struct journal *journal, const struct event *event)
     progress->status = event->status;
     publish(journal, &journal->news);
 
+    /* For a finished run, journal_confirm_finished() tries again, and fails. */
     if ((event->status == STINT_OK || event->status == STINT_DIVERGED) &&
-        overview_write_summary(journal->training->folder, &error) < 0)
+        overview_write_summary(journal->training->folder, &error) < 0 && event->status != STINT_OK)
         log_warning("%s; the run will have no summary", error.message);
 }
 

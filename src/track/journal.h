@@ -19,8 +19,8 @@ void journal_close(struct journal *journal);
 /* A listener whose context is a journal. When it has heard the end, all its files are written. */
 enum heard journal_hear(void *context, const struct event *event, struct error *error);
 
-/* For a run whose last checkpoint, at `step`, is its final one: writes what a kill may have kept
- * from its records. */
+/* For a run whose last checkpoint, at `step`, is its final one: writes what a kill or a fault has
+ * kept from its records. */
 int journal_confirm_finished(const struct folder *folder, int64_t step, int64_t steps,
                              struct error *error);
 

@@ -110,8 +110,25 @@ struct metrics *overview_metrics(const struct folder *folder, struct error *erro
     return metrics_load(file_exists(path.text) ? path.text : NULL, INT64_MAX, error);
 }
 
+json_t *overview_find_gap(const struct folder *folder, const json_t *record,
+                          struct metrics *metrics, int64_t step)
+{
+    const json_t *first = json_array_get(json_object_get(record, "stints"), 0);
+    struct metrics_gap gap;
+    struct error ignored;
+
+    if (!first || metrics_find_gap(metrics, (int64_t)number_in(first, "first_step"), step, &gap,
+                                   &ignored) <= 0)
+        return NULL;
+
+    log_warning("%s lacks the steps from %s to %s; the file was lost, or replaced by an older copy",
+                folder_file(folder, FOLDER_METRICS).text, text_count(gap.first).text,
+                text_count(gap.last).text);
+    return json_pack("[I, I]", (json_int_t)gap.first, (json_int_t)gap.last);
+}
+
 /* The state of a run matters most when something is damaged, so that is only a warning here. */
-static json_t *read_scores(const struct folder *folder)
+static void add_scores(json_t *run, const struct folder *folder)
 {
     struct error error;
     struct metrics *metrics = overview_metrics(folder, &error);
@@ -126,9 +143,13 @@ static json_t *read_scores(const struct folder *folder)
     }
     if (result < 0)
         log_warning("%s", error.message);
+
+    const int64_t saved = (int64_t)number_in(run, "checkpoint_step");
+    json_t *gap = metrics ? overview_find_gap(folder, run, metrics, saved) : NULL;
+    json_object_set_new(run, "scores", scores);
+    json_object_set_new(run, "metrics_gap", gap ? gap : json_null());
     free(streams);
     metrics_destroy(metrics);
-    return scores;
 }
 
 static void add_result(json_t *results, const char *prefix, const char *stream, const char *metric,
@@ -194,7 +215,7 @@ json_t *overview_read(const struct folder *folder, struct error *error)
         return NULL;
 
     add_times(run);
-    json_object_set_new(run, "scores", read_scores(folder));
+    add_scores(run, folder);
     json_object_set_new(run, "results", pick_results(run));
     return run;
 }

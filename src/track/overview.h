@@ -13,6 +13,12 @@ json_t *overview_read(const struct folder *folder, struct error *error);
 /* The run's metrics as they are now: none if it has no file yet. */
 struct metrics *overview_metrics(const struct folder *folder, struct error *error);
 
+/* Warns if the metrics lack steps that the run has done, and returns the first and the last of the
+ * earliest such stretch, as a list; else NULL. `record` has the run's stints, and `step` is that of
+ * a checkpoint that was there before the metrics were read. The caller releases the list. */
+json_t *overview_find_gap(const struct folder *folder, const json_t *record,
+                          struct metrics *metrics, int64_t step);
+
 /* For the stint that holds the folder, and has ended the run. */
 int overview_write_summary(const struct folder *folder, struct error *error);
 

@@ -286,8 +286,11 @@ int tracking_sync(const struct folder *folder, const struct config *config, stru
 
     /* In this order, since the metrics reach the disk before the checkpoint that they lead to. */
     run.metrics = tracked_read(&run, error) == 0 ? overview_metrics(folder, error) : NULL;
-    if (run.metrics)
+    if (run.metrics) {
         run.state = recorded_state(&run);
+        json_decref(overview_find_gap(folder, run.status, run.metrics,
+                                      (int64_t)number_in(run.status, "checkpoint_step")));
+    }
 
     for (size_t i = 0; run.metrics && i < COUNT_OF(TYPES); i++) {
         struct error failure;

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from faulting import wait_for
-from harness import assert_same_bits, datasets, refusal, stint, training
+from harness import assert_same_bits, datasets, refusal, status_of, stint, training
 
 TINY = ["model.name=mlp", "model.hidden=[]", "train.batch=2", "train.micro_batch=2"]
 TINY += ["schedule.name=constant", "optimizer.lr=1e-3", "run.threads=1", "data.val=null"]
@@ -107,3 +107,53 @@ def test_a_damaged_file_is_refused_and_may_be_moved_away(toy):
     Path("run/metrics.h5").unlink()
     assert "will begin after step 10" in stint("train", toy).stderr
     assert list(datasets("run/metrics.h5")["train/step"]) == list(range(11, 25))
+    assert status_of("run")["metrics_gap"] == [1, 10]
+
+
+@pytest.mark.parametrize("column", ["train/loss", "train/step", "val/accuracy", "confusion/val"])
+@pytest.mark.parametrize("repacked", [False, True])
+def test_a_changed_value_is_found_by_every_reader(toy, unbroken, column, repacked):
+    stint("train", toy, "--stop-after", 10, status=75)
+    if repacked:
+        subprocess.run(["h5repack", "run/metrics.h5", "packed.h5"], check=True)
+        Path("packed.h5").replace("run/metrics.h5")
+    with h5py.File("run/metrics.h5") as file:
+        last = file[column].id.get_offset() + file[column].nbytes - 8
+    damaged = bytearray(Path("run/metrics.h5").read_bytes())
+    damaged[last] ^= 1
+    Path("run/metrics.h5").write_bytes(damaged)
+
+    cause = f"metrics.h5 is damaged: /{column} does not match its checksum"
+    for words in (["train", toy], ["compare", "run", unbroken], ["sync", "run"]):
+        assert cause in refusal(*words)
+    assert cause in stint("status", "run").stderr
+
+
+def test_an_edit_that_is_declared_is_kept(toy):
+    stint("train", toy, "--stop-after", 10, status=75)
+    with h5py.File("run/metrics.h5", "r+") as file:
+        file["train/loss"][3] = 7
+        file.attrs["edited"] = 1
+
+    stint("train", toy)
+    assert datasets("run/metrics.h5")["train/loss"][3] == 7
+    assert not stint("status", "run").stderr
+
+
+def test_steps_that_an_older_copy_lacks_are_found(toy, unbroken):
+    stint("train", toy, "--stop-after", 5, status=75)
+    shutil.copy("run/metrics.h5", "older.h5")
+    stint("train", toy, "--stop-after", 7, status=75)
+    shutil.copy("older.h5", "run/metrics.h5")
+
+    for words in (
+        ["status", "run"],
+        ["train", toy, "--stop-after", 1],
+        ["report", "run"],
+        ["sync", "run"],
+    ):
+        assert "lacks the steps from 6 to 12" in stint(*words, status=None).stderr
+    assert status_of("run")["metrics_gap"] == [6, 12]
+
+    stint("train", toy, "run.dir=branch", "train.epochs=4", "--from", unbroken / "last.h5")
+    assert status_of("branch")["metrics_gap"] is status_of(unbroken)["metrics_gap"] is None

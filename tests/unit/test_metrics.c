@@ -1,12 +1,14 @@
 /* A run's metrics, in memory and in their file. */
 #include "support/unit.h"
 
+#include "base/h5_outline.h"
 #include "store/metrics.h"
 
 #include <fcntl.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <unistd.h>
 
 enum {
@@ -249,7 +251,61 @@ TEST(what_the_file_cannot_hold_is_refused)
     metrics_destroy(metrics);
 }
 
-TEST(a_changed_byte_never_crashes_a_reader)
+/* A kill, or a reader, may come after the new values and before the front that names them. */
+TEST(a_file_is_sound_until_its_new_front_counts)
+{
+    static const struct metric changes[] = {{"late", 5}, {"loss", 5}};
+    const struct path path = scratch_path("amended.h5");
+    struct error error;
+
+    for (size_t i = 0; i < COUNT_OF(changes); i++) {
+        struct metrics *metrics = load(NULL, 0);
+        char front[H5_FRONT_BYTES];
+
+        append_steps(metrics, 0, 12000);
+        assert_int_equal(
+            metrics_append(metrics, "train", 12001, &(struct metric){"loss", 1}, 1, &error), 0);
+        save(metrics, path.text);
+
+        const int descriptor = open(path.text, O_RDWR);
+        assert_int_equal(pread(descriptor, front, sizeof front, 0), sizeof front);
+        assert_int_equal(metrics_append(metrics, "train", 12001, &changes[i], 1, &error), 0);
+        save(metrics, path.text);
+        metrics_destroy(load(path.text, INT64_MAX));
+
+        char same_file[32];
+        snprintf(same_file, sizeof same_file, "/proc/self/fd/%d", descriptor);
+        assert_int_equal(pwrite(descriptor, front, sizeof front, 0), sizeof front);
+        const struct path copy = scratch_path("old-front.h5");
+        assert_succeeds(file_link(same_file, copy.text, &error) == 0, error);
+        metrics_destroy(load(copy.text, INT64_MAX));
+        metrics_destroy(metrics);
+        close(descriptor);
+    }
+}
+
+TEST(the_earliest_gap_is_found)
+{
+    struct metrics *metrics = load(NULL, 0);
+    struct metrics_gap gap;
+    struct error error;
+
+    append_steps(metrics, 3, 9);
+    assert_int_equal(metrics_find_gap(metrics, 4, 9, &gap, &error), 0);
+    assert_int_equal(metrics_find_gap(metrics, 6, 5, &gap, &error), 0);
+    assert_int_equal(metrics_find_gap(metrics, 1, 9, &gap, &error), 1);
+    assert_true(gap.first == 1 && gap.last == 3);
+    assert_int_equal(metrics_find_gap(metrics, 4, 11, &gap, &error), 1);
+    assert_true(gap.first == 10 && gap.last == 11);
+
+    append_steps(metrics, 10, 20);
+    append_steps(metrics, 30, 40);
+    assert_int_equal(metrics_find_gap(metrics, 4, 5, &gap, &error), 1);
+    assert_true(gap.first == 10 && gap.last == 10);
+    metrics_destroy(metrics);
+}
+
+TEST(a_changed_byte_is_refused_or_harmless)
 {
     const struct path path = scratch_path("damaged.h5");
     struct metrics *metrics = load(NULL, 0);
@@ -267,7 +323,7 @@ TEST(a_changed_byte_never_crashes_a_reader)
         assert_int_equal(pwrite(descriptor, &(unsigned char){byte ^ 0xff}, 1, place), 1);
         metrics = metrics_load(path.text, 4, &error);
         if (metrics)
-            follow(metrics, 0, SIZE_MAX);
+            assert_int_equal(follow(metrics, 0, SIZE_MAX), 4);
         else
             assert_contains(error.message, "is damaged");
         refusals += !metrics;
@@ -287,7 +343,9 @@ int main(void)
         cmocka_unit_test(rows_may_come_while_another_thread_saves_and_reads),
         cmocka_unit_test(appends_at_one_step_share_a_row_even_across_stints),
         cmocka_unit_test(what_the_file_cannot_hold_is_refused),
-        cmocka_unit_test(a_changed_byte_never_crashes_a_reader),
+        cmocka_unit_test(a_file_is_sound_until_its_new_front_counts),
+        cmocka_unit_test(the_earliest_gap_is_found),
+        cmocka_unit_test(a_changed_byte_is_refused_or_harmless),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
