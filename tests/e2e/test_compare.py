@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from harness import datasets, refusal, status_of, stint
+from reports import write_metrics
 
 
 @pytest.fixture(scope="module")
@@ -123,3 +124,26 @@ def test_a_wrong_reference_is_refused_before_training(toy, unbroken):
 
     shutil.copytree(unbroken, "run")
     assert "the run itself" in refusal("train", toy, "compare.reference=run")
+
+
+def test_long_histories_are_compared_to_their_ends_and_each_metric_is_named_once():
+    steps = np.arange(1, 100_001)
+    for run, change in ("a", 0), ("b", 1):
+        Path(run).mkdir()
+        columns = {"loss": change * (steps >= 40_000), "lr": change * (steps == 99_999)}
+        write_metrics(
+            run,
+            train={
+                "step": steps[: len(steps) - change],
+                **{name: values[: len(steps) - change] for name, values in columns.items()},
+            },
+        )
+
+    assert "in 100,000 rows" in stint("compare", "a", "a").stdout
+    lines = stint("compare", "a", "b", "--all", status=1).stdout.splitlines()
+    assert [line.split(" is ")[0] for line in lines] == [
+        "a and b differ from step 40000",
+        "  step 40000: train/loss",
+        "  step 99999: train/lr",
+        "  step 100000: only a has a row of train",
+    ]

@@ -3,11 +3,16 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "data/pack/names.h"
 #include "store/metrics.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum {
+    BLOCK_CELLS = 1 << 16 /* of a stream, in memory at a time */
+};
 
 /* These say how a run was carried out, not what it computed. */
 static const char *const circumstantial[] = {METRICS_TIME, "system"};
@@ -21,6 +26,7 @@ struct departure {
 struct search {
     struct findings *findings;
     struct metrics *metrics[2];
+    struct name_list departed; /* the columns of the stream at hand that have */
     struct departure *departures;
     size_t count;
     size_t capacity;
@@ -86,7 +92,7 @@ static int search_column(struct search *search, const char *stream,
     return 0;
 }
 
-/* As far as both have rows at the same steps. */
+/* As far as both have rows at the same steps. Returns 1 if they part there, else 0, or -1. */
 static int search_tables(struct search *search, const char *stream,
                          const struct metrics_table tables[2])
 {
@@ -100,9 +106,13 @@ static int search_tables(struct search *search, const char *stream,
     for (int side = 0; side < 2 && rows > 0; side++) {
         for (size_t i = 0; i < tables[side].column_count; i++) {
             const char *name = tables[side].columns[i].name;
+            const size_t before = search->count;
 
-            if ((side == 0 || !metrics_table_column(&tables[0], name)) &&
-                search_column(search, stream, tables, name, rows) < 0)
+            if (names_find(&search->departed, name) >= 0 ||
+                (side == 1 && metrics_table_column(&tables[0], name)))
+                continue;
+            if (search_column(search, stream, tables, name, rows) < 0 ||
+                (search->count > before && names_add(&search->departed, name, search->error) < 0))
                 return -1;
         }
     }
@@ -113,33 +123,62 @@ static int search_tables(struct search *search, const char *stream,
                       (rows < tables[1].rows && tables[1].steps[rows] < tables[0].steps[rows]);
     return add_departure(search, tables[owner].steps[rows],
                          text_format(search->error, "only %s has a row of %s",
-                                     search->findings->names[owner], stream));
+                                     search->findings->names[owner], stream)) < 0
+               ? -1
+               : 1;
+}
+
+static size_t row_cells(const struct metrics_table *table)
+{
+    size_t cells = 1;
+
+    for (size_t i = 0; i < table->column_count; i++)
+        cells += table->columns[i].side * table->columns[i].side;
+    return cells;
+}
+
+/* One pass, a block at a time. The first row tells how many make a block. */
+static int search_rows(struct search *search, const char *stream)
+{
+    int64_t cursor = -1;
+    size_t block_rows = 1;
+    int result = 0;
+
+    for (bool goes_on = true; goes_on;) {
+        struct metrics_table tables[2] = {0};
+
+        for (int i = 0; i < 2 && result == 0; i++)
+            result = metrics_read(search->metrics[i], stream, cursor, block_rows, &tables[i],
+                                  search->error);
+        if (result == 0)
+            result = search_tables(search, stream, tables);
+
+        goes_on = result == 0 && tables[0].rows > 0 && tables[0].steps[tables[0].rows - 1] > cursor;
+        if (goes_on)
+            cursor = tables[0].steps[tables[0].rows - 1];
+        block_rows = BLOCK_CELLS / MAX_OF(row_cells(&tables[0]), row_cells(&tables[1])) + 1;
+        metrics_table_release(&tables[0]);
+        metrics_table_release(&tables[1]);
+    }
+    names_clear(&search->departed);
+    return MIN_OF(result, 0);
 }
 
 /* The second run's turn is for the streams that the first lacks. */
 static int search_stream(struct search *search, const char *stream, int side)
 {
-    struct metrics_table tables[2] = {0};
-    int result = 0;
+    struct metrics_table first = {0};
 
     for (size_t i = 0; i < COUNT_OF(circumstantial); i++) {
         if (strcmp(stream, circumstantial[i]) == 0)
             return 0;
     }
+    if (side == 1 && metrics_read(search->metrics[0], stream, -1, 1, &first, search->error) < 0)
+        return -1;
 
-    if (side == 1)
-        result = metrics_read(search->metrics[0], stream, -1, 1, &tables[0], search->error);
-    const bool is_new = tables[0].rows == 0;
-    metrics_table_release(&tables[0]);
-
-    for (int i = 0; i < 2 && result == 0 && is_new; i++)
-        result = metrics_read(search->metrics[i], stream, -1, SIZE_MAX, &tables[i], search->error);
-    if (result == 0 && is_new)
-        result = search_tables(search, stream, tables);
-
-    for (int i = 0; i < 2 && is_new; i++)
-        metrics_table_release(&tables[i]);
-    return result;
+    const bool is_new = first.rows == 0;
+    metrics_table_release(&first);
+    return is_new ? search_rows(search, stream) : 0;
 }
 
 static int search_streams(struct search *search, int side)
