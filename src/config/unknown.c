@@ -8,6 +8,11 @@
 #include <stdio.h>
 #include <string.h>
 
+enum {
+    EDIT = 100, /* what one edit adds to a key's remoteness */
+    NEAR_EDITS = 3
+};
+
 static const char *last_word(const char *name)
 {
     const char *dot = strrchr(name, '.');
@@ -32,39 +37,82 @@ static int remoteness(const char *name, const struct config_key *key)
     const int edits = text_distance(name, key->name);
     const bool same_word = strcmp(word, last_word(key->name)) == 0 || has_alias(key->aliases, word);
 
-    return (same_word ? 1 : edits) * 100 + edits;
+    return (same_word ? 1 : edits) * EDIT + edits;
 }
 
-/* A misspelt section is nearest to a section, so each key is also tried cut to the name's depth. */
-static void find_nearest(const struct config *config, const char *name, char *nearest, size_t size)
+/* The entry whose value decides whether the key applies. */
+static const struct config_entry *decider_of(const struct config *config,
+                                             const struct config_key *key)
 {
-    int least = INT_MAX;
+    char name[128];
+
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(key->only_with, "="), key->only_with);
+    return config_find(config, name);
+}
+
+struct suggestion {
+    int remoteness;
+    char name[128];
+    const struct config_key *unmet; /* the key of that name, if it does not apply */
+};
+
+/* A misspelt section is nearest to a section, so a key is also tried cut to the name's depth. */
+static struct suggestion suggest(const struct config *config, const char *name,
+                                 const struct config_key *key)
+{
+    const char *end = key->name + strcspn(key->name, ".");
+    struct suggestion suggestion = {0};
+
+    for (const char *dot = strchr(name, '.'); dot && *end; dot = strchr(dot + 1, '.'))
+        end += 1 + strcspn(end + 1, ".");
+    snprintf(suggestion.name, sizeof suggestion.name, "%.*s", (int)(end - key->name), key->name);
+
+    suggestion.remoteness = text_distance(name, suggestion.name) * (EDIT + 1);
+    if (remoteness(name, key) > suggestion.remoteness && *end)
+        return suggestion;
+
+    suggestion.remoteness = remoteness(name, key);
+    snprintf(suggestion.name, sizeof suggestion.name, "%s", key->name);
+    suggestion.unmet = config_applies(config, key) ? NULL : key;
+    return suggestion;
+}
+
+/* Offers a key that applies, unless only one that does not is anywhere near. What decides about
+ * that one may still be to come, further down or in a later argument. */
+static void append_nearest(const struct config *config, const char *name, struct error *error)
+{
+    struct suggestion nearest[2] = {{.remoteness = INT_MAX}, {.remoteness = INT_MAX}};
+    const struct suggestion *usable = &nearest[0];
+    const struct suggestion *other = &nearest[1];
 
     for (size_t i = 0; i < config->count; i++) {
-        const struct config_key *key = config->entries[i].key;
-        const char *end = key->name + strcspn(key->name, ".");
-        char section[128];
-
-        if (config_is_template(key))
+        if (config_is_template(config->entries[i].key))
             continue;
-        for (const char *dot = strchr(name, '.'); dot && *end; dot = strchr(dot + 1, '.'))
-            end += 1 + strcspn(end + 1, ".");
-        snprintf(section, sizeof section, "%.*s", (int)(end - key->name), key->name);
 
-        const int to_key = remoteness(name, key);
-        const int to_section = text_distance(name, section) * 101;
-        if (MIN_OF(to_key, to_section) < least) {
-            least = MIN_OF(to_key, to_section);
-            snprintf(nearest, size, "%s", to_key <= to_section ? key->name : section);
-        }
+        const struct suggestion found = suggest(config, name, config->entries[i].key);
+        if (found.remoteness < nearest[found.unmet != NULL].remoteness)
+            nearest[found.unmet != NULL] = found;
     }
+
+    const int near = NEAR_EDITS * EDIT;
+    if (usable->remoteness / EDIT <= other->remoteness / EDIT || other->remoteness >= near + EDIT ||
+        usable->remoteness < near) {
+        error_append(error, "did you mean '%s'?", usable->name);
+        return;
+    }
+
+    const struct config_entry *decider = decider_of(config, other->unmet);
+    if (decider->origin)
+        error_append(error, "no key like it applies with %s=%s; 'stint help config' lists them all",
+                     decider->key->name, decider->value.text);
+    else
+        error_append(error, "did you mean '%s'? That needs %s", other->name,
+                     other->unmet->only_with);
 }
 
 int config_refuse_unknown(const struct config *config, const char *name, const char *origin,
                           struct error *error)
 {
-    char nearest[128] = "";
-
     error_describe(error, STINT_BAD_INPUT, "%s: unknown key '%.128s'; ", origin, name);
     if (strstr(name, "\xc2\xa0")) {
         error_append(error, "it holds a no-break space, as text pasted from a web page often "
@@ -75,8 +123,7 @@ int config_refuse_unknown(const struct config *config, const char *name, const c
         error_append(error, "a comma ends the value before it: write decimals with a point, and "
                             "lists in [brackets]");
     } else {
-        find_nearest(config, name, nearest, sizeof nearest);
-        error_append(error, "did you mean '%s'?", nearest);
+        append_nearest(config, name, error);
     }
     return -1;
 }

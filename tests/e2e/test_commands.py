@@ -26,6 +26,14 @@ BAD_INPUT = {
     "missing config": (["nowhere.yaml"], "nowhere.yaml: No such file"),
     "malformed config": (["broken.yaml"], "broken.yaml:2: not valid YAML"),
     "unknown key": (["TOY", "optimizer.learning_rate=1"], "did you mean 'optimizer.lr'?"),
+    "key of another model": (
+        ["TOY", "model.hiden=[3]"],
+        "no key like it applies with model.name=cnn",
+    ),
+    "key that needs another": (
+        ["TOY", "augment.paddin=2"],
+        "did you mean 'augment.padding'? That needs augment.crop=padded",
+    ),
     "wrong type": (["TOY", "train.epochs=three"], "train.epochs must be a whole number"),
     "missing data": (["TOY", "data.train.path=nowhere"], "nowhere"),
     "label out of range": (["TOY", "data.val.path=labels.h5"], "is 9"),
