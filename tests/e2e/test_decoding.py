@@ -93,6 +93,69 @@ def test_deep_grey_is_scaled_where_pillow_would_clip():
     assert distance(decoded(plain_png(DEEP[..., :1]), PICTURE, 1), PIXELS[..., 0]).max() == 0
 
 
+@pytest.mark.parametrize("interlaced", [False, True])
+def test_with_16_bits_every_level_is_kept(interlaced):
+    colour, grey = plain_png(DEEP, interlaced), plain_png(DEEP[..., :1], interlaced)
+    whole = {"size": [45, 70], "bits": 16}
+
+    assert distance(65535 * augmented(colour, **whole), DEEP).max() < 0.01
+    assert distance(65535 * augmented(grey, **whole), DEEP[..., [0, 0, 0]]).max() < 0.01
+    luma = DEEP @ [0.299, 0.587, 0.114]
+    assert distance(65535 * augmented(colour, channels=1, **whole), luma).max() < 0.02
+    assert distance(255 * augmented(PNG, **whole), PIXELS).max() < 0.001
+
+
+def test_deep_pictures_are_cropped_as_floats_are():
+    keys = {"epochs": 10, "crop": "random_resized", "size": [21, 30], "flip": True}
+    expected = augmented((DEEP / 65535).astype("f4"), **keys)
+
+    assert np.abs(augmented(plain_png(DEEP), bits=16, **keys) - expected).max() < 1e-6
+
+
+XMP = b'<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
+XMP_KEY = b"XML:com.adobe.xmp\0"
+XMP_CHUNK = png_chunk(b"iTXt", XMP_KEY + b"\0\0\0\0" + XMP)
+PROFILE = b"\nexif\n  32\n" + exif(6).hex("\n", 16).encode()
+
+
+def after_pixels(chunk):
+    return PNG[:-12] + chunk + PNG[-12:]
+
+
+TURNED = {
+    "png xmp": plain_png(PIXELS, extra=XMP_CHUNK),
+    "png xmp after the pixels": after_pixels(XMP_CHUNK),
+    "png xmp compressed": after_pixels(
+        png_chunk(b"iTXt", XMP_KEY + b"\1\0en\0\0" + zlib.compress(XMP))
+    ),
+    "png xmp element": after_pixels(
+        png_chunk(b"tEXt", XMP_KEY + b"<tiff:Orientation>6</tiff:Orientation>")
+    ),
+    "png exif after the pixels": after_pixels(png_chunk(b"eXIf", exif(6)[6:])),
+    "png exif as text": after_pixels(
+        png_chunk(b"zTXt", b"Raw profile type exif\0\0" + zlib.compress(PROFILE))
+    ),
+    "jpeg xmp": encode(PICTURE, "JPEG", xmp=XMP),
+}
+
+
+@pytest.mark.parametrize("kind", TURNED)
+def test_an_orientation_counts_wherever_pillow_finds_it(kind):
+    file = TURNED[kind]
+    upright, stored = pillow(file), Image.open(io.BytesIO(file))
+
+    assert upright.size == (45, 70) and distance(decoded(file, upright), upright).max() == 0
+    assert distance(augmented(file, size=[45, 70], orientation="exif"), stored).max() == 0
+
+
+def test_exif_wins_over_xmp():
+    for file in (
+        encode(PICTURE, "JPEG", xmp=XMP, exif=exif(1)),
+        plain_png(PIXELS, extra=XMP_CHUNK + png_chunk(b"eXIf", exif(1)[6:])),
+    ):
+        assert distance(decoded(file, PICTURE), Image.open(io.BytesIO(file))).max() == 0
+
+
 @pytest.mark.parametrize("kind, endian", [("JPEG", "<"), ("JPEG", ">"), ("PNG", ">")])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_a_picture_is_turned_upright(kind, endian, orientation):

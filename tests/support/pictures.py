@@ -88,7 +88,9 @@ def augmented(sample, epochs=0, **options):
     assert done.returncode == 0, done.stderr
 
     shape, values = done.stdout.split(b"\n", 1)
-    inputs = np.frombuffer(values, getattr(sample, "dtype", np.uint8))
+    inputs = np.frombuffer(
+        values, "f4" if options.get("bits") == 16 else getattr(sample, "dtype", "u1")
+    )
     inputs = inputs.reshape(max(epochs, 1), *map(int, shape.split()))
     return inputs if epochs else inputs[0]
 

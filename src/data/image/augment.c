@@ -48,8 +48,9 @@ size_t augment_workspace_bytes(const struct augment *augment)
     const size_t stored = form_input_bytes(&augment->stored);
 
     /* A JPEG's coefficients take two bytes for each byte of its pixels. */
+    const size_t decoding = form->element == ELEMENT_F32 ? sizeof(float) : 3;
     if (augment->encoded)
-        return planes + (stored > 0 ? 3 * stored : PHOTOGRAPH_BYTES);
+        return planes + (stored > 0 ? decoding * stored : PHOTOGRAPH_BYTES);
     return planes;
 }
 
@@ -97,21 +98,39 @@ static struct view choose_view(const struct augment *augment, const struct augme
     return view;
 }
 
+/* For bytes among pictures of 16 bits: to floats from 0 to 1, in place. */
+static void widen(const struct sample_form *form, uint8_t *input)
+{
+    for (size_t i = form_input_bytes(form) / sizeof(float); i-- > 0;) {
+        const float value = (float)input[i] / UINT8_MAX;
+
+        memcpy(input + i * sizeof value, &value, sizeof value);
+    }
+}
+
 static int view_encoded(const struct augment *augment, const struct augment_request *request,
                         struct view_buffers *buffers, void *input, struct error *error)
 {
     const struct sample_form *form = &augment->form;
     struct picture picture;
 
-    if (form->element != ELEMENT_U8 || (form->channels != 1 && form->channels != 3))
+    if (augment->stored.element != ELEMENT_U8 || (form->channels != 1 && form->channels != 3))
         return error_input(
             error, "it is a JPEG or PNG, but the training set does not hold grey or RGB bytes");
     if (picture_open(&picture, (struct image_file){request->stored, request->bytes}, error) < 0)
         return -1;
+    if (augment->heeds_exif_alone)
+        picture_turn(&picture, picture.stored.exif_tag);
 
+    const enum element element = picture.stored.is_deep ? form->element : ELEMENT_U8;
     const struct view view =
         choose_view(augment, request, picture.facts.height, picture.facts.width);
-    return view_picture(&view, &picture, form->channels, buffers, input, error);
+    if (view_picture(&view, &picture, form->channels, element, buffers, input, error) < 0)
+        return -1;
+
+    if (element != form->element)
+        widen(form, input);
+    return 0;
 }
 
 static int view_raw(const struct augment *augment, const struct augment_request *request,
@@ -129,7 +148,12 @@ static int view_raw(const struct augment *augment, const struct augment_request 
     }
 
     const struct view view = choose_view(augment, request, stored->height, stored->width);
-    return view_pixels(&view, request->stored, stored, buffers, input, error);
+    if (view_pixels(&view, request->stored, stored, buffers, input, error) < 0)
+        return -1;
+
+    if (stored->element != augment->form.element)
+        widen(&augment->form, input);
+    return 0;
 }
 
 int augment_sample(const struct augment *augment, struct augment_workspace *workspace,

@@ -1,7 +1,8 @@
 /* Augmentation: turns a stored sample into the input that the model sees.
  *
  * A result depends on the config, the sample and the numbers passed in alone: not on the thread,
- * the workspace, or what came before. Inputs keep their element type and their scale. After
+ * the workspace, or what came before. Inputs keep their element type and their scale, except
+ * that with augment.bits=16 pictures become floats from 0 to 1. After
  * augment_create(), any number of threads may share the augment, each with its own workspace. */
 #ifndef STINT_DATA_IMAGE_AUGMENT_H
 #define STINT_DATA_IMAGE_AUGMENT_H
@@ -21,6 +22,15 @@ struct augment_workspace;
 struct augment *augment_create(const struct config *config, uint64_t seed,
                                const struct sample_form *stored, bool encoded, struct error *error);
 void augment_destroy(struct augment *augment);
+
+/* Resolves the keys that are "auto", before augment_create(). `is_deep` says that the training set
+ * has pictures of 16 bits. */
+int augment_resolve(struct config *config, const struct sample_form *stored, bool encoded,
+                    bool is_deep, struct error *error);
+
+/* For a stored config that is about to get `override`: a resolved augment.resize goes back to
+ * "auto" if the override changes what it was resolved from. */
+int augment_prepare_override(struct config *config, const char *override, struct error *error);
 
 /* What all sets deliver. With mixing, class targets become TARGET_SOFT: write a class as a row
  * of zeros with a single 1, in validation too. */

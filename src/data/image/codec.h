@@ -11,18 +11,15 @@ struct byte_buffer {
     size_t capacity;
 };
 
-/* How to turn stored pixels upright: reverse their axes first, then transpose. */
-struct orientation {
-    bool reverse_rows;
-    bool reverse_columns;
-    bool transpose;
-};
-
 struct codec_header {
     int height;
     int width;
     int channels; /* 1 or 3 */
-    struct orientation orientation;
+    bool is_deep; /* it has 16 bits a channel */
+
+    /* The value of the orientation tag, or 0 if there is none. */
+    int exif_tag;  /* in EXIF data before the pixels */
+    int other_tag; /* if not there: in later EXIF data, or else in XMP */
 };
 
 /* A box within the picture, after that is made `reduction` times smaller, rounding up. Nothing
@@ -34,6 +31,7 @@ struct codec_request {
     int height;
     int width;
     bool colour; /* even if the file is grey */
+    bool floats; /* from 0 to 1, in place of the upper bytes; only of a deep picture */
 };
 
 /* The box's pixels: grey, RGB, or with 4 channels CMYK where 255 is no ink. */
@@ -52,17 +50,16 @@ struct codec {
                   struct byte_buffer *buffer, struct codec_pixels *pixels, struct error *error);
     int (*encode)(const struct image *image, int quality, struct byte_buffer *buffer, size_t *size,
                   struct error *error);
+
+    /* Of a format with deep pictures: the same for pixels of uint16_t. */
+    int (*encode_deep)(const struct image *image, struct byte_buffer *buffer, size_t *size,
+                       struct error *error);
 };
 
 extern const struct codec codec_jpeg;
 extern const struct codec codec_png;
 
 int byte_buffer_reserve(struct byte_buffer *buffer, size_t bytes, struct error *error);
-
-/* `tiff` is EXIF data from its byte-order mark on. Data that is damaged or has no orientation
- * leaves `orientation` as it is. */
-int codec_read_orientation(const uint8_t *tiff, size_t size, struct orientation *orientation,
-                           struct error *error);
 
 /* Describes the error of a file that ends too early, and yields -1. */
 int codec_cut_short(struct error *error, const char *format_name);
@@ -72,8 +69,5 @@ int codec_damaged(struct error *error, const char *format_name, const char *reas
 
 /* Refuses a picture past the limits. A codec calls it before it allocates by the picture's size. */
 int codec_check_size(int64_t height, int64_t width, struct error *error);
-
-/* What opens EXIF data in a JPEG, with both its NULs. */
-#define CODEC_EXIF_PREFIX "Exif\0"
 
 #endif

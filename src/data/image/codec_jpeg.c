@@ -3,6 +3,7 @@
 #include "data/image/codec.h"
 
 #include "base/memory.h"
+#include "data/image/orientation.h"
 
 #include <setjmp.h>
 #include <stdio.h>
@@ -12,8 +13,10 @@
 
 #include <jerror.h>
 
+#define XMP_PREFIX "http://ns.adobe.com/xap/1.0/"
+
 enum {
-    EXIF_MARKER = JPEG_APP0 + 1,
+    METADATA_MARKER = JPEG_APP0 + 1,
     LENGTH_BYTES = 2, /* that open a marker's data, and count themselves */
     ROWS_AT_ONCE = 16,
     /* libjpeg interpolates colour as if the picture ended at a crop's sides, and not at all in a
@@ -34,6 +37,7 @@ struct reader {
     struct escape escape;
     struct jpeg_progress_mgr progress;
     struct image_file exif;
+    struct image_file xmp;
 };
 
 struct writer {
@@ -98,21 +102,30 @@ static void reader_start(struct reader *reader, struct image_file file)
     reader->jpeg.progress = &reader->progress;
 }
 
-/* Notes where the first EXIF data lies. jpeg_save_markers() would copy each marker, in a time that
- * grows with the square of their number. */
-static boolean on_exif_marker(j_decompress_ptr jpeg)
+static void note_first(struct image_file *found, const uint8_t *marker, size_t length,
+                       const char *prefix, size_t prefix_size)
+{
+    const size_t start = LENGTH_BYTES + prefix_size;
+
+    if (!found->bytes && length > start && memcmp(marker + LENGTH_BYTES, prefix, prefix_size) == 0)
+        *found = (struct image_file){marker + start, length - start};
+}
+
+/* Notes where the first EXIF and XMP data lie. jpeg_save_markers() would copy each marker, in a
+ * time that grows with the square of their number. */
+static boolean on_metadata(j_decompress_ptr jpeg)
 {
     struct reader *reader = (struct reader *)jpeg;
     const uint8_t *marker = jpeg->src->next_input_byte;
     const size_t unread = jpeg->src->bytes_in_buffer;
-    const size_t start = LENGTH_BYTES + sizeof CODEC_EXIF_PREFIX;
     const size_t length = unread < LENGTH_BYTES ? SIZE_MAX : (size_t)(marker[0] << 8 | marker[1]);
 
-    if (length > unread)
+    if (length > unread) {
         ERREXIT(jpeg, JWRN_JPEG_EOF);
-    else if (!reader->exif.bytes && length > start &&
-             memcmp(marker + LENGTH_BYTES, CODEC_EXIF_PREFIX, sizeof CODEC_EXIF_PREFIX) == 0)
-        reader->exif = (struct image_file){marker + start, length - start};
+    } else {
+        note_first(&reader->exif, marker, length, EXIF_PREFIX, sizeof EXIF_PREFIX);
+        note_first(&reader->xmp, marker, length, XMP_PREFIX, sizeof XMP_PREFIX);
+    }
     jpeg->src->skip_input_data(jpeg, (long)MAX_OF(length, LENGTH_BYTES));
     return TRUE;
 }
@@ -126,7 +139,7 @@ static int read_header(struct reader *reader, struct image_file file, struct cod
         return -1;
 
     reader_start(reader, file);
-    jpeg_set_marker_processor(jpeg, EXIF_MARKER, on_exif_marker);
+    jpeg_set_marker_processor(jpeg, METADATA_MARKER, on_metadata);
     jpeg_read_header(jpeg, TRUE);
     if (codec_check_size(jpeg->image_height, jpeg->image_width, error) < 0)
         return -1;
@@ -140,10 +153,10 @@ static int read_header(struct reader *reader, struct image_file file, struct cod
     *header = (struct codec_header){.height = (int)jpeg->image_height,
                                     .width = (int)jpeg->image_width,
                                     .channels = jpeg->num_components == 1 ? 1 : 3};
-    if (!reader->exif.bytes)
-        return 0;
-    return codec_read_orientation(reader->exif.bytes, reader->exif.size, &header->orientation,
-                                  error);
+    header->exif_tag = reader->exif.bytes ? orientation_in_exif(reader->exif, error) : 0;
+    if (header->exif_tag == 0 && reader->xmp.bytes)
+        header->other_tag = orientation_in_xmp(reader->xmp);
+    return MIN_OF(header->exif_tag, 0);
 }
 
 static int describe(struct image_file file, struct codec_header *header, struct error *error)

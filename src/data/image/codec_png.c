@@ -1,6 +1,8 @@
 /* PNG, through libpng. */
 #include "data/image/codec.h"
 
+#include "data/image/orientation.h"
+
 #include <png.h>
 #include <stdlib.h>
 #include <string.h>
@@ -99,6 +101,7 @@ static int read_header(struct reader *reader, struct codec_header *header)
         .height = (int)png_get_image_height(png, info),
         .width = (int)png_get_image_width(png, info),
         .channels = png_get_color_type(png, info) & PNG_COLOR_MASK_COLOR ? 3 : 1,
+        .is_deep = png_get_bit_depth(png, info) == 16,
     };
     if (codec_check_size(header->height, header->width, reader->error) < 0)
         return -1;
@@ -108,9 +111,9 @@ static int read_header(struct reader *reader, struct codec_header *header)
         png_get_rowbytes(png, info) * (size_t)header->height / DEFLATE_MOST_RATIO)
         return codec_cut_short(reader->error, "PNG");
 
-    if (!png_get_eXIf_1(png, info, &exif_size, &exif))
-        return 0;
-    return codec_read_orientation(exif, exif_size, &header->orientation, reader->error);
+    if (png_get_eXIf_1(png, info, &exif_size, &exif))
+        header->exif_tag = orientation_in_exif((struct image_file){exif, exif_size}, reader->error);
+    return header->exif_tag < 0 ? -1 : 0;
 }
 
 static int describe(struct image_file file, struct codec_header *header, struct error *error)
@@ -119,7 +122,11 @@ static int describe(struct image_file file, struct codec_header *header, struct 
     const int result = reader_create(&reader, file, error) < 0 ? -1 : read_header(&reader, header);
 
     png_destroy_read_struct(&reader.png, &reader.info, NULL);
-    return result;
+    if (result < 0 || header->exif_tag > 0)
+        return result;
+
+    header->other_tag = orientation_in_png(file, error);
+    return header->other_tag < 0 ? -1 : 0;
 }
 
 /* An interlaced picture comes in several passes, each of which fills in more of every row. */
@@ -143,6 +150,16 @@ static void read_rows(struct reader *reader, const struct codec_request *request
         png_read_end(reader->png, NULL);
 }
 
+/* From 16 bits to floats, in place. */
+static void widen_row(uint8_t *row, size_t count)
+{
+    while (count-- > 0) {
+        const float value = (float)png_get_uint_16(row + 2 * count) / UINT16_MAX;
+
+        memcpy(row + count * sizeof value, &value, sizeof value);
+    }
+}
+
 static int read_box(struct reader *reader, const struct codec_request *request,
                     struct byte_buffer *buffer, struct codec_pixels *pixels)
 {
@@ -153,7 +170,8 @@ static int read_box(struct reader *reader, const struct codec_request *request,
 
     reader_start(reader);
     png_set_expand(png);
-    png_set_strip_16(png);
+    if (!request->floats)
+        png_set_strip_16(png);
     png_set_strip_alpha(png);
     if (request->colour)
         png_set_gray_to_rgb(png);
@@ -161,12 +179,15 @@ static int read_box(struct reader *reader, const struct codec_request *request,
     png_read_update_info(png, reader->info);
 
     pixels->channels = png_get_channels(png, reader->info);
-    pixels->stride = png_get_rowbytes(png, reader->info);
+    pixels->stride = png_get_rowbytes(png, reader->info) * (request->floats ? 2 : 1);
     if (byte_buffer_reserve(buffer, (size_t)request->height * pixels->stride, reader->error) < 0)
         return -1;
-    pixels->first = buffer->bytes + request->left * pixels->channels;
+    pixels->first =
+        buffer->bytes + request->left * pixels->channels * (request->floats ? sizeof(float) : 1);
 
     read_rows(reader, request, passes, buffer->bytes, pixels->stride);
+    for (int row = 0; request->floats && row < request->height; row++)
+        widen_row(buffer->bytes + (size_t)row * pixels->stride, pixels->stride / sizeof(float));
     return 0;
 }
 
@@ -181,15 +202,14 @@ static int decode(struct image_file file, const struct codec_request *request,
     return result;
 }
 
-static int encode(const struct image *image, int quality, struct byte_buffer *buffer, size_t *size,
-                  struct error *error)
+static int write_picture(const struct image *image, png_uint_32 flags, struct byte_buffer *buffer,
+                         size_t *size, struct error *error)
 {
     png_image png = {.version = PNG_IMAGE_VERSION,
                      .height = (png_uint_32)image->height,
                      .width = (png_uint_32)image->width,
-                     .format = image->channels == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB};
+                     .format = flags | (image->channels == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB)};
 
-    (void)quality;
     *size = PNG_IMAGE_PNG_SIZE_MAX(png);
     if (byte_buffer_reserve(buffer, *size, error) < 0)
         return -1;
@@ -198,10 +218,25 @@ static int encode(const struct image *image, int quality, struct byte_buffer *bu
     return 0;
 }
 
+static int encode(const struct image *image, int quality, struct byte_buffer *buffer, size_t *size,
+                  struct error *error)
+{
+    (void)quality;
+    return write_picture(image, 0, buffer, size, error);
+}
+
+/* "Linear" is libpng's word for 16 bits that it writes as they are. */
+static int encode_deep(const struct image *image, struct byte_buffer *buffer, size_t *size,
+                       struct error *error)
+{
+    return write_picture(image, PNG_FORMAT_FLAG_LINEAR, buffer, size, error);
+}
+
 const struct codec codec_png = {
     .signature = "\x89PNG\r\n\x1a\n",
     .most_reduction = 1,
     .describe = describe,
     .decode = decode,
     .encode = encode,
+    .encode_deep = encode_deep,
 };

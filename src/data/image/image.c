@@ -3,7 +3,9 @@
 #include "base/memory.h"
 #include "data/image/view.h"
 
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct image_workspace {
     struct view_buffers buffers;
@@ -53,21 +55,39 @@ int image_check(struct image_workspace *workspace, struct image_file file,
     return check_picture(workspace, &picture, error);
 }
 
+/* From floats to 16 bits, in place. */
+static void narrow(uint8_t *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        float value;
+
+        memcpy(&value, values + i * sizeof value, sizeof value);
+        const uint16_t level = (uint16_t)lrintf(fminf(value, 1) * UINT16_MAX);
+        memcpy(values + i * sizeof level, &level, sizeof level);
+    }
+}
+
 /* All of the picture, so that this finds any fault too. */
 static int render(struct image_workspace *workspace, const struct picture *picture, int short_side,
                   struct image *image, struct error *error)
 {
     const int channels = picture->facts.channels;
+    const bool is_deep = picture->stored.is_deep;
+    const enum element element = is_deep ? ELEMENT_F32 : ELEMENT_U8;
     const struct view view =
         view_covering(picture->facts.height, picture->facts.width, short_side, short_side);
-    const size_t bytes = (size_t)view.rows.size * (size_t)view.columns.size * (size_t)channels;
+    const size_t count = (size_t)view.rows.size * (size_t)view.columns.size * (size_t)channels;
+    struct byte_buffer *upright = &workspace->upright;
 
-    if (byte_buffer_reserve(&workspace->upright, bytes, error) < 0)
+    if (byte_buffer_reserve(upright, count * element_bytes(element), error) < 0 ||
+        view_picture(&view, picture, channels, element, &workspace->buffers, upright->bytes,
+                     error) < 0)
         return -1;
 
-    *image = (struct image){workspace->upright.bytes, view.rows.size, view.columns.size, channels};
-    return view_picture(&view, picture, channels, &workspace->buffers, workspace->upright.bytes,
-                        error);
+    if (is_deep)
+        narrow(upright->bytes, count);
+    *image = (struct image){upright->bytes, view.rows.size, view.columns.size, channels};
+    return 0;
 }
 
 int image_shrink(struct image_workspace *workspace, struct image_file file, int short_side,
@@ -85,8 +105,11 @@ int image_shrink(struct image_workspace *workspace, struct image_file file, int 
     if (MIN_OF(facts->height, facts->width) <= short_side)
         return check_picture(workspace, &picture, error);
 
+    struct byte_buffer *encoded = &workspace->encoded;
     if (render(workspace, &picture, short_side, &image, error) < 0 ||
-        picture.codec->encode(&image, quality, &workspace->encoded, &shrunk->size, error) < 0)
+        (picture.stored.is_deep
+             ? picture.codec->encode_deep(&image, encoded, &shrunk->size, error)
+             : picture.codec->encode(&image, quality, encoded, &shrunk->size, error)) < 0)
         return -1;
 
     shrunk->bytes = workspace->encoded.bytes;

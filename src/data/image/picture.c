@@ -67,15 +67,29 @@ int picture_open(struct picture *picture, struct image_file file, struct error *
     if (codecs[format]->describe(file, &stored, error) < 0)
         return -1;
 
-    const bool transpose = stored.orientation.transpose;
     *picture = (struct picture){.file = file,
                                 .codec = codecs[format],
                                 .stored = stored,
-                                .facts = {.format = format,
-                                          .height = transpose ? stored.width : stored.height,
-                                          .width = transpose ? stored.height : stored.width,
-                                          .channels = stored.channels}};
+                                .facts = {.format = format, .channels = stored.channels}};
+    picture_turn(picture, stored.exif_tag > 0 ? stored.exif_tag : stored.other_tag);
     return 0;
+}
+
+void picture_turn(struct picture *picture, int tag)
+{
+    const struct codec_header *stored = &picture->stored;
+
+    picture->orientation = orientation_of(tag);
+    picture->facts.height = picture->orientation.transpose ? stored->width : stored->height;
+    picture->facts.width = picture->orientation.transpose ? stored->height : stored->width;
+}
+
+bool image_is_deep(struct image_file file)
+{
+    struct picture picture = {0};
+    struct error ignored;
+
+    return picture_open(&picture, file, &ignored) == 0 && picture.stored.is_deep;
 }
 
 static void cmyk_to_rgb(uint8_t *row, int width)
@@ -98,6 +112,13 @@ static void rgb_to_grey(uint8_t *row, int width)
     }
 }
 
+static void floats_to_grey(float *row, int width)
+{
+    for (int pixel = 0; pixel < width; pixel++)
+        row[pixel] =
+            0.299F * row[3 * pixel] + 0.587F * row[3 * pixel + 1] + 0.114F * row[3 * pixel + 2];
+}
+
 int picture_decode(const struct picture *picture, const struct codec_request *request,
                    struct byte_buffer *buffer, struct codec_pixels *pixels, struct error *error)
 {
@@ -109,7 +130,9 @@ int picture_decode(const struct picture *picture, const struct codec_request *re
 
         if (pixels->channels == 4)
             cmyk_to_rgb(first, request->width);
-        if (pixels->channels > 1 && !request->colour)
+        if (pixels->channels > 1 && !request->colour && request->floats)
+            floats_to_grey((float *)first, request->width);
+        else if (pixels->channels > 1 && !request->colour)
             rgb_to_grey(first, request->width);
     }
     pixels->channels = request->colour ? 3 : 1;

@@ -3,16 +3,21 @@
 #define STINT_DATA_IMAGE_PICTURE_H
 
 #include "data/image/codec.h"
+#include "data/image/orientation.h"
 
 /* It owns nothing. */
 struct picture {
     struct image_file file;
     const struct codec *codec;
     struct codec_header stored;
+    struct orientation orientation;
     struct image_facts facts;
 };
 
 int picture_open(struct picture *picture, struct image_file file, struct error *error);
+
+/* Has an open picture turned as this orientation tag says, in place of the one that was found. */
+void picture_turn(struct picture *picture, int tag);
 
 /* Decodes a box into `buffer`, with 3 channels if the request is for colour and otherwise 1. */
 int picture_decode(const struct picture *picture, const struct codec_request *request,

@@ -3,14 +3,25 @@
 #include "base/text.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
     PHOTOGRAPH_SIZE = 224,
     LARGEST_KEPT_SIZE = 256, /* encoded pictures of one size up to this keep it */
-    MOST_SIZE = 8192
+    MOST_SIZE = 8192,        /* that may be asked for */
+    MOST_STORED_SIZE = 1 << 30
 };
+
+static const char *const depths[] = {"8", "16"};
+
+enum {
+    ORIENTATION_ALL,
+    ORIENTATION_EXIF
+};
+
+static const char *const orientations[] = {[ORIENTATION_ALL] = "all", [ORIENTATION_EXIF] = "exif"};
 
 const struct config_key augment_keys[] = {
     {.name = "augment.size",
@@ -18,7 +29,7 @@ const struct config_key augment_keys[] = {
      .traits = CONFIG_AUTO,
      .fallback = "auto",
      .least = 1,
-     .most = MOST_SIZE,
+     .most = MOST_STORED_SIZE,
      .aliases = "image_size img_size input_size crop_size resolution",
      .help = "The size that the model sees: one side, or [height, width]. auto keeps the stored "
              "size, but is 224 for JPEG and PNG pictures that differ in size or are above 256."},
@@ -30,20 +41,37 @@ const struct config_key augment_keys[] = {
      .help = "How a training picture gets that size. After a random crop, validation takes the "
              "centre."},
     {.name = "augment.resize",
-     .type = CONFIG_INTEGER,
+     .type = CONFIG_INTEGERS,
      .traits = CONFIG_AUTO,
      .fallback = "auto",
      .least = 1,
-     .most = MOST_SIZE,
+     .most = MOST_STORED_SIZE,
      .only_with = "augment.crop=center|random_resized|padded",
      .aliases = "resize_size val_resize_size crop_pct",
-     .help = "The short side before a centre or padded crop. auto just covers the size; with "
-             "random_resized it covers 256/224 of the size, unless that is the stored size."},
+     .help = "The short side before a centre or padded crop, or a [height, width] to cover. auto "
+             "just covers the size; with random_resized it covers 256/224 of the size, unless "
+             "that is the stored size."},
     {.name = "augment.interpolation",
      .type = CONFIG_CHOICE,
      .fallback = "bilinear",
      .choices = CONFIG_CHOICES(interpolations),
      .help = "The filter for resizing, which is always antialiased."},
+    {.name = "augment.bits",
+     .type = CONFIG_CHOICE,
+     .traits = CONFIG_AUTO | CONFIG_INHERITED,
+     .fallback = "auto",
+     .choices = CONFIG_CHOICES(depths),
+     .aliases = "bit_depth",
+     .help = "With 16, pictures become floats from 0 to 1; with 8, a 16-bit PNG loses its lower "
+             "bytes. auto is 16 if the training set has such PNGs."},
+    {.name = "augment.orientation",
+     .type = CONFIG_CHOICE,
+     .traits = CONFIG_AUTO | CONFIG_INHERITED,
+     .fallback = "auto",
+     .choices = CONFIG_CHOICES(orientations),
+     .aliases = "exif_transpose",
+     .help = "What turns a picture upright: all its EXIF and XMP data, which is auto, or only "
+             "EXIF data before the pixels."},
     {.name = "augment.scale",
      .type = CONFIG_REALS,
      .fallback = "[0.08, 1]",
@@ -155,33 +183,80 @@ static int read_range(const struct config *config, const char *name, struct rang
     return 0;
 }
 
-static int read_size(struct augment *augment, const struct config *config, struct error *error)
+struct sides {
+    int height;
+    int width;
+};
+
+static struct sides usual_size(const struct augment *augment)
 {
     const struct sample_form *stored = &augment->stored;
-    struct sample_form *form = &augment->form;
-    const double *sides;
-    const size_t count = config_list(config, "augment.size", &sides);
 
-    if (config_has(config, "augment.size") && count != 1 && count != 2)
-        return error_input(error, "augment.size is %s, but must be one side or [height, width]",
-                           config_text(config, "augment.size"));
+    if (augment->encoded &&
+        (stored->height == 0 || MAX_OF(stored->height, stored->width) > LARGEST_KEPT_SIZE))
+        return (struct sides){PHOTOGRAPH_SIZE, PHOTOGRAPH_SIZE};
+    return (struct sides){stored->height, stored->width};
+}
 
-    if (count > 0) {
-        form->height = (int)sides[0];
-        form->width = (int)sides[count - 1];
-    } else if (augment->encoded &&
-               (stored->height == 0 || MAX_OF(stored->height, stored->width) > LARGEST_KEPT_SIZE)) {
-        form->height = PHOTOGRAPH_SIZE;
-        form->width = PHOTOGRAPH_SIZE;
-    }
-
-    const bool is_kept = form->height == stored->height && form->width == stored->width;
+static struct sides usual_resize(const struct augment *augment)
+{
+    const struct sample_form *form = &augment->form;
+    const bool is_kept =
+        form->height == augment->stored.height && form->width == augment->stored.width;
     const double margin = is_kept ? 1 : augment->crop->margin;
-    const int resize = (int)config_integer(config, "augment.resize");
 
-    augment->resized_height = resize > 0 ? resize : (int)lrint(form->height * margin);
-    augment->resized_width = resize > 0 ? resize : (int)lrint(form->width * margin);
+    return (struct sides){(int)lrint(form->height * margin), (int)lrint(form->width * margin)};
+}
+
+/* `sides` comes with what "auto" stands for, which may be past the limit. */
+static int read_sides(const struct config *config, const char *name, struct sides *sides,
+                      struct error *error)
+{
+    const double *given;
+    const size_t count = config_list(config, name, &given);
+
+    if (!config_has(config, name))
+        return 0;
+    if (count != 1 && count != 2)
+        return error_input(error, "%s is %s, but must be one side or [height, width]", name,
+                           config_text(config, name));
+    if (given[0] > MAX_OF(sides->height, MOST_SIZE) ||
+        given[count - 1] > MAX_OF(sides->width, MOST_SIZE))
+        return error_input(error, "%s is %s, but a side must be from 1 to %d", name,
+                           config_text(config, name), MOST_SIZE);
+
+    *sides = (struct sides){(int)given[0], (int)given[count - 1]};
     return 0;
+}
+
+static int read_size(struct augment *augment, const struct config *config, struct error *error)
+{
+    struct sides size = usual_size(augment);
+
+    if (read_sides(config, "augment.size", &size, error) < 0)
+        return -1;
+    augment->form.height = size.height;
+    augment->form.width = size.width;
+
+    struct sides resize = usual_resize(augment);
+    if (read_sides(config, "augment.resize", &resize, error) < 0)
+        return -1;
+    augment->resized_height = resize.height;
+    augment->resized_width = resize.width;
+    return 0;
+}
+
+static int read_decoding(struct augment *augment, const struct config *config, struct error *error)
+{
+    augment->heeds_exif_alone = config_choice(config, "augment.orientation") == ORIENTATION_EXIF;
+    if (strcmp(depths[config_choice(config, "augment.bits")], "16") != 0)
+        return 0;
+
+    augment->form.element = ELEMENT_F32;
+    return augment->encoded
+               ? 0
+               : error_input(error, "augment.bits=16 is for PNG files, but the training set holds "
+                                    "arrays, which keep their own type; remove it");
 }
 
 static int read_settings(struct augment *augment, const struct config *config, struct error *error)
@@ -202,7 +277,8 @@ static int read_settings(struct augment *augment, const struct config *config, s
     if (augment_mixes(augment) && augment->form.target == TARGET_CLASS)
         augment->form.target = TARGET_SOFT;
 
-    if (read_range(config, "augment.scale", &augment->crop_box.scale, error) < 0 ||
+    if (read_decoding(augment, config, error) < 0 ||
+        read_range(config, "augment.scale", &augment->crop_box.scale, error) < 0 ||
         read_range(config, "augment.ratio", &augment->crop_box.ratio, error) < 0 ||
         read_range(config, "augment.erase_scale", &augment->erase_box.scale, error) < 0 ||
         read_range(config, "augment.erase_ratio", &augment->erase_box.ratio, error) < 0)
@@ -242,10 +318,17 @@ static int check_details(const struct augment *augment, const struct config *con
     return 0;
 }
 
+static bool is_table(const struct augment *augment)
+{
+    return !augment->encoded && augment->stored.height == 1 && augment->stored.width == 1;
+}
+
+/* A run may have inherited a key without the user's doing. */
 static int check_suits_table(const struct config *config, struct error *error)
 {
     for (const struct config_key *key = augment_keys; key->name; key++) {
-        if (!text_starts_with(key->name, "augment.mix") && differs_from_default(config, key->name))
+        if (!text_starts_with(key->name, "augment.mix") && !(key->traits & CONFIG_INHERITED) &&
+            differs_from_default(config, key->name))
             return error_input(error,
                                "%s is for pictures, but the samples are rows of a table, to which "
                                "only mixup applies; remove it or, if they are flattened pictures, "
@@ -260,7 +343,7 @@ static int check_suits_data(const struct augment *augment, const struct config *
 {
     const struct sample_form *stored = &augment->stored;
 
-    if (!augment->encoded && stored->height == 1 && stored->width == 1)
+    if (is_table(augment))
         return check_suits_table(config, error);
 
     for (int kind = JITTER_SATURATION; kind <= JITTER_HUE; kind++) {
@@ -288,6 +371,58 @@ struct augment *augment_create(const struct config *config, uint64_t seed,
         return NULL;
     }
     return augment;
+}
+
+static int resolve_sides(struct config *config, const char *name, struct sides sides,
+                         struct error *error)
+{
+    struct phrase list;
+
+    snprintf(list.text, sizeof list.text, "[%d, %d]", sides.height, sides.width);
+    return config_resolve(config, name, list.text, error);
+}
+
+static int resolve_keys(struct config *config, const struct augment *augment, bool is_deep,
+                        struct error *error)
+{
+    if (resolve_sides(config, "augment.size", usual_size(augment), error) < 0 ||
+        (augment->encoded && config_resolve(config, "augment.bits", depths[is_deep], error) < 0) ||
+        config_resolve(config, "augment.orientation", orientations[ORIENTATION_ALL], error) < 0)
+        return -1;
+    if (strcmp(augment->crop->name, "stretch") == 0)
+        return 0;
+    return resolve_sides(config, "augment.resize", usual_resize(augment), error);
+}
+
+int augment_resolve(struct config *config, const struct sample_form *stored, bool encoded,
+                    bool is_deep, struct error *error)
+{
+    struct augment *augment = augment_create(config, 0, stored, encoded, error);
+    const int result = !augment            ? -1
+                       : is_table(augment) ? 0
+                                           : resolve_keys(config, augment, is_deep, error);
+
+    augment_destroy(augment);
+    return result;
+}
+
+/* What is resolved has two sides, where users give one. */
+int augment_prepare_override(struct config *config, const char *override, struct error *error)
+{
+    const struct config_key *key;
+    const double *sides;
+
+    if (!text_starts_with(override, "augment.size=") &&
+        !text_starts_with(override, "augment.crop="))
+        return 0;
+
+    for (size_t i = 0; (key = config_key_at(config, i)); i++) {
+        if (text_ends_with(key->name, "augment.resize") &&
+            config_list(config, key->name, &sides) == 2 &&
+            config_set(config, key->name, NULL, error) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 void augment_destroy(struct augment *augment)

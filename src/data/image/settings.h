@@ -45,6 +45,7 @@ extern const struct crop crops[CROP_COUNT];
 struct augment {
     uint64_t seed;
     bool encoded;
+    bool heeds_exif_alone; /* for a picture's orientation */
     struct sample_form stored;
     struct sample_form form;
 

@@ -95,9 +95,9 @@ static void reverse_span(struct span *span, int extent)
 }
 
 /* Restates the plan in terms of the pixels as stored, so that they never need turning. */
-static void plan_orientation(struct plan *plan, const struct codec_header *stored)
+static void plan_orientation(struct plan *plan, const struct picture *picture)
 {
-    if (stored->orientation.transpose) {
+    if (picture->orientation.transpose) {
         const struct plan upright = *plan;
 
         plan->rows = upright.columns;
@@ -105,10 +105,10 @@ static void plan_orientation(struct plan *plan, const struct codec_header *store
         plan->job.row_step = upright.job.column_step;
         plan->job.column_step = upright.job.row_step;
     }
-    if (stored->orientation.reverse_rows)
-        reverse_span(&plan->rows, stored->height);
-    if (stored->orientation.reverse_columns)
-        reverse_span(&plan->columns, stored->width);
+    if (picture->orientation.reverse_rows)
+        reverse_span(&plan->rows, picture->stored.height);
+    if (picture->orientation.reverse_columns)
+        reverse_span(&plan->columns, picture->stored.width);
 }
 
 static void halve_span(struct span *span)
@@ -132,15 +132,16 @@ static int plan_reduction(struct plan *plan, int oversampling, int most)
 }
 
 int view_picture(const struct view *view, const struct picture *picture, int channels,
-                 struct view_buffers *buffers, void *result, struct error *error)
+                 enum element element, struct view_buffers *buffers, void *result,
+                 struct error *error)
 {
     struct codec_pixels pixels;
     struct plan plan;
 
-    if (!plan_start(&plan, view, channels, ELEMENT_U8, result))
+    if (!plan_start(&plan, view, channels, element, result))
         return 0;
 
-    plan_orientation(&plan, &picture->stored);
+    plan_orientation(&plan, picture);
     const int reduction = plan_reduction(&plan, view->oversampling, picture->codec->most_reduction);
     if (plan_filters(&plan, view, buffers, error) < 0)
         return -1;
@@ -150,7 +151,8 @@ int view_picture(const struct view *view, const struct picture *picture, int cha
                                           .left = buffers->columns.first,
                                           .height = buffers->rows.count,
                                           .width = buffers->columns.count,
-                                          .colour = channels == 3};
+                                          .colour = channels == 3,
+                                          .floats = element == ELEMENT_F32};
     if (picture_decode(picture, &request, &buffers->decoded, &pixels, error) < 0)
         return -1;
 

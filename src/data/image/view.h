@@ -43,9 +43,10 @@ struct view_buffers {
 /* All of a picture, resized so that it just covers `least_height` by `least_width`. */
 struct view view_covering(int height, int width, int least_height, int least_width);
 
-/* Both write H,W,C to `result`: the first as bytes, the second in the form's element. */
+/* Both write H,W,C to `result`. A picture gives bytes or, if it is deep, floats from 0 to 1. */
 int view_picture(const struct view *view, const struct picture *picture, int channels,
-                 struct view_buffers *buffers, void *result, struct error *error);
+                 enum element element, struct view_buffers *buffers, void *result,
+                 struct error *error);
 int view_pixels(const struct view *view, const void *pixels, const struct sample_form *form,
                 struct view_buffers *buffers, void *result, struct error *error);
 
