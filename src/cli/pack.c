@@ -31,6 +31,7 @@ enum {
     OPTION_CLASSES_FROM,
     OPTION_SHARD_SIZE,
     OPTION_LABELS_HEADER,
+    OPTION_KEEP_ROW_NUMBERS,
     OPTION_RESIZE,
     OPTION_QUALITY,
     OPTION_THREADS
@@ -46,6 +47,7 @@ static const struct option pack_options[] = {
     {"group", required_argument, NULL, OPTION_GROUP},
     SOURCE_OPTIONS,
     {"labels-header", required_argument, NULL, OPTION_LABELS_HEADER},
+    {"keep-row-numbers", no_argument, NULL, OPTION_KEEP_ROW_NUMBERS},
     {"resize", required_argument, NULL, OPTION_RESIZE},
     {"quality", required_argument, NULL, OPTION_QUALITY},
     {"threads", required_argument, NULL, OPTION_THREADS},
@@ -143,6 +145,9 @@ static int take_option(int option, struct pack_request *request, struct error *e
         return names_add(&options->targets, optarg, error);
     case OPTION_LABELS_HEADER:
         return source_option_choice("--labels-header", "yes", "no", &request->labels_header, error);
+    case OPTION_KEEP_ROW_NUMBERS:
+        request->keeps_row_numbers = true;
+        return 0;
     case OPTION_RESIZE:
         return parse_count("--resize", IMAGE_MOST_SIDE, &options->short_side, error);
     case OPTION_QUALITY:
@@ -175,6 +180,8 @@ static int parse(const struct command *command, int argc, char **argv, struct pa
 
 static void print_summary(const char *folder, const struct pack_summary *summary)
 {
+    static const char *const types[] = {
+        [INPUT_BYTES] = "uint8", [INPUT_FLOATS] = "float32", [INPUT_DOUBLES] = "float64"};
     const struct writer_summary *written = &summary->written;
 
     printf("%s: %s%s ", folder, written->existed ? "packed already, " : "",
@@ -186,7 +193,7 @@ static void print_summary(const char *folder, const struct pack_summary *summary
     for (int axis = 0; axis < summary->rank; axis++)
         printf(" %s%d", axis > 0 ? "x " : "", summary->extents[axis]);
     if (summary->encoding != INPUT_ENCODED)
-        printf(" %s", summary->encoding == INPUT_BYTES ? "uint8" : "float32");
+        printf(" %s", types[summary->encoding]);
 
     printf(", %s", labelling_describe(summary->target, summary->outputs).text);
     printf(", %s in %s shard%s", text_bytes((double)written->bytes).text,
@@ -235,6 +242,7 @@ const struct command pack_command = {
         "Tables. A COLUMN is a name, a number from 1 or a range; separate several with commas.\n"
         "  --target COLUMN         the column of labels, in SOURCE or else in the file of labels\n"
         "  --drop COLUMN           leave a column out\n"
+        "  --keep-row-numbers      take ids, and columns that count the rows, as inputs too\n"
         "  --name COLUMN           the column that names the samples, for stint predict\n"
         "  --group COLUMN          the column of groups that a split keeps together\n"
         "  --header yes|no         whether the first row names the columns\n"

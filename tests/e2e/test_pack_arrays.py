@@ -170,6 +170,12 @@ def test_swapped_files_are_noticed():
     [
         ([0, 3, 3], "class", None, [0, 3, 3]),
         ([[1.0], [-0.0], [2.0]], "class", None, [1, 0, 2]),
+        ([3, 1, 2], "class", ["1", "2", "3"], [2, 0, 1]),
+        ([1, -1, 1], "class", ["-1", "1"], [1, 0, 1]),
+        ([255, 0] * 10, "class", ["0", "255"], [1, 0] * 10),
+        (["10", "2", "02.5"], "class", ["2", "02.5", "10"], [2, 0, 1]),
+        (["10", "2", "b"], "class", ["10", "2", "b"], [0, 1, 2]),
+        (["e\u0301", "\u00e9", "f"], "class", ["f", "\u00e9"], [1, 1, 0]),
         ([True, False], "class", None, [1, 0]),
         ([1, -1, 10, 2], "class", ["-1", "1", "2", "10"], [1, 0, 3, 2]),
         (["é", "b", "猫🐈", "b"], "class", ["b", "é", "猫🐈"], [1, 0, 2, 0]),
@@ -191,7 +197,42 @@ def test_whole_numbers_that_may_be_quantities_are_asked_about():
     assert packed(*files, "--target-kind", "real").y.tolist() == [[250000], [90000], [90000]]
     found = packed(*files, "--target-kind", "class", into="classes")
     assert (found.class_names, found.y.tolist()) == (["90000", "250000"], [1, 0, 0])
-    assert "--target-kind real" in packed(*with_labels([18, 35, 70]), into="ages").stderr
+    assert "--target-kind real" in refused(*with_labels([18, 35, 70]))
+    assert "--target-kind real" in refused(*with_labels(list(range(18, 90)) * 20))
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_many_classes_of_few_samples_are_not_asked_about(first):
+    found = packed(*with_labels(list(range(first, first + 102))))
+    assert (found.classes, found.y.tolist()) == (102, list(range(102)))
+    assert "warning" not in found.stderr
+
+
+@pytest.mark.parametrize("dtype", ["f8", "i8", "u4"])
+@pytest.mark.parametrize("shape", [(3,), (2, 5, 3)])
+def test_values_far_from_zero_keep_their_digits(dtype, shape):
+    inputs = np.random.default_rng(0).integers(100, size=(40, *shape)).astype(dtype)
+    labels = saved("y.npy", np.arange(40) % 2)
+    near = packed(saved("x.npy", inputs), "--labels", labels, into="near")
+    inputs[..., 1] += 1_700_000_000
+    far = packed(saved("x.npy", inputs), "--labels", labels, into="far")
+
+    assert (near.x.dtype, near.version, far.x.dtype, far.version) == ("f4", 1, "f8", 2)
+    assert np.array_equal(far.x, inputs) and "float64" in far.stdout
+
+
+def test_targets_far_from_zero_keep_their_digits():
+    times = [1.7e9 + 0.25, 1.7e9 + 3.5]
+    assert packed(*with_labels(times), into="train").y.ravel().tolist() == times
+    alone = packed(*with_labels(times[:1]), "--classes-from", "train", into="val")
+    assert alone.y.ravel().tolist() == times[:1]
+    assert packed(*with_labels([0.1, 1.7e9])).y.dtype == np.float32
+
+
+def test_an_array_loses_the_column_that_numbers_its_rows():
+    inputs = np.column_stack([np.arange(30), np.linspace(0, 1, 30)]).astype("f4")
+    found = packed(saved("x.npy", inputs), "--labels", saved("y.npy", np.arange(30) // 15))
+    assert np.array_equal(found.x, inputs[:, 1:])
 
 
 @pytest.mark.parametrize(

@@ -155,3 +155,35 @@ def test_links_are_followed_but_not_in_circles():
 
     os.symlink(".", "photos/a/again")
     assert "photos/a/again is a link to a folder above it" in refused("photos")
+
+
+def test_folders_named_by_numbers_are_classes_in_that_order():
+    for name in ("10", "2", "1"):
+        saved(f"photos/{name}/a.png", picture("PNG"))
+    found = packed("photos")
+    assert found.class_names == ["1", "2", "10"]
+    assert dict(zip(found.names, found.y)) == {"1/a.png": 0, "2/a.png": 1, "10/a.png": 2}
+
+
+def test_a_folder_from_a_mac_is_the_class_of_the_same_name():
+    for name in ("e\u0301te\u0301", "\u00e9t\u00e9", "hiver"):
+        saved(f"photos/{name}/a.png", picture("PNG"))
+    found = packed("photos")
+    assert (found.class_names, found.y.tolist()) == (["hiver", "\u00e9t\u00e9"], [1, 0, 1])
+
+
+def test_shrinking_keeps_16_bits():
+    levels = np.random.default_rng(0).integers(40, 120, (24, 32)).astype("u2")
+    file = io.BytesIO()
+    Image.fromarray(levels).save(file, "PNG")
+    saved("photos/a/deep.png", file.getvalue())
+
+    (shrunk,) = packed("photos", "--resize", 12).files
+    expected = Image.fromarray(levels.astype("f4")).resize((16, 12), Image.BILINEAR)
+    assert np.abs(np.asarray(Image.open(io.BytesIO(shrunk))) - np.asarray(expected)).max() < 0.51
+
+
+def test_a_class_of_pictures_in_another_format_is_not_skipped():
+    saved("photos/a/1.png", picture("PNG"))
+    saved("photos/b/1.TIF", picture("TIFF"))
+    assert "photos/b/1.TIF is not a JPEG or PNG, nor is any picture" in refused("photos")

@@ -46,7 +46,9 @@ def test_another_set_is_never_replaced(source, inputs):
     assert contents("set") == before
 
 
-@pytest.mark.parametrize("name", ["notes.txt", "shard-00000.h5", "shard-00001.h5"])
+@pytest.mark.parametrize(
+    "name", ["notes.txt", "shard-00000.h5", "shard-00001.h5", "shard-00000.h5.partial"]
+)
 def test_a_folder_with_other_files_is_left_alone(source, name):
     saved(f"set/{name}", "mine")
     before = contents("set")
@@ -55,12 +57,22 @@ def test_a_folder_with_other_files_is_left_alone(source, name):
     assert "is a file" in refusal("pack", *source, "-o", f"set/{name}")
 
 
+@pytest.mark.parametrize("name", ["shard-00007.h5", "shard-00001.h5.partial.bak"])
+def test_a_users_file_among_a_killed_packs_leftovers_stays(source, name):
+    packed(*source)
+    Path("set/shard-00000.h5").rename("set/shard-00000.h5.partial")
+    saved(f"set/{name}", "mine")
+    before = contents("set")
+    assert f"it holds '{name}'" in refusal("pack", *source, "-o", "set")
+    assert contents("set") == before
+
+
 def test_two_packs_do_not_share_a_folder(source):
-    saved("set/shard-00000.h5.partial", "being written")
+    saved("set/shard-00000.h5.partial.partial", "being written")
     descriptor = os.open("set", os.O_RDONLY)
     fcntl.flock(descriptor, fcntl.LOCK_EX)
     assert "another stint pack" in refusal("pack", *source, "-o", "set")
-    assert os.listdir("set") == ["shard-00000.h5.partial"]
+    assert os.listdir("set") == ["shard-00000.h5.partial.partial"]
     os.close(descriptor)
     assert packed(*source).shards == 3
 

@@ -5,6 +5,7 @@ import gzip
 import numpy as np
 import pytest
 
+from harness import datasets, stint, write_config
 from packing import data_limit, packed, refused, saved
 
 CLEAN = "size,weight,kind\n1.5,1200,dog\n-0.25,7,cat\n3,1234.5,dog\n4,0.125,emu\n"
@@ -39,6 +40,8 @@ SAME = {
     ),
     "grouped with points": SEMICOLONS.replace(".", ",").replace(";12", ";1.2"),
     "grouped with commas": CLEAN.replace("1200", '"1,200"').replace("1234.5", '"1,234.5"'),
+    "grouped with spaces": CLEAN.replace("1200", "1\u00a0200").replace("1234", "1\u202f234"),
+    "minus signs": CLEAN.replace("-", "\u2212"),
     "exponents": CLEAN.replace("1200", "+1.2E+03"),
     "byte-order mark": "\ufeff" + CLEAN,
     "mark before a quote": "\ufeff" + each_line(quoted),
@@ -201,9 +204,99 @@ def test_several_columns_of_labels():
         assert found.y.tolist() == [[1, 1], [0, 1]]
 
 
-def test_classes_that_differ_only_in_spelling_are_pointed_out():
-    found = packed(saved("t.csv", CLEAN.replace("emu", "Dog.")), "--target", "kind")
-    assert "'Dog.' and 'dog' are two classes" in found.stderr
+def test_classes_that_differ_only_in_spelling_are_asked_about():
+    table = saved("t.csv", CLEAN.replace("emu", "Dog.")), "--target", "kind"
+    assert "'Dog.' and 'dog' may be one class or two" in refused(*table)
+    assert packed(*table, "--target-kind", "class").class_names == ["Dog.", "cat", "dog"]
+
+
+def test_a_name_is_one_name_however_its_letters_are_composed():
+    composed, apart = "\u00e9t\u00e9", "e\u0301te\u0301"
+    text = f"{apart},{apart}!,who\n0.5,{composed},{apart}\n1.5,{apart},{composed}\n2.5,b,b\n"
+    found = packed(saved("t.csv", text), "--target", f"{composed}!", "--group", "who")
+    assert (found.columns, found.class_names) == ([composed], ["b", composed])
+    assert found.y.tolist() == [1, 1, 0]
+    assert len(set(datasets("set/shard-00000.h5")["group"])) == 2
+
+
+def test_a_row_of_totals_is_no_sample():
+    text = "who,a,y\nann,1.5,2.5\nbob,2.5,0.5\nTotal,4,3\n"
+    message = refused(saved("t.csv", text), "--target", "y", "--name", "who")
+    assert "line 4: the last row sums up the others" in message
+    found = packed(saved("t.csv", "y,a\nmean,1.5\nkind,2.5\nmean,4\n"), "--target", "y")
+    assert found.y.tolist() == [1, 0, 1]
+
+
+SHUFFLED = np.random.default_rng(0).permutation(40)
+SIGNAL = np.random.default_rng(1).normal(size=40).round(3)
+
+
+def with_column(name, values, path="t.csv", header=True):
+    rows = [f"{SIGNAL[i]},{value},{i // 20}\n" for i, value in enumerate(values)]
+    return saved(path, f"a,{name},y\n" * header + "".join(rows))
+
+
+@pytest.mark.parametrize(
+    "name, values",
+    [
+        ("case", range(1, 41)),
+        ("case", range(5040, 5000, -1)),
+        ("case", SHUFFLED),
+        ("PassengerId", 7 * SHUFFLED + 842302),
+        ("sample_ID", [3, 17, 9]),
+    ],
+)
+def test_a_column_that_numbers_the_rows_is_no_input(name, values):
+    found = packed(with_column(name, values), "--target", "y")
+    assert found.columns == ["a"] and f"leaving out the column '{name}'" in found.stderr
+    assert np.array_equal(found.x.ravel(), SIGNAL[: len(values)].astype("f4"))
+    kept = packed("t.csv", "--target", "y", "--keep-row-numbers", into="kept")
+    assert kept.x[:, 1].tolist() == list(values)
+
+
+@pytest.mark.parametrize(
+    "name, values",
+    [
+        ("year", range(1980, 2020)),
+        ("income", 7 * SHUFFLED + 842302),
+        ("humid", 7 * SHUFFLED),
+        ("store_id", np.arange(40) % 8),
+        ("score", [0, 2, 1, 2, *range(4, 40)]),
+        ("rooms", [1, 2, 3]),
+    ],
+)
+def test_other_columns_of_whole_numbers_stay(name, values):
+    assert packed(with_column(name, values), "--target", "y").columns == ["a", name]
+
+
+def test_row_numbers_stay_if_they_are_the_only_input():
+    found = packed(with_column("x", range(40)), "--target", "y", "--drop", "a")
+    assert found.x.ravel().tolist() == list(range(40))
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("keep", [[], ["--keep-row-numbers"]])
+def test_validation_and_prediction_treat_row_numbers_as_training_did(header, keep):
+    packed(with_column("case", range(40), header=header), "--target", 3, *keep)
+    with_column("case", [41, 57, 44], "new.csv", header)
+    assert packed("new.csv", "--target", 3, "--classes-from", "set", into="val").x.shape == (
+        3,
+        1 + len(keep),
+    )
+
+    sections = {"data": {"train": {"path": "set"}}, "train": {"batch": 8, "steps": 2}}
+    stint("train", write_config("c.yaml", model={"name": "mlp"}, **sections), "run.dir=run")
+    stint("predict", "run", "new.csv", "-o", "raw.h5", *([] if header else ["--drop", 3]))
+    stint("predict", "run", "val", "-o", "packed.h5")
+    assert np.array_equal(*(datasets(f)["probabilities"] for f in ("raw.h5", "packed.h5")))
+
+
+def test_a_column_far_from_zero_keeps_its_digits():
+    times = (1.7e9 + SIGNAL).tolist()
+    assert packed(with_column("when", times), "--target", "y").x[:, 1].tolist() == times
+    with_column("when", times[:1], "val.csv")
+    found = packed("val.csv", "--target", "y", "--classes-from", "set", into="val")
+    assert found.x[:, 1].tolist() == times[:1]
 
 
 def test_a_validation_table_must_have_the_training_sets_columns():

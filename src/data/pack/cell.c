@@ -1,12 +1,14 @@
 #include "data/pack/cell.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #define DIGITS "0123456789"
+#define MINUS_SIGN "\u2212"
 
 enum {
     LONGEST_NUMBER = 400
@@ -23,6 +25,19 @@ bool cell_is_missing(const char *text)
     return false;
 }
 
+/* The length of a mark that groups thousands, or 0. Many languages use a space that does not break.
+ */
+static size_t group_mark(const char *text, char group)
+{
+    static const char *const spaces[] = {"\u00a0", "\u202f"};
+
+    for (size_t i = 0; *text & 0x80 && i < COUNT_OF(spaces); i++) {
+        if (text_starts_with(text, spaces[i]))
+            return strlen(spaces[i]);
+    }
+    return *text == group;
+}
+
 /* Copies the digits before the decimal mark, and returns what follows them. */
 static const char *copy_whole_part(const char *text, char group, char **plain)
 {
@@ -31,9 +46,10 @@ static const char *copy_whole_part(const char *text, char group, char **plain)
 
     *plain = mempcpy(*plain, text, digits);
     text += digits;
-    while (may_be_grouped && text[0] == group && strspn(text + 1, DIGITS) == 3) {
-        *plain = mempcpy(*plain, text + 1, 3);
-        text += 4;
+    for (size_t mark; may_be_grouped && (mark = group_mark(text, group)) > 0 &&
+                      strspn(text + mark, DIGITS) == 3;) {
+        *plain = mempcpy(*plain, text + mark, 3);
+        text += mark + 3;
     }
     return text;
 }
@@ -49,8 +65,12 @@ static bool read_number(const char *text, char mark, double *value)
     if (strnlen(text, sizeof plain) > LONGEST_NUMBER)
         return false;
 
-    if (*text == '-' || *text == '+')
+    if (*text == '-' || *text == '+') {
         *next++ = *text++;
+    } else if (*text & 0x80 && text_starts_with(text, MINUS_SIGN)) {
+        *next++ = '-';
+        text += strlen(MINUS_SIGN);
+    }
     text = copy_whole_part(text, mark == '.' ? ',' : '.', &next);
     if (*text == mark) {
         *next++ = '.';

@@ -75,7 +75,7 @@ static int assign_named(const struct assignment *assignment, size_t column, stru
                                assignment->source->path.text, column + 1, other + 1, name,
                                assignment->option);
     }
-    if (assignment->source->parts != SOURCE_LABELS && read_range(name, names->count, &first, &last))
+    if (!assignment->source->options->quiet && read_range(name, names->count, &first, &last))
         log_note("%s %s: taking the column of that name, which is number %zu", assignment->option,
                  name, column + 1);
     return assign_column(assignment, column, error);
@@ -163,7 +163,7 @@ static void drop_index(const struct source *source, const struct outline *outlin
             continue;
 
         uses[column].role = COLUMN_DROPPED;
-        if (source->parts != SOURCE_LABELS)
+        if (!source->options->quiet)
             log_note("%s: leaving out column %zu, which has no name, as an index",
                      source->path.text, column + 1);
     }
@@ -285,6 +285,7 @@ static int describe(struct source *source, const struct outline *outline,
                     const struct column_use *uses, struct error *error)
 {
     source->encoding = INPUT_FLOATS;
+    source->has_doubles = true;
     source->rank = 1;
 
     for (size_t column = 0; column < outline->columns; column++) {

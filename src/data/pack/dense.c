@@ -167,6 +167,7 @@ int dense_open(struct source *source, dense_header_reader *read_header, struct e
     plan_block(array, channels_first);
 
     source->encoding = header->type == NUMBER_U8 ? INPUT_BYTES : INPUT_FLOATS;
+    source->has_doubles = header->type != NUMBER_F32 && number_bytes(header->type) >= sizeof(float);
     source->rank = header->rank > 2 ? 3 : 1;
     source->label_width = labels ? (int)array->values : 0;
     for (int axis = 0; axis < source->rank; axis++)
@@ -302,7 +303,9 @@ static int deliver(const struct source *source, const uint8_t *stored, struct so
                    struct error *error)
 {
     const struct dense *array = source->state;
-    enum number_type type = source->encoding == INPUT_BYTES ? NUMBER_U8 : NUMBER_F32;
+    enum number_type type = source->encoding == INPUT_BYTES    ? NUMBER_U8
+                            : source->encoding == INPUT_FLOATS ? NUMBER_F32
+                                                               : NUMBER_F64;
 
     if (array->header.characters > 0) {
         convert_text(array, stored);

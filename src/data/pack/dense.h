@@ -1,5 +1,5 @@
 /* What IDX and NumPy files share: after a header, one array of numbers, whose first axis counts the
- * samples. Unsigned bytes stay bytes, other numbers become float32, and images become H,W,C. */
+ * samples. Unsigned bytes stay bytes, other numbers become floats, and images become H,W,C. */
 #ifndef STINT_DATA_PACK_DENSE_H
 #define STINT_DATA_PACK_DENSE_H
 

@@ -55,10 +55,12 @@ int draft_add(struct draft *draft, const struct source_sample *sample, const voi
         append(&draft->outputs, target, labelling_bytes(draft->targets), error) < 0)
         return -1;
 
-    for (int tag = 0; tag < TAG_COUNT; tag++) {
-        if (sample->tags[tag] && names_add(&draft->tags[tag], sample->tags[tag], error) < 0)
-            return -1;
-    }
+    /* A name may be a file's, and must keep its bytes. */
+    const char *name = sample->tags[TAG_NAME];
+    const char *group = sample->tags[TAG_GROUP];
+    if ((name && names_add(&draft->tags[TAG_NAME], name, error) < 0) ||
+        (group && names_add_normalized(&draft->tags[TAG_GROUP], group, error) < 0))
+        return -1;
     draft->samples++;
     return 0;
 }
@@ -100,7 +102,9 @@ static int write_pictures(hid_t file, struct draft *draft, int64_t channels, str
 static int write_inputs(hid_t file, const struct draft *draft, struct error *error)
 {
     const struct source *source = draft->source;
-    const hid_t type = source->encoding == INPUT_BYTES ? H5T_NATIVE_UINT8 : H5T_NATIVE_FLOAT;
+    const hid_t type = source->encoding == INPUT_BYTES    ? H5T_NATIVE_UINT8
+                       : source->encoding == INPUT_FLOATS ? H5T_NATIVE_FLOAT
+                                                          : H5T_NATIVE_DOUBLE;
     const hsize_t extents[] = {draft->samples, source->extents[0], source->extents[1],
                                source->extents[2]};
 
@@ -116,7 +120,9 @@ static int write_targets(hid_t file, const struct draft *draft, struct error *er
         write_names(file, "class_names", &targets->names, error) < 0)
         return -1;
     if (targets->kind != TARGET_CLASS)
-        return write_dataset(file, "y", H5T_NATIVE_FLOAT, 2, extents, draft->outputs.bytes, error);
+        return write_dataset(file, "y",
+                             targets->needs_doubles ? H5T_NATIVE_DOUBLE : H5T_NATIVE_FLOAT, 2,
+                             extents, draft->outputs.bytes, error);
     if (h5_set_integer(file, "classes", targets->outputs, error) < 0)
         return -1;
     return write_dataset(file, "y", H5T_NATIVE_INT64, 1, extents, draft->outputs.bytes, error);
@@ -141,8 +147,12 @@ static int fill(hid_t file, struct draft *draft, int64_t index, struct shard_tot
 void *draft_build(struct draft *draft, int64_t index, struct shard_totals totals, size_t *size,
                   struct error *error)
 {
+    /* Version 2 adds only float64. Without any, packing again finds an earlier release's bytes. */
+    const bool has_doubles =
+        draft->source->encoding == INPUT_DOUBLES || draft->targets->needs_doubles;
+
     h5_lock();
-    const hid_t file = h5_create(SHARD_FORMAT, SHARD_VERSION, error);
+    const hid_t file = h5_create(SHARD_FORMAT, has_doubles ? 2 : 1, error);
     const bool filled = file >= 0 && fill(file, draft, index, totals, error) == 0;
 
     /* Before the image is made, so that the samples are in memory twice at most. */
@@ -226,19 +236,30 @@ static int read_names(hid_t file, const char *name, struct name_list *names, str
     return h5_read_texts(file, name, names->items, names->count, error);
 }
 
+/* Fills `extents`, and returns the rank: 0 if there is no such dataset. */
+static int read_outline(hid_t file, const char *name, hsize_t *extents, bool *has_doubles)
+{
+    const hid_t dataset = H5Dopen2(file, name, H5P_DEFAULT);
+    const hid_t space = H5Dget_space(dataset);
+    const hid_t type = H5Dget_type(dataset);
+    const int rank = H5Sget_simple_extent_dims(space, extents, NULL);
+
+    *has_doubles = H5Tget_class(type) == H5T_FLOAT && H5Tget_size(type) == sizeof(double);
+    h5_close(type);
+    h5_close(space);
+    h5_close(dataset);
+    return MAX_OF(rank, 0);
+}
+
 static int read_targets(hid_t file, const char *path, struct labelling *targets,
                         struct error *error)
 {
     char *kind = h5_get_text(file, "target", error);
-    const hid_t dataset = H5Dopen2(file, "y", H5P_DEFAULT);
-    const hid_t space = H5Dget_space(dataset);
     hsize_t extents[H5S_MAX_RANK] = {0};
     bool known = kind && target_kind_from_name(kind, &targets->kind) &&
-                 H5Sget_simple_extent_dims(space, extents, NULL) > 0;
+                 read_outline(file, "y", extents, &targets->needs_doubles) > 0;
     int64_t outputs = (int64_t)extents[1];
 
-    h5_close(space);
-    h5_close(dataset);
     free(kind);
 
     if (known && targets->kind == TARGET_CLASS)
@@ -251,15 +272,19 @@ static int read_targets(hid_t file, const char *path, struct labelling *targets,
     return read_names(file, "class_names", &targets->names, error);
 }
 
-int shard_read_meaning(const char *path, struct labelling *targets, struct name_list *columns,
+int shard_read_meaning(const char *path, struct labelling *targets, struct shard_inputs *inputs,
                        struct error *error)
 {
+    hsize_t extents[H5S_MAX_RANK] = {0};
+
     h5_lock();
     const hid_t file = h5_open_format(path, SHARD_FORMAT, SHARD_VERSION, error);
     int result = file < 0 ? -1 : read_targets(file, path, targets, error);
 
+    if (result == 0 && read_outline(file, "x", extents, &inputs->has_doubles) == 2)
+        inputs->count = (int)MIN_OF(extents[1], SOURCE_MOST_VALUES);
     if (result == 0)
-        result = read_names(file, "columns", columns, error);
+        result = read_names(file, "columns", &inputs->columns, error);
     h5_close(file);
     h5_unlock();
     return result;

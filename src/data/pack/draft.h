@@ -46,8 +46,14 @@ void *draft_build(struct draft *draft, int64_t index, struct shard_totals totals
 int shard_write_totals(const char *path, struct shard_totals totals, struct error *error);
 int shard_read_totals(const char *path, struct shard_totals *totals, struct error *error);
 
-/* Decides all of `targets`, and fills `columns` if the shard names any. */
-int shard_read_meaning(const char *path, struct labelling *targets, struct name_list *columns,
+struct shard_inputs {
+    int count;                /* in a row; 0 for images */
+    struct name_list columns; /* if the shard names any */
+    bool has_doubles;
+};
+
+/* Decides all of `targets`, and fills `inputs`, which start as zeros. */
+int shard_read_meaning(const char *path, struct labelling *targets, struct shard_inputs *inputs,
                        struct error *error);
 
 #endif

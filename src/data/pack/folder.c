@@ -9,6 +9,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 struct folder {
     struct name_list files; /* as paths within the folder */
@@ -41,6 +42,27 @@ static int check_not_splits(const struct source *source, struct name_list *folde
     return 0;
 }
 
+/* Skipping a whole class would give a model that cannot name it. */
+static int check_no_class_lost(const struct source *source, const struct name_list *files,
+                               struct error *error)
+{
+    static const char *const endings[] = {".jpg", ".jpeg", ".png",  ".tif",  ".tiff",
+                                          ".bmp", ".gif",  ".webp", ".heic", ".avif"};
+
+    for (size_t i = 0; i < files->count; i++) {
+        const char *ending = strrchr(files->items[i], '.');
+
+        for (size_t j = 0; ending && j < COUNT_OF(endings); j++) {
+            if (strcasecmp(ending, endings[j]) == 0)
+                return error_input(error,
+                                   "%s/%s is not a JPEG or PNG, nor is any picture of its class; "
+                                   "convert them, or move that folder away",
+                                   source->path.text, files->items[i]);
+        }
+    }
+    return 0;
+}
+
 /* A folder without pictures, such as one of annotations, is no class. */
 static int add_class(struct source *source, const char *name, struct error *error)
 {
@@ -54,7 +76,7 @@ static int add_class(struct source *source, const char *name, struct error *erro
 
     if (result == 0 && has_picture) {
         result = names_add_all(&folder->files, &files, error);
-    } else if (result == 0) {
+    } else if (result == 0 && (result = check_no_class_lost(source, &files, error)) == 0) {
         if (source->parts & SOURCE_INPUTS)
             log_warning("%s/%s holds no JPEG or PNG file, so it is not a class", source->path.text,
                         name);

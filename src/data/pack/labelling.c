@@ -1,18 +1,19 @@
 #include "data/pack/labelling.h"
 
-#include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/pack/cell.h"
+#include "data/pack/spread.h"
 
 #include <ctype.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
-    /* Whole numbers are surely classes up to the first of these, and up to the second unless some
-     * are missing. Beyond it each class needs the third many samples. */
+    /* Whole numbers are surely classes if they span no more than the first of these, and up to the
+     * second if they count from 0 or 1 without a gap. Else each needs the third many samples. */
     FEW_CLASSES = 20,
     PLAUSIBLE_CLASSES = 256,
     PLAUSIBLE_SAMPLES = 10
@@ -33,6 +34,7 @@ struct census {
     struct name_list distinct; /* single labels, until there are too many to be classes */
     bool not_one_hot;
     bool not_probabilities;
+    struct spread *spreads; /* for each column of labels */
 };
 
 struct phrase labelling_describe(enum target_kind kind, int outputs)
@@ -90,6 +92,7 @@ static bool adds_up_to_one(const double *values, int width)
 static void note_numbers(struct census *census, const double *values, int width)
 {
     for (int i = 0; i < width; i++) {
+        spread_add(&census->spreads[i], values[i]);
         census->fractional |= values[i] != floor(values[i]);
         census->least = fmin(census->least, values[i]);
         census->most = fmax(census->most, values[i]);
@@ -133,27 +136,25 @@ static int note_label(struct census *census, const struct source *labels, struct
         return 0;
     if (check_class_name(name, census->trusting, error) < 0)
         return source_locate(labels, labels->position, error);
-    return names_add(&census->distinct, name, error);
+    return names_add_normalized(&census->distinct, name, error);
 }
 
 /* Prices and ages are whole numbers too. */
 static int check_whole_numbers(const struct census *census, const struct source *labels,
                                struct error *error)
 {
-    const double span = census->most - fmin(census->least, 0) + 1;
-    const bool thin = (double)census->count < PLAUSIBLE_SAMPLES * span;
+    const double span = census->most - census->least + 1;
+    const double distinct = (double)census->distinct.count;
+    const bool counts_up = distinct == span && (census->least == 0 || census->least == 1);
+    const bool recur = (double)census->count >= PLAUSIBLE_SAMPLES * distinct;
 
-    if ((span > PLAUSIBLE_CLASSES && thin) || (census->least < 0 && span > FEW_CLASSES))
-        return error_input(error,
-                           "%s: the labels are whole numbers from %.0f to %.0f, which may be "
-                           "classes or quantities; say which with --target-kind class or "
-                           "--target-kind real",
-                           labels->path.text, census->least, census->most);
-    if (span > FEW_CLASSES && (thin || (double)census->distinct.count < span))
-        log_warning("%s: taking the whole numbers from %.0f to %.0f as classes; if they are "
-                    "quantities, pack with --target-kind real",
-                    labels->path.text, census->least, census->most);
-    return 0;
+    if (span <= FEW_CLASSES || (counts_up && span <= PLAUSIBLE_CLASSES) ||
+        (recur && (counts_up || distinct <= FEW_CLASSES)))
+        return 0;
+    return error_input(error,
+                       "%s: the labels are whole numbers from %.0f to %.0f, which may be classes "
+                       "or quantities; say which with --target-kind class or --target-kind real",
+                       labels->path.text, census->least, census->most);
 }
 
 static int refuse_text(const struct census *census, const struct source *labels, const char *advice,
@@ -189,7 +190,7 @@ static int guess_kind(struct labelling *targets, const struct census *census,
 }
 
 /* Typed labels drift: cat, Cat, cat. But single letters may well be classes in both cases. */
-static int warn_of_twins(const struct name_list *names, const char *path, struct error *error)
+static int refuse_twins(const struct name_list *names, const char *path, struct error *error)
 {
     struct name_list plain_names = {0};
     char plain[LABELLING_MOST_NAME_BYTES + 1];
@@ -206,37 +207,44 @@ static int warn_of_twins(const struct name_list *names, const char *path, struct
 
         const int64_t twin = names_find(&plain_names, plain);
         if (twin >= 0 && length > 1)
-            log_warning("%s: '%s' and '%s' are two classes; if they are one, spell them alike",
-                        path, names->items[twin], names->items[i]);
-        result = names_add(&plain_names, plain, error);
+            result = error_input(error,
+                                 "%s: '%s' and '%s' may be one class or two; spell them alike, or "
+                                 "keep both with --target-kind class",
+                                 path, names->items[twin], names->items[i]);
+        else
+            result = names_add(&plain_names, plain, error);
     }
     names_clear(&plain_names);
     return result;
 }
 
-/* Whole numbers from 0 are their own classes, so that sets packed apart agree. */
+/* Whole numbers from 0 are their own classes, even if this set lacks some. Any others are names, so
+ * that no class is made up for the numbers below them; and so are a few far apart, like 0 and 255.
+ */
+static bool are_own_classes(const struct labelling *targets, const struct census *census)
+{
+    return census->texts == 0 && !census->fractional && census->least == 0 &&
+           census->most < LABELLING_MOST_CLASSES &&
+           (targets->kind_given ||
+            census->most < fmax(FEW_CLASSES, (double)census->distinct.count));
+}
+
 static int name_classes(struct labelling *targets, struct census *census,
                         const struct source *labels, struct error *error)
 {
-    const bool numbers = census->texts == 0;
-
     if (census->distinct.count > LABELLING_MOST_CLASSES)
         return error_input(error,
                            "%s has over %s different labels, the limit on classes; are "
                            "these the right labels?",
                            labels->path.text, text_count(LABELLING_MOST_CLASSES).text);
 
-    if (numbers && !census->fractional && census->least >= 0 &&
-        census->most < LABELLING_MOST_CLASSES) {
+    if (are_own_classes(targets, census)) {
         targets->outputs = (int)census->most + 1;
         return 0;
     }
 
-    if (numbers)
-        names_sort_as_numbers(&census->distinct);
-    else
-        names_sort(&census->distinct);
-    if (warn_of_twins(&census->distinct, labels->path.text, error) < 0)
+    names_sort_classes(&census->distinct);
+    if (!targets->kind_given && refuse_twins(&census->distinct, labels->path.text, error) < 0)
         return -1;
 
     targets->outputs = (int)census->distinct.count;
@@ -255,7 +263,7 @@ static int check_origin(const struct labelling *targets, const struct source *la
                            targets->origin, targets->outputs);
 
     for (size_t i = 0; i < MIN_OF(names->count, targets->names.count); i++) {
-        if (strcmp(names->items[i], targets->names.items[i]) != 0)
+        if (!name_equals(names->items[i], targets->names.items[i]))
             return error_input(error, "%s has the target '%s' where %s has '%s'", labels->path.text,
                                names->items[i], targets->origin, targets->names.items[i]);
     }
@@ -291,6 +299,10 @@ int64_t labelling_survey(struct labelling *targets, struct source *labels,
     struct source_sample sample;
     int result;
 
+    census.spreads = memory_allocate((size_t)labels->label_width, sizeof *census.spreads, error);
+    if (!census.spreads)
+        return -1;
+
     do {
         result = source_next(labels, &sample, error);
         if (result > 0 && note_label(&census, labels, sample.label, error) < 0)
@@ -301,13 +313,18 @@ int64_t labelling_survey(struct labelling *targets, struct source *labels,
 
     if (result == 0)
         result = decide(targets, &census, labels, error);
+    for (int i = 0; i < labels->label_width && targets->kind == TARGET_REAL; i++)
+        targets->needs_doubles |= spread_needs_doubles(&census.spreads[i]);
     names_clear(&census.distinct);
+    free(census.spreads);
     return result < 0 ? -1 : census.count;
 }
 
 size_t labelling_bytes(const struct labelling *targets)
 {
-    return targets->kind == TARGET_CLASS ? sizeof(int64_t) : targets->outputs * sizeof(float);
+    if (targets->kind == TARGET_CLASS)
+        return sizeof(int64_t);
+    return targets->outputs * (targets->needs_doubles ? sizeof(double) : sizeof(float));
 }
 
 static int64_t find_class(struct labelling *targets, struct label label, struct error *error)
@@ -347,7 +364,7 @@ static int encode_class(struct labelling *targets, int width, struct label label
 }
 
 static int encode_values(const struct labelling *targets, int width, const double *values,
-                         float *stored, struct error *error)
+                         void *stored, struct error *error)
 {
     if (!values || width != targets->outputs)
         return error_input(error, "the file changed while it was being packed");
@@ -356,7 +373,10 @@ static int encode_values(const struct labelling *targets, int width, const doubl
         if (targets->kind != TARGET_REAL && (values[i] < 0 || values[i] > 1))
             return error_input(error, "the label %g is not from 0 to 1, as %s targets must be",
                                values[i], target_kind_names[targets->kind]);
-        stored[i] = (float)values[i];
+        if (targets->needs_doubles)
+            ((double *)stored)[i] = values[i];
+        else
+            ((float *)stored)[i] = (float)values[i];
     }
     if (targets->kind == TARGET_SOFT && !adds_up_to_one(values, width))
         return error_input(error, "the labels do not add up to 1, as soft targets must");

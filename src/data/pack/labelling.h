@@ -17,6 +17,7 @@ struct labelling {
     enum target_kind kind;
     int outputs;            /* classes, labels or values */
     struct name_list names; /* of the outputs; if there are none, a class is its own number */
+    bool needs_doubles;     /* real values that float32 would blur */
     const char *origin;     /* the set that all of the above came from, or NULL */
 };
 
@@ -29,7 +30,7 @@ void labelling_clear(struct labelling *targets);
 int64_t labelling_survey(struct labelling *targets, struct source *labels,
                          struct source_progress progress, struct error *error);
 
-/* Of one stored target: an int64 for a class, else `outputs` floats. */
+/* Of one stored target: an int64 for a class, else `outputs` floats or doubles. */
 size_t labelling_bytes(const struct labelling *targets);
 
 /* Stores the label that `labels` has just given. */

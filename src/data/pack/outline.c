@@ -100,7 +100,8 @@ static bool has_any_name(const struct row *row, const struct name_list *names)
 {
     for (size_t i = 0; i < names->count; i++) {
         for (size_t column = 0; column < row->filled; column++) {
-            if (strcasecmp(row->cells[column], names->items[i]) == 0 &&
+            if ((strcasecmp(row->cells[column], names->items[i]) == 0 ||
+                 name_equals(row->cells[column], names->items[i])) &&
                 kind_of(row, column) == CELL_TEXT)
                 return true;
         }
@@ -252,7 +253,7 @@ static int take_names(struct outline *outline, const struct row *row, const char
                                "%s, line %" PRId64 ": the name of column %zu is not UTF-8; "
                                "save the table as CSV UTF-8",
                                path, row->line, column + 1);
-        if (names_add(&outline->names, name, error) < 0)
+        if (names_add_normalized(&outline->names, name, error) < 0)
             return -1;
     }
     return 0;

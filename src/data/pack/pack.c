@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "data/pack/profile.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +13,7 @@ struct packing {
     struct path labels_path; /* empty if the source has its own labels */
     struct source_options labels_options;
     struct labelling targets;
-    struct name_list columns; /* of the set that the classes come from */
+    struct shard_inputs origin; /* of the set that the classes come from */
     int64_t total;
 
     struct source *inputs;
@@ -93,6 +94,7 @@ static int share_options(struct packing *packing, const struct source_type *type
             (struct source_options){.targets = inputs->targets, .header = request->labels_header};
         inputs->targets = (struct name_list){0};
     }
+    labels->quiet = true;
     if (labels_table && type->feature != FEATURE_COLUMNS) {
         memcpy(labels->tag_columns, inputs->tag_columns, sizeof labels->tag_columns);
         memset(inputs->tag_columns, 0, sizeof inputs->tag_columns);
@@ -122,7 +124,7 @@ static int adopt_classes(struct packing *packing, struct error *error)
                            origin);
 
     packing->targets.origin = origin;
-    return shard_read_meaning(first.text, &packing->targets, &packing->columns, error);
+    return shard_read_meaning(first.text, &packing->targets, &packing->origin, error);
 }
 
 static int take_given_targets(struct packing *packing, struct error *error)
@@ -153,7 +155,7 @@ static int take_given_targets(struct packing *packing, struct error *error)
 static int check_columns(const struct packing *packing, struct error *error)
 {
     const struct name_list *own = &packing->inputs->columns;
-    const struct name_list *wanted = &packing->columns;
+    const struct name_list *wanted = &packing->origin.columns;
 
     if (own->count == 0 || wanted->count == 0)
         return 0;
@@ -162,7 +164,7 @@ static int check_columns(const struct packing *packing, struct error *error)
         const char *found = i < own->count ? own->items[i] : "(none)";
         const char *expected = i < wanted->count ? wanted->items[i] : "(none)";
 
-        if (strcmp(found, expected) != 0)
+        if (!name_equals(found, expected))
             return error_input(error,
                                "input %zu is '%s' in %s, but '%s' in %s; give both the "
                                "same columns in the same order",
@@ -170,6 +172,30 @@ static int check_columns(const struct packing *packing, struct error *error)
                                packing->targets.origin);
     }
     return 0;
+}
+
+/* With a training set to follow, the inputs take its columns, their spelling and its precision. */
+static int settle_inputs(struct packing *packing, struct error *error)
+{
+    struct source *inputs = packing->inputs;
+    struct shard_inputs *origin = &packing->origin;
+    const struct profile_model model = {origin->count, &origin->columns};
+
+    if (packing->request->keeps_row_numbers && inputs->rank != 1)
+        return error_input(error,
+                           "%s holds images, to which --keep-row-numbers does not apply; leave it "
+                           "out",
+                           inputs->path.text);
+    if (profile_for_packing(inputs, packing->request->keeps_row_numbers, model, error) < 0 ||
+        check_columns(packing, error) < 0)
+        return -1;
+
+    if (origin->has_doubles && inputs->encoding == INPUT_FLOATS)
+        inputs->encoding = INPUT_DOUBLES;
+    if (inputs->columns.count == 0 || origin->columns.count == 0)
+        return 0;
+    names_clear(&inputs->columns);
+    return names_add_all(&inputs->columns, &origin->columns, error);
 }
 
 static struct source *open_labels(const struct packing *packing, struct error *error)
@@ -292,7 +318,7 @@ int pack(const struct pack_request *request, struct pack_summary *summary, struc
     packing.inputs =
         source_open(request->source, packing.labels_path.text[0] ? SOURCE_INPUTS : SOURCE_BOTH,
                     &options, error);
-    if (!packing.inputs || check_columns(&packing, error) < 0)
+    if (!packing.inputs || settle_inputs(&packing, error) < 0)
         goto done;
 
     packing.writer = writer_create(request->folder, request->shard_bytes, packing.inputs,
@@ -309,7 +335,7 @@ done:
         source_close(packing.labels);
     source_close(packing.inputs);
     free(packing.target);
-    names_clear(&packing.columns);
+    names_clear(&packing.origin.columns);
     labelling_clear(&packing.targets);
     return result;
 }

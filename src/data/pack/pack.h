@@ -11,6 +11,7 @@ struct pack_request {
     const char *classes_from; /* a packed set whose classes these samples share, or NULL */
     const char *target_kind;  /* one of target_kind_names, or NULL to go by the labels */
     enum source_choice labels_header;
+    bool keeps_row_numbers;
     size_t shard_bytes;
     struct source_options options;
     struct source_progress progress; /* of reading the labels, and then of packing */

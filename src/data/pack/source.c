@@ -88,8 +88,10 @@ const struct source_type *source_recognise(const char *path, struct error *error
     }
 
     error_describe(error, STINT_BAD_INPUT, "%s is %s", path,
-                   explanation ? explanation
-                               : "not an IDX, NumPy, CSV or TSV file, nor a folder of images");
+                   explanation
+                       ? explanation
+                       : "not an IDX, NumPy, CSV or TSV file, nor a folder of images: it has "
+                         "NUL bytes, which text must not");
     return NULL;
 }
 
@@ -148,13 +150,56 @@ void source_close(struct source *source)
         source->type->close(source);
     names_clear(&source->columns);
     names_clear(&source->label_names);
+    free(source->kept);
+    free(source->kept_values);
     free(source);
+}
+
+size_t source_value_bytes(const struct source *source)
+{
+    if (source->encoding == INPUT_DOUBLES)
+        return sizeof(double);
+    return source->encoding == INPUT_FLOATS ? sizeof(float) : 1;
+}
+
+int source_leave_out(struct source *source, const bool *unwanted, struct error *error)
+{
+    const int count = source->extents[0];
+    struct name_list names = source->columns;
+    int result = 0;
+
+    source->kept = memory_allocate((size_t)count, sizeof *source->kept, error);
+    source->kept_values = memory_allocate((size_t)count, sizeof(double), error);
+    if (!source->kept || !source->kept_values)
+        return -1;
+
+    source->extents[0] = 0;
+    source->columns = (struct name_list){0};
+    for (int i = 0; i < count && result == 0; i++) {
+        if (unwanted[i])
+            continue;
+        source->kept[source->extents[0]++] = i;
+        result = names.count > 0 ? names_add(&source->columns, names.items[i], error) : 0;
+    }
+    names_clear(&names);
+    return result;
 }
 
 int source_next(struct source *source, struct source_sample *sample, struct error *error)
 {
     *sample = (struct source_sample){0};
-    return source->type->next(source, sample, error);
+    const int found = source->type->next(source, sample, error);
+
+    if (found <= 0 || !source->kept)
+        return found;
+
+    const size_t bytes = source_value_bytes(source);
+    for (int i = 0; i < source->extents[0]; i++)
+        memcpy((char *)source->kept_values + i * bytes,
+               (const char *)sample->input + source->kept[i] * bytes, bytes);
+    sample->input = source->kept_values;
+    sample->size = (size_t)source->extents[0] * bytes;
+    return found;
 }
 
 int source_locate(const struct source *source, int64_t position, struct error *error)

@@ -52,12 +52,14 @@ struct source_options {
     int short_side;                    /* that larger pictures shrink to, or 0 */
     int quality;                       /* of a shrunk JPEG, or 0 */
     int threads;                       /* that check pictures, or 0 for every processor */
+    bool quiet;                        /* no notes, as the file has been opened before */
 };
 
 enum input_encoding {
-    INPUT_BYTES,  /* uint8 */
-    INPUT_FLOATS, /* float32, all finite */
-    INPUT_ENCODED /* a JPEG or PNG file that decodes */
+    INPUT_BYTES,   /* uint8 */
+    INPUT_FLOATS,  /* float32, all finite */
+    INPUT_DOUBLES, /* float64, all within float32's range */
+    INPUT_ENCODED  /* a JPEG or PNG file that decodes */
 };
 
 /* Either text or `label_width` finite numbers. */
@@ -83,8 +85,10 @@ struct source {
     struct path path;
     void *state;
 
+    /* Before the first sample, the caller may change INPUT_FLOATS to INPUT_DOUBLES. */
     enum input_encoding encoding;
-    int rank; /* of one input: 1 for a row, 3 for H,W,C, 0 if encoded */
+    bool has_doubles; /* the file's numbers may have more digits than float32 */
+    int rank;         /* of one input: 1 for a row, 3 for H,W,C, 0 if encoded */
     int extents[3];
     struct name_list columns; /* of a table with a header */
 
@@ -93,6 +97,10 @@ struct source {
 
     int64_t position; /* of the latest sample: its line in a table, else its index */
     int64_t skipped;  /* files so far that were no pictures; each is named in a warning */
+
+    /* After source_leave_out(): which of the file's inputs are kept, and room for those. */
+    int *kept;
+    void *kept_values;
 };
 
 enum source_feature {
@@ -129,6 +137,12 @@ int source_check_options(const struct source_type *type, const char *path,
 struct source *source_open(const char *path, enum source_parts parts,
                            const struct source_options *options, struct error *error);
 void source_close(struct source *source);
+
+/* Of one value of an array or a table. */
+size_t source_value_bytes(const struct source *source);
+
+/* Once, before the first sample of a source of rows. `unwanted` has a flag for each input. */
+int source_leave_out(struct source *source, const bool *unwanted, struct error *error);
 
 /* Returns 1 with a sample, 0 at the end, or -1. */
 int source_next(struct source *source, struct source_sample *sample, struct error *error);

@@ -10,6 +10,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum {
     MOST_COLUMNS_BLAMED = 20
@@ -19,8 +20,10 @@ struct table {
     struct outline outline;
     struct row_reader *rows;
     struct column_use *uses;
-    float *inputs;
+    void *inputs; /* floats or doubles */
     double *labels;
+    int64_t totals;     /* rows that begin as a spreadsheet's sums do */
+    int64_t total_line; /* of the latest */
 };
 
 static bool recognise(const char *start, size_t size)
@@ -39,7 +42,7 @@ static int skip_head(const struct source *source, struct error *error)
 
         if (found <= 0)
             return found;
-        if (i < titles && source->parts != SOURCE_LABELS)
+        if (i < titles && !source->options->quiet)
             log_note("%s: passing over line %lld, '%.40s', as a title", source->path.text,
                      (long long)row.line, row.cells[0]);
     }
@@ -58,7 +61,7 @@ static int open_table(struct source *source, struct error *error)
     if (!table->uses || columns_assign(source, &table->outline, table->uses, error) < 0)
         return -1;
 
-    table->inputs = memory_allocate(source->extents[0], sizeof *table->inputs, error);
+    table->inputs = memory_allocate(source->extents[0], sizeof(double), error);
     table->labels = memory_allocate(source->label_width, sizeof *table->labels, error);
     if (!table->inputs || !table->labels)
         return -1;
@@ -152,12 +155,14 @@ static int read_cells(const struct source *source, const struct row *row,
             return refuse_cell(source, row, column, kind, error);
         else if (label)
             table->labels[labels++] = value;
+        else if (source->encoding == INPUT_DOUBLES)
+            ((double *)table->inputs)[table->uses[column].place] = value;
         else
-            table->inputs[table->uses[column].place] = (float)value;
+            ((float *)table->inputs)[table->uses[column].place] = (float)value;
     }
 
     sample->input = table->inputs;
-    sample->size = (size_t)source->extents[0] * sizeof(float);
+    sample->size = (size_t)source->extents[0] * source_value_bytes(source);
     sample->label.values = labels > 0 ? table->labels : NULL;
     return 0;
 }
@@ -185,17 +190,50 @@ static int read_tags(const struct source *source, const struct row *row,
     return 0;
 }
 
-static int next_row(struct source *source, struct source_sample *sample, struct error *error)
+static void note_total(struct table *table, const struct row *row)
+{
+    static const char *const words[] = {"total", "totals", "grand total", "sum", "average", "mean"};
+    size_t first = 0;
+
+    while (!row->cells[first][0])
+        first++;
+
+    const char *cell = row->cells[first];
+    const size_t length = strcspn(cell, ":");
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (length == strlen(words[i]) && strncasecmp(cell, words[i], length) == 0) {
+            table->totals++;
+            table->total_line = row->line;
+        }
+    }
+}
+
+/* If earlier rows begin alike, the word is a value like any other. */
+static int check_last_row(const struct source *source, struct error *error)
 {
     const struct table *table = source->state;
+
+    if (table->totals != 1 || table->total_line != source->position)
+        return 0;
+
+    error_describe(error, STINT_BAD_INPUT,
+                   "the last row sums up the others, and is no sample; remove it or, if it is one, "
+                   "move it up");
+    return source_locate(source, source->position, error);
+}
+
+static int next_row(struct source *source, struct source_sample *sample, struct error *error)
+{
+    struct table *table = source->state;
     const size_t columns = table->outline.columns;
     struct row row;
     const int found = rows_next(table->rows, &row, error);
 
     if (found <= 0)
-        return found;
+        return found < 0 ? -1 : check_last_row(source, error);
 
     source->position = row.line;
+    note_total(table, &row);
     if (row.count < columns || row.filled > columns) {
         const size_t cells = row.count < columns ? row.count : row.filled;
 

@@ -1,5 +1,6 @@
 #include "data/pack/writer.h"
 
+#include "base/mark.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -58,7 +59,15 @@ static bool is_staged(const char *name)
 {
     const char *suffix = shard_suffix(name);
 
-    return suffix && text_starts_with(suffix, FILE_PARTIAL_SUFFIX);
+    return suffix && strcmp(suffix, FILE_PARTIAL_SUFFIX) == 0;
+}
+
+/* A shard on its way to being staged, which may be cut anywhere. */
+static bool is_torn(const char *name)
+{
+    const char *suffix = shard_suffix(name);
+
+    return suffix && strcmp(suffix, FILE_PARTIAL_SUFFIX FILE_PARTIAL_SUFFIX) == 0;
 }
 
 static bool is_shard(const char *name)
@@ -73,6 +82,17 @@ static bool holds(const struct writer *writer, const char *name)
     return faccessat(dirfd(writer->entries), name, F_OK, 0) == 0;
 }
 
+/* Other programs number their shards alike, and downloads in progress end in .partial too. */
+static bool is_own(const struct writer *writer, const char *name)
+{
+    struct path path;
+    struct error ignored;
+
+    return is_torn(name) || ((is_shard(name) || is_staged(name)) &&
+                             path_format(&path, &ignored, "%s/%s", writer->folder, name) == 0 &&
+                             mark_is_in(path.text, SHARD_FORMAT));
+}
+
 /* The first shard goes last, since it marks the others as leftovers. */
 static void remove_shards(struct writer *writer)
 {
@@ -80,7 +100,7 @@ static void remove_shards(struct writer *writer)
     for (const struct dirent *entry; (entry = readdir(writer->entries));) {
         const char *name = entry->d_name;
 
-        if ((is_shard(name) || is_staged(name)) && strcmp(name, FIRST_STAGED) != 0)
+        if (is_own(writer, name) && strcmp(name, FIRST_STAGED) != 0)
             unlinkat(dirfd(writer->entries), name, 0);
     }
     unlinkat(dirfd(writer->entries), FIRST_STAGED, 0);
@@ -93,8 +113,8 @@ static int check_only_leftovers(struct writer *writer, struct error *error)
     for (const struct dirent *entry; (entry = readdir(writer->entries));) {
         const char *name = entry->d_name;
 
-        if (name[0] != '.' && strcmp(name, "lost+found") != 0 && !is_staged(name) &&
-            !(unfinished && is_shard(name)))
+        if (name[0] != '.' && strcmp(name, "lost+found") != 0 &&
+            (!is_own(writer, name) || (is_shard(name) && !unfinished)))
             return error_input(error, "%s is not empty: it holds '%s'; pack into a new folder",
                                writer->folder, name);
     }
