@@ -63,7 +63,7 @@ struct data;
 extern const struct config_key data_keys[];
 
 /* Collective, and all ranks get the same outcome. Checks everything that can be checked before
- * training, each target included, and settles augment.size for JPEG and PNG pictures. The config
+ * training, each target included, and resolves the keys under augment. The config
  * and the cluster outlive the data. */
 struct data *data_open(struct config *config, const struct cluster *cluster, struct error *error);
 

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "data/keys.h"
+#include "data/resolve_augment.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -181,18 +182,6 @@ static int check_training(const struct data *data, struct error *error)
     return 0;
 }
 
-static int settle_size(struct config *config, const struct data *data, struct error *error)
-{
-    struct phrase size;
-
-    if (!data->pattern.facts.encoded || config_has(config, "augment.size"))
-        return 0;
-
-    snprintf(size.text, sizeof size.text, "[%d, %d]", data_form(data)->height,
-             data_form(data)->width);
-    return config_set(config, "augment.size", size.text, error);
-}
-
 struct data *data_open(struct config *config, const struct cluster *cluster, struct error *error)
 {
     struct data *data = begin(config, NULL, cluster, error);
@@ -204,8 +193,8 @@ struct data *data_open(struct config *config, const struct cluster *cluster, str
         goto failed;
 
     data->sets[DATA_TRAIN].samples = kept_samples(data);
-    if (check_training(data, error) < 0 || finish(data, NULL, error) < 0 ||
-        cluster_agree(cluster, settle_size(config, data, error), error) < 0)
+    if (check_training(data, error) < 0 || data_resolve_augment(config, data, error) < 0 ||
+        finish(data, NULL, error) < 0)
         goto failed;
 
     if (data->cut && data_find_set(data, "val_given") >= 0)
