@@ -13,7 +13,7 @@ static int check_statistics(const struct config *parent, const struct recipe *ta
                             struct error *error)
 {
     static const char *const keys[] = {"data.standardize_inputs", "data.standardize_targets",
-                                       "data.mean", "data.std"};
+                                       "data.mean", "data.std", "augment.bits"};
 
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         const char *was = config_text(parent, keys[i]);

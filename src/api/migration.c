@@ -17,6 +17,8 @@ struct migration {
 };
 
 static const struct migration migrations[] = {
+    {.last_version = 1, .key = "augment.bits", .value = "8"},
+    {.last_version = 1, .key = "augment.orientation", .value = "exif"},
     {0},
 };
 
