@@ -5,6 +5,7 @@
 #include "api/schema.h"
 #include "backend/backend.h"
 #include "base/text.h"
+#include "data/image/augment.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -122,6 +123,10 @@ static int override(struct config *config, const struct trained_request *request
     /* Each sample is read once, so there is little use in keeping it. */
     static char *const for_one_pass[] = {"data.cache=64MiB", "data.stage=null"};
 
+    for (int i = 0; i < request->override_count; i++) {
+        if (augment_prepare_override(config, request->overrides[i], error) < 0)
+            return -1;
+    }
     if (config_override(config, COUNT_OF(for_one_pass), for_one_pass, error) < 0 ||
         config_override(config, request->override_count, request->overrides, error) < 0)
         return -1;
