@@ -5,7 +5,7 @@
 #include "model/form.h"
 
 #define SHARD_FORMAT "stint-shard"
-#define SHARD_VERSION 1
+#define SHARD_VERSION 2
 
 /* The words for the kinds of target, which patterns and the command line use too. */
 extern const char *const target_kind_names[TARGET_REAL + 1];
