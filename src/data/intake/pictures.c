@@ -61,6 +61,26 @@ static void close_album(struct intake *intake)
     free(album);
 }
 
+/* Cameras that give 12 bits or fewer leave the upper byte of a 16-bit PNG all but empty. */
+static int check_depth(const struct intake *intake, struct image_file file, const uint8_t *input,
+                       struct error *error)
+{
+    const struct sample_form *form = data_form(intake->data);
+    const int dark = 16;
+
+    if (form->element != ELEMENT_U8 || intake->data->statistics.input_mean[0] < dark)
+        return 0;
+    for (size_t i = 0; i < form_input_bytes(form); i++) {
+        if (input[i] >= dark)
+            return 0;
+    }
+    return image_is_deep(file)
+               ? error_input(error,
+                             "it has 16 bits, and is nearly black on the scale of the 8-bit "
+                             "pictures that the model was trained on; convert it as those were")
+               : 0;
+}
+
 static int read_picture(const struct intake *intake, const struct intake_worker *worker,
                         int64_t sample, void *input, struct error *error)
 {
@@ -74,8 +94,10 @@ static int read_picture(const struct intake *intake, const struct intake_worker 
         return error->status == STINT_BAD_INPUT ? 0 : -1;
     }
 
-    const int result =
-        intake_deliver(intake, worker, picture.bytes, picture.size, true, input, error);
+    int result = intake_deliver(intake, worker, picture.bytes, picture.size, true, input, error);
+    if (result == 0)
+        result =
+            check_depth(intake, (struct image_file){picture.bytes, picture.size}, input, error);
     free(picture.bytes);
     if (result < 0)
         error_prepend(error, "%s/%s: ", album->root.text, name);
