@@ -62,6 +62,7 @@ def test_stint_stop_ends_a_job_that_runs_or_waits_and_a_new_job_continues(
     cluster.submit(TRAIN, config).assert_ends("COMPLETED", restarts=0)
     assert_same_bits(unbroken, "run")
     assert Path("run/job.sh").read_text().splitlines()[-9:] == TRAIN.read_text().splitlines()[-9:]
+    assert Path("run/job.sh").stat().st_mode & 0o777 == 0o600
 
 
 def test_stint_stop_binds_a_new_job_that_was_already_in_the_queue(cluster, config):
