@@ -77,7 +77,7 @@ static struct suggestion suggest(const struct config *config, const char *name,
     return suggestion;
 }
 
-/* Offers a key that applies, unless only one that does not is anywhere near. What decides about
+/* Offers a key that applies, unless one that does not is both near and nearer. What decides about
  * that one may still be to come, further down or in a later argument. */
 static void append_nearest(const struct config *config, const char *name, struct error *error)
 {
@@ -94,9 +94,8 @@ static void append_nearest(const struct config *config, const char *name, struct
             nearest[found.unmet != NULL] = found;
     }
 
-    const int near = NEAR_EDITS * EDIT;
-    if (usable->remoteness / EDIT <= other->remoteness / EDIT || other->remoteness >= near + EDIT ||
-        usable->remoteness < near) {
+    if (usable->remoteness / EDIT <= other->remoteness / EDIT ||
+        other->remoteness / EDIT > NEAR_EDITS) {
         error_append(error, "did you mean '%s'?", usable->name);
         return;
     }

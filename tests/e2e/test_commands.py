@@ -34,6 +34,7 @@ BAD_INPUT = {
         ["TOY", "augment.paddin=2"],
         "did you mean 'augment.padding'? That needs augment.crop=padded",
     ),
+    "key that applies": (["TOY", "optimizer.momentun=0"], "did you mean 'optimizer.momentum'?"),
     "wrong type": (["TOY", "train.epochs=three"], "train.epochs must be a whole number"),
     "missing data": (["TOY", "data.train.path=nowhere"], "nowhere"),
     "label out of range": (["TOY", "data.val.path=labels.h5"], "is 9"),

@@ -386,7 +386,8 @@ static int resolve_keys(struct config *config, const struct augment *augment, bo
                         struct error *error)
 {
     if (resolve_sides(config, "augment.size", usual_size(augment), error) < 0 ||
-        (augment->encoded && config_resolve(config, "augment.bits", depths[is_deep], error) < 0) ||
+        (augment->stored.element == ELEMENT_U8 &&
+         config_resolve(config, "augment.bits", depths[is_deep], error) < 0) ||
         config_resolve(config, "augment.orientation", orientations[ORIENTATION_ALL], error) < 0)
         return -1;
     if (strcmp(augment->crop->name, "stretch") == 0)
