@@ -45,6 +45,9 @@ char *pattern_write(const struct pattern *pattern, struct error *error)
         "encoded", pattern->facts.encoded, "target", target_kind_names[form->target], "outputs",
         form->outputs, "first_label", pattern->first_label, "stored_shape", stored, "class_names",
         parsed(pattern->class_names), "column_names", parsed(pattern->column_names));
+    if (pattern->is_matlab)
+        json_object_set_new(whole, "matlab", json_true());
+
     char *text = json_dumps(whole, 0);
 
     json_decref(whole);
@@ -77,6 +80,7 @@ static bool take_values(struct pattern *pattern, json_t *whole)
         return false;
 
     pattern->facts.encoded = encoded;
+    pattern->is_matlab = json_is_true(json_object_get(whole, "matlab"));
     form->element = strcmp(element, "uint8") == 0 ? ELEMENT_U8 : ELEMENT_F32;
     return target_kind_from_name(target, &form->target) && is_sound(&pattern->facts);
 }

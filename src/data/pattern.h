@@ -7,6 +7,7 @@
 
 struct pattern {
     struct set_facts facts;     /* its stored form, and whether it is encoded */
+    bool is_matlab;             /* so a flat row runs down the columns */
     struct row_shape row_shape; /* of the inputs as stored; others stored alike follow `options` */
     struct set_options options;
     int first_label;        /* how class 0 is stored */

@@ -152,6 +152,7 @@ int set_pattern(const struct set *set, struct pattern *pattern, struct error *er
     const struct catalog *catalog = set->catalog;
 
     *pattern = (struct pattern){.facts = *set_facts(set),
+                                .is_matlab = catalog->summary.matlab,
                                 .row_shape = catalog->summary.row_shape,
                                 .first_label = catalog->summary.first_label,
                                 .options = catalog->options};

@@ -37,10 +37,14 @@ static bool unflatten(const struct pattern *pattern, int64_t values, struct row_
 
     if (values != (int64_t)form->height * form->width * form->channels)
         return false;
+    if (pattern->is_matlab && form->channels == 1) {
+        layout->strides[0] = 1;
+        layout->strides[1] = form->height;
+    }
     if (pattern->options.shape_rank == 0)
         return form->channels == 1 || form->channels == values;
-    return row_layout_make(layout, &(struct row_shape){.rank = 1, .extents = {values}}, false,
-                           &pattern->options, &ignored) == 0;
+    return row_layout_make(layout, &(struct row_shape){.rank = 1, .extents = {values}},
+                           pattern->is_matlab, &pattern->options, &ignored) == 0;
 }
 
 static int match_form(const struct intake *intake, struct reading *reading, struct error *error)
