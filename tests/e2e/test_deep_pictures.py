@@ -112,3 +112,14 @@ def test_resize_follows_a_size_or_crop_that_is_given_for_prediction():
         predicted("augment.size=12") == larger != predicted("augment.size=12", "augment.resize=6")
     )
     assert predicted("augment.size=12", "augment.crop=stretch") == larger
+
+
+def test_the_stored_config_of_a_table_does_not_shrink_pictures_to_a_pixel():
+    write_shard("set/a.h5", np.random.default_rng(0).random((8, 36), "f4"), np.arange(8) % 2)
+    stint("train", config())
+    stint("train", "run/config.yaml", "run.dir=again")
+    assert_same_bits("run", "again")
+
+    as_pictures = ["check", "run/config.yaml", "run.dir=new", "data.train.shape=[6,6]"]
+    assert "pass augment.size=null augment.resize=null" in refusal(*as_pictures)
+    stint(*as_pictures, "augment.size=null", "augment.resize=null")

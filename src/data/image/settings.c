@@ -318,16 +318,18 @@ static int check_details(const struct augment *augment, const struct config *con
     return 0;
 }
 
-static bool is_table(const struct augment *augment)
+/* What size and resize resolve to for a table. */
+static bool is_one_pixel(const struct config *config, const char *name)
 {
-    return !augment->encoded && augment->stored.height == 1 && augment->stored.width == 1;
+    return config_has(config, name) && strcmp(config_text(config, name), "[1, 1]") == 0;
 }
 
-/* A run may have inherited a key without the user's doing. */
+/* A run may have resolved a key without the user's doing. */
 static int check_suits_table(const struct config *config, struct error *error)
 {
     for (const struct config_key *key = augment_keys; key->name; key++) {
         if (!text_starts_with(key->name, "augment.mix") && !(key->traits & CONFIG_INHERITED) &&
+            !((key->traits & CONFIG_AUTO) && is_one_pixel(config, key->name)) &&
             differs_from_default(config, key->name))
             return error_input(error,
                                "%s is for pictures, but the samples are rows of a table, to which "
@@ -343,8 +345,11 @@ static int check_suits_data(const struct augment *augment, const struct config *
 {
     const struct sample_form *stored = &augment->stored;
 
-    if (is_table(augment))
+    if (!augment->encoded && stored->height == 1 && stored->width == 1)
         return check_suits_table(config, error);
+    if (is_one_pixel(config, "augment.resize") && stored->height * stored->width != 1)
+        return error_input(error, "augment.resize is [1, 1], as in the config of a run on a table; "
+                                  "pass augment.size=null augment.resize=null");
 
     for (int kind = JITTER_SATURATION; kind <= JITTER_HUE; kind++) {
         if (augment->jitter[kind] > 0 && stored->channels != 3)
@@ -386,8 +391,7 @@ static int resolve_keys(struct config *config, const struct augment *augment, bo
                         struct error *error)
 {
     if (resolve_sides(config, "augment.size", usual_size(augment), error) < 0 ||
-        (augment->stored.element == ELEMENT_U8 &&
-         config_resolve(config, "augment.bits", depths[is_deep], error) < 0) ||
+        config_resolve(config, "augment.bits", depths[is_deep], error) < 0 ||
         config_resolve(config, "augment.orientation", orientations[ORIENTATION_ALL], error) < 0)
         return -1;
     if (strcmp(augment->crop->name, "stretch") == 0)
@@ -399,9 +403,7 @@ int augment_resolve(struct config *config, const struct sample_form *stored, boo
                     bool is_deep, struct error *error)
 {
     struct augment *augment = augment_create(config, 0, stored, encoded, error);
-    const int result = !augment            ? -1
-                       : is_table(augment) ? 0
-                                           : resolve_keys(config, augment, is_deep, error);
+    const int result = augment ? resolve_keys(config, augment, is_deep, error) : -1;
 
     augment_destroy(augment);
     return result;
