@@ -7,6 +7,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct flattener {
     const char *path;
@@ -118,14 +119,11 @@ static int add_section(struct flattener *flattener, const char *section, const y
     return result;
 }
 
-json_t *config_flat(const char *path, struct error *error)
+static json_t *flatten(const char *path, const char *text, size_t size, struct error *error)
 {
     struct flattener flattener = {.path = path, .newest = 1, .error = error};
-    size_t size;
-    char *text = file_read(path, CONFIG_MOST_BYTES, &size, error);
-    int result = text ? config_document_parse(&flattener.document, path, text, size, error) : -1;
+    int result = config_document_parse(&flattener.document, path, text, size, error);
 
-    free(text);
     if (result < 0)
         return NULL;
 
@@ -143,4 +141,19 @@ json_t *config_flat(const char *path, struct error *error)
         return flattener.pairs;
     json_decref(flattener.pairs);
     return NULL;
+}
+
+json_t *config_flat(const char *path, struct error *error)
+{
+    size_t size;
+    char *text = file_read(path, CONFIG_MOST_BYTES, &size, error);
+    json_t *pairs = text ? flatten(path, text, size, error) : NULL;
+
+    free(text);
+    return pairs;
+}
+
+json_t *config_flat_text(const char *name, const char *yaml, struct error *error)
+{
+    return flatten(name, yaml, strlen(yaml), error);
 }

@@ -9,4 +9,7 @@
  * "0.05", or "schedule.milestones" to "[30, 60]". The caller releases it. */
 json_t *config_flat(const char *path, struct error *error);
 
+/* The same of YAML text, which messages call `name`. */
+json_t *config_flat_text(const char *name, const char *yaml, struct error *error);
+
 #endif
