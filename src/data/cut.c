@@ -41,6 +41,9 @@ int cut_check_keys(const struct config *config, struct error *error)
             folds);
     if (folds == 0 && config_has(config, "data.split.fold"))
         return error_input(error, "data.split.fold needs data.split.folds, the number of folds");
+    if (folds == 0 && config_has(config, "data.split.inner"))
+        return error_input(error, "data.split.inner needs data.split.folds; without folds, "
+                                  "data.split.val holds samples out");
     if (folds > 0 && fold >= folds)
         return error_input(error, "data.split.fold is %d, but the %d folds are 0 to %d", fold,
                            folds, folds - 1);
@@ -111,8 +114,25 @@ static int read_groups(uint64_t **groups, const struct config *config, const str
     return -1;
 }
 
+static void narrow_deal(struct deal *deal, int32_t *strata, uint64_t *groups,
+                        const struct cut *outer, const struct config *config)
+{
+    deal->samples -= cut_held(outer);
+    deal->folds = 0;
+    deal->wanted = (int64_t)ceil(config_real(config, "data.split.inner") * (double)deal->samples);
+
+    for (int64_t i = 0; i < deal->samples; i++) {
+        const int64_t place = cut_place(outer, false, i);
+
+        if (strata)
+            strata[i] = strata[place];
+        if (groups)
+            groups[i] = groups[place];
+    }
+}
+
 static int choose_held(struct cut *cut, const struct config *config, struct set *files,
-                       struct error *error)
+                       const struct cut *outer, struct error *error)
 {
     struct deal deal;
     int32_t *strata = NULL;
@@ -124,6 +144,8 @@ static int choose_held(struct cut *cut, const struct config *config, struct set 
         read_groups(&groups, config, files, error) == 0) {
         deal.strata = strata;
         deal.groups = groups;
+        if (outer)
+            narrow_deal(&deal, strata, groups, outer, config);
         result = deal_out(&deal, cut->held, error);
     }
     free(groups);
@@ -153,7 +175,7 @@ static struct cut *cut_create(int64_t samples, struct error *error)
     return cut;
 }
 
-static int count_held(struct cut *cut, int64_t samples, struct error *error)
+static int count_held(struct cut *cut, int64_t samples, const char *key, struct error *error)
 {
     int64_t count = 0;
 
@@ -164,23 +186,22 @@ static int count_held(struct cut *cut, int64_t samples, struct error *error)
     if (count > 0 && count < samples)
         return 0;
     return error_input(
-        error,
-        "the groups of data.split.group are so large that %s would be held out; %s data.split.val",
-        count == 0 ? "none" : "all", count == 0 ? "raise" : "lower");
+        error, "the groups of data.split.group are so large that %s would be held out; %s %s",
+        count == 0 ? "none" : "all", count == 0 ? "raise" : "lower", key);
 }
 
-struct cut *cut_make(const struct config *config, struct set *files, const struct cluster *cluster,
-                     struct error *error)
+struct cut *cut_make(const struct config *config, struct set *files, const struct cut *outer,
+                     const struct cluster *cluster, struct error *error)
 {
-    const int64_t samples = set_facts(files)->samples;
+    const int64_t samples = set_facts(files)->samples - (outer ? cut_held(outer) : 0);
     struct cut *cut = cut_create(samples, error);
     int result = cut ? 0 : -1;
 
     if (cut && cluster->rank == 0)
-        result = choose_held(cut, config, files, error);
+        result = choose_held(cut, config, files, outer, error);
     if (cluster_agree(cluster, result, error) == 0 && cut) {
         cluster_broadcast(cluster, 0, cut->held, held_bytes(cut));
-        if (count_held(cut, samples, error) == 0)
+        if (count_held(cut, samples, outer ? "data.split.inner" : "data.split.val", error) == 0)
             return cut;
     }
     cut_destroy(cut);

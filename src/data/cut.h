@@ -19,9 +19,10 @@ bool cut_is_wanted(const struct config *config);
 /* Refuses keys under data.split that do not go together. */
 int cut_check_keys(const struct config *config, struct error *error);
 
-/* Collective, with one outcome. Neither part is empty. */
-struct cut *cut_make(const struct config *config, struct set *files, const struct cluster *cluster,
-                     struct error *error);
+/* Collective, with one outcome. Neither part is empty. With an `outer` cut, this is that of
+ * data.split.inner, and its samples are those that the outer one keeps. */
+struct cut *cut_make(const struct config *config, struct set *files, const struct cut *outer,
+                     const struct cluster *cluster, struct error *error);
 void cut_destroy(struct cut *cut);
 
 int64_t cut_held(const struct cut *cut);

@@ -22,6 +22,7 @@ void data_close(struct data *data)
     }
     free(data->sets);
     cut_destroy(data->cut);
+    cut_destroy(data->inner);
     pattern_release(&data->pattern);
     free(data->description);
     free(data);
@@ -153,6 +154,8 @@ int64_t data_sample_place(const struct data *data, int set, int64_t sample)
         sample = select_sample(kept_samples(data), own->samples, sample);
     if (own->portion == PORTION_OWN || !data->cut)
         return sample;
+    if (data->inner && own->portion != PORTION_HELD)
+        sample = cut_place(data->inner, own->portion == PORTION_INNER, sample);
     return cut_place(data->cut, own->portion == PORTION_HELD, sample);
 }
 

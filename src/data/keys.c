@@ -120,6 +120,12 @@ const struct config_key data_keys[] = {
      .most = CUT_MOST_FOLDS - 1,
      .aliases = "fold_index crossval_index",
      .help = "The fold, from 0, that this run holds out as its validation set."},
+    {.name = "data.split.inner",
+     .type = CONFIG_REAL,
+     .least = 1e-9,
+     .most = 0.5,
+     .help = "With folds, hold out this share of the fold's training samples as val_inner, to "
+             "choose by; 0.1 if eval.patience or the plateau schedule has no other set."},
     {.name = "data.split.group",
      .type = CONFIG_TEXT,
      .aliases = "groups group_by group_column",

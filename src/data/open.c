@@ -53,8 +53,12 @@ static int cut_training(struct data *data, struct error *error)
     if (!cut_is_wanted(data->config))
         return 0;
 
-    data->cut = cut_make(data->config, training_files(data), data->cluster, error);
-    return data->cut ? 0 : -1;
+    data->cut = cut_make(data->config, training_files(data), NULL, data->cluster, error);
+    if (!data->cut || !config_has(data->config, "data.split.inner"))
+        return data->cut ? 0 : -1;
+
+    data->inner = cut_make(data->config, training_files(data), data->cut, data->cluster, error);
+    return data->inner ? 0 : -1;
 }
 
 /* Collective. */
@@ -68,6 +72,8 @@ static int open_others(struct data *data, const struct set_options *other, struc
             set_rest(set->files);
         } else if (set->portion == PORTION_HELD) {
             set->samples = cut_held(data->cut);
+        } else if (set->portion == PORTION_INNER) {
+            set->samples = cut_held(data->inner);
         } else if (set->portion == PORTION_SELECTED) {
             set->samples =
                 MIN_OF(config_integer(data->config, "data.train_eval.samples"), kept_samples(data));

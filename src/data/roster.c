@@ -48,9 +48,14 @@ static int add_configured(struct data *data, struct error *error)
     if (cuts && has_val && config_knows(config, "data.val_sets.given.path"))
         return error_input(error, "beside data.split, data.val is scored as val_given; call "
                                   "data.val_sets.given something else");
+    if (config_has(config, "data.split.inner") && config_knows(config, "data.val_sets.inner.path"))
+        return error_input(error, "data.split.inner is scored as val_inner; call "
+                                  "data.val_sets.inner something else");
 
     if (cuts)
         add(data, "val", "data.train", ROLE_VAL, PORTION_HELD);
+    if (config_has(config, "data.split.inner"))
+        add(data, "val_inner", "data.train", ROLE_VAL, PORTION_INNER);
     if (has_val)
         add(data, cuts ? "val_given" : "val", "data.val", ROLE_VAL, PORTION_OWN);
     add_members(data, "data.val_sets", "val", ROLE_VAL);
@@ -80,7 +85,8 @@ static int keep_chosen(struct data *data, const struct data_choice *choice, stru
         return refuse_name(data, name, error);
 
     for (int i = 1; i < data->set_count; i++) {
-        if (name ? strcmp(data->sets[i].name, name) == 0 : data->sets[i].role != ROLE_TRAIN_EVAL)
+        if (name ? strcmp(data->sets[i].name, name) == 0
+                 : data->sets[i].role != ROLE_TRAIN_EVAL && data->sets[i].portion != PORTION_INNER)
             data->sets[kept++] = data->sets[i];
     }
     data->set_count = kept;
@@ -95,7 +101,7 @@ static int keep_chosen(struct data *data, const struct data_choice *choice, stru
 int data_list_sets(struct data *data, const struct data_choice *choice, struct error *error)
 {
     enum {
-        MOST_UNNAMED = 6
+        MOST_UNNAMED = 7
     };
     const size_t most = MOST_UNNAMED + member_count(data->config, "data.val_sets") +
                         member_count(data->config, "data.test_sets");

@@ -14,6 +14,7 @@ enum portion {
     PORTION_OWN,     /* all, of files of its own */
     PORTION_KEPT,    /* those of the training files that are trained on */
     PORTION_HELD,    /* those that are held out */
+    PORTION_INNER,   /* those of the rest that data.split.inner holds out */
     PORTION_SELECTED /* a fixed selection of those that are trained on */
 };
 
@@ -33,7 +34,8 @@ struct data {
     const struct cluster *cluster;
     struct data_set *sets;
     int set_count;
-    struct cut *cut; /* NULL if nothing is held out */
+    struct cut *cut;   /* NULL if nothing is held out */
+    struct cut *inner; /* of what that keeps, or NULL */
     struct pattern pattern;
     char *description;
     struct fingerprint fingerprints[DATA_PRINTS];
@@ -52,7 +54,8 @@ static inline struct set *training_files(const struct data *data)
 /* How many samples of the training files are trained on. */
 static inline int64_t kept_samples(const struct data *data)
 {
-    return set_facts(training_files(data))->samples - (data->cut ? cut_held(data->cut) : 0);
+    return set_facts(training_files(data))->samples - (data->cut ? cut_held(data->cut) : 0) -
+           (data->inner ? cut_held(data->inner) : 0);
 }
 
 /* Names the config's sets, without opening any. */
