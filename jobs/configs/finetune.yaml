@@ -2,7 +2,7 @@
 #
 #   stint pack photos/train -o data/photos/train
 #   stint pack photos/val -o data/photos/val --classes-from data/photos/train
-#   hf download timm/resnet18.a1_in1k model.safetensors --local-dir weights/resnet18
+#   hf download timm/resnet18.a1_in1k model.safetensors config.json --local-dir weights/resnet18
 #   sbatch --nodes=1 jobs/train.sbatch jobs/configs/finetune.yaml
 defaults:
   - model: resnet18

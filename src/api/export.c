@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* No file that a run or a data set keeps has this ending. */
@@ -16,6 +17,7 @@
 static int check_output(const char *output, struct error *error)
 {
     const struct path folder = path_folder(output);
+    struct stat status;
     bool newer;
 
     if (file_is_folder(output))
@@ -23,8 +25,12 @@ static int check_output(const char *output, struct error *error)
     if (!text_ends_with(output, SUFFIX))
         return error_input(error, "%s does not end in " SUFFIX "; give the export such a name",
                            output);
-    if (checkpoint_is_one(output, &newer))
-        return error_input(error, "%s is a checkpoint; give the export another name", output);
+    if (stat(output, &status) == 0 &&
+        (!S_ISREG(status.st_mode) || (status.st_size > 0 && !extract_wrote(output))))
+        return error_input(error, "%s %s; give the export another name", output,
+                           S_ISREG(status.st_mode) && checkpoint_is_one(output, &newer)
+                               ? "is a checkpoint"
+                               : "exists, and stint export did not write it");
     if (!file_is_folder(folder.text))
         return error_input(error, "there is no folder %s; make it first", folder.text);
     if (access(folder.text, W_OK) != 0)

@@ -91,6 +91,9 @@ static int check_output(const char *input, const char *output, struct error *err
 
     if (predictions_check_path(output, error) < 0)
         return -1;
+    if (input && realpath(input, real[0].text) && realpath(output, real[1].text) &&
+        strcmp(real[0].text, real[1].text) == 0)
+        return error_input(error, "%s is the input; give -o another name", output);
     if (input && strcasecmp(strrchr(output, '.'), ".csv") != 0 && realpath(input, real[0].text) &&
         realpath(path_folder(output).text, real[1].text) && strcmp(real[0].text, real[1].text) == 0)
         return error_input(error, "%s would pass for data among that of %s; write it elsewhere",

@@ -1,9 +1,11 @@
 #include "api/resume.h"
 
 #include "api/branch.h"
+#include "api/inherit.h"
 #include "api/migration.h"
 #include "api/schema.h"
 #include "base/log.h"
+#include "store/best.h"
 #include "train/snapshot.h"
 
 #include <inttypes.h>
@@ -66,7 +68,11 @@ static int check_earlier_config(const struct folder *folder, const struct recipe
     const struct path path = folder_file(folder, FOLDER_CONFIG);
     char *text = file_read(path.text, SIZE_MAX, NULL, error);
     struct config *before = text ? config_parse(run_schema, path.text, text, error) : NULL;
-    const bool changed = before && recipe_check_change(recipe, before, 0, error) < 0;
+
+    /* Like the new config, it takes from a best.h5 what "auto" stood for. */
+    const bool changed = before && config_set(before, "run.dir", folder->path.text, error) == 0 &&
+                         inherit_from_run(before, error) == 0 &&
+                         recipe_check_change(recipe, before, 0, error) < 0;
 
     config_destroy(before);
     free(text);
@@ -113,6 +119,32 @@ static int check_own(const struct resumption *own, const struct checkpoint_summa
     return check_fit(own, recipe, error);
 }
 
+/* The file's values are verified when the run ends, and here only if that is behind it, or if
+ * pruning could take the checkpoint to rebuild it from. Training does not need the best weights. */
+static int mend_bests(const struct resumption *own, const struct folder *folder,
+                      const struct recipe *recipe, struct error *error)
+{
+    for (int task = -1; task < (recipe->tasks ? recipe->task_count : 0); task++) {
+        const struct best_query query = {folder, &own->header,
+                                         task < 0 ? NULL : recipe->tasks[task].task, task};
+        const struct best *best = position_best(&own->header, task);
+        struct checkpoint_header stored;
+
+        if (!best_exists(best) ||
+            (!own->header.concluded && !file_exists(folder_checkpoint(folder, best->step).text) &&
+             best_check(&query, &stored, error) == 0) ||
+            best_mend(&query, error) == 0)
+            continue;
+        if (error->status != STINT_BAD_INPUT)
+            return -1;
+        log_warning("%s; restore it%s", error->message,
+                    resume_is_finished(own, recipe)
+                        ? ", or train the run again in another run.dir"
+                        : ", or the run has no best weights until it beats that score");
+    }
+    return 0;
+}
+
 int resume_find(struct resumption *resumption, const struct folder *folder,
                 const struct recipe *recipe, struct error *error)
 {
@@ -135,7 +167,7 @@ int resume_find(struct resumption *resumption, const struct folder *folder,
 
     const int result = check_own(resumption, &summary, folder, recipe, error);
     free(summary.config);
-    return result;
+    return result == 0 && folder->claim ? mend_bests(resumption, folder, recipe, error) : result;
 }
 
 static int check_parent(const struct resumption *resumption, const struct recipe *recipe,

@@ -18,7 +18,8 @@ struct resumption {
 void resume_release(struct resumption *resumption);
 
 /* Finds the run's checkpoint, and refuses a config or data that has changed since. If the run has
- * none, it leaves the resumption as it is, and refuses to start over where work would be lost. */
+ * none, it leaves the resumption as it is, and refuses to start over where work would be lost. In a
+ * claimed folder it also rebuilds best checkpoints that are lost. */
 int resume_find(struct resumption *resumption, const struct folder *folder,
                 const struct recipe *recipe, struct error *error);
 

@@ -1,5 +1,6 @@
 #include "api/study.h"
 
+#include "api/held_out.h"
 #include "api/pool.h"
 #include "base/log.h"
 #include "config/flat.h"
@@ -45,6 +46,7 @@ static int add_run(json_t *runs, const struct folder *folder, struct error *erro
     if (overview) {
         json_object_update(run, overview);
         json_object_set_new(run, "config", read_config(folder));
+        held_out_add(run, folder);
         json_array_append(runs, run);
     }
     json_decref(run);
@@ -192,4 +194,30 @@ json_t *study_read(char *const *paths, size_t count, struct error *error)
     if (!study)
         error_describe(error, STINT_FAILED, "out of memory");
     return study;
+}
+
+static void verify_best(json_t *best, const json_t *run, const char *task)
+{
+    struct checkpoint_summary summary = {0};
+    struct folder folder;
+    struct error error;
+
+    if (json_is_object(best) && !json_object_get(best, "fault") &&
+        (folder_locate(&folder, text_in(run, "path", ""), &error) < 0 ||
+         checkpoint_describe(folder_file(&folder, folder_best_name(task).text).text, &summary,
+                             &error) < 0))
+        json_object_set_new(best, "fault", json_string(error.message));
+    free(summary.config);
+}
+
+void study_verify_bests(json_t *run)
+{
+    const char *task;
+    json_t *best;
+
+    verify_best(json_object_get(run, "best"), run, NULL);
+    json_object_foreach(json_object_get(run, "best_by_task"), task, best)
+    {
+        verify_best(best, run, task);
+    }
 }

@@ -11,4 +11,8 @@
  * cannot be read is left out with a warning. The caller releases the result. */
 json_t *study_read(char *const *paths, size_t count, struct error *error);
 
+/* For one of a study's runs. Reads its best checkpoints whole, of which study_read() has checked
+ * only the headers, and notes any damage as their `fault`. */
+void study_verify_bests(json_t *run);
+
 #endif

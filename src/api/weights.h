@@ -11,4 +11,8 @@ extern const struct config_key weights_keys[];
  * config names no weights. */
 int weights_load(float **state, const struct recipe *recipe, struct error *error);
 
+/* The weights_hash of a run of this recipe that starts from the weights at `path`. */
+int weights_hash(char hash[POSITION_HASH_BYTES], const char *path, const struct recipe *recipe,
+                 struct error *error);
+
 #endif

@@ -8,10 +8,13 @@
 static int parse(const struct command *command, int argc, char **argv,
                  struct extract_options *source, const char **output, struct error *error)
 {
-    static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'}, {"best", no_argument, NULL, 'b'},
-        {"task", required_argument, NULL, 't'},   {"ema", no_argument, NULL, 'e'},
-        {"no-ema", no_argument, NULL, 'n'},       {0}};
+    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
+                                            {"best", no_argument, NULL, 'b'},
+                                            {"task", required_argument, NULL, 't'},
+                                            {"ema", no_argument, NULL, 'e'},
+                                            {"no-ema", no_argument, NULL, 'n'},
+                                            {"last", no_argument, NULL, 'l'},
+                                            {0}};
 
     for (int option; (option = command_option(command, argc, argv, ":o:", options, error)) != -1;) {
         if (option == '?')
@@ -20,10 +23,10 @@ static int parse(const struct command *command, int argc, char **argv,
             *output = optarg;
         else if (option == 't')
             source->task = optarg;
-        else if (option == 'b')
-            source->best = true;
-        else
+        else if (option == 'e' || option == 'n')
             source->weights = option == 'e' ? EXTRACT_AVERAGE : EXTRACT_TRAINED;
+        else if (inference_choose(source, option == 'b' ? EXTRACT_BEST : EXTRACT_LAST, error) < 0)
+            return -1;
     }
 
     if (argc - optind != 1)
@@ -51,13 +54,14 @@ static int run(const struct command *command, int argc, char **argv)
 
 const struct command export_command = {
     .name = "export",
-    .usage = "RUN -o FILE.safetensors [--best] [--task NAME] [--ema | --no-ema]",
+    .usage = "RUN -o FILE.safetensors [--best | --last] [--task NAME] [--ema | --no-ema]",
     .summary = "Write a run's weights as a safetensors file, for PyTorch.",
-    .details = "RUN is a run's folder, for its newest checkpoint, or one checkpoint.\n\n"
-               "  -o, --output FILE  the file to write; an earlier export there is replaced\n"
-               "  --best             the checkpoint with the best validation score\n"
-               "  --task NAME        one task's model alone; with --best, at that task's best\n"
-               "  --ema              the moving average (default, if the run has one)\n"
-               "  --no-ema           the weights as the optimizer left them\n",
+    .details =
+        "RUN is a run's folder, or one checkpoint. The weights are those of stint predict.\n\n"
+        "  -o, --output FILE  the file to write; an earlier export there is replaced\n"
+        "  --best, --last     the run's best checkpoint (default, if it has one), or its newest\n"
+        "  --task NAME        one task's model alone, by default at that task's best\n"
+        "  --ema              the moving average (default, if the run has one)\n"
+        "  --no-ema           the weights as the optimizer left them\n",
     .run = run,
 };

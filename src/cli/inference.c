@@ -4,8 +4,17 @@
 
 struct inference_arguments inference_begin(void)
 {
-    return (struct inference_arguments){.request.source.prefers_best = true,
-                                        .ranks = ranks_begin()};
+    return (struct inference_arguments){.ranks = ranks_begin()};
+}
+
+int inference_choose(struct extract_options *source, enum extract_choice choice,
+                     struct error *error)
+{
+    if (source->choice != EXTRACT_RESULT && source->choice != choice)
+        return error_input(error, "--best and --last exclude each other; give one");
+
+    source->choice = choice;
+    return 0;
 }
 
 int inference_option(struct inference_arguments *arguments, int option, struct error *error)
@@ -14,14 +23,10 @@ int inference_option(struct inference_arguments *arguments, int option, struct e
 
     if (option == 'S' && !optarg[0])
         return error_input(error, "--set takes a set's name, such as val");
-    if ((option == 'B' || option == 'L') && !source->prefers_best &&
-        source->best != (option == 'B'))
-        return error_input(error, "--best and --last exclude each other; give one");
+    if (option == 'B' || option == 'L')
+        return inference_choose(source, option == 'B' ? EXTRACT_BEST : EXTRACT_LAST, error);
 
-    if (option == 'B' || option == 'L') {
-        source->best = option == 'B';
-        source->prefers_best = false;
-    } else if (option == 'N') {
+    if (option == 'N') {
         source->weights = EXTRACT_TRAINED;
     } else if (option == 'T') {
         source->task = optarg;

@@ -28,6 +28,10 @@ struct inference_arguments {
 /* Call it first, as ranks_begin(). */
 struct inference_arguments inference_begin(void);
 
+/* Takes --best or --last. */
+int inference_choose(struct extract_options *source, enum extract_choice choice,
+                     struct error *error);
+
 /* Takes an option of INFERENCE_OPTIONS, and ignores any other. */
 int inference_option(struct inference_arguments *arguments, int option, struct error *error);
 

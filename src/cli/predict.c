@@ -57,6 +57,9 @@ static int predict_on(const struct cluster *cluster, void *context)
     if (counts->skipped > 0)
         log_warning("skipped %s file%s in all", text_count(counts->skipped).text,
                     text_plural(counts->skipped));
+    if (counts->not_finite > 0)
+        log_warning("no prediction for %s sample%s in all", text_count(counts->not_finite).text,
+                    text_plural(counts->not_finite));
     log_note("wrote %s: %s sample%s, by %s", arguments->output, text_count(counts->written).text,
              text_plural(counts->written), inference_origin(&result.origin).text);
     return STINT_OK;

@@ -42,7 +42,7 @@ static bool names_one_run(const struct arguments *arguments)
 /* The caller frees it. */
 static char *render(const struct arguments *arguments, const json_t *study)
 {
-    const json_t *run =
+    json_t *run =
         names_one_run(arguments) ? json_array_get(json_object_get(study, "runs"), 0) : NULL;
     char *text = NULL;
     size_t size;
@@ -50,6 +50,8 @@ static char *render(const struct arguments *arguments, const json_t *study)
 
     if (!output)
         return NULL;
+    if (run && !arguments->watching)
+        study_verify_bests(run);
 
     if (arguments->as_json) {
         json_dumpf(run ? run : study, output,

@@ -64,6 +64,29 @@ static void add_best(json_t *table, const json_t *best)
                    count_in(best, "step").text);
 }
 
+static json_t *faults_of(const json_t *run)
+{
+    json_t *faults = json_array();
+    const char *task;
+    json_t *best;
+
+    json_array_append(faults, json_object_get(json_object_get(run, "best"), "fault"));
+    json_object_foreach(json_object_get(run, "best_by_task"), task, best)
+    {
+        json_array_append(faults, json_object_get(best, "fault"));
+    }
+    return faults;
+}
+
+static void add_faults(json_t *table, const json_t *run)
+{
+    json_t *faults = faults_of(run);
+
+    for (size_t i = 0; i < json_array_size(faults); i++)
+        table_cell(labelled(table, "fault"), "%s", json_string_value(json_array_get(faults, i)));
+    json_decref(faults);
+}
+
 /* The usual metrics come first. */
 static void add_scores(json_t *table, const char *stream, json_t *scores)
 {
@@ -129,6 +152,7 @@ static void print_facts(const json_t *run, FILE *output)
         if (!json_equal(value, json_object_get(run, "best")))
             add_best(table, value);
     }
+    add_faults(table, run);
     json_object_foreach(json_object_get(run, "scores"), name, value)
     {
         add_scores(table, name, value);
@@ -288,6 +312,7 @@ static void print_folds(const json_t *groups, FILE *output)
     json_t *results = keys_within(groups, "results");
     json_t *keys = keys_within(groups, "config");
     json_t *table = labelled(json_array(), "folds finished");
+    bool steered = false;
 
     add_headings(table, keys);
     add_headings(table, results);
@@ -298,17 +323,34 @@ static void print_folds(const json_t *groups, FILE *output)
         table_cell(table, "%.0f of %.0f", number_in(group, "finished"), number_in(group, "folds"));
         add_settings(table, keys, json_object_get(group, "config"));
         add_results(table, results, json_object_get(group, "results"));
+        steered |= json_is_true(json_object_get(group, "steered_by_fold"));
     }
 
     fputs("\nmean ± standard deviation across folds\n", output);
     table_print(table, output);
+    if (steered)
+        fputs("These folds' own scores stopped their training or set its rate, so they are not "
+              "independent of it.\n",
+              output);
     json_decref(results);
     json_decref(keys);
+}
+
+static void print_faults(const json_t *runs, FILE *output)
+{
+    json_t *table = json_array();
+
+    for (size_t i = 0; i < json_array_size(runs); i++)
+        add_faults(table, json_array_get(runs, i));
+    if (json_array_size(table) > 0)
+        fputc('\n', output);
+    table_print(table, output);
 }
 
 void status_print_study(const json_t *study, FILE *output)
 {
     print_runs(json_object_get(study, "runs"), json_object_get(study, "differences"), output);
+    print_faults(json_object_get(study, "runs"), output);
     if (json_array_size(json_object_get(study, "folds")) > 0)
         print_folds(json_object_get(study, "folds"), output);
 }

@@ -1,13 +1,18 @@
 #include "store/extract.h"
 
 #include "base/h5.h"
+#include "base/text.h"
+#include "config/flat.h"
 #include "model/trunk.h"
-#include "store/folder.h"
+#include "store/best.h"
+#include "store/preprocessing.h"
+#include "store/safetensors.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-#define EXPORT_VERSION 1
+#define EXPORT_VERSION 2
 
 struct extraction {
     struct state_dict *dict;
@@ -41,10 +46,59 @@ static struct name key_of(const struct extraction *extraction, const char *key)
     return name_for(extraction->task, extraction->task ? TASK_PREFIX : "", '.', key);
 }
 
+/* The task's place in the config, or -1. */
+static int find_task(const char *config, const char *task)
+{
+    struct error ignored;
+    json_t *keys = config_flat_text("a checkpoint's config", config, &ignored);
+    const struct name wanted = name_for(task, TASK_PREFIX, '.', "weight");
+    int index = 0;
+    int found = -1;
+
+    for (void *key = json_object_iter(keys); key; key = json_object_iter_next(keys, key)) {
+        const char *name = json_object_iter_key(key);
+        const char *dot =
+            text_starts_with(name, TASK_PREFIX) ? strchr(name + strlen(TASK_PREFIX), '.') : NULL;
+
+        found = strcmp(name, wanted.text) == 0 ? index : found;
+        index += dot && strcmp(dot, ".weight") == 0;
+    }
+    json_decref(keys);
+    return found < TASKS_MOST ? found : -1;
+}
+
+/* Returns 1 if the run has a best checkpoint, and else 0 or -1. */
+static int find_best(const struct folder *folder, const char *task, struct path *path,
+                     struct checkpoint_target *target, struct checkpoint_summary *summary,
+                     struct error *error)
+{
+    struct checkpoint_summary newest = {0};
+    int found = folder_find_checkpoint(folder, path, &newest, error);
+
+    /* Before the run's first checkpoint, or once they are gone, nothing can speak against it. */
+    if (found <= 0) {
+        *path = folder_file(folder, folder_best_name(task).text);
+        if (!file_exists(path->text))
+            return found;
+        return checkpoint_load(path->text, target, summary, error) < 0 ? -1 : 1;
+    }
+
+    const struct best_query query = {folder, &newest.header, task,
+                                     task ? find_task(newest.config, task) : -1};
+
+    found = task && query.index < 0 ? 0 : best_load(&query, path, target, summary, error);
+    if (found < 0 && error->status == STINT_BAD_INPUT)
+        error_append(error, "; restore it, or name another checkpoint, such as %s",
+                     folder_file(folder, FOLDER_LAST).text);
+    free(newest.config);
+    return found;
+}
+
 int extract_find(const struct extract_options *options, struct path *path,
                  struct checkpoint_target *target, struct checkpoint_summary *summary,
                  struct error *error)
 {
+    const bool needs_best = options->choice == EXTRACT_BEST;
     struct folder folder;
 
     if (folder_locate(&folder, options->path, error) < 0)
@@ -52,31 +106,27 @@ int extract_find(const struct extract_options *options, struct path *path,
 
     if (!file_is_folder(options->path)) {
         *path = folder.path;
-        if (options->best && file_exists(path->text))
+        if (needs_best && file_exists(path->text))
             return error_input(error, "%s is one file; for the best weights, name the run's folder",
                                options->path);
         return checkpoint_load(path->text, target, summary, error);
     }
 
-    const struct phrase best = folder_best_name(options->task);
-
-    *path = folder_file(&folder, best.text);
-    if ((options->best || options->prefers_best) && file_exists(path->text))
-        return checkpoint_load(path->text, target, summary, error);
-
-    if (!options->best) {
-        const int found = folder_load_checkpoint(&folder, path, target, summary, error);
-
-        if (found != 0)
-            return MIN_OF(found, 0);
-    }
+    int found = options->choice == EXTRACT_LAST
+                    ? 0
+                    : find_best(&folder, options->task, path, target, summary, error);
+    if (found == 0 && !needs_best)
+        found = folder_load_checkpoint(&folder, path, target, summary, error);
+    if (found != 0)
+        return MIN_OF(found, 0);
 
     if (!folder_holds_run(&folder))
         return error_input(error, "%s is a folder, but not a run's; name the file of weights",
                            options->path);
-    if (options->best)
+    if (needs_best)
         return error_input(error, "%s has no %s, as %s has not been validated", options->path,
-                           best.text, options->task ? "a task of that name" : "the run");
+                           folder_best_name(options->task).text,
+                           options->task ? "a task of that name" : "the run");
     return error_input(error, "%s has no checkpoint yet; wait for the run to write one",
                        options->path);
 }
@@ -91,13 +141,13 @@ static bool read_form(struct array_form *form, hid_t group, const char *name)
     form->rank = H5Sget_simple_extent_dims(space, extents, NULL);
     form->count = (size_t)H5Sget_simple_extent_npoints(space);
     form->is_integer = H5Tget_class(type) == H5T_INTEGER;
-    for (int axis = 0; axis < MIN_OF(form->rank, ARRAY_MOST_RANK); axis++)
+    for (int axis = 0; axis < MIN_OF(form->rank, STATE_DICT_MOST_RANK); axis++)
         form->extents[axis] = (int64_t)extents[axis];
 
     h5_close(space);
     h5_close(type);
     h5_close(dataset);
-    return form->rank >= 0 && form->rank <= ARRAY_MOST_RANK;
+    return form->rank >= 0 && form->rank <= STATE_DICT_MOST_RANK;
 }
 
 static herr_t take_array(hid_t group, const char *name, const H5L_info_t *link, void *context)
@@ -183,9 +233,28 @@ static int note_outputs(const struct extraction *extraction)
     return result;
 }
 
+static int note_preprocessing(const struct extraction *extraction)
+{
+    const struct name name = dataset_of(extraction, "description");
+    struct error *error = extraction->error;
+    const int64_t bytes = h5_count(extraction->file, name.text, error);
+    char *description = bytes < 0 ? NULL : memory_allocate((size_t)bytes + 1, 1, error);
+    int result = description ? h5_read(extraction->file, name.text, H5T_NATIVE_UINT8, (size_t)bytes,
+                                       description, error)
+                             : -1;
+
+    if (result == 0)
+        result =
+            preprocessing_note(extraction->dict, key_of(extraction, "").text, description, error);
+    free(description);
+    return result;
+}
+
 static int note_data(const struct extraction *extraction)
 {
-    return note_inputs(extraction) < 0 ? -1 : note_outputs(extraction);
+    if (note_inputs(extraction) < 0 || note_preprocessing(extraction) < 0)
+        return -1;
+    return note_outputs(extraction);
 }
 
 static herr_t list_task(hid_t group, const char *name, const H5L_info_t *link, void *tasks)
@@ -243,6 +312,19 @@ static int note_run(struct state_dict *dict, const struct checkpoint_summary *su
         state_dict_set_json(dict, "step", json_integer(summary->header.step), error) < 0)
         return -1;
     return state_dict_set_text(dict, "config", summary->config, error);
+}
+
+/* Weights that another program has saved with a copy of the metadata begin otherwise. */
+bool extract_wrote(const char *path)
+{
+    static const char own[] = "{\"" SAFETENSORS_METADATA "\":{\"format\":\"pt\",\"stint_export\":";
+    char start[sizeof(uint64_t) + sizeof own] = "";
+    FILE *file = fopen(path, "rbe");
+    const bool read = file && fread(start, sizeof start - 1, 1, file) == 1;
+
+    if (file)
+        fclose(file);
+    return read && strcmp(start + sizeof(uint64_t), own) == 0;
 }
 
 int extract(struct state_dict *dict, const struct extract_options *options,

@@ -12,11 +12,17 @@ enum extract_weights {
     EXTRACT_TRAINED
 };
 
+/* Of a run's folder. */
+enum extract_choice {
+    EXTRACT_RESULT, /* its best checkpoint, or its newest if it has had no validation */
+    EXTRACT_BEST,
+    EXTRACT_LAST
+};
+
 struct extract_options {
-    const char *path;  /* a checkpoint, or a run's folder for its newest one */
-    bool best;         /* of a folder: its best checkpoint instead */
-    bool prefers_best; /* the same, but only if it has one */
-    const char *task;  /* whose best that is; NULL for the run's */
+    const char *path; /* a checkpoint, or a run's folder */
+    enum extract_choice choice;
+    const char *task; /* whose best that is; NULL for the run's */
     enum extract_weights weights;
 };
 
@@ -30,6 +36,9 @@ struct extracted {
 int extract_find(const struct extract_options *options, struct path *path,
                  struct checkpoint_target *target, struct checkpoint_summary *summary,
                  struct error *error);
+
+/* Whether that is a file as extract() and safetensors_write() made it, in any release. */
+bool extract_wrote(const char *path);
 
 /* Fills an empty dict, which the caller clears even after a failure. Its metadata is an export's,
  * as docs/formats.md lists it. */

@@ -71,6 +71,12 @@ static void list_text(struct listing *listing, const char *name, char *text, siz
     free(stored);
 }
 
+/* What version 1 lacks stays zero. */
+static bool is_listed(const struct listing *listing, const char *name)
+{
+    return listing->outline || H5Aexists(listing->file, name) > 0;
+}
+
 static void list_best(struct listing *listing, const char *prefix, struct best *best)
 {
     char name[64];
@@ -79,6 +85,9 @@ static void list_best(struct listing *listing, const char *prefix, struct best *
     list_integer(listing, name, &best->step);
     snprintf(name, sizeof name, "%sbest_score", prefix);
     list_real(listing, name, &best->score);
+    snprintf(name, sizeof name, "%sbest_loss", prefix);
+    if (is_listed(listing, name))
+        list_real(listing, name, &best->loss);
     snprintf(name, sizeof name, "%sbest_metric", prefix);
     list_text(listing, name, best->metric, sizeof best->metric);
 }
@@ -113,6 +122,10 @@ static int list_all(struct listing *listing, struct checkpoint_header *position)
 
     list_integer(listing, "step", &position->step);
     list_integer(listing, "first_step", &position->first_step);
+    if (is_listed(listing, "run_hash")) {
+        list_text(listing, "run_hash", position->run_hash, sizeof position->run_hash);
+        list_text(listing, "weights_hash", position->weights_hash, sizeof position->weights_hash);
+    }
     list_evaluation(listing, position);
     list_integer(listing, "optimizer_steps", &position->optimizer_steps);
     list_real(listing, "loss_scale", &scale);

@@ -7,7 +7,8 @@
 #include "base/h5_outline.h"
 
 enum {
-    TASKS_MOST = 32
+    TASKS_MOST = 32,
+    POSITION_HASH_BYTES = 17
 };
 
 /* What the schedule of that name remembers. */
@@ -21,6 +22,7 @@ struct best {
     char metric[200]; /* empty while there is no best score */
     int64_t step;
     double score;
+    double loss; /* of the same validation, which breaks ties */
 };
 
 /* What early stopping remembers. */
@@ -43,6 +45,11 @@ struct checkpoint_header {
     int64_t validated_step; /* of the latest whole validation, or -1 */
     int64_t ended_early;    /* 1 if the run takes no step after this one, whatever its length */
     int64_t concluded;      /* 1 if it ended here, and has had its last validation and its tests */
+
+    /* Hashes, in hexadecimal, that never change in a run: of all that it began with, and of the
+     * weights that it took from model.weights. Empty if there is none, as in version 1. */
+    char run_hash[POSITION_HASH_BYTES];
+    char weights_hash[POSITION_HASH_BYTES];
 
     struct best best; /* of the run, which is best.h5 */
     int64_t task_count;
@@ -70,6 +77,12 @@ bool position_is_final(const struct checkpoint_header *position, int64_t steps);
 static inline bool best_exists(const struct best *best)
 {
     return best->metric[0] != '\0';
+}
+
+/* `task` is its place among the run's, or -1 for the run's own best. */
+static inline const struct best *position_best(const struct checkpoint_header *position, int task)
+{
+    return task < 0 ? &position->best : &position->task_bests[task];
 }
 
 /* As attributes of the file's root. Hold the HDF5 lock to read. */

@@ -190,7 +190,7 @@ static int read_header(struct reading *reading)
 
 static bool parse_shape(struct array_form *form, const json_t *shape)
 {
-    if (!json_is_array(shape) || json_array_size(shape) > ARRAY_MOST_RANK)
+    if (!json_is_array(shape) || json_array_size(shape) > STATE_DICT_MOST_RANK)
         return false;
 
     form->rank = (int)json_array_size(shape);

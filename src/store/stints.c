@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "store/best.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -169,31 +170,37 @@ static const char *state_after(const json_t *stint, const struct checkpoint_head
     }
 }
 
-/* `task` is NULL for the run's own. */
-static json_t *describe_best(const struct best *best, const char *task)
+static json_t *describe_best(const struct best_query *query)
 {
+    const struct best *best = position_best(query->newest, query->index);
+    const char *task = query->task;
     const char *slash = strchr(best->metric, '/');
+    struct checkpoint_header stored;
+    struct error fault;
 
     if (!best_exists(best))
         return NULL;
 
     json_t *stream = slash ? json_stringn(best->metric, (size_t)(slash - best->metric))
                            : json_sprintf("%s%sval", task ? task : "", task ? "." : "");
-    return json_pack("{s:o, s:s, s:f, s:I}", "stream", stream, "metric",
+    return json_pack("{s:o, s:s, s:f, s:I, s:o*}", "stream", stream, "metric",
                      slash ? slash + 1 : best->metric, "score", best->score, "step",
-                     (json_int_t)best->step);
+                     (json_int_t)best->step, "fault",
+                     best_check(query, &stored, &fault) < 0 ? json_string(fault.message) : NULL);
 }
 
-static json_t *describe_task_bests(const json_t *record, const struct checkpoint_header *last)
+static json_t *describe_task_bests(const struct folder *folder, const json_t *record,
+                                   const struct checkpoint_header *last)
 {
     json_t *bests = json_object();
 
-    for (int64_t i = 0; i < last->task_count; i++) {
+    for (int i = 0; i < last->task_count; i++) {
         const char *task =
             json_string_value(json_array_get(json_object_get(record, "tasks"), (size_t)i));
 
         if (task && best_exists(&last->task_bests[i]))
-            json_object_set_new(bests, task, describe_best(&last->task_bests[i], task));
+            json_object_set_new(bests, task,
+                                describe_best(&(struct best_query){folder, last, task, i}));
     }
     return bests;
 }
@@ -232,14 +239,15 @@ json_t *stints_status(const struct folder *folder, struct error *error)
     const int64_t reached = has_ended(stint) ? 0 : step_in(stint, "reached_step");
 
     /* A stint holds the folder for a while before it enters itself in the record. */
-    json_t *status = json_pack(
-        "{s:s, s:I, s:I, s:I, s:b, s:s?, s:o?, s:o, s:O?, s:O}", "state",
-        claimed ? "running" : state_after(stint, &last, steps), "step",
-        (json_int_t)MAX_OF(reached, last.step), "steps", (json_int_t)steps, "checkpoint_step",
-        (json_int_t)last.step, "stopped_early", last.ended_early != 0, "digest",
-        last.digest[0] ? last.digest : NULL, "best", describe_best(&last.best, NULL),
-        "best_by_task", describe_task_bests(record, &last), "parent",
-        json_object_get(record, "parent"), "stints", json_object_get(record, "stints"));
+    json_t *status =
+        json_pack("{s:s, s:I, s:I, s:I, s:b, s:s?, s:o?, s:o, s:O?, s:O}", "state",
+                  claimed ? "running" : state_after(stint, &last, steps), "step",
+                  (json_int_t)MAX_OF(reached, last.step), "steps", (json_int_t)steps,
+                  "checkpoint_step", (json_int_t)last.step, "stopped_early", last.ended_early != 0,
+                  "digest", last.digest[0] ? last.digest : NULL, "best",
+                  describe_best(&(struct best_query){folder, &last, NULL, -1}), "best_by_task",
+                  describe_task_bests(folder, record, &last), "parent",
+                  json_object_get(record, "parent"), "stints", json_object_get(record, "stints"));
 
     json_decref(record);
     if (!status)

@@ -1,6 +1,7 @@
 #include "train/gallery.h"
 
 #include "base/clock.h"
+#include "base/finite.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "base/text.h"
@@ -56,7 +57,6 @@ static char *target_at(const struct easel *easel, size_t place)
 static void judge_sample(const struct legend *legend, const double *values, const double *truths,
                          struct sample_prediction *prediction)
 {
-    prediction->probability = NAN;
     if (legend->target == TARGET_CLASS) {
         prediction->probability = values[legend_class(legend, values)];
         prediction->wrong = legend_class(legend, values) != legend_class(legend, truths);
@@ -84,14 +84,21 @@ static int describe_sample(const struct easel *easel, int set, size_t place,
     const struct legend *legend = &easel->legend;
     const struct data *data = easel->recipe->data;
     double *truths = easel->values + legend->outputs;
+    const float *outputs = forward_outputs(&easel->forward, (int)place);
+    const bool decided =
+        legend->target == TARGET_REAL || finite_all(outputs, (size_t)legend->outputs);
     int64_t number;
 
-    legend_read_outputs(legend, forward_outputs(&easel->forward, (int)place), easel->values);
+    legend_read_outputs(legend, outputs, easel->values);
     legend_read_target(legend, easel->form, target_at(easel, place), truths);
-    judge_sample(legend, easel->values, truths, prediction);
+    prediction->probability = NAN;
+    prediction->wrong = !decided;
+    if (decided)
+        judge_sample(legend, easel->values, truths, prediction);
 
     if (!(prediction->truth = label_of(legend, truths, error)) ||
-        !(prediction->predicted = label_of(legend, easel->values, error)) ||
+        !(prediction->predicted =
+              decided ? label_of(legend, easel->values, error) : text_format(error, "nan")) ||
         !(prediction->name = data_sample_name(data, set, prediction->index, error)))
         return -1;
 

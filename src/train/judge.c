@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "store/best.h"
 #include "train/round.h"
 #include "train/saving.h"
 
@@ -16,6 +17,7 @@ struct contest {
     struct phrase file;
     char metric[sizeof((struct best *)NULL)->metric];
     bool higher_is_better;
+    enum keep keep;
     double score; /* NaN if it cannot count */
     double loss;
 };
@@ -72,6 +74,7 @@ static void score_task(struct contest *contest, const struct loop *loop, const s
     snprintf(contest->metric, sizeof contest->metric, "%s%s%s", plain ? "" : entry->stream.text,
              plain ? "" : "/", metric->name);
     contest->higher_is_better = criterion->higher_is_better;
+    contest->keep = criterion->keep;
     contest->loss = entry->scores.metrics[0].value;
     contest->score = isfinite(contest->loss) && isfinite(metric->value) ? metric->value : NAN;
 }
@@ -90,6 +93,8 @@ static void score_weighted_loss(struct contest *contest, struct loop *loop,
 
         sum += entry ? weight * entry->scores.metrics[0].value : 0;
         weights += entry ? weight : 0;
+        if (entry && loop->recipe->policy.criteria[task].keep == KEEP_LAST)
+            contest->keep = KEEP_LAST;
     }
 
     snprintf(contest->metric, sizeof contest->metric, "loss");
@@ -104,15 +109,26 @@ static double gain_over(const struct contest *contest, double score)
     return contest->higher_is_better ? contest->score - score : score - contest->score;
 }
 
-/* Returns whether the score is the best so far. Of equal ones, the first stays. */
+static bool wins(const struct contest *contest)
+{
+    const struct best *best = contest->best;
+    const double gain = gain_over(contest, best->score);
+
+    if (isnan(contest->score))
+        return false;
+    return !best_exists(best) || contest->keep == KEEP_LAST || gain > 0 ||
+           (contest->keep == KEEP_BEST && gain == 0 && contest->loss < best->loss);
+}
+
+/* Returns whether it is the best so far. */
 static bool enter(const struct contest *contest, int64_t step)
 {
     struct best *best = contest->best;
 
-    if (isnan(contest->score) || (best_exists(best) && gain_over(contest, best->score) <= 0))
+    if (!wins(contest))
         return false;
 
-    *best = (struct best){.step = step, .score = contest->score};
+    *best = (struct best){.step = step, .score = contest->score, .loss = contest->loss};
     memcpy(best->metric, contest->metric, sizeof best->metric);
     return true;
 }
@@ -198,22 +214,30 @@ static bool has_tests(const struct recipe *task)
     return false;
 }
 
-/* Collective. With the task's best weights, or with the last if it has none. */
+static struct best_query query_of(const struct loop *loop, int task)
+{
+    const int index = loop->recipe->tasks ? task : -1;
+
+    return (struct best_query){loop->training->folder, loop->position,
+                               index < 0 ? NULL : loop->recipe->tasks[index].task, index};
+}
+
+/* Collective. With the task's best weights, or with the last if it has had no validation. */
 static int test_task(struct loop *loop, struct round *round, int task)
 {
     const struct contest contest = contest_of(loop, task);
-    bool borrowed = best_exists(contest.best);
+    const bool borrows = best_exists(contest.best);
+    struct error error;
 
-    if (borrowed && training_borrow_weights(loop->training, contest.file.text, loop->error) < 0) {
-        if (loop->error->status != STINT_BAD_INPUT)
-            return -1;
-        log_warning("%s; the test pass uses the last weights instead", loop->error->message);
-        borrowed = false;
-    }
+    if (borrows && training_borrow_weights(loop->training, contest.file.text, loop->error) < 0)
+        return -1;
 
     const int result = round_evaluate(round, loop, task, 1U << ROLE_TEST);
-    if (borrowed && result >= 0 && training_restore_weights(loop->training, loop->error) < 0)
+    if (borrows && training_restore_weights(loop->training, &error) < 0) {
+        *loop->error = error;
+        loop->state_is_final = false;
         return -1;
+    }
     return result;
 }
 
@@ -224,15 +248,37 @@ static void adopt_stored_bests(struct loop *loop)
     struct checkpoint_header *position = loop->position;
 
     for (int task = -1; loop->cluster->rank == 0 && task < position->task_count; task++) {
-        const struct contest contest = contest_of(loop, task);
-        const struct path path = folder_file(loop->training->folder, contest.file.text);
+        const struct best_query query = query_of(loop, task);
         struct checkpoint_header stored;
         struct error ignored;
 
-        if (checkpoint_read_header(path.text, &stored, &ignored) == 0)
-            *contest.best = task < 0 ? stored.best : stored.task_bests[task];
+        if (best_check(&query, &stored, &ignored) == 0)
+            *contest_of(loop, task).best = *position_best(&stored, query.index);
     }
     cluster_broadcast(loop->cluster, 0, position, sizeof *position);
+}
+
+/* On rank 0. Lost weights are a failure where the test pass needs them. */
+static int mend_bests(struct loop *loop)
+{
+    const struct recipe *recipe = loop->recipe;
+
+    for (int task = -1; task < loop->position->task_count; task++) {
+        const struct best_query query = query_of(loop, task);
+        const bool tested = (task >= 0 || !recipe->tasks) && has_tests(recipe_task(recipe, task));
+        struct error error;
+
+        if (best_mend(&query, &error) == 0)
+            continue;
+        if (error.status == STINT_BAD_INPUT)
+            error_append(&error, "; restore it, or train the run again in another run.dir");
+        if (tested || error.status != STINT_BAD_INPUT) {
+            *loop->error = error;
+            return -1;
+        }
+        log_warning("%s", error.message);
+    }
+    return 0;
 }
 
 /* Collective. */
@@ -245,6 +291,9 @@ static int test(struct loop *loop)
     if (training_await(loop->training, loop->error) < 0)
         return -1;
     adopt_stored_bests(loop);
+    if (cluster_agree(loop->cluster, loop->cluster->rank == 0 ? mend_bests(loop) : 0, loop->error) <
+        0)
+        return -1;
     timesheet_turn(&loop->training->times, PHASE_EVALUATION);
 
     for (int task = 0; result > 0 && task < loop->recipe->task_count; task++) {
@@ -277,6 +326,7 @@ int judge_step(struct loop *loop)
     if (loop_drain(loop) < 0)
         return -1;
 
+    loop->state_is_final = has_ended(loop);
     timesheet_turn(&loop->training->times, PHASE_EVALUATION);
     int result = validation_is_due(loop) ? validate(loop) : 1;
 

@@ -165,6 +165,20 @@ static void take_step(struct loop *loop, double data_wait)
     loop->training->late_copy_seconds = 0;
 }
 
+/* Collective. The last validation or the test pass has failed, which must not cost the training. */
+static int save_after_failure(struct loop *loop)
+{
+    struct error failure = *loop->error;
+
+    loop->training->ending = true;
+    if (save(loop) == 0 && await_saving(loop) == 0)
+        error_append(&failure,
+                     ". Training itself is complete, and saved as " FOLDER_LAST "; the same "
+                     "command tries the evaluation again");
+    *loop->error = failure;
+    return -1;
+}
+
 /* Collective. Ends by beginning a checkpoint, and leaves the last vote, which says why. */
 static int run_steps(struct loop *loop, struct vote *vote)
 {
@@ -173,7 +187,7 @@ static int run_steps(struct loop *loop, struct vote *vote)
 
     for (;;) {
         if (judge_step(loop) < 0)
-            return -1;
+            return loop->state_is_final ? save_after_failure(loop) : -1;
 
         const bool goes_on = position->step < loop->last_step && !position->ended_early;
         const double asked_at = clock_seconds();

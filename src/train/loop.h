@@ -24,6 +24,7 @@ struct loop {
     struct laggard laggard;
     int64_t saving_step; /* of the checkpoint that is being written, or -1 */
     bool evaluated_since_saving;
+    bool state_is_final; /* the last step is done and sound, whatever its evaluation comes to */
     double step_waits[SIDES];
 
     /* What this rank's listeners have asked for, and its own first failure. The next vote makes

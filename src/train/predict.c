@@ -1,6 +1,7 @@
 #include "train/predict.h"
 
 #include "base/clock.h"
+#include "base/finite.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "store/predictions/predictions.h"
@@ -12,6 +13,8 @@
 #define SECONDS_BETWEEN_NOTES 10.0
 
 #define PREDICTED_SET 1
+
+#define MOST_NAMED_FAULTS 10
 
 struct prediction {
     struct engine *engine;
@@ -125,10 +128,15 @@ static int write_batch(struct prediction *prediction, int samples, struct error 
             continue;
         }
 
+        const float *outputs = forward_outputs(&prediction->forward, place);
         char *name = name_sample(prediction, place, error);
-        result = name ? predictions_add(prediction->file, name,
-                                        forward_outputs(&prediction->forward, place), error)
-                      : -1;
+
+        if (name && !finite_all(outputs, (size_t)prediction->legend.outputs) &&
+            ++prediction->counts->not_finite <= MOST_NAMED_FAULTS)
+            log_warning("sample %s has no prediction, as the model's outputs for it are not "
+                        "finite; look for extreme values in its input",
+                        name);
+        result = name ? predictions_add(prediction->file, name, outputs, error) : -1;
         prediction->counts->written++;
         free(name);
     }

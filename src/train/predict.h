@@ -9,7 +9,8 @@
 /* On rank 0. */
 struct prediction_counts {
     int64_t written;
-    int64_t skipped; /* files that are no readable pictures; each is named in a warning */
+    int64_t not_finite; /* of those, the ones that the model has no answer for */
+    int64_t skipped;    /* files that are no readable pictures; each is named in a warning */
 };
 
 /* Collective, with one outcome. The samples are those of `input`, or if that is NULL, of the data's

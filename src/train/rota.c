@@ -19,10 +19,11 @@ static const char *const epoch_ends[] = {[END_SHORTEST] = "shortest", [END_LONGE
 const struct config_key rota_keys[] = {
     {.name = "tasks",
      .type = CONFIG_NAMED,
-     .overlays = "data augment loss metrics eval.set eval.metric eval.mode",
+     .overlays = "data augment loss metrics eval.set eval.metric eval.mode eval.keep",
      .aliases = "heads datasets",
      .help = "Several tasks over one trunk, by name. Each may set the keys under data, augment, "
-             "loss and metrics, and eval.set, .metric and .mode, for itself; see docs/tasks.md."},
+             "loss and metrics, and eval.set, .metric, .mode and .keep, for itself; see "
+             "docs/tasks.md."},
     {.name = "tasks.*.weight",
      .type = CONFIG_REAL,
      .fallback = "1",

@@ -1,8 +1,8 @@
 #include "train/saver.h"
 
 #include "base/clock.h"
+#include "base/finite.h"
 #include "base/log.h"
-#include "base/vectorised.h"
 #include "cluster/time_limit.h"
 #include "cluster/watchdog.h"
 
@@ -58,15 +58,6 @@ void save_destroy(struct save *save)
     free(save);
 }
 
-VECTORISED static bool all_finite(const float *values, size_t count)
-{
-    int faults = 0;
-
-    for (size_t i = 0; i < count; i++)
-        faults |= !isfinite(values[i]);
-    return !faults;
-}
-
 static int check(const struct saver *saver, const struct save *save, struct error *error)
 {
     const struct checkpoint_arrays *arrays = &save->contents.arrays;
@@ -79,8 +70,8 @@ static int check(const struct saver *saver, const struct save *save, struct erro
                      step);
         return -1;
     }
-    if (!all_finite(arrays->state, saver->state_floats) ||
-        !all_finite(arrays->moments, saver->kept_floats))
+    if (!finite_all(arrays->state, saver->state_floats) ||
+        !finite_all(arrays->moments, saver->kept_floats))
         return error_set(error, STINT_DIVERGED,
                          "training diverged: the weights are not finite after step %" PRId64, step);
     return 0;

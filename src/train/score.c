@@ -1,5 +1,8 @@
 #include "train/score.h"
 
+#include "base/finite.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "train/auroc.h"
 #include "train/custom_scorer.h"
 
@@ -26,6 +29,7 @@ struct scorer {
     const struct data_statistics *statistics;
     size_t capacity;
     size_t samples;
+    int64_t undecided;           /* samples whose outputs are not finite */
     const double *class_weights; /* the loss's, or NULL */
     double loss;
     double weight; /* what the summed loss is divided by */
@@ -94,6 +98,12 @@ static int largest_of(const float *values, int count)
     return largest;
 }
 
+static int class_of(const struct sample_form *form, const void *target)
+{
+    return form->target == TARGET_CLASS ? *(const int32_t *)target
+                                        : largest_of(target, form->outputs);
+}
+
 static void count_decision(struct scorer *scorer, int output, bool actual, bool predicted,
                            double strength)
 {
@@ -148,6 +158,18 @@ static void add_labels(struct scorer *scorer, const float *outputs, const float 
     }
 }
 
+/* It is wrong about everything, and has no place in the confusion matrix or in a ranking. */
+static void add_undecided(struct scorer *scorer, const void *target)
+{
+    const struct sample_form *form = scorer->form;
+    const int actual = scores_classes(form) ? class_of(form, target) : -1;
+
+    for (int i = 0; i < form->outputs; i++)
+        count_decision(scorer, i, actual < 0 ? ((const float *)target)[i] > 0.5F : i == actual,
+                       false, NAN);
+    scorer->undecided++;
+}
+
 /* In the targets' own units. */
 static void add_values(struct scorer *scorer, const float *outputs, const float *wanted)
 {
@@ -173,14 +195,16 @@ static double weight_of(const struct scorer *scorer, const void *target)
 
 void scorer_add(struct scorer *scorer, const float *outputs, const void *target, float loss)
 {
-    if (scorer->form->target == TARGET_CLASS)
-        add_class(scorer, outputs, *(const int32_t *)target);
-    else if (scorer->form->target == TARGET_SOFT)
-        add_class(scorer, outputs, largest_of(target, scorer->form->outputs));
-    else if (scorer->form->target == TARGET_MULTI_LABEL)
-        add_labels(scorer, outputs, target);
-    else
+    const struct sample_form *form = scorer->form;
+
+    if (form->target == TARGET_REAL)
         add_values(scorer, outputs, target);
+    else if (!finite_all(outputs, (size_t)form->outputs))
+        add_undecided(scorer, target);
+    else if (scores_classes(form))
+        add_class(scorer, outputs, class_of(form, target));
+    else
+        add_labels(scorer, outputs, target);
 
     custom_scorer_add(scorer->custom, outputs, target);
     scorer->samples++;
@@ -260,6 +284,10 @@ struct scores scorer_finish(struct scorer *scorer)
     const double samples = (double)scorer->samples;
     const struct score_list *list = &scorer->list;
     struct scores scores = {.confusion = scorer->confusion};
+
+    if (scorer->undecided > 0)
+        log_warning("the model's outputs are not finite for %s of %s samples, which count as wrong",
+                    text_count(scorer->undecided).text, text_count((int64_t)samples).text);
 
     scorer->confusion = NULL;
     for (size_t i = 0; i < list->count; i++)

@@ -20,8 +20,9 @@ struct scores {
 /* The metrics that a set's scores will have, in their order. */
 struct score_list {
     size_t count;
-    size_t deciding; /* the one that chooses the best model, unless the config does */
-    int top_k;       /* 0 unless there is such an accuracy */
+    size_t
+        deciding; /* the one that chooses the best model, unless the config or uneven classes do */
+    int top_k;    /* 0 unless there is such an accuracy */
     struct {
         char name[32];
         bool higher_is_better;

@@ -1,6 +1,7 @@
 /* Puts a state into the engine: a new one, or a checkpoint's. */
 #include "train/training.h"
 
+#include "train/origin.h"
 #include "train/saving.h"
 #include "train/snapshot.h"
 
@@ -44,11 +45,13 @@ static int begin_anew(struct training *training, struct error *error)
 
     if (training->first_state)
         memcpy(state, training->first_state, state_bytes);
-    if (cluster_any(cluster, training->first_state != NULL))
+    if (cluster_any(cluster, training->first_state != NULL)) {
         cluster_broadcast(cluster, 0, state, state_bytes);
-    else
+        origin_hash_weights(training->position.weights_hash, recipe->model, state);
+    } else {
         model_initialise(recipe->model, (uint64_t)config_integer(recipe->config, "run.seed"),
                          state);
+    }
 
     for (int task = 0; task < recipe->task_count; task++) {
         if (data_measure(recipe_task(recipe, task)->data, error) < 0)
@@ -130,6 +133,8 @@ static int sign(struct training *training, struct error *error)
 
     memcpy(position->processor, engine->backend->processor, sizeof position->processor);
     memcpy(position->libraries, engine->backend->libraries, sizeof position->libraries);
+    if (training->saved_step < 0)
+        origin_hash_run(position, engine->recipe);
     if (snapshot_put_fingerprints(position, &training->extras, engine->recipe, error) < 0)
         return -1;
     return snapshot_put_data(&training->extras, engine->recipe, error);

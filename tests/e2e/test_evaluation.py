@@ -137,16 +137,11 @@ def test_the_test_pass_uses_the_best_weights_and_leaves_the_last(toy, unbroken, 
     assert status_of("run")["digest"] == status_of(unbroken)["digest"]
 
 
-def test_without_a_best_the_test_pass_uses_the_last_weights(toy, unbroken):
-    test = f"data.test.path={toy.parent / 'val'}"
-    stint("train", toy, test, "data.val=null", "run.dir=unjudged")
-    stint("train", toy, test, "eval.mode=min", "--stop-after", 20, status=75)
-    Path("run/best.h5").unlink()
+def test_without_validation_the_test_pass_uses_the_last_weights(toy, unbroken):
+    stint("train", toy, f"data.test.path={toy.parent / 'val'}", "data.val=null")
 
-    assert "uses the last weights" in stint("train", toy, test, "eval.mode=min").stderr
-    for run in ("run", "unjudged"):
-        last_loss = datasets(unbroken / "metrics.h5")["val/loss"][-1]
-        assert list(datasets(f"{run}/metrics.h5")["test/loss"]) == [last_loss]
+    last_loss = datasets(unbroken / "metrics.h5")["val/loss"][-1]
+    assert list(datasets("run/metrics.h5")["test/loss"]) == [last_loss]
 
 
 def test_a_run_made_longer_spends_no_patience_on_its_old_end(toy, contrary):
@@ -205,6 +200,9 @@ def test_a_signal_cuts_a_long_evaluation_short_and_leaves_it_due(toy, role):
         (["eval.set=hard"], "no validation set 'hard'; it has val"),
         (["eval.patience=3", "data.val=null"], "eval.patience has no effect without a validation"),
         (["eval.every_steps=3", "data.val=null"], "eval.every_steps has no effect without"),
+        (["eval.metric=f1", "data.val=null"], "eval.metric has no effect without"),
+        (["eval.mode=min", "data.val=null"], "eval.mode has no effect without"),
+        (["eval.keep=last", "data.val=null"], "eval.keep has no effect without"),
         (["eval.min_delta=0.1"], "only with eval.patience"),
         (["eval={patience: 3, every_epochs: 0}"], "validates only at its end"),
         (["eval.task=a"], "only with tasks"),

@@ -161,8 +161,8 @@ def test_folds_are_pooled_for_each_experiment_once_they_finish(toy):
     train(0.1, 1, "--stop-after", 1, status=75)
     whole, partial = status_of("cv")["folds"]
     losses = [datasets(f"{run}/metrics.h5")["val/loss"][-1] for run in runs]
-    bests = [status_of(run)["best"]["score"] for run in runs]
-    spread = f"{np.mean(bests):.4f} ± {np.std(bests, ddof=1):.4f}"
+    lasts = [datasets(f"{run}/metrics.h5")["val/accuracy"][-1] for run in runs]
+    spread = f"{np.mean(lasts):.4f} ± {np.std(lasts, ddof=1):.4f}"
 
     expected = {"mean": np.mean(losses), "std": np.std(losses, ddof=1), "count": 3}
     assert whole["scores"]["val"]["loss"] == pytest.approx(expected)
@@ -170,10 +170,10 @@ def test_folds_are_pooled_for_each_experiment_once_they_finish(toy):
     assert rows_of(shown("cv").split("across folds\n")[1])[0] == {
         "folds finished": "3 of 3",
         "optimizer.lr": "0.02",
-        "best val accuracy": spread,
+        "val accuracy": spread,
     }
     cells = browse(report("cv"), 'return texts("td");')
-    assert cells[cells.index("3 of 3 folds") + 2].startswith(f"{np.mean(bests):.4f} ± ")
+    assert cells[cells.index("3 of 3 folds") + 2].startswith(f"{np.mean(lasts):.4f} ± ")
 
 
 def test_control_characters_do_not_reach_the_terminal(unbroken):

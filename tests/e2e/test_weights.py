@@ -69,9 +69,10 @@ def test_an_export_has_the_weights_and_how_to_use_them(unbroken, weights):
 def test_export_chooses_among_a_runs_weights(toy):
     stint("train", toy, "optimizer.ema_decay=0.5", "--stop-after=11", status=75)
     for flags, checkpoint, group in [
-        ([], "last.h5", "ema"),
-        (["--ema"], "last.h5", "ema"),
-        (["--no-ema"], "last.h5", "model"),
+        (["--last"], "last.h5", "ema"),
+        ([], "best.h5", "ema"),
+        (["--ema"], "best.h5", "ema"),
+        (["--no-ema"], "best.h5", "model"),
         (["--best"], "best.h5", "ema"),
     ]:
         stint("export", "run", "-o", FILE, *flags)
@@ -92,6 +93,7 @@ def test_export_refuses_and_loses_nothing(unbroken):
         (["run", "-o", "run"], "is a folder"),
         (["run", "-o", f"nowhere/{FILE}"], "no folder nowhere"),
         (["run"], "with -o"),
+        (["run", "-o", FILE, "--best", "--last"], "exclude each other"),
         (["run", "-o", FILE, "--ema"], "no moving average"),
         (["run/last.h5", "-o", FILE, "--best"], "name the run's folder"),
         (["run/metrics.h5", "-o", FILE], "not a stint-checkpoint"),
@@ -215,6 +217,7 @@ def test_other_files_are_named_for_what_they_are(toy, unbroken, weights):
         Path(FILE).write_bytes(contents)
         assert words in refusal("check", toy, FROM_FILE)
 
+    Path(FILE).unlink()
     assert "is a folder, but not a run's" in refusal("check", toy, "model.weights=.")
     assert "No such file" in refusal("check", toy, "model.weights=absent")
 

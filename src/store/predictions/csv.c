@@ -4,26 +4,80 @@
 #include "base/text.h"
 
 #include <csv.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define FIRST_COLUMNS "name,predicted"
 
 struct table {
     FILE *file;
     const struct legend *legend;
 };
 
+/* Of an existing file, its header and its first row. */
+struct recognition {
+    size_t row;
+    size_t column;
+    size_t columns;
+    bool of_values; /* the header names several real values */
+    bool ends_in_number;
+    bool foreign;
+};
+
+static bool is_own_heading(const struct recognition *seen, const char *text)
+{
+    if (seen->column == 0)
+        return strcmp(text, "name") == 0;
+    if (seen->of_values)
+        return text_starts_with(text, "predicted_");
+    if (seen->column == 1)
+        return strcmp(text, "predicted") == 0;
+    return text_starts_with(text, "p_") || (seen->column == 2 && strcmp(text, "probability") == 0);
+}
+
+static void see_cell(void *cell, size_t length, void *context)
+{
+    struct recognition *seen = context;
+    const char *text = length > 0 ? cell : "";
+    char *end;
+
+    if (seen->row == 0) {
+        seen->of_values |= seen->column == 1 && text_starts_with(text, "predicted_");
+        seen->foreign |= !is_own_heading(seen, text);
+        seen->columns++;
+    }
+    strtod(text, &end);
+    seen->ends_in_number = end > text && !*end;
+    seen->column++;
+}
+
+/* Spreadsheets and Python's csv module end a row with a carriage return. */
+static void see_row(int ending, void *context)
+{
+    struct recognition *seen = context;
+
+    seen->foreign |= ending != '\n' || seen->columns < 2 || seen->column != seen->columns ||
+                     (seen->row > 0 && !seen->ends_in_number);
+    seen->row++;
+    seen->column = 0;
+}
+
 static bool recognise(const char *path)
 {
-    char start[sizeof FIRST_COLUMNS] = "";
+    struct recognition seen = {0};
+    struct csv_parser parser;
     FILE *file = fopen(path, "rbe");
-    const bool read = file && fgets(start, sizeof start, file);
+    char letter;
 
+    csv_init(&parser, CSV_APPEND_NULL);
+    while (file && seen.row < 2 && !seen.foreign && fread(&letter, 1, 1, file) == 1) {
+        if (csv_parse(&parser, &letter, 1, see_cell, see_row, &seen) != 1)
+            break;
+    }
+    csv_free(&parser);
     if (file)
         fclose(file);
-    return read && strcmp(start, FIRST_COLUMNS) == 0;
+    return seen.row == 2 && !seen.foreign;
 }
 
 /* A class that is called -1 stays that number. */
@@ -66,7 +120,7 @@ static bool put_header(FILE *file, const struct legend *legend)
     const bool real = legend->target == TARGET_REAL;
     bool written = true;
 
-    fputs(real && legend->outputs > 1 ? "name" : FIRST_COLUMNS, file);
+    fputs(real && legend->outputs > 1 ? "name" : "name,predicted", file);
     if (legend->target == TARGET_CLASS)
         fputs(",probability", file);
 
@@ -104,6 +158,10 @@ static void *open_table(const char *path, const struct legend *legend)
 
 static bool put_decision(FILE *file, const struct legend *legend, const double *values)
 {
+    /* An empty cell would say that the sample has none of the labels. */
+    if (isnan(values[0]))
+        return fputs(legend->target == TARGET_CLASS ? ",,nan" : ",nan", file) >= 0;
+
     struct error ignored;
     char *text = legend_text(legend, values, &ignored);
 

@@ -5,13 +5,14 @@
 #include "data/legend.h"
 
 struct prediction_format {
-    /* Whether an existing file is an earlier one of this format. */
+    /* Whether an existing file is an earlier one of this format, with nothing added to it. */
     bool (*recognise)(const char *path);
 
     /* Returns the writer of a file that exists and is empty. */
     void *(*open)(const char *path, const struct legend *legend);
 
-    /* `values` are from legend_read_outputs(). */
+    /* `values` are from legend_read_outputs(). Probabilities are all NaN for a sample that the
+     * model has no answer for. */
     bool (*add)(void *writer, const char *name, const double *values);
 
     /* Frees the writer, whatever the outcome. */

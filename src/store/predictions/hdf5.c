@@ -3,11 +3,13 @@
 
 #include "base/h5_text.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define FORMAT "stint-predictions"
-#define VERSION 1
+#define VERSION 2
+#define UNDECIDED (-1)
 
 enum {
     BLOCK_BYTES = 1 << 18,
@@ -39,15 +41,32 @@ struct growing {
     bool failed;
 };
 
+static herr_t find_addition(hid_t file, const char *name, const H5L_info_t *link, void *context)
+{
+    static const char *const own[] = {"name", "predicted", "probabilities", "class_names",
+                                      "target_names"};
+
+    (void)file;
+    (void)link;
+    (void)context;
+    for (size_t i = 0; i < COUNT_OF(own); i++) {
+        if (strcmp(name, own[i]) == 0)
+            return 0;
+    }
+    return 1;
+}
+
 static bool recognise(const char *path)
 {
     struct error ignored;
 
     h5_lock();
     const hid_t file = h5_open_format(path, FORMAT, VERSION, &ignored);
+    const bool own = file >= 0 && H5Literate(file, H5_INDEX_NAME, H5_ITER_NATIVE, NULL,
+                                             find_addition, NULL) == 0;
     h5_close(file);
     h5_unlock();
-    return file >= 0;
+    return own;
 }
 
 /* The column keeps the type. */
@@ -105,7 +124,7 @@ static bool lay_out(struct growing *growing)
     if (legend->target == TARGET_CLASS)
         return add_column(growing, PART_DECISIONS, "predicted", H5Tcopy(H5T_NATIVE_INT64), 0);
     return real ||
-           add_column(growing, PART_DECISIONS, "predicted", H5Tcopy(H5T_NATIVE_UINT8), outputs);
+           add_column(growing, PART_DECISIONS, "predicted", H5Tcopy(H5T_NATIVE_INT8), outputs);
 }
 
 static bool append(const struct growing *growing, const struct column *column)
@@ -200,9 +219,10 @@ static bool add_sample(void *writer, const char *name, const double *values)
     names[row] = strdup(name);
     memcpy(block + row * outputs, values, outputs * sizeof *values);
     if (legend->target == TARGET_CLASS)
-        ((int64_t *)decisions)[row] = legend_class(legend, values);
+        ((int64_t *)decisions)[row] = isnan(values[0]) ? UNDECIDED : legend_class(legend, values);
     for (size_t i = 0; legend->target == TARGET_MULTI_LABEL && i < outputs; i++)
-        ((uint8_t *)decisions)[row * outputs + i] = legend_has_label(values[i]);
+        ((int8_t *)decisions)[row * outputs + i] =
+            (int8_t)(isnan(values[i]) ? UNDECIDED : legend_has_label(values[i]));
 
     return names[row] && (growing->held < growing->room || write_block(growing));
 }

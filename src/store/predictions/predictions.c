@@ -1,8 +1,10 @@
 #include "store/predictions/predictions.h"
 
+#include "base/finite.h"
 #include "base/text.h"
 #include "store/predictions/format.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -50,8 +52,9 @@ int predictions_check_path(const char *path, struct error *error)
         return error_input(error, "%s ends in neither .csv nor .h5; give it one of those", path);
     if (stat(path, &status) == 0 &&
         (!S_ISREG(status.st_mode) || (status.st_size > 0 && !format->recognise(path))))
-        return error_input(error, "%s exists, and holds no predictions; give -o another name",
-                           path);
+        return error_input(
+            error, "%s exists, and holds no predictions as stint wrote them; give -o another name",
+            path);
     if (access(path_folder(path).text, W_OK) != 0)
         return error_input(error, "cannot write in %s: %m; check -o", path_folder(path).text);
     return 0;
@@ -124,7 +127,13 @@ void predictions_destroy(struct predictions *predictions)
 int predictions_add(struct predictions *predictions, const char *name, const float *outputs,
                     struct error *error)
 {
-    legend_read_outputs(predictions->legend, outputs, predictions->values);
+    const struct legend *legend = predictions->legend;
+    const bool decided =
+        legend->target == TARGET_REAL || finite_all(outputs, (size_t)legend->outputs);
+
+    legend_read_outputs(legend, outputs, predictions->values);
+    for (int i = 0; !decided && i < legend->outputs; i++)
+        predictions->values[i] = NAN;
     if (!predictions->format->add(predictions->writer, name, predictions->values))
         return fail_to_write(predictions, error);
     return 0;
@@ -135,5 +144,9 @@ int predictions_finish(struct predictions *predictions, struct error *error)
     const bool closed = predictions->format->close(predictions->writer);
 
     predictions->writer = NULL;
-    return end_draft(predictions, closed ? 0 : fail_to_write(predictions, error), error);
+
+    /* Another file may have taken the name while the samples were predicted. */
+    const int result = closed ? predictions_check_path(predictions->path, error)
+                              : fail_to_write(predictions, error);
+    return end_draft(predictions, result, error);
 }
