@@ -1,6 +1,7 @@
 #include "api/migration.h"
 
 #include "api/schema.h"
+#include "model/loss.h"
 
 #include <fnmatch.h>
 
@@ -16,9 +17,25 @@ struct migration {
     const char *(*find_value)(const struct config *stored);
 };
 
+static const char *accuracy_for_classes(const struct config *stored)
+{
+    enum op_loss loss;
+
+    return loss_is_chosen(stored, &loss) && loss == LOSS_CROSS_ENTROPY ? "accuracy" : "loss";
+}
+
+/* Elsewhere "auto" still finds the same set. */
+static const char *fold_as_first_set(const struct config *stored)
+{
+    return config_has(stored, "data.split.folds") ? "val" : NULL;
+}
+
 static const struct migration migrations[] = {
     {.last_version = 1, .key = "augment.bits", .value = "8"},
     {.last_version = 1, .key = "augment.orientation", .value = "exif"},
+    {1, "eval.metric", .find_value = accuracy_for_classes},
+    {1, "eval.set", .find_value = fold_as_first_set},
+    {1, "eval.keep", .value = "first_best"},
     {0},
 };
 

@@ -170,13 +170,18 @@ static int check_samples(const struct recipe *recipe, struct error *error)
 static int open_task(struct recipe *task, struct config *config, const struct cluster *cluster,
                      struct error *error)
 {
+    if (cluster_agree(cluster, policy_hold_out(config, error), error) < 0)
+        return -1;
+
     task->data = data_open(config, cluster, error);
     if (!task->data)
         return -1;
 
     const bool built = check_samples(task, error) == 0 && check_micro_batch(config, error) == 0 &&
                        build_model(task, config, error) == 0;
-    return cluster_agree(cluster, built ? 0 : -1, error);
+    if (cluster_agree(cluster, built ? 0 : -1, error) < 0)
+        return -1;
+    return cluster_agree(cluster, policy_resolve(config, task->data, error), error);
 }
 
 static int derive_tasks(struct recipe *recipe, struct config *config, struct error *error)
