@@ -1,5 +1,6 @@
 #include "api/check.h"
 
+#include "api/identity.h"
 #include "api/reference.h"
 #include "api/weights.h"
 #include "track/keys.h"
@@ -18,6 +19,7 @@ int check_open(struct check *check, const struct request *request, struct error 
 
     if (!check->recipe || reference_check(check->config, error) < 0 ||
         track_check(check->config, error) < 0 ||
+        identity_check(check->config, request, check->recipe, error) < 0 ||
         folder_locate(&folder, config_text(check->config, "run.dir"), error) < 0 ||
         (folder_holds_run(&folder) ? resume_find(&check->resumption, &folder, check->recipe, error)
                                    : folder_check_vacant(&folder, error)) < 0 ||

@@ -1,5 +1,6 @@
 #include "api/train.h"
 
+#include "api/identity.h"
 #include "api/reference.h"
 #include "api/run_folder.h"
 #include "base/log.h"
@@ -164,6 +165,11 @@ static int prepare(struct stint *stint, const struct request *request, struct er
     if (!stint->backend ||
         cluster_agree(cluster, layout_fit(&stint->layout, stint->recipe, stint->backend, error),
                       error) < 0)
+        return -1;
+
+    const int known =
+        cluster->rank == 0 ? identity_check(stint->config, request, stint->recipe, error) : 0;
+    if (cluster_agree(cluster, known, error) < 0)
         return -1;
 
     signals_catch();
