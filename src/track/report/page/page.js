@@ -18,7 +18,8 @@ function tiles(run) {
     html("div", { class: "card" }, html("small", {}, title), html("b", {}, value), html("small", {}, remark));
   const bests = [run.best, ...Object.values(run.best_by_task)].filter(Boolean);
   const stepOf = (name) =>
-    bests.find((best) => name === `best ${best.stream} ${best.metric}`)?.step ?? run.scores[name.split(" ")[0]]?.step;
+    bests.find((best) => name === `best ${best.stream} ${best.metric}`)?.step ??
+    { ...run.scores, ...run.held_out }[name.split(" ")[0]]?.step;
   const left = run.seconds_left ? `; ${duration(run.seconds_left)} left` : "";
 
   return html("div", { class: resultNames.length > 3 ? "tiles many" : "tiles" },
