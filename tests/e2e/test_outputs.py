@@ -1,7 +1,9 @@
-"""stint export and stint predict replace only what they wrote themselves."""
+"""stint export and stint predict replace only what they wrote themselves, and a result that cannot
+be written is a failure."""
 
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import h5py
@@ -11,7 +13,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from faulting import FAULTS
-from harness import refusal, stint
+from harness import command, environment, refusal, stint
 from tables import copy_old_runs
 
 FILE = "model.safetensors"
@@ -80,3 +82,14 @@ def test_predict_keeps_predictions_that_were_added_to_or_are_its_input(unbroken)
 
     assert "holds no predictions" in refusal("predict", unbroken, "--set", "val", "-o", "out.h5")
     assert "is the input" in refusal("predict", unbroken, "input.h5", "-o", "./input.h5")
+
+
+def test_scores_that_several_ranks_cannot_print_are_a_failure(unbroken):
+    arguments = ["eval", unbroken, "--json", "--ranks", 2]
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(
+            command(*arguments), env=environment(), stdout=full, stderr=subprocess.PIPE, text=True
+        )
+
+    assert done.returncode == 1 and "standard output: No space" in done.stderr
+    assert json.loads(stint(*arguments).stdout)["val"]["samples"] == 75
