@@ -4,8 +4,8 @@
 #include "backend/backend.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/spawned_output.h"
 #include "cluster/signals.h"
-#include "cluster/spawn.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -47,7 +47,7 @@ int ranks_run(const struct ranks *ranks, int (*work)(const struct cluster *clust
         const int count = ranks->asked == RANKS_AUTO ? backend_gpu_count() : (int)ranks->asked;
 
         if (count > 1) {
-            const int status = spawn_ranks(count, &error);
+            const int status = spawned_output_run(count, &error);
             return status < 0 ? command_fail(&error) : status;
         }
     } else if (ranks->asked > 0 && ranks->asked != launch->size) {
