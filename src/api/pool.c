@@ -86,6 +86,18 @@ static bool are_one_experiment(const json_t *first, const json_t *second, const 
     return true;
 }
 
+static void take_resolved(json_t *settings, json_t *experiment)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach(experiment, key, value)
+    {
+        if (is_unresolved(settings, key))
+            json_object_set(settings, key, value);
+    }
+}
+
 /* A fold that its experiment has already begins a repetition of it. */
 static json_t *find_group(json_t *groups, const json_t *config, const json_t *differences)
 {
@@ -98,6 +110,7 @@ static json_t *find_group(json_t *groups, const json_t *config, const json_t *di
 
         if (are_one_experiment(settings, experiment, differences) &&
             !json_object_get(json_object_get(group, "taken"), text_in(config, FOLD_KEY, ""))) {
+            take_resolved(settings, experiment);
             json_decref(experiment);
             return group;
         }

@@ -15,23 +15,26 @@ static struct config_name prefixed(const char *prefix, const char *key)
     return name;
 }
 
+/* The task's own value, or else the run's; NULL if there is neither. */
+static const char *value_of(const json_t *pairs, const char *prefix, const char *key)
+{
+    const json_t *own = json_object_get(pairs, prefixed(prefix, key).text);
+
+    return json_string_value(own ? own : json_object_get(pairs, key));
+}
+
 /* Only the keys that validation heeds, as the rest may name parts that this program lacks. */
-static int read_keys(struct config *config, const char *stored, const char *prefix,
+static int read_keys(struct config *config, const json_t *pairs, const char *prefix,
                      struct error *error)
 {
     static const char *const keys[] = {"augment.size", "augment.crop", "augment.resize",
                                        "augment.interpolation"};
-    json_t *pairs = config_flat_text("the checkpoint's config", stored, error);
-    int result = pairs ? 0 : -1;
 
-    for (size_t i = 0; result == 0 && i < COUNT_OF(keys); i++) {
-        const json_t *own = json_object_get(pairs, prefixed(prefix, keys[i]).text);
-
-        result = config_set(config, keys[i],
-                            json_string_value(own ? own : json_object_get(pairs, keys[i])), error);
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (config_set(config, keys[i], value_of(pairs, prefix, keys[i]), error) < 0)
+            return -1;
     }
-    json_decref(pairs);
-    return result;
+    return 0;
 }
 
 /* `resize` is what torchvision's Resize takes, wherever that can say it. */
@@ -53,16 +56,20 @@ static int note_view(struct state_dict *dict, const char *prefix, const struct s
                      struct error *error)
 {
     static config_schema schema = {augment_keys, NULL};
-    struct config *config = config_parse(schema, "augment", "{}", error);
-    struct augment *augment =
-        config && read_keys(config, state_dict_text(dict, "config"), prefix, error) == 0
-            ? augment_create(config, 0, &stored->form, stored->encoded, error)
-            : NULL;
+    json_t *pairs =
+        config_flat_text("the checkpoint's config", state_dict_text(dict, "config"), error);
+    struct config *config = pairs ? config_parse(schema, "augment", "{}", error) : NULL;
+    struct augment *augment = config && read_keys(config, pairs, prefix, error) == 0
+                                  ? augment_create(config, 0, &stored->form, stored->encoded, error)
+                                  : NULL;
     json_t *view = augment ? describe_view(augment, config) : NULL;
+    const char *bits = value_of(pairs, prefix, "augment.bits");
     int result = augment ? 0 : -1;
     const char *key;
     json_t *value;
 
+    if (stored->encoded)
+        json_object_set_new(view, "bits", json_string(bits ? bits : "8"));
     json_object_foreach(view, key, value)
     {
         const struct config_name name = prefixed(prefix, key);
@@ -73,6 +80,7 @@ static int note_view(struct state_dict *dict, const char *prefix, const struct s
                          : state_dict_set_json(dict, name.text, json_incref(value), error);
     }
     json_decref(view);
+    json_decref(pairs);
     augment_destroy(augment);
     config_destroy(config);
     return result;

@@ -3,6 +3,7 @@
 #include "base/random.h"
 
 #include <math.h>
+#include <string.h>
 
 /* With the most epochs, a run's steps then still fit 63 bits. */
 #define MOST_EPOCH_STEPS 1e11
@@ -59,11 +60,10 @@ int rota_settle(struct config *config, bool has_tasks, struct error *error)
     for (size_t i = 0; i < COUNT_OF(defaults); i++) {
         const char *key = defaults[i][0];
 
-        if (!has_tasks && config_has(config, key))
-            return error_input(error, "%s has an effect only with tasks; remove it", key);
-        if (has_tasks && !config_has(config, key) &&
-            config_set(config, key, defaults[i][1], error) < 0)
+        if (config_resolve(config, key, defaults[i][1], error) < 0)
             return -1;
+        if (!has_tasks && strcmp(config_text(config, key), defaults[i][1]) != 0)
+            return error_input(error, "%s has an effect only with tasks; remove it", key);
     }
     return 0;
 }

@@ -32,7 +32,7 @@ struct shift {
 /* tasks, and the keys that say how they share the steps. */
 extern const struct config_key rota_keys[];
 
-/* Settles the keys that are auto, or without tasks refuses any that is not. */
+/* Resolves the keys. Without tasks, it refuses any other value than that of "auto". */
 int rota_settle(struct config *config, bool has_tasks, struct error *error);
 
 /* For tasks with these weights, whose training sets have so many batches. */

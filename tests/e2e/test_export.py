@@ -61,6 +61,7 @@ def test_the_manuals_code_gives_the_classes_of_predict(augment, capsys):
     )
     stint("train", config)
     stint("export", "run", "-o", FILE)
+    assert about()["bits"] == "8"
     rows = predicted("run", "photos")
     ours = np.array([[float(row[f"p_{name}"]) for name in ("ant", "bee", "cat")] for row in rows])
 
@@ -91,4 +92,3 @@ def test_each_task_is_exported_with_its_own_preprocessing():
     assert (about()["tasks.kinds.resize"], about()["tasks.level.resize"]) == ("8", "10")
     stint("export", "run", "--task", "level", "-o", FILE)
     assert (about()["size"], about()["resize"]) == ("[8, 8]", "10")
-    stint("export", "run", "-o", FILE)

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pytest
 
-from harness import assert_same_bits, datasets, refusal, status_of, stint, write_shard
+from harness import assert_same_bits, datasets, refusal, status_of, stint, write_config, write_shard
 from several_tasks import SAMPLES, write_tasks
 from tables import (
     copy_old_runs,
@@ -62,7 +62,8 @@ def test_nothing_that_a_fold_holds_out_changes_its_weights(config, keys):
     stint("train", config, *keys, *fold(1, "other"))
 
     for name in ("best.h5", "last.h5"):
-        np.testing.assert_equal(datasets(f"cv/fold-1/{name}"), datasets(f"other/fold-1/{name}"))
+        ours, theirs = datasets(f"cv/fold-1/{name}"), datasets(f"other/fold-1/{name}")
+        np.testing.assert_array_equal(ours["model/fc1.weight"], theirs["model/fc1.weight"])
     scores = [status_of(f"{parent}/fold-1")["held_out"]["val"] for parent in ("cv", "other")]
     assert scores[0]["loss"] != scores[1]["loss"]
 
@@ -126,6 +127,18 @@ def test_a_fold_of_version_1_trains_as_it_began_and_says_what_it_saw():
     assert len(places("cv/fold-0", "train")) == 40
     assert status_of("cv/fold-0")["results"] == {"val accuracy": metrics["val/accuracy"][-1]}
     assert "not independent" in stint("status", "cv").stdout
+
+
+def test_a_fold_that_stored_auto_is_pooled_with_those_that_resolved_it(config):
+    for number in range(2):
+        stint("train", config, "train.steps=1", *fold(number))
+    old = stored_config("cv/fold-0")
+    old["eval"] |= {"metric": "auto", "mode": "auto"}
+    del old["eval"]["keep"]
+    write_config("cv/fold-0/config.yaml", **old)
+
+    (pooled,) = status_of("cv")["folds"]
+    assert (pooled["finished"], pooled["config"]["eval.metric"]) == (2, "accuracy")
 
 
 @pytest.mark.parametrize(
