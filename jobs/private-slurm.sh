@@ -3,13 +3,13 @@
 # own configuration, munge key and loopback ports, so it never meets a site's cluster.
 set -euo pipefail
 
-readonly usage="usage: $0 start DIR [--nodes N] [--gpus N] [--grace SECONDS]
+readonly usage="usage: $0 start DIR [--nodes N] [--gpus N] [--grace SECONDS] [--conf LINE]
        $0 preempt DIR [SECONDS]
        $0 stop DIR
 
 start     starts it in DIR, a new folder; 'source DIR/env' then points a shell at it.
           --nodes sets their number, from 1 to 9 (2); --gpus gives each N make-believe GPUs;
-          --grace sets the grace time (60)
+          --grace sets the grace time (60); each --conf adds a line to slurm.conf
 preempt   takes all nodes with a job of higher priority, and returns when that has run
 stop      ends its jobs and daemons, and leaves their logs in DIR"
 
@@ -130,6 +130,7 @@ PartitionName=grace        PreemptMode=REQUEUE GraceTime=$grace
 PartitionName=cancel       PreemptMode=CANCEL
 PartitionName=cancel-grace PreemptMode=CANCEL GraceTime=$grace
 PartitionName=high         PreemptMode=OFF PriorityTier=10
+$lines
 END
     # Otherwise slurmd wants a cgroup mount and systemd.
     echo CgroupPlugin=cgroup/v1 >"$dir/cgroup.conf"
@@ -211,11 +212,12 @@ nodes_ready() {
 }
 
 start() {
-    local nodes=2 gpus=0 grace=60 daemons=() port node
+    local nodes=2 gpus=0 grace=60 lines="" daemons=() port node
 
     while (($# > 0)); do
-        [[ ${2-} =~ ^(0|[1-9][0-9]{0,3})$ ]] || misuse
+        [[ ${2-} =~ ^(0|[1-9][0-9]{0,3})$ || ($1 == --conf && ${2-} == *=*) ]] || misuse
         case $1 in
+        --conf) lines+=$2$'\n' ;;
         --nodes) nodes=$2 ;;
         --gpus) gpus=$2 ;;
         --grace) grace=$2 ;;
