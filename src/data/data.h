@@ -144,4 +144,8 @@ int data_measure(struct data *data, struct error *error);
 /* At most how much host memory a rank's caches and loaders take, beside their batch buffers. */
 size_t data_memory_bytes(const struct data *data);
 
+/* The caches' part of that; and a smaller budget for them than data.cache, before any loader. */
+size_t data_cache_bytes(const struct data *data);
+int data_limit_cache(struct data *data, size_t budget, struct error *error);
+
 #endif

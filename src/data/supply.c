@@ -56,18 +56,20 @@ static int keep_whole(struct data_set *set, struct error *error)
 
 /* The training set comes first, and then each other set that fits. The rest are read in order, one
  * at a time, and do well with what is left. */
-int data_share_cache(struct data *data, struct error *error)
+int data_limit_cache(struct data *data, size_t budget, struct error *error)
 {
-    const size_t budget = (size_t)config_integer(data->config, "data.cache");
     struct data_set *const training = &data->sets[DATA_TRAIN];
     struct data_set *const end = data->sets + data->set_count;
     const size_t whole = training->files ? set_whole_bytes(training->files) : 0;
     size_t spare = whole <= budget ? budget - whole : budget / EVALUATION_SHARE;
     size_t passing = 0;
 
+    data->cache_bytes = 0;
     for (struct data_set *set = training + 1; set < end; set++) {
+        set->budget = 0;
         if (set->portion != PORTION_OWN) {
-            set->files = whole <= budget ? training->files : set_twin(training->files, error);
+            if (!set->files || set->files == training->files)
+                set->files = whole <= budget ? training->files : set_twin(training->files, error);
         } else if (set_whole_bytes(set->files) <= spare) {
             if (keep_whole(set, error) < 0)
                 return -1;
@@ -88,6 +90,16 @@ int data_share_cache(struct data *data, struct error *error)
     training->budget = MIN_OF(whole, budget - data->cache_bytes - passing);
     data->cache_bytes += passing + training->budget;
     return training->files && whole <= budget ? keep_whole(training, error) : 0;
+}
+
+int data_share_cache(struct data *data, struct error *error)
+{
+    return data_limit_cache(data, (size_t)config_integer(data->config, "data.cache"), error);
+}
+
+size_t data_cache_bytes(const struct data *data)
+{
+    return data->cache_bytes;
 }
 
 int data_threads(const struct data *data, int cpus)
