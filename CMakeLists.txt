@@ -47,7 +47,8 @@ target_compile_definitions(stint_core PUBLIC _GNU_SOURCE STINT_VERSION="${PROJEC
 target_link_libraries(stint_core PUBLIC stint_dependencies)
 
 if(STINT_MPI)
-  target_sources(stint_core PRIVATE src/cluster/transport/mpi.c src/cluster/transport/fence.c)
+  target_sources(stint_core PRIVATE src/cluster/transport/mpi.c src/cluster/transport/fence.c
+                                    src/cluster/transport/library.c)
   target_compile_definitions(stint_core PUBLIC STINT_MPI)
   target_link_libraries(stint_core PUBLIC MPI::MPI_C)
 else()

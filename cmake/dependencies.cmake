@@ -43,6 +43,13 @@ endif()
 stint_require(stint_dependencies HEADER png.h NAMES png16 png PACKAGE libpng-dev)
 stint_require(stint_dependencies HEADER jpeglib.h NAMES jpeg PACKAGE libjpeg-dev)
 stint_require(stint_dependencies HEADER libexif/exif-data.h NAMES exif PACKAGE libexif-dev)
+
+# Spack's libexif takes its translations from libintl. Elsewhere the C library has them.
+find_library(STINT_INTL_LIBRARY intl)
+if(stint_last_library MATCHES "\\.a$" AND STINT_INTL_LIBRARY)
+  target_link_libraries(stint_dependencies INTERFACE ${STINT_INTL_LIBRARY})
+endif()
+
 stint_require(stint_dependencies HEADER csv.h NAMES csv PACKAGE libcsv-dev)
 stint_require(stint_dependencies HEADER utf8proc.h NAMES utf8proc PACKAGE libutf8proc-dev)
 stint_require(stint_dependencies HEADER zlib.h NAMES z PACKAGE zlib1g-dev)

@@ -155,6 +155,8 @@ export SLURM_CONF=$(printf %q "$dir/slurm.conf")
 # The nodes look like two hosts to Open MPI, but share this one's loopback and cores.
 export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp OMPI_MCA_mpi_yield_when_idle=1
 export OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_oob_tcp_if_include=lo
+# The same for MPICH.
+export UCX_NET_DEVICES=lo FI_TCP_IFACE=lo
 END
 }
 

@@ -9,6 +9,9 @@
 #
 # Where Debian's dataset-fashion-mnist is not to be had, set FASHION_MNIST to a folder with the
 # data set's four .gz files.
+#
+# It builds for this machine's GPUs, or for none. For a cluster's, name their compute capabilities:
+# CUDAARCHS='80;90' jobs/quickstart.sh
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=jobs/packages.sh
@@ -57,6 +60,44 @@ install_what_is_missing() {
         say "Missing: Fashion-MNIST. Set FASHION_MNIST to a folder with its four .gz files."
         exit 2
     fi
+}
+
+# A build that has the GPU back end already keeps its GPUs.
+choose_gpus() {
+    local gpus=${CUDAARCHS:-}
+
+    if [[ $gpus ]]; then
+        options+=(-DSTINT_CUDA=ON "-DCMAKE_CUDA_ARCHITECTURES=$gpus")
+        return
+    fi
+    ! grep -qsx STINT_CUDA:BOOL=ON "$build/CMakeCache.txt" || return 0
+
+    gpus=$({ nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null || true; } |
+        sed -n 's/^\([0-9]*\)\.\([0-9]\)$/\1\2-real/p' | sort -u | paste -sd ';')
+    if [[ $gpus ]]; then
+        say "Building for this machine's GPUs: ${gpus//-real/}"
+        options+=(-USTINT_CUDA "-DCMAKE_CUDA_ARCHITECTURES=$gpus")
+    else
+        say "This machine shows no GPU, so stint is built for CPUs. For a cluster's GPUs, load CUDA," \
+            "cuDNN and NCCL, and run 'CUDAARCHS=90 jobs/quickstart.sh': 80 is for A100, 90 for H100" \
+            "and 100 for B200."
+        options+=(-DSTINT_CUDA=OFF)
+    fi
+}
+
+# Turns Make's and Ninja's lines into one for each twentieth of the work.
+show_progress() {
+    local line percent shown=0 began=$SECONDS
+
+    while IFS= read -r line; do
+        if [[ $line =~ ^\[\ *([0-9]+)(%|/([0-9]+))\] ]]; then
+            percent=$((100 * BASH_REMATCH[1] / ${BASH_REMATCH[3]:-100}))
+            ((percent / 5 <= shown / 5)) || printf '%3d%% after %d s\n' "$percent" $((SECONDS - began))
+            shown=$((percent > shown ? percent : shown))
+        else
+            printf '%s\n' "$line"
+        fi
+    done >&2
 }
 
 pack() {
@@ -108,9 +149,10 @@ train_under_slurm() {
 
 install_what_is_missing
 
+$with_conda || choose_gpus
 say "Building $build/stint"
-"${toolchain[@]}" cmake -S . -B "$build" --log-level=WARNING "${options[@]}" >/dev/null
-"${toolchain[@]}" cmake --build "$build" --target stint --parallel "$(nproc)" >/dev/null
+"${toolchain[@]}" cmake -S . -B "$build" "${options[@]}" | sed -n 's/^-- \(No GPU back end\)/\1/p' >&2
+"${toolchain[@]}" cmake --build "$build" --target stint --parallel "$(nproc)" | show_progress
 
 say "Packing Fashion-MNIST into data/fashion"
 pack train train

@@ -3,8 +3,9 @@ spack:
   repos:
     stint: $env/spack_repo/stint
   specs:
-    # 1. Your GPUs; without any, ~cuda.
-    - stint +cuda cuda_arch=90 ^openmpi schedulers=slurm
+    # 1. Your GPUs; without any, ~cuda. And your interconnect: auto takes the libraries that this
+    # machine has, and Spack's default, none, leaves only TCP.
+    - stint +cuda cuda_arch=90 ^openmpi@5 schedulers=slurm fabrics=auto
   concretizer:
     unify: true
   view: false

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what the tests need, builds, and runs them: linters, unit tests (also under
-# AddressSanitizer and UBSan), and end-to-end tests on real MPI and a private Slurm.
+# AddressSanitizer and UBSan), and end-to-end tests on real MPI and two versions of Slurm.
 #
 # usage: tests/run.sh [--quick] [pytest's arguments ...]
 #
@@ -18,11 +18,14 @@ fi
 
 install_packages "${build_packages[@]}" "${slurm_packages[@]}" dataset-fashion-mnist hdf5-tools \
     libcmocka-dev clang clang-format clang-tidy libclang-rt-dev libomp-dev shellcheck strace time \
-    chromium lmod tcl man-db file git
+    chromium lmod tcl man-db file git patchelf
 
 # It conflicts with lmod, so it cannot be installed too.
 modules_folder=${XDG_CACHE_HOME:-$HOME/.cache}/stint/modules
 [[ -d $modules_folder/usr ]] || unpack_packages "$modules_folder" environment-modules
+
+# shellcheck source=tests/sites.sh
+source tests/sites.sh
 
 # shellcheck source=tests/python.sh
 source tests/python.sh
@@ -68,6 +71,10 @@ build build-threads -DSTINT_SANITIZE=thread -DSTINT_CUDA=OFF -DSTINT_MPI=OFF -DS
     -DCMAKE_BUILD_TYPE=Debug
 STINT_BUILD=build-threads setarch -R python -m pytest -q tests/e2e/test_threads.py \
     tests/e2e/test_tracking.py::test_a_batch_that_arrives_after_the_next_stint_makes_no_double
+
+# Unoptimised, which builds soonest: only its launch and its messages differ from the first build's.
+build build-mpich -DMPI_C_COMPILER="$mpich_folder/mpicc" -DSTINT_CUDA=OFF -DSTINT_TESTS=OFF \
+    -DCMAKE_BUILD_TYPE=None
 
 say "End-to-end tests"
 end_to_end --durations=10 "$@"

@@ -2,10 +2,12 @@
 #ifndef STINT_API_CHECK_H
 #define STINT_API_CHECK_H
 
+#include "api/footprint.h"
 #include "api/request.h"
 #include "api/resume.h"
 
 struct check {
+    const struct request *request; /* the caller's */
     struct cluster cluster;
     struct config *config;
     struct recipe *recipe;
@@ -16,9 +18,22 @@ struct check {
     size_t data_bytes;
 };
 
-/* After success, close it. */
-int check_open(struct check *check, const struct request *request, struct error *error);
+/* Reads the config, which the caller may then change. Close it even after a failure. `job` only
+ * names the run's folder, if the config does not. */
+int check_load(struct check *check, const struct request *request, const struct job *job,
+               struct error *error);
+
+/* Checks the rest. `parent` is the checkpoint that a new run branches off, or NULL. */
+int check_complete(struct check *check, const char *parent, struct error *error);
 void check_close(struct check *check);
+
+bool check_is_finished(const struct check *check);
+
+/* Of each rank, in a job of so many ranks with so many CPUs each. */
+struct footprint check_footprint(struct check *check, int ranks, int cpus, bool on_gpu);
+
+/* How many CPUs keep one GPU supplied with samples. */
+int check_gpu_cpus(const struct check *check);
 
 /* How a batch's slots fill a number of threads or GPUs, and what would fill them better. */
 struct occupancy {

@@ -35,7 +35,7 @@ const struct config_key sweep_keys[] = {
 
 /* The job array that this process is a task of. All are 0 outside one. */
 struct job_array {
-    int64_t id;
+    struct phrase id;
     int64_t task;
     int64_t tasks;
     int64_t last;
@@ -54,12 +54,15 @@ struct sweep {
 static struct job_array detect_array(void)
 {
     struct job_array array;
+    int64_t id;
 
-    if (text_to_integer(getenv("SLURM_ARRAY_JOB_ID"), &array.id) &&
+    if (text_to_integer(getenv("SLURM_ARRAY_JOB_ID"), &id) &&
         text_to_integer(getenv("SLURM_ARRAY_TASK_ID"), &array.task) &&
         text_to_integer(getenv("SLURM_ARRAY_TASK_COUNT"), &array.tasks) &&
-        text_to_integer(getenv("SLURM_ARRAY_TASK_MAX"), &array.last) && array.task >= 0)
+        text_to_integer(getenv("SLURM_ARRAY_TASK_MAX"), &array.last) && array.task >= 0) {
+        snprintf(array.id.text, sizeof array.id.text, "%" PRId64, id);
         return array;
+    }
     return (struct job_array){0};
 }
 
@@ -94,8 +97,8 @@ static int name_parent(struct sweep *sweep, const struct request *request,
 
     snprintf(suffix.text, sizeof suffix.text, "%s",
              arrays[sweep->folds ? ARRAY_FOLDS : ARRAY_SWEEP]);
-    if (!given && sweep->array.tasks > 0)
-        snprintf(suffix.text, sizeof suffix.text, "%" PRId64, sweep->array.id);
+    if (!given && sweep->array.id.text[0])
+        suffix = sweep->array.id;
     if (!given)
         return request_usual_folder(request, suffix.text, &sweep->parent, error);
 
@@ -223,11 +226,6 @@ static int add_points(struct sweep *sweep, const struct request *request, struct
     for (size_t i = 0; result == 0 && i < count; i++)
         result = add_point(sweep, json_array_get(points, i), (int64_t)count, error);
     json_decref(points);
-
-    if (result == 0 && sweep_runs(sweep) == 1)
-        return error_input(error,
-                           "there is nothing to sweep over; give a key several values, as in "
-                           "optimizer.lr=0.1,0.01, or set data.split.folds");
     return result;
 }
 
@@ -253,9 +251,38 @@ static struct sweep *create(const struct request *request, bool folds, struct jo
     return sweep;
 }
 
+static struct sweep *create_several(const struct request *request, bool folds,
+                                    struct job_array array, struct error *error)
+{
+    struct sweep *sweep = create(request, folds, array, error);
+
+    if (!sweep || sweep_runs(sweep) > 1)
+        return sweep;
+
+    error_describe(error, STINT_BAD_INPUT,
+                   "there is nothing to sweep over; give a key several values, as in "
+                   "optimizer.lr=0.1,0.01, or set data.split.folds");
+    sweep_destroy(sweep);
+    return NULL;
+}
+
 struct sweep *sweep_create(const struct request *request, bool folds, struct error *error)
 {
-    return create(request, folds, (struct job_array){0}, error);
+    return create_several(request, folds, (struct job_array){0}, error);
+}
+
+struct sweep *sweep_plan(const struct request *request, bool folds, int tasks, const char *name,
+                         struct error *error)
+{
+    struct job_array array = {.tasks = tasks, .last = tasks - 1};
+
+    snprintf(array.id.text, sizeof array.id.text, "%s", name);
+    return create(request, folds, array, error);
+}
+
+struct path sweep_parent(const struct sweep *sweep)
+{
+    return sweep->parent;
 }
 
 void sweep_destroy(struct sweep *sweep)
@@ -320,7 +347,7 @@ struct config *sweep_load(const struct request *request, struct error *error)
         return load(request, error);
 
     struct sweep *sweep =
-        create(request, array_requested(request) == ARRAY_FOLDS, detect_array(), error);
+        create_several(request, array_requested(request) == ARRAY_FOLDS, detect_array(), error);
     struct config *config = NULL;
 
     if (sweep && check_fit(sweep, error) == 0) {

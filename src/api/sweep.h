@@ -11,8 +11,14 @@ extern const struct config_key sweep_keys[];
 
 /* Checks every run's config. With `folds`, one that does not say how many gets five. */
 struct sweep *sweep_create(const struct request *request, bool folds, struct error *error);
+
+/* The same for a job that is yet to be submitted, and may have a single run. `tasks` is the size of
+ * its array, or 0 if that is open. `name` stands in for its id, in the name of the runs' parent. */
+struct sweep *sweep_plan(const struct request *request, bool folds, int tasks, const char *name,
+                         struct error *error);
 void sweep_destroy(struct sweep *sweep);
 
+struct path sweep_parent(const struct sweep *sweep);
 int sweep_runs(const struct sweep *sweep);
 
 /* The request for one run, which the sweep keeps until the next call. */

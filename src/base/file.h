@@ -72,10 +72,14 @@ int file_draft_write(struct file_draft *draft, uint64_t offset, const void *byte
 /* Ends a draft that has begun. If `result` is 0 it takes its place, durably; else it is dropped. */
 int file_draft_end(struct file_draft *draft, int result, struct error *error);
 
-/* From now on, whatever this process writes, renames or removes under `folder` passes through the
- * folder `stage`, on the same file system. Whoever moves `stage` away thereby makes all of that
- * fail, even if it was under way. Paths are compared as text. Two NULLs lift the fence. */
+/* From now on, whatever this process writes, renames or removes under `folder` depends on the
+ * folder `stage`, which lies two levels below it and has a name of 16 characters. Whoever removes
+ * `stage` and then calls file_remove_drafts() makes all of that fail, even if it was under way.
+ * Paths are compared as text. Two NULLs lift the fence. */
 void file_fence(const char *folder, const char *stage);
+
+/* Removes the unfinished files that fenced processes have in one folder. */
+int file_remove_drafts(const char *folder, struct error *error);
 
 /* Whether `path` is, or lies under, a folder whose stage has been taken away. */
 bool file_is_fenced_off(const char *path);

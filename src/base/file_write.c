@@ -4,9 +4,12 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,11 +20,14 @@ enum {
     BLOCK_BYTES = 1 << 20
 };
 
+/* A fenced draft's name: hidden, with part of its file's, its stage's and a number. */
+#define DRAFT_FORMAT ".%.18s.%s-%lu" FILE_PARTIAL_SUFFIX
+#define DRAFT_PATTERN ".*.????????????????[-][0-9]*" FILE_PARTIAL_SUFFIX
+
 static struct {
     pthread_mutex_t lock;
     struct path folder; /* empty while there is no fence */
     struct path stage;
-    unsigned long names;
 } fence = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 void file_fence(const char *folder, const char *stage)
@@ -32,27 +38,34 @@ void file_fence(const char *folder, const char *stage)
     pthread_mutex_unlock(&fence.lock);
 }
 
-/* If `path` is within the fence, gives a name in the stage that has not been used. */
-static bool name_in_stage(const char *path, struct path *staged)
+/* If `path` is within the fence, gives the stage, and the length of the fenced folder's name. */
+static size_t find_stage(const char *path, struct path *stage)
 {
     pthread_mutex_lock(&fence.lock);
     const size_t length = strlen(fence.folder.text);
     const bool within = length > 0 && text_starts_with(path, fence.folder.text) &&
                         (path[length] == '/' || path[length] == '\0');
 
-    if (within)
-        snprintf(staged->text, sizeof staged->text, "%.*s/%lu-%.40s" FILE_PARTIAL_SUFFIX,
-                 PATH_MAX - 72, fence.stage.text, fence.names++, path_name(path));
+    *stage = fence.stage;
     pthread_mutex_unlock(&fence.lock);
-    return within;
+    return within ? length : 0;
 }
 
 bool file_is_fenced_off(const char *path)
 {
-    struct path staged;
+    struct path stage;
 
-    return name_in_stage(path, &staged) && !file_exists(path_folder(staged.text).text) &&
+    return find_stage(path, &stage) && !file_exists(stage.text) &&
            (errno == ENOENT || errno == ESTALE);
+}
+
+/* Returns 0 if the stage is still there, and else leaves the cause in errno. It is touched, since a
+ * network file system may answer a mere question from its cache. */
+static int confirm_stage(const char *path)
+{
+    struct path stage;
+
+    return find_stage(path, &stage) ? utimensat(AT_FDCWD, stage.text, NULL, 0) : 0;
 }
 
 /* Reports errno. */
@@ -117,17 +130,25 @@ int file_write_range(int descriptor, uint64_t offset, const void *bytes, size_t 
  * good file, so it is removed rather than overwritten. */
 static int name_partial(struct path *partial, const char *path, struct error *error)
 {
-    if (name_in_stage(path, partial))
-        return 0;
+    static atomic_ulong drafts;
+    struct path stage;
+
+    if (find_stage(path, &stage))
+        return path_format(partial, error, "%s/" DRAFT_FORMAT, path_folder(path).text,
+                           path_name(path), path_name(stage.text), drafts++);
     if (path_format(partial, error, "%s" FILE_PARTIAL_SUFFIX, path) < 0)
         return -1;
     unlink(partial->text);
     return 0;
 }
 
+/* `source` exists by now. So if the stage still does, whoever takes that away will find `source`
+ * and remove it, and a rename that comes later than that fails. */
 static int put_in_place(const char *source, const char *path, struct error *error)
 {
-    return rename(source, path) == 0 ? sync_entry(path, error) : refused("write", path, error);
+    if (confirm_stage(path) != 0 || rename(source, path) != 0)
+        return refused("write", path, error);
+    return sync_entry(path, error);
 }
 
 static int begin_draft(struct file_draft *draft, const char *path, mode_t mode, struct error *error)
@@ -135,6 +156,9 @@ static int begin_draft(struct file_draft *draft, const char *path, mode_t mode, 
     if (path_format(&draft->path, error, "%s", path) < 0 ||
         name_partial(&draft->partial, path, error) < 0)
         return -1;
+
+    if (confirm_stage(path) != 0)
+        return refused("write", path, error);
 
     draft->descriptor = open(draft->partial.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     return draft->descriptor < 0 ? refused("write", path, error) : 0;
@@ -230,22 +254,44 @@ int file_link(const char *source, const char *path, struct error *error)
 
 int file_remove(const char *path, struct error *error)
 {
-    struct path staged;
-    const bool fenced = name_in_stage(path, &staged);
+    struct path stage;
+    struct path way;
+    const size_t fenced = find_stage(path, &stage);
 
-    if (fenced && rename(path, staged.text) != 0 && (errno != ENOENT || file_is_fenced_off(path)))
-        return refused("remove", path, error);
-    if (unlink(fenced ? staged.text : path) != 0 && errno != ENOENT)
+    /* The way through the stage leads nowhere once that has been taken away. */
+    if (fenced && path_format(&way, error, "%s/../..%s", stage.text, path + fenced) < 0)
+        return -1;
+    if (confirm_stage(path) != 0 ||
+        (unlink(fenced ? way.text : path) != 0 && (errno != ENOENT || file_is_fenced_off(path))))
         return refused("remove", path, error);
     return 0;
 }
 
+int file_remove_drafts(const char *folder, struct error *error)
+{
+    DIR *listing = opendir(folder);
+    struct path path;
+    int result = 0;
+
+    if (!listing)
+        return errno == ENOENT || errno == ENOTDIR ? 0 : refused("list", folder, error);
+
+    for (const struct dirent *entry; result == 0 && (entry = readdir(listing));) {
+        if (fnmatch(DRAFT_PATTERN, entry->d_name, 0) == 0 &&
+            (path_format(&path, error, "%s/%s", folder, entry->d_name) < 0 ||
+             file_remove(path.text, error) < 0))
+            result = -1;
+    }
+    closedir(listing);
+    return result;
+}
+
 int file_rename(const char *source, const char *path, struct error *error)
 {
-    struct path staged;
+    struct path stage;
 
-    /* Moved through the stage, it would be lost with the stage after a kill. */
-    if (name_in_stage(path, &staged) && !file_is_folder(source))
+    /* Only a draft's rename can be made to fail by a successor. */
+    if (find_stage(path, &stage) && !file_is_folder(source))
         return file_link(source, path, error) < 0 ? -1 : file_remove(source, error);
     return put_in_place(source, path, error);
 }

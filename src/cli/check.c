@@ -119,7 +119,29 @@ static void print_idleness(const struct check *check, int workers)
            check->recipe->plan_options.micro_batch);
 }
 
-static void print_run(const struct check *check, int workers)
+/* On a login node, run.device=auto does not tell which of the two the job will have. */
+static void print_request(struct check *check, int workers)
+{
+    const struct backend_options here = backend_options(check->config, &check->cluster);
+    const int threads = workers > 0 ? workers : MIN_OF(here.threads, check->recipe->slots);
+    const int gpu_cpus = check_gpu_cpus(check);
+    const char *label = "sbatch";
+
+    if (here.device != DEVICE_CUDA) {
+        printf("%-12s--mem=%s with --cpus-per-task=%d\n", label,
+               footprint_text(footprint_whole(check_footprint(check, 1, threads, false))).text,
+               threads);
+        label = "";
+    }
+    if (here.device != DEVICE_CPU)
+        printf("%-12s--mem-per-gpu=%s with --cpus-per-gpu=%d, on GPUs\n", label,
+               footprint_text(
+                   footprint_whole(check_footprint(check, MAX_OF(workers, 1), gpu_cpus, true)))
+                   .text,
+               gpu_cpus);
+}
+
+static void print_run(struct check *check, int workers)
 {
     const struct recipe *recipe = check->recipe;
 
@@ -135,9 +157,10 @@ static void print_run(const struct check *check, int workers)
            "data\n",
            text_bytes((double)check->rank_bytes).text, text_bytes((double)check->worker_bytes).text,
            text_bytes((double)check->data_bytes).text);
+    print_request(check, workers);
 
     printf("run         %s: ", config_text(recipe->config, "run.dir"));
-    if (resume_is_finished(&check->resumption, recipe))
+    if (check_is_finished(check))
         puts("finished already");
     else if (check->resumption.found)
         printf("will continue from step %" PRId64 "\n", check->resumption.header.step);
@@ -164,14 +187,17 @@ static int run(const struct command *command, int argc, char **argv)
         return command_fail(&error);
     }
 
-    if (command_request(command, argc - optind, argv + optind, &request, &error) < 0 ||
-        check_open(&check, &request, &error) < 0)
+    if (command_request(command, argc - optind, argv + optind, &request, &error) < 0)
         return command_fail(&error);
 
-    print_model(check.recipe);
-    print_run(&check, (int)workers);
+    const bool sound = check_load(&check, &request, &(struct job){.command = ""}, &error) == 0 &&
+                       check_complete(&check, NULL, &error) == 0;
+    if (sound) {
+        print_model(check.recipe);
+        print_run(&check, (int)workers);
+    }
     check_close(&check);
-    return STINT_OK;
+    return sound ? STINT_OK : command_fail(&error);
 }
 
 const struct command check_command = {

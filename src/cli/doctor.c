@@ -76,9 +76,19 @@ static void print_diagnosis(const struct diagnosis *diagnosis, const struct clus
     fflush(stdout);
 }
 
+/* For jobs/train.sbatch. */
+static int choose_mpi(const char *offered)
+{
+    const char *plugin = launch_choose_plugin(offered);
+
+    if (plugin)
+        puts(plugin);
+    return plugin ? STINT_OK : STINT_FAILED;
+}
+
 static int run(const struct command *command, int argc, char **argv)
 {
-    static const struct option options[] = {{0}};
+    static const struct option options[] = {{"choose-mpi", required_argument, NULL, 'm'}, {0}};
     const struct launch launch = launch_detect();
     struct diagnosis diagnosis;
     struct cluster cluster;
@@ -86,8 +96,12 @@ static int run(const struct command *command, int argc, char **argv)
 
     if (launch.rank != 0)
         log_set_sink(NULL);
-    if (command_option(command, argc, argv, ":", options, &error) != -1 ||
-        launch_check(&launch, true, &error) < 0 || cluster_join(&cluster, &launch, &error) < 0)
+
+    const int option = command_option(command, argc, argv, ":", options, &error);
+    if (option == 'm')
+        return choose_mpi(optarg);
+    if (option != -1 || launch_check(&launch, true, &error) < 0 ||
+        cluster_join(&cluster, &launch, &error) < 0)
         return command_fail_once(&launch, &error);
 
     struct request request;
@@ -106,11 +120,13 @@ static int run(const struct command *command, int argc, char **argv)
 
 const struct command doctor_command = {
     .name = "doctor",
-    .usage = "[CONFIG [key=value ...]]",
+    .usage = "[CONFIG [key=value ...]] [--choose-mpi LIST]",
     .summary = "Check an installation: launcher, devices, libraries, interconnect and run folder.",
     .details =
         "Run it as you would run 'stint train', such as 'srun --mpi=pmix stint doctor'. A config\n"
         "gives it the device, the precision and the run folder to try.\n"
-        "It looks for missing GPU libraries in the wheels of $PYTHON, or else of python3.\n",
+        "It looks for missing GPU libraries in the wheels of $PYTHON, or else of python3.\n\n"
+        "  --choose-mpi LIST  only prints the value for srun's --mpi that suits this build,\n"
+        "                     of those in LIST, the output of 'srun --mpi=list'\n",
     .run = run,
 };

@@ -36,6 +36,16 @@ int ranks_parse(struct ranks *ranks, const char *text, struct error *error)
     return 0;
 }
 
+/* srun may report the status of a rank that it has killed, and the job would then be requeued. */
+static int refuse_launch(const struct launch *launch, const struct error *error)
+{
+    const struct job job = job_detect("");
+
+    if (launch->rank == 0)
+        job_note_end(&job, error->status);
+    return command_fail_once(launch, error);
+}
+
 int ranks_run(const struct ranks *ranks, int (*work)(const struct cluster *cluster, void *context),
               void *context)
 {
@@ -54,11 +64,11 @@ int ranks_run(const struct ranks *ranks, int (*work)(const struct cluster *clust
         error_describe(&error, STINT_BAD_INPUT,
                        "--ranks is %" PRId64 ", but %s has started %d; use one or the other",
                        ranks->asked, launch_name(launch->launcher), launch->size);
-        return command_fail_once(launch, &error);
+        return refuse_launch(launch, &error);
     }
 
     if (session_join(ranks->asked != 0, &error) < 0)
-        return command_fail_once(launch, &error);
+        return refuse_launch(launch, &error);
 
     const int status = work(session_cluster(), context);
     if (!had_joined)

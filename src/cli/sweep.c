@@ -2,10 +2,9 @@
 #include "cli/command.h"
 
 #include "api/sweep.h"
+#include "base/shell.h"
 
-#include <ctype.h>
 #include <stdio.h>
-#include <string.h>
 
 struct arguments {
     struct request request;
@@ -35,18 +34,10 @@ static int parse(const struct command *command, int argc, char **argv, struct ar
     return command_request(command, argc - optind, argv + optind, &arguments->request, error);
 }
 
-/* After a space, as a shell would read it back. */
 static void print_word(const char *word)
 {
-    bool plain = word[0] != '\0';
-
-    for (const char *next = word; *next; next++)
-        plain &= isascii(*next) && (isalnum(*next) || strchr("._-+=/", *next));
-
-    fputs(plain ? " " : " '", stdout);
-    for (const char *next = word; *next; next++)
-        printf(*next == '\'' ? "'\\''" : "%c", *next);
-    fputs(plain ? "" : "'", stdout);
+    putchar(' ');
+    shell_write_word(stdout, word);
 }
 
 static void print_run(const struct request *request, const char *parent)
@@ -95,6 +86,6 @@ const struct command sweep_command = {
                "  --from FILE  has each run branch off that checkpoint\n"
                "\n"
                "Each line is the command for one run, so '| sh' trains them in turn.\n"
-               "jobs/sweep.sbatch and jobs/folds.sbatch train them as one job array.\n",
+               "'stint submit' trains them as one job array.\n",
     .run = run,
 };

@@ -2,11 +2,15 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "cluster/transport.h"
 
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+/* The best first. */
+static const char *const plugins[] = {"cray_shasta", "pmix", "pmi2"};
 
 static int number_from(const char *variable, int fallback)
 {
@@ -52,7 +56,7 @@ static int granted_cpus(const struct launch *launch)
     if (launch->launcher == LAUNCHER_SRUN)
         sharers = tasks_on_this_node();
     else if (launch->launcher == LAUNCHER_MPIRUN)
-        sharers = number_from("OMPI_COMM_WORLD_LOCAL_SIZE", 1);
+        sharers = number_from("OMPI_COMM_WORLD_LOCAL_SIZE", number_from("MPI_LOCALNRANKS", 1));
 
     const int on_node = number_from("SLURM_CPUS_ON_NODE", 0);
     int cpus = on_node > 0 ? MAX_OF(1, on_node / MAX_OF(sharers, 1)) : 0;
@@ -67,9 +71,24 @@ static int granted_cpus(const struct launch *launch)
     return number_from("OMP_NUM_THREADS", cpus);
 }
 
+static const char *plugin_in_use(void)
+{
+    if (getenv("PMIX_RANK"))
+        return "pmix";
+    if (getenv("PALS_APID"))
+        return "cray_shasta";
+    return getenv("PMI_FD") ? "pmi2" : "none";
+}
+
+/* MPICH's own mpirun, or another that is not srun and offers PMI. */
+static bool under_pmi_launcher(void)
+{
+    return getenv("PMI_SIZE") && (getenv("MPI_LOCALNRANKS") || !in_slurm_step());
+}
+
 struct launch launch_detect(void)
 {
-    struct launch launch = {.size = 1, .has_pmix = getenv("PMIX_RANK") != NULL};
+    struct launch launch = {.size = 1, .plugin = plugin_in_use()};
 
     /* mpirun comes first: inside a job it starts its daemons with srun, and ranks inherit that
      * step's variables. */
@@ -79,6 +98,12 @@ struct launch launch_detect(void)
         launch.rank = number_from("OMPI_COMM_WORLD_RANK", 0);
         launch.local_rank = number_from("OMPI_COMM_WORLD_LOCAL_RANK", 0);
         launch.on_one_node = number_from("OMPI_COMM_WORLD_LOCAL_SIZE", 0) == launch.size;
+    } else if (under_pmi_launcher()) {
+        launch.launcher = LAUNCHER_MPIRUN;
+        launch.size = number_from("PMI_SIZE", 1);
+        launch.rank = number_from("PMI_RANK", 0);
+        launch.local_rank = number_from("MPI_LOCALRANKID", 0);
+        launch.on_one_node = number_from("MPI_LOCALNRANKS", 0) == launch.size;
     } else if (in_slurm_step()) {
         launch.launcher = LAUNCHER_SRUN;
         launch.size = number_from("SLURM_STEP_NUM_TASKS", 1);
@@ -116,22 +141,72 @@ const char *launch_name(enum launcher launcher)
     return names[launcher];
 }
 
+const char *launch_choose_plugin(const char *offered)
+{
+    for (size_t i = 0; i < COUNT_OF(plugins); i++) {
+        if (strstr(offered, plugins[i]) && transport_speaks(plugins[i]))
+            return plugins[i];
+    }
+    return NULL;
+}
+
+static const char *best_plugin(void)
+{
+    for (size_t i = 0; i < COUNT_OF(plugins); i++) {
+        if (transport_speaks(plugins[i]))
+            return plugins[i];
+    }
+    return "none";
+}
+
+void launch_append_remedy(const struct launch *launch, struct error *error)
+{
+    const char *plugin = best_plugin();
+
+    if (launch->launcher != LAUNCHER_SRUN) {
+        error_append(error,
+                     "; use the mpirun of %s, which stint was built with, or 'srun --mpi=%s'",
+                     cluster_library().text, plugin);
+    } else if (strcmp(launch->plugin, plugin) == 0) {
+        error_append(error, "; set %s up for Slurm as your site advises, or use its mpirun",
+                     cluster_library().text);
+    } else {
+        error_append(error,
+                     "; with %s, use 'srun --mpi=%s', and unset any SLURM_MPI_TYPE. If 'srun "
+                     "--mpi=list' lacks %s, build stint against your site's own MPI%s, or ask for "
+                     "one task",
+                     cluster_library().text, plugin, plugin,
+                     strcmp(plugin, "pmix") == 0 ? " or against MPICH, which takes pmi2" : "");
+    }
+}
+
+/* Open MPI aborts with a page of text where it cannot start. The others start alone, which is seen
+ * afterwards. */
+static int check_open_mpi(const struct launch *launch, struct error *error)
+{
+    if (launch->launcher == LAUNCHER_SRUN && !transport_speaks(launch->plugin))
+        error_describe(error, STINT_BAD_INPUT,
+                       "srun started %d tasks with --mpi=%s, so they cannot find each other",
+                       launch->size, launch->plugin);
+    else if (launch->launcher == LAUNCHER_MPIRUN && !getenv("OMPI_COMM_WORLD_SIZE"))
+        error_describe(error, STINT_BAD_INPUT,
+                       "this launcher is not Open MPI's, so the ranks cannot find each other");
+    else
+        return 0;
+
+    launch_append_remedy(launch, error);
+    return -1;
+}
+
 int launch_check(const struct launch *launch, bool alone_on_purpose, struct error *error)
 {
-    if (launch->launcher == LAUNCHER_SRUN && launch->size > 1 && !launch->has_pmix)
-        return error_input(error,
-                           "srun started %d tasks without PMIx, so they cannot find each other; "
-                           "use 'srun --mpi=pmix' ('srun --mpi=list' shows whether your site has "
-                           "it), or mpirun",
-                           launch->size);
-    if (launch->launcher == LAUNCHER_NONE && number_from("PMI_SIZE", 1) > 1)
-        return error_input(error, "this launcher is not Open MPI's, so the ranks cannot find each "
-                                  "other; use Open MPI's mpirun, or 'srun --mpi=pmix'");
+    if (launch->size > 1 && transport_family() == FAMILY_OPEN_MPI)
+        return check_open_mpi(launch, error);
     if (launch->launcher == LAUNCHER_NONE && launch->job_tasks > 1 && !alone_on_purpose)
         return error_input(error,
                            "this Slurm job has %d tasks, but stint was started without srun and "
-                           "would use one; write 'srun --mpi=pmix stint train ...', or add "
+                           "would use one; write 'srun --mpi=%s stint train ...', or add "
                            "'--ranks 1' to train alone",
-                           launch->job_tasks);
+                           launch->job_tasks, best_plugin());
     return 0;
 }

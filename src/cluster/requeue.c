@@ -7,6 +7,7 @@
 enum {
     MOST_IDLE_STINTS = 3,
     MOST_TURNS = 3,
+    POLICY_SECONDS = 10,
     PATIENCE_SECONDS = 20 /* within the 30 s that Slurm leaves an ending job by default */
 };
 
@@ -19,6 +20,7 @@ static const struct {
     [VERDICT_CHECKPOINTED] = {true, "it stopped with a checkpoint"},
     [VERDICT_CRASHED] = {true, "it crashed, and another stint may get further"},
     [VERDICT_ALREADY_REQUEUED] = {false, "Slurm has requeued it already"},
+    [VERDICT_LEFT_TO_SLURM] = {false, "it was preempted, and Slurm will requeue it when it exits"},
     [VERDICT_FINAL] = {false, "another stint would not change how the run ended"},
     [VERDICT_CANCELLED] = {false, "it was cancelled"},
     [VERDICT_MAYBE_CANCELLED] = {false, "it seems to have been cancelled in its grace time"},
@@ -79,6 +81,10 @@ enum verdict requeue_decide(const struct requeue_case *facts)
     if (!job->requeueable)
         return VERDICT_NOT_ALLOWED;
 
+    /* A job that requeued itself here would be requeued once more, when its last stint exits. */
+    if (job->preempt_date && job->running && job->requeued_on_exit && !job->held_on_exit)
+        return VERDICT_LEFT_TO_SLURM;
+
     /* A preemption is no fault of the job's, and cannot repeat by itself. */
     if (job->preempt_date)
         return VERDICT_PREEMPTED;
@@ -99,13 +105,36 @@ static void tell_how_to_continue(const struct job_history *history)
                  history->run.text);
 }
 
+/* For a job that is over. Slurm would bring it back if it is in its grace time, and would even hold
+ * it if it has had to requeue itself in an earlier one. A finished run that merely comes back does
+ * no harm, and its job then counts as completed. */
+static void keep_ended(const struct job *job, int status)
+{
+    const double deadline = clock_seconds() + POLICY_SECONDS;
+    struct slurm_job slurm;
+    struct error error;
+
+    if (!job->id[0] || (job->restarts == 0 && !job_read_history(job, 0).term_date) ||
+        slurm_describe(&slurm, deadline, &error) < 0 || !slurm.running ||
+        (!slurm.preempt_date && slurm.batch_flag <= 1))
+        return;
+
+    slurm_find_policy(&slurm, deadline);
+    if ((slurm.held_on_exit ||
+         (slurm.requeued_on_exit && slurm.preempt_date && status != STINT_OK)) &&
+        slurm_forbid_requeue(deadline, &error) < 0)
+        log_warning("Slurm may queue job %s again, although it is over: %s", job->id,
+                    error.message);
+}
+
 static void decline(const struct job *job, const struct requeue_case *facts, enum verdict verdict)
 {
     log_note("not requeueing job %s after status %d: %s", job->id, facts->status,
              verdicts[verdict].reason);
-    if (verdict == VERDICT_ALREADY_REQUEUED)
+    if (verdict == VERDICT_ALREADY_REQUEUED || verdict == VERDICT_LEFT_TO_SLURM)
         return;
 
+    keep_ended(job, facts->status);
     if (verdict != VERDICT_FINAL)
         tell_how_to_continue(&facts->history);
     job_forget(job);
@@ -136,6 +165,8 @@ static int take_turn(const struct job *job, int status, checkpoint_finder *find_
 
     if (slurm_describe(&facts.slurm, deadline, error) < 0)
         return -1;
+    if (facts.slurm.preempt_date && facts.slurm.running)
+        slurm_find_policy(&facts.slurm, MIN_OF(deadline, clock_seconds() + POLICY_SECONDS));
     facts.history = job_read_history(job, facts.slurm.start_date);
 
     const enum verdict verdict = decide_with_run(&facts, find_step);
@@ -182,6 +213,7 @@ bool requeue_job(int status, checkpoint_finder *find_step)
     bool requeued = false;
 
     if (is_final(status)) {
+        keep_ended(&job, status);
         job_forget(&job);
     } else if (!job.id[0]) {
         log_note("there is nothing to requeue outside a Slurm job; to continue the run, repeat "

@@ -14,6 +14,7 @@ enum verdict {
 
     /* Do not. */
     VERDICT_ALREADY_REQUEUED,
+    VERDICT_LEFT_TO_SLURM,
     VERDICT_FINAL, /* the run is finished, or ended in a way that a retry cannot change */
     VERDICT_CANCELLED,
     VERDICT_MAYBE_CANCELLED,

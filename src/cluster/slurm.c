@@ -97,6 +97,7 @@ int slurm_parse_job(struct slurm_job *job, const char *text, const char *name, s
     *job = (struct slurm_job){
         .timed_out = strcmp(word_of(span, " Reason=").text, "TimeLimit") == 0,
         .requeueable = number_of(span, " Requeue=", 0) > 0 && number_of(span, " BatchFlag=", 0) > 0,
+        .batch_flag = (int)number_of(span, " BatchFlag=", 0),
         .restarts = (int)number_of(span, " Restarts=", 0),
         .submit_date = number_of(span, " SubmitTime=", 0),
         .start_date = number_of(span, " StartTime=", 0),
@@ -104,6 +105,11 @@ int slurm_parse_job(struct slurm_job *job, const char *text, const char *name, s
         .preempt_date = number_of(span, " PreemptTime=", 0),
     };
     snprintf(job->partition, sizeof job->partition, "%s", word_of(span, " Partition=").text);
+
+    const char *line_before = memrchr(text, '\n', (size_t)(span.start - text));
+    snprintf(
+        job->qos, sizeof job->qos, "%s",
+        word_of((struct span){line_before ? line_before : span.start, span.start}, " QOS=").text);
 
     const struct word state = word_of(span, " JobState=");
     for (size_t i = 0; i < COUNT_OF(running_states); i++)
@@ -113,16 +119,29 @@ int slurm_parse_job(struct slurm_job *job, const char *text, const char *name, s
     return 0;
 }
 
+/* Without --all, scontrol does not show a hidden partition. */
+static int show_partition(const struct slurm_job *job, double deadline, struct slurm_answer *answer,
+                          struct error *error)
+{
+    const char *const arguments[] = {"scontrol",     "show",  "partition",
+                                     job->partition, "--all", NULL};
+
+    return slurm_control(arguments, deadline, answer, error);
+}
+
+static struct span whole(const struct slurm_answer *answer)
+{
+    return (struct span){answer->text, strchr(answer->text, '\0')};
+}
+
 static int find_grace(struct slurm_job *job, double deadline, struct error *error)
 {
-    const char *const arguments[] = {"scontrol", "show", "partition", job->partition, NULL};
     struct slurm_answer answer;
 
-    if (slurm_control(arguments, deadline, &answer, error) < 0)
+    if (show_partition(job, deadline, &answer, error) < 0)
         return -1;
 
-    const struct span span = {answer.text, strchr(answer.text, '\0')};
-    job->grace_seconds = number_of(span, " GraceTime=", -1);
+    job->grace_seconds = number_of(whole(&answer), " GraceTime=", -1);
     if (job->grace_seconds < 0)
         return error_failure(error, "cannot understand what 'scontrol show partition' printed");
     return 0;
@@ -138,6 +157,50 @@ int slurm_describe(struct slurm_job *job, double deadline, struct error *error)
         slurm_parse_job(job, answer.text, getenv("SLURM_JOB_NAME"), error) < 0)
         return -1;
     return job->preempt_date && !job->running ? find_grace(job, deadline, error) : 0;
+}
+
+/* `name` begins with a newline and ends with a space, as a line of 'scontrol show config' does. */
+static struct word setting_of(const struct slurm_answer *config, const char *name)
+{
+    const char *line = strstr(config->text, name);
+
+    return line ? word_of((struct span){line, strchrnul(line + 1, '\n')}, "= ") : (struct word){""};
+}
+
+/* The job's QOS or its partition has the mode, depending on the site; "" if it cannot be had. */
+static struct word find_mode(const struct slurm_job *job, const struct slurm_answer *config,
+                             double deadline)
+{
+    const char *const arguments[] = {"sacctmgr", "--noheader", "--parsable2",        "show",
+                                     "qos",      job->qos,     "format=PreemptMode", NULL};
+    struct slurm_answer answer;
+    struct error ignored;
+
+    if (strcmp(setting_of(config, "\nPreemptType ").text, "preempt/qos") != 0)
+        return show_partition(job, deadline, &answer, &ignored) == 0
+                   ? word_of(whole(&answer), " PreemptMode=")
+                   : (struct word){""};
+
+    if (!job->qos[0] || slurm_control(arguments, deadline, &answer, &ignored) < 0)
+        return (struct word){""};
+    return text_starts_with(answer.text, "cluster") ? setting_of(config, "\nPreemptMode ")
+                                                    : word_of(whole(&answer), "");
+}
+
+void slurm_find_policy(struct slurm_job *job, double deadline)
+{
+    const char *const arguments[] = {"scontrol", "show", "config", NULL};
+    struct slurm_answer config;
+    struct error ignored;
+    int64_t limit;
+
+    if (!job->requeueable || slurm_control(arguments, deadline, &config, &ignored) < 0 ||
+        strverscmp(setting_of(&config, "\nSLURM_VERSION ").text, "24") < 0 ||
+        !text_to_integer(setting_of(&config, "\nMaxBatchRequeue ").text, &limit))
+        return;
+
+    job->requeued_on_exit = strcasestr(find_mode(job, &config, deadline).text, "REQUEUE") != NULL;
+    job->held_on_exit = job->requeued_on_exit && job->batch_flag >= limit;
 }
 
 bool slurm_stint_has_ended(const char *id, int restarts, double deadline)
@@ -178,4 +241,13 @@ int slurm_requeue(bool only_if_running, double deadline, struct error *error)
     struct slurm_answer answer;
 
     return slurm_control(only_if_running ? guarded : plain, deadline, &answer, error);
+}
+
+int slurm_forbid_requeue(double deadline, struct error *error)
+{
+    const struct phrase id = own_id();
+    const char *const arguments[] = {"scontrol", "update", "job", id.text, "Requeue=0", NULL};
+    struct slurm_answer answer;
+
+    return slurm_control(arguments, deadline, &answer, error);
 }

@@ -28,11 +28,12 @@ static char **make_environment(void)
         return NULL;
 
     /* SLURM_CLUSTERS would send the question to a cluster that has other jobs under the same ids.
-     */
+     * A user's settings for squeue and sinfo may hide jobs and nodes. */
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         if (!text_starts_with(environ[i], "SLURM_TIME_FORMAT=") &&
-            !text_starts_with(environ[i], "SLURM_CLUSTERS="))
+            !text_starts_with(environ[i], "SLURM_CLUSTERS=") &&
+            !text_starts_with(environ[i], "SQUEUE_") && !text_starts_with(environ[i], "SINFO_"))
             variables[kept++] = environ[i];
     }
     variables[kept] = "SLURM_TIME_FORMAT=%s";
@@ -107,7 +108,7 @@ int slurm_control(const char *const *arguments, double deadline, struct slurm_an
     int status = 0;
 
     if (pipe2(ends, O_CLOEXEC) != 0)
-        return error_failure(error, "cannot run scontrol: %m");
+        return error_failure(error, "cannot run %s: %m", arguments[0]);
 
     const int cause = spawn(arguments, ends[1], &child);
     close(ends[1]);
@@ -116,13 +117,14 @@ int slurm_control(const char *const *arguments, double deadline, struct slurm_an
     close(ends[0]);
 
     if (cause == ENOENT)
-        return error_failure(error, "scontrol is not on PATH, as is usual inside a container");
+        return error_failure(error, "%s is not on PATH, as is usual inside a container",
+                             arguments[0]);
     if (cause != 0)
-        return error_failure(error, "cannot run scontrol: %s", strerror(cause));
+        return error_failure(error, "cannot run %s: %s", arguments[0], strerror(cause));
     if (!ends_in_time(child, deadline, &status))
-        return error_failure(error, "'scontrol %s' did not answer in time", arguments[1]);
+        return error_failure(error, "'%s %s' did not answer in time", arguments[0], arguments[1]);
     if (status != 0)
-        return error_failure(error, "'scontrol %s' failed%s%.*s", arguments[1],
+        return error_failure(error, "'%s %s' failed%s%.*s", arguments[0], arguments[1],
                              answer->text[0] ? ": " : "", (int)strcspn(answer->text, "\n"),
                              answer->text);
     return 0;

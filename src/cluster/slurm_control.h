@@ -1,4 +1,4 @@
-/* Runs scontrol, which may be missing, failing or hanging. */
+/* Runs one of Slurm's commands, which may be missing, failing or hanging. */
 #ifndef STINT_CLUSTER_SLURM_CONTROL_H
 #define STINT_CLUSTER_SLURM_CONTROL_H
 
@@ -9,7 +9,7 @@ struct slurm_answer {
     char text[65536];
 };
 
-/* `arguments` starts with "scontrol" and ends with NULL. Gives up at `deadline`, on
+/* `arguments` starts with the program and ends with NULL. Gives up at `deadline`, on
  * clock_seconds(). Dates come as numbers. */
 int slurm_control(const char *const *arguments, double deadline, struct slurm_answer *answer,
                   struct error *error);

@@ -1,7 +1,7 @@
 /* One writer for a run's folder, without locks and without comparing the clocks of two hosts.
  *
  * The claim is a folder inside RUN/.claim, with a name that no other stint has. It names its owner,
- * who touches that record every second. All of the owner's writes pass through it (file_fence()),
+ * who touches that record every second. All of the owner's writes depend on it (file_fence()),
  * and a successor begins by taking it away, so an owner that was only frozen can write no more. */
 #ifndef STINT_STORE_CLAIM_H
 #define STINT_STORE_CLAIM_H

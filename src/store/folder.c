@@ -11,7 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define CHECKPOINTS "checkpoints"
@@ -149,9 +148,9 @@ bool folder_holds_run(const struct folder *folder)
 
 int folder_check_vacant(const struct folder *folder, struct error *error)
 {
-    static const char *const patterns[] = {FOLDER_CONFIG,  FOLDER_PLANS,   FOLDER_METRICS,
-                                           FOLDER_LAST,    FOLDER_BEST,    FOLDER_SCRIPT,
-                                           FOLDER_SUMMARY, FOLDER_SAMPLES, FOLDER_TASK_BESTS};
+    static const char *const patterns[] = {
+        FOLDER_CONFIG, FOLDER_PLANS,   FOLDER_METRICS, FOLDER_LAST,       FOLDER_BEST,
+        FOLDER_SCRIPT, FOLDER_SUMMARY, FOLDER_SAMPLES, FOLDER_TASK_BESTS, FOLDER_SUBMISSION};
 
     if (file_exists(folder->path.text) && !file_is_folder(folder->path.text))
         return error_input(error, "%s is a file; give run.dir a folder", folder->path.text);
@@ -174,20 +173,16 @@ int folder_check_vacant(const struct folder *folder, struct error *error)
     return result;
 }
 
-/* Files are written in the claim's folder, and renamed from there. */
-static int check_file_system(const struct folder *folder, struct error *error)
+/* In every folder where a stint replaces files. An earlier owner can then finish none of them. */
+static int remove_drafts(const struct folder *folder, struct error *error)
 {
-    const struct path checkpoints = folder_file(folder, CHECKPOINTS);
-    struct stat outer;
-    struct stat inner;
+    static const char *const places[] = {".", CHECKPOINTS, FOLDER_TENSORBOARD};
 
-    if (stat(folder->path.text, &outer) != 0 || stat(checkpoints.text, &inner) != 0 ||
-        outer.st_dev == inner.st_dev)
-        return 0;
-    return error_input(error,
-                       "%s is on another file system than its run; move or link the whole "
-                       "run's folder there instead",
-                       checkpoints.text);
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        if (file_remove_drafts(folder_file(folder, places[i]).text, error) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 int folder_claim(struct folder *folder, const struct config *config, struct error *error)
@@ -202,11 +197,9 @@ int folder_claim(struct folder *folder, const struct config *config, struct erro
         error_append(error, "; check run.dir");
         return -1;
     }
-    if (check_file_system(folder, error) < 0)
-        return -1;
 
     folder->claim = claim_take(folder->path.text, config, error);
-    return folder->claim ? 0 : -1;
+    return folder->claim ? remove_drafts(folder, error) : -1;
 }
 
 void folder_release(struct folder *folder)

@@ -11,6 +11,8 @@
 #define FOLDER_PLANS "plans.json"
 #define FOLDER_METRICS "metrics.h5"
 #define FOLDER_SCRIPT "job.sh"
+#define FOLDER_SUBMISSION "submission.json"
+#define FOLDER_TENSORBOARD "tensorboard"
 #define FOLDER_LAST "last.h5"
 #define FOLDER_BEST "best.h5"
 #define FOLDER_TASK_BESTS "best-*.h5"

@@ -172,6 +172,20 @@ def test_an_owner_that_froze_at_a_write_does_no_harm_when_it_wakes(toy, unbroken
 
 
 @pytest.mark.slow
+def test_an_owner_that_froze_while_it_pruned_removes_nothing_when_it_wakes(toy):
+    run = [toy, "checkpoint.every_steps=4", "run.lease_seconds=1"]
+    env = {"LD_PRELOAD": FAULTS, "FAULTS": "stop:unlink:1", "FAULTS_NAMED": "/step-"}
+    with Trainer(*run, env=env) as frozen:
+        frozen.wait_until(lambda: state_of(frozen.process.pid) == "T")
+        stint("train", *run, "checkpoint.keep=0")
+        before = contents("run")
+
+        frozen.process.send_signal(signal.SIGCONT)
+        assert frozen.status() == 1
+    assert contents("run") == before and Path("run/checkpoints/step-000000004.h5") in before
+
+
+@pytest.mark.slow
 def test_an_owner_that_wakes_between_checkpoints_ends_and_leaves_its_successor_alone(toy):
     with Trainer(toy, *ENDLESS, "data.val=null", "run.lease_seconds=1") as frozen:
         freeze(frozen.stepping()[0])

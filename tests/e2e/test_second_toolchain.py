@@ -86,7 +86,8 @@ def test_two_ranks_and_a_stop_give_the_same_bits(second, toy, model):
     recipe += ["schedule.warmup_steps=1", "data.val=null", "train.batch=8"]
     recipe += ["model.patch_size=4", "model.depth=2"] * (model == "vit_tiny")
     second(*recipe, "run.dir=whole", "run.threads=1")
-    second(*recipe, "--ranks", 2, "--stop-after", 2, status=75)
+    stopped = second(*recipe, "--ranks", 2, "--stop-after", 2, status=75).stderr
+    assert all(line.startswith("stint: ") for line in stopped.splitlines())
     second(*recipe, "run.threads=2")
     assert_same_bits("whole", "run")
 

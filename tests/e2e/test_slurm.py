@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import assert_same_bits, status_of, write_config
-from private_slurm import TRAIN, private_cluster, write_script
+from private_slurm import ENDED, TRAIN, private_cluster, wait_for, write_script
 from slurm_training import (  # noqa: F401
     HEADER,
     SRUN,
@@ -22,6 +22,7 @@ from slurm_training import (  # noqa: F401
     parking,
     plain_script,
     recipe,
+    slurm,
     started,
     thaw,
     unbroken,
@@ -32,6 +33,11 @@ pytestmark = pytest.mark.slow
 
 def assert_no_records():
     assert not list(Path(".stint/jobs").glob("*"))
+
+
+def end_state(slurm, partition):
+    """From 24.05 on, Slurm never forgets a grace time after which it did not requeue the job."""
+    return "PREEMPTED" if (slurm, partition) == ("24.11", "cancel-grace") else "COMPLETED"
 
 
 def gated_script(gate):
@@ -54,10 +60,11 @@ def gated_script(gate):
         ("grace", "it was preempted"),
         ("cancel", "it was preempted"),
         ("cancel-grace", "it was preempted"),
+        ("hidden", "it was preempted"),
     ],
 )
 def test_a_preempted_job_comes_back_and_ends_with_the_same_bits(
-    cluster, config, unbroken, partition, message
+    slurm, cluster, config, unbroken, partition, message
 ):
     name = "x\n   JobState=CANCELLED Reason=None\n   Requeue=0 Restarts=7\n   Partition=x"
     job = cluster.submit(
@@ -67,7 +74,7 @@ def test_a_preempted_job_comes_back_and_ends_with_the_same_bits(
     config.write_text("edited: while it waits")
     cluster.preempt()
 
-    job.assert_ends("COMPLETED", restarts=1)
+    job.assert_ends(end_state(slurm, partition), restarts=1)
     first, second = assert_finished_like(unbroken)
     assert (first["ranks"], first["job"], second["job"]) == (2, job.id, job.id)
     before, after = job.log.split(message)
@@ -76,15 +83,37 @@ def test_a_preempted_job_comes_back_and_ends_with_the_same_bits(
     assert_no_records()
 
 
-def test_a_job_that_outlasts_its_grace_time_in_mode_cancel_comes_back(config, unbroken):
-    with private_cluster("cluster", "--grace", "6") as cluster:
+def test_a_job_that_outlasts_its_grace_time_in_mode_cancel_comes_back(slurm, config, unbroken):
+    with private_cluster("cluster", "--grace", "6", slurm=slurm) as cluster:
         job = cluster.submit(
             "--partition=cancel-grace", gated_script("terminated"), config, env=parking(cluster)
         )
         freeze(job)
         cluster.preempt()
-        job.assert_ends("COMPLETED", restarts=1)
+        job.assert_ends(end_state(slurm, "cancel-grace"), restarts=1)
     assert_finished_like(unbroken)
+
+
+def test_a_job_is_not_held_for_having_been_preempted_often(config, unbroken):
+    """Slurm holds one that it has itself requeued MaxBatchRequeue times."""
+    with private_cluster("cluster", "--conf", "MaxBatchRequeue=2", slurm="24.11") as cluster:
+        job = cluster.submit("--partition=grace", TRAIN, config, env=parking(cluster))
+        for _ in range(2):
+            freeze(job)
+            os.remove("run.parked")
+            cluster.preempt()
+        thaw(*freeze(job).values())
+        job.assert_ends("PREEMPTED", restarts=2)
+    assert len(assert_finished_like(unbroken)) == 3
+
+
+def test_a_run_that_is_stopped_in_its_grace_time_stays_stopped(cluster, config):
+    script = write_script("stopped.sbatch", *HEADER, f'{SRUN} stint train "$@"', "stint requeue 4")
+    job = cluster.submit("--partition=grace", script, config, env=parking(cluster))
+    freeze(job)
+    cluster.preempt()
+    wait_for(lambda: job["JobState"] in ENDED)
+    assert job["Restarts"] == "0"
 
 
 def test_the_time_limits_warning_and_the_limit_itself_both_requeue(cluster, config, unbroken):

@@ -1,5 +1,8 @@
 """Cross-validation and sweeps as job arrays, on a real Slurm."""
 
+# Fixtures are imported.
+# ruff: noqa: F811
+
 import csv
 import shutil
 from pathlib import Path
@@ -8,24 +11,12 @@ import pytest
 import yaml
 
 from harness import ROOT, assert_same_bits, datasets, status_of, stint, write_config
-from private_slurm import Job, private_cluster
-from slurm_training import freeze, parking
+from private_slurm import Job
+from slurm_training import cluster, freeze, parking, slurm, started  # noqa: F401
 
 pytestmark = pytest.mark.slow
 
 STEPS = 400
-
-
-@pytest.fixture(scope="module")
-def started(tmp_path_factory):
-    with private_cluster(tmp_path_factory.mktemp("cluster")) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def cluster(started):
-    yield started
-    started.clear()
 
 
 def validated_on(run):

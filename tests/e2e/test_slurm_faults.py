@@ -22,6 +22,7 @@ from slurm_training import (  # noqa: F401
     parking,
     plain_script,
     recipe,
+    slurm,
     started,
     thaw,
     unbroken,
@@ -92,8 +93,8 @@ def test_a_second_job_is_refused_until_slurm_says_that_the_first_has_ended(clust
     third.assert_ends("FAILED", restarts=0, status=75)
 
 
-def test_an_elastic_job_goes_on_with_the_nodes_that_it_gets(config, unbroken):
-    with private_cluster("cluster", "--nodes", "4") as cluster:
+def test_an_elastic_job_goes_on_with_the_nodes_that_it_gets(slurm, config, unbroken):
+    with private_cluster("cluster", "--nodes", "4", slurm=slurm) as cluster:
         cluster.set_nodes("n4", "DRAIN")
         job = cluster.submit("--nodes=1-4", TRAIN, config, env=parking(cluster))
         freeze(job)
@@ -112,10 +113,10 @@ def test_an_elastic_job_goes_on_with_the_nodes_that_it_gets(config, unbroken):
 
 
 @pytest.mark.parametrize("rank", [0, 1])
-def test_a_job_outlives_a_node(config, unbroken, rank):
+def test_a_job_outlives_a_node(slurm, config, unbroken, rank):
     """Rank 0's node also runs the batch script."""
     node = f"n{rank + 1}"
-    with private_cluster("cluster") as cluster:
+    with private_cluster("cluster", slurm=slurm) as cluster:
         job = cluster.submit(TRAIN, config, env=parking(cluster))
         survivor = freeze(job)[1 - rank]
         cluster.kill_node(node)

@@ -6,17 +6,18 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD
-from private_slurm import TRAIN, private_cluster, write_script
+from private_slurm import SLURMS, TRAIN, private_cluster, write_script
 
 pytestmark = pytest.mark.slow
 
 SHOW = BUILD / "tests/show_launch"
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with private_cluster(tmp_path_factory.mktemp("cluster"), "--gpus", "2") as started:
-        started.env["PATH"] = "/usr/bin:/bin"
+@pytest.fixture(scope="module", params=SLURMS)
+def cluster(tmp_path_factory, request):
+    folder = tmp_path_factory.mktemp("cluster")
+    with private_cluster(folder, "--gpus", "2", slurm=request.param) as started:
+        started.env["PATH"] = f"{started.programs}:/usr/bin:/bin"
         yield started
 
 
@@ -56,6 +57,15 @@ ALL_GPUS = "n1:1:0,1 n1:1:0,1 n2:1:0,1 n2:1:0,1"
         ("--gpus=3 --cpus-per-gpu=2", "n1:2:0,1 n1:2:0,1 n2:2:0"),
         ("--ntasks=3 --gpus-per-task=1", "n1:1:0,1 n1:1:0,1 n2:1:0"),
         ("--ntasks=2 --gpus-per-task=2", ALL_GPUS),
+        ("--nodes=2 --ntasks-per-node=2 --gpus-per-task=1", ALL_GPUS),
+        ("--gpus=3 --gpus-per-task=1", "n1:1:0,1 n1:1:0,1 n2:1:0"),
+        ("--nodes=2 --ntasks-per-node=1 --gpus-per-node=2", ALL_GPUS),
+        ("--gpus=4 --ntasks-per-gpu=1", ALL_GPUS),
+        ("--ntasks=3 --ntasks-per-gpu=1", "n1:1:0,1 n1:1:0,1 n2:1:0"),
+        ("--nodes=1 --gpus=1 --ntasks-per-gpu=2", "n1:1:0 n1:1:0"),
+        ("--nodes=1-2 --gres=gpu:2 --ntasks-per-gpu=1", ALL_GPUS),
+        ("--nodes=1-2 --gpus-per-node=2 --gpu-bind=single:1", ALL_GPUS),
+        ("--nodes=2 --gpus=2 --exclusive", "n1:2:0,1 n1:2:0,1 n2:2:0,1 n2:2:0,1"),
         ("--nodes=1 --gpus-per-node=2 --cpus-per-task=4", "n1:2:0,1 n1:2:0,1"),
         ("--nodes=1 --exclusive", "n1:2:0,1 n1:2:0,1"),
         ("--nodes=1 --gpus-per-node=1 --ntasks-per-node=2", "n1:1:0 n1:1:0"),
@@ -63,6 +73,12 @@ ALL_GPUS = "n1:1:0,1 n1:1:0,1 n2:1:0,1 n2:1:0,1"
 )
 def test_sbatch_flags_decide_the_ranks(cluster, built, flags, ranks):
     assert layout(cluster.submit(*flags.split(), TRAIN)) == ranks
+
+
+def test_without_scontrol_gpus_that_are_spread_evenly_are_all_used(cluster, built):
+    broken = write_script("bin/scontrol", "exit 1")
+    env = {"PATH": f"{broken.parent}:{cluster.env['PATH']}"}
+    assert layout(cluster.submit("--ntasks=4", "--gpus-per-task=1", TRAIN, env=env)) == ALL_GPUS
 
 
 def test_one_node_is_enough(cluster, built):
@@ -89,7 +105,7 @@ def test_arguments_reach_stint(cluster, built, arguments, passed):
 
 def test_stint_on_the_path_comes_first(cluster, built):
     installed = write_script("bin/stint", "echo installed")
-    job = cluster.submit(TRAIN, env={"PATH": f"/usr/bin:/bin:{installed.parent}"})
+    job = cluster.submit(TRAIN, env={"PATH": f"{cluster.env['PATH']}:{installed.parent}"})
     job.assert_ends("COMPLETED", restarts=0)
     assert set(job.log.split()) == {"installed"}
 

@@ -61,6 +61,31 @@ def test_a_checkpoint_that_a_kill_kept_from_the_jobs_record_is_progress(toy, rec
     assert ("three stints in a row" if status else "another stint may get further") in said
 
 
+@pytest.mark.parametrize(
+    ("sacctmgr", "sites_mode", "left_to_slurm"),
+    [
+        ("echo requeue", "CANCEL", True),
+        ("echo cancel", "REQUEUE", False),
+        ("echo cluster", "GANG,REQUEUE", True),
+        ("echo cluster", "CANCEL", False),
+        ("exit 1", "REQUEUE", False),
+    ],
+)
+def test_where_a_qos_has_the_mode_it_decides_who_requeues(sacctmgr, sites_mode, left_to_slurm):
+    job = "JobId=12 JobName=x\\n   Account=a QOS=low\\n   JobState=RUNNING\\n"
+    job += "   Requeue=1 Restarts=0 BatchFlag=1 PreemptTime=5\\n   Partition=p\\n"
+    settings = f"\\nMaxBatchRequeue  = 5\\nPreemptMode  = {sites_mode}\\n"
+    settings += "PreemptType  = preempt/qos\\nSLURM_VERSION  = 25.05.1\\n"
+    write_script(
+        "bin/scontrol",
+        f"case $2 in job) printf '{job}';; config) printf '{settings}';; *) : >requeued;; esac",
+    )
+    write_script("bin/sacctmgr", '[[ $* == *" qos low "* ]] || exit 1', sacctmgr)
+
+    stint("requeue", 75, status=75 if left_to_slurm else 0, env=IN_A_JOB)
+    assert Path("requeued").exists() != left_to_slurm
+
+
 @pytest.mark.slow
 def test_a_hanging_scontrol_is_given_up_on_and_ended():
     write_script("bin/scontrol", "/bin/sleep 1000 &", "echo $! >child", "wait")

@@ -91,7 +91,7 @@ def test_each_cmake_option_has_a_variant_and_a_line_in_the_manual(recipe):
 
 def test_each_library_that_cmake_requires_is_a_dependency(recipe):
     headers = re.findall(r"stint_require\(\w+ HEADER (\S+)", CMAKE)
-    tools = {"c", "cxx", "cmake", "pkgconfig", "openmpi", "cuda", "cudnn", "nccl"}
+    tools = {"c", "cxx", "cmake", "pkgconfig", "gettext", "mpi", "cuda", "cudnn", "nccl"}
     assert recipe.dependencies == {PROVIDERS[header] for header in headers} | tools
 
 

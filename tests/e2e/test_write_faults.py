@@ -2,9 +2,11 @@
 
 import itertools
 import os
+import re
 import shutil
 import signal
 import subprocess
+import tempfile
 from pathlib import Path
 
 import h5py
@@ -75,6 +77,28 @@ def test_a_fault_at_any_write_sync_or_rename_loses_nothing(toy, spec, statuses):
         os.remove("faults.log")
 
     assert number > 40 and struck == {"write", "sync", "rename"}
+
+
+def test_no_file_is_renamed_from_one_folder_into_another(toy):
+    """That takes a global lock on Lustre, and fails between project quotas."""
+    trace = ["--follow-forks", "--trace=/^rename", "--string-limit=4096", "--output=calls"]
+    stint(*trace, STINT, "train", toy, "checkpoint.every_steps=4", program="strace")
+
+    renames = re.findall(r'"(.*?)", (?:AT_FDCWD, )?"(.*?)"', Path("calls").read_text())
+    of_files = [(Path(old), Path(new)) for old, new in renames if "/.claim" not in old]
+    assert {"last.h5", "best.h5", "step-000000024.h5"} <= {new.name for _, new in of_files}
+    assert all(old.parent == new.parent for old, new in of_files)
+    assert len(renames) - len(of_files) == 2 and checkpoints() == [20, 24]
+
+
+def test_checkpoints_may_lie_on_another_file_system(toy, unbroken):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as elsewhere:
+        Path("run").mkdir()
+        Path("run/checkpoints").symlink_to(elsewhere)
+        stint("train", toy, "checkpoint.every_steps=4", "--stop-after", 9, status=75)
+        stint("train", toy, "checkpoint.every_steps=4")
+        assert checkpoints() == [20, 24]
+    assert_same_bits("run", unbroken)
 
 
 @pytest.mark.parametrize("calls", ["write", "sync", "rename"])

@@ -4,7 +4,7 @@
  *     ACTION  eio, enospc: the call fails.  kill, stop: the process gets that signal first.
  *             tear: half of a write is done, then kill.  hold: the thread waits until the file
  *             FAULTS_LOG has been removed.
- *     CALLS   write, sync, rename (which includes link) or any
+ *     CALLS   write, sync, rename (which includes link) or any of those; or unlink
  *   FAULTS_UNDER=FOLDER  counts only calls on files under this absolute path
  *   FAULTS_NAMED=TEXT    and of those, only the ones whose path has this text
  *   FAULTS_LOG=FILE      gets a line for each call that is acted on */
@@ -53,7 +53,9 @@ __attribute__((constructor)) static void configure(void)
 
 static bool is_due(const char *call, const char *path)
 {
-    if (first == 0 || (strcmp(calls, "any") != 0 && strcmp(calls, call) != 0) ||
+    const bool is_any = strcmp(calls, "any") == 0 && strcmp(call, "unlink") != 0;
+
+    if (first == 0 || (!is_any && strcmp(calls, call) != 0) ||
         strncmp(path, under, strlen(under)) != 0 || !strstr(path, named))
         return false;
 
@@ -116,4 +118,9 @@ int rename(const char *source, const char *path)
 int link(const char *source, const char *path)
 {
     return is_due("rename", path) && act() ? -1 : linkat(AT_FDCWD, source, AT_FDCWD, path, 0);
+}
+
+int unlink(const char *path)
+{
+    return is_due("unlink", path) && act() ? -1 : unlinkat(AT_FDCWD, path, 0);
 }

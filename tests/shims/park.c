@@ -57,10 +57,11 @@ int fsync(int descriptor)
     char path[PATH_MAX] = "";
 
     snprintf(link_name, sizeof link_name, "/proc/self/fd/%d", descriptor);
-    char *claim = readlink(link_name, path, sizeof path - 1) > 0 ? strstr(path, "/.claim/") : NULL;
+    char *draft =
+        readlink(link_name, path, sizeof path - 1) > 0 ? strstr(path, "/checkpoints/.step-") : NULL;
 
-    if (claim && strstr(claim, "step-") && ++checkpoints == 2 && !signalled) {
-        memcpy(claim, ".parked", sizeof ".parked");
+    if (draft && ++checkpoints == 2 && !signalled) {
+        memcpy(draft, ".parked", sizeof ".parked");
         park(path);
     }
     return (int)syscall(SYS_fsync, descriptor);

@@ -3,16 +3,21 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from faulting import environment_of, wait_for
-from harness import BUILD, ROOT, environment
+from harness import BUILD, ROOT, environment, stint
 
 SCRIPT = ROOT / "jobs/private-slurm.sh"
 TRAIN = ROOT / "jobs/train.sbatch"
+SITES = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "stint"
+
+# The system's, which on Debian 12 is 22.05, and the one that tests/sites.sh has unpacked.
+SLURMS = ["system", "24.11"]
 ENDED = {"COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "PREEMPTED", "NODE_FAIL"}
 
 
@@ -37,6 +42,7 @@ class Cluster:
         entries = subprocess.check_output(dump, env=inherited, text=True).split("\0")
         self.env = dict(entry.split("=", 1) for entry in entries if entry)
         assert self.env["SLURM_CONF"] == str(self.folder / "slurm.conf")
+        self.programs = Path(shutil.which("srun", path=self.env["PATH"])).parent
         self.env["PATH"] = f"{BUILD}:{self.env['PATH']}"
 
     def run(self, *words, env=None):
@@ -53,6 +59,10 @@ class Cluster:
 
     def submit(self, *words, env=None):
         return Job(self, self.run("sbatch", "--parsable", *words, env=env).strip())
+
+    def stint(self, *words, env=None, **options):
+        """As harness.stint(), on the cluster's login node."""
+        return stint(*words, env={**self.env, **(env or {})}, **options)
 
     def preempt(self):
         """Returns once the job of higher priority has run."""
@@ -121,9 +131,9 @@ class Job:
     def rank_pids(self):
         wanted = {"SLURM_CONF": self.cluster.env["SLURM_CONF"], "SLURM_JOB_ID": self["JobId"]}
         return {
-            int(env["PMIX_RANK"]): pid
+            int(env["SLURM_PROCID"]): pid
             for pid, env in processes()
-            if "PMIX_RANK" in env and wanted.items() <= env.items()
+            if env.keys() & {"PMIX_RANK", "PMI_RANK"} and wanted.items() <= env.items()
         }
 
     def launches(self):
@@ -133,9 +143,22 @@ class Job:
         return sorted(shown, key=lambda launch: launch["rank"])
 
 
+def plugins_of(slurm):
+    if slurm != "system":
+        return SITES / f"slurm-{slurm}/plugins"
+    (folder,) = Path("/usr/lib").glob("*/slurm-wlm")
+    return folder
+
+
 @contextmanager
-def private_cluster(folder, *flags, script=(SCRIPT,), **variables):
+def private_cluster(folder, *flags, slurm="system", plugins=None, script=(SCRIPT,), **variables):
     inherited = environment(**variables)
+    if slurm != "system":
+        inherited["PATH"] = f"{SITES}/slurm-{slurm}/programs:{inherited['PATH']}"
+        assert slurm in subprocess.check_output(["slurmctld", "-V"], env=inherited, text=True)
+    if slurm != "system" or plugins:
+        flags += ("--conf", f"PluginDir={plugins or plugins_of(slurm)}")
+
     subprocess.run([*script, "start", folder, *flags], env=inherited, check=True)
     try:
         yield Cluster(folder, inherited)

@@ -14,16 +14,23 @@ import yaml
 
 import faulting
 from harness import BUILD, assert_same_bits, status_of, stint, write_config
-from private_slurm import private_cluster, write_script
+from private_slurm import SLURMS, private_cluster, write_script
 
 STEPS = 60
 SRUN = "srun --mpi=pmix --kill-on-bad-exit"
 HEADER = ["#SBATCH --nodes=2 --requeue --open-mode=append", "trap : TERM"]
 
 
+@pytest.fixture(scope="module", params=SLURMS)
+def slurm(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def started(tmp_path_factory):
-    with private_cluster(tmp_path_factory.mktemp("cluster"), "--grace", "600") as cluster:
+def started(tmp_path_factory, slurm):
+    folder = tmp_path_factory.mktemp("cluster")
+    hidden = "PartitionName=hidden PreemptMode=CANCEL Hidden=YES"
+    with private_cluster(folder, "--grace", "600", "--conf", hidden, slurm=slurm) as cluster:
         yield cluster
 
 

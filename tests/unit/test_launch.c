@@ -37,7 +37,10 @@ TEST(the_environment_says_who_this_is)
         {STEP, LAUNCHER_SRUN, 3, 4, 0, "--mpi=pmix"},
         {"SLURM_JOB_ID=7 SLURM_NTASKS=4", LAUNCHER_NONE, 0, 1, 0, "without srun"},
         {"SLURM_JOB_ID=7 SLURM_CPUS_ON_NODE=5", LAUNCHER_NONE, 0, 1, 5, NULL},
-        {"PMI_SIZE=2 PMI_RANK=0", LAUNCHER_NONE, 0, 1, 0, "not Open MPI's"},
+        {"PMI_SIZE=2 PMI_RANK=1", LAUNCHER_MPIRUN, 1, 2, 0, "not Open MPI's"},
+        {STEP "PMI_SIZE=8 PMI_RANK=5 MPI_LOCALNRANKS=2", LAUNCHER_MPIRUN, 5, 8, 0,
+         "not Open MPI's"},
+        {STEP "PMI_SIZE=4 PMI_RANK=3 PALS_APID=7.0", LAUNCHER_SRUN, 3, 4, 0, "--mpi=cray_shasta"},
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

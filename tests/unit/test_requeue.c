@@ -14,6 +14,9 @@ enum {
 /* clang-format off */
 #define RUNNING {.running = true, .requeueable = true}
 #define IN_GRACE {.running = true, .requeueable = true, .preempt_date = NOW, .end_date = NOW + 60}
+#define IN_NEWER_GRACE(held) \
+    {.running = true, .requeueable = true, .preempt_date = NOW, .end_date = NOW + 60, \
+     .requeued_on_exit = true, .held_on_exit = (held)}
 #define CANCELLED {.requeueable = true, .end_date = NOW}
 #define TIMED_OUT {.requeueable = true, .end_date = NOW, .timed_out = true}
 #define ENDED(grace, after) \
@@ -30,6 +33,8 @@ static const struct row {
 } rows[] = {
     {"time limit near",              75,  75,        0, 0,  RUNNING,      VERDICT_CHECKPOINTED},
     {"preempted with grace",         75,  75,        0, 1,  IN_GRACE,     VERDICT_PREEMPTED},
+    {"the same, from 24.05 on",      75,  75,        0, 1,  IN_NEWER_GRACE(false), VERDICT_LEFT_TO_SLURM},
+    {"the same, for the fifth time", 75,  75,        0, 1,  IN_NEWER_GRACE(true), VERDICT_PREEMPTED},
     {"preempted while starting",     143, NO_RECORD, 5, 0,  IN_GRACE,     VERDICT_PREEMPTED},
     {"mode CANCEL, no grace",        75,  75,        0, 1,  ENDED(0, 0),  VERDICT_PREEMPTED},
     {"mode CANCEL, grace ran out",   75,  75,        0, 61, ENDED(60, 0), VERDICT_PREEMPTED},

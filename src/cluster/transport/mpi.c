@@ -1,13 +1,17 @@
-/* The only file that calls MPI. */
+/* The ranks' messages. Only this folder calls MPI. */
 #include "cluster/transport.h"
 
 #include "base/memory.h"
 #include "cluster/transport/fence.h"
 
 #include <mpi.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* GCC takes MPICH's MPI_STATUSES_IGNORE for an array that is too short. */
+#if defined MPICH && !defined __clang__
+#pragma GCC diagnostic ignored "-Wstringop-overflow"
+#endif
 
 /* MPI counts in ints, so longer messages go in pieces of this many items. */
 #define PIECE ((size_t)1 << 30)
@@ -18,17 +22,6 @@ static MPI_Comm node = MPI_COMM_NULL;
 static MPI_Request *requests;
 static size_t request_capacity;
 static size_t started; /* requests */
-
-struct phrase cluster_library(void)
-{
-    char version[MPI_MAX_LIBRARY_VERSION_STRING] = "";
-    struct phrase phrase;
-    int length;
-
-    MPI_Get_library_version(version, &length);
-    snprintf(phrase.text, sizeof phrase.text, "%.*s", (int)strcspn(version, ",\n"), version);
-    return phrase;
-}
 
 static bool has_ended(void)
 {
@@ -70,7 +63,7 @@ static int start_mpi(struct error *error)
     if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS)
         return error_failure(error, "MPI did not start");
     atexit(end_mpi);
-    if (launch_detect().launcher == LAUNCHER_SRUN)
+    if (launch_detect().launcher == LAUNCHER_SRUN && strcmp(launch_detect().plugin, "pmix") == 0)
         fence_pass();
     return 0;
 }

@@ -10,6 +10,16 @@ struct phrase cluster_library(void)
     return (struct phrase){"no MPI"};
 }
 
+enum transport_family transport_family(void)
+{
+    return FAMILY_NONE;
+}
+
+bool transport_speaks(const char *plugin)
+{
+    return false;
+}
+
 int transport_started_ranks(void)
 {
     return 0;

@@ -33,12 +33,13 @@ class Stint(CMakePackage, CudaPackage):
     depends_on("pkgconfig", type="build")
     depends_on("random123", type="build")
 
-    depends_on("hdf5@1.10: ~mpi")
+    depends_on("hdf5@1.10.7: ~mpi +szip")
     depends_on("libaec", when="+static")
     depends_on("zlib-api")
     depends_on("libjpeg-turbo")
     depends_on("libpng@1.6.37:")
     depends_on("libexif")
+    depends_on("gettext", when="+static")  # for libintl, which libexif's archive needs
     depends_on("libcsv")
     depends_on("utf8proc")
     depends_on("libyaml")
@@ -48,7 +49,12 @@ class Stint(CMakePackage, CudaPackage):
     depends_on("curl", when="+tracking")
 
     # `stint train --ranks` runs mpirun.
-    depends_on("openmpi@4.1:", type=("build", "link", "run"), when="+mpi")
+    depends_on("mpi", type=("build", "link", "run"), when="+mpi")
+    conflicts("^openmpi@:4.0")
+    conflicts(
+        "^openmpi@:4 schedulers=slurm ~legacylaunchers",
+        msg="that Open MPI has no mpirun; take openmpi@5: or add +legacylaunchers",
+    )
 
     depends_on("cuda@12.8:", when="+cuda")
     depends_on("cudnn@9", when="+cuda")
