@@ -20,6 +20,7 @@ struct command {
 extern const struct command init_command;
 extern const struct command train_command;
 extern const struct command check_command;
+extern const struct command submit_command;
 extern const struct command sweep_command;
 extern const struct command status_command;
 extern const struct command stop_command;

@@ -13,10 +13,10 @@
 #include <unistd.h>
 
 static const struct command *const commands[] = {
-    &train_command,   &check_command,   &sweep_command,   &status_command, &stop_command,
-    &requeue_command, &pack_command,    &inspect_command, &eval_command,   &predict_command,
-    &export_command,  &compare_command, &report_command,  &sync_command,   &bench_command,
-    &doctor_command,  &init_command,
+    &train_command,   &check_command,   &submit_command,  &sweep_command,   &status_command,
+    &stop_command,    &requeue_command, &pack_command,    &inspect_command, &eval_command,
+    &predict_command, &export_command,  &compare_command, &report_command,  &sync_command,
+    &bench_command,   &doctor_command,  &init_command,
 };
 
 static void print_commands(FILE *output)
