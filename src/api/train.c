@@ -1,5 +1,6 @@
 #include "api/train.h"
 
+#include "api/footprint.h"
 #include "api/identity.h"
 #include "api/reference.h"
 #include "api/run_folder.h"
@@ -163,7 +164,7 @@ static int prepare(struct stint *stint, const struct request *request, struct er
 
     stint->backend = create_backend(stint, error);
     if (!stint->backend ||
-        cluster_agree(cluster, layout_fit(&stint->layout, stint->recipe, stint->backend, error),
+        cluster_agree(cluster, footprint_fit(&stint->layout, stint->recipe, stint->backend, error),
                       error) < 0)
         return -1;
 
