@@ -152,10 +152,10 @@ static int meet(struct cluster *cluster, const struct launch *launch, struct err
         return -1;
     if (cluster->size != launch->size && !program_started_mpi) {
         transport_stop();
-        return error_input(error,
-                           "%s started %d tasks, but MPI sees %d; use 'srun --mpi=pmix', or the "
-                           "mpirun of the Open MPI that stint was built with",
-                           launch_name(launch->launcher), launch->size, cluster->size);
+        error_describe(error, STINT_BAD_INPUT, "%s started %d tasks, but MPI sees %d",
+                       launch_name(launch->launcher), launch->size, cluster->size);
+        launch_append_remedy(launch, error);
+        return -1;
     }
 
     if (find_nodes(cluster, error) < 0) {
