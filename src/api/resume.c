@@ -61,10 +61,14 @@ static int check_fit(const struct resumption *resumption, const struct recipe *r
     return result;
 }
 
-/* Stints that were killed before the first checkpoint have left their config behind. */
+/* Stints that were killed before the first checkpoint have left their config behind. That of a run
+ * which has only been submitted is not yet resolved for a device. */
 static int check_earlier_config(const struct folder *folder, const struct recipe *recipe,
                                 struct error *error)
 {
+    if (folder_awaits_first_stint(folder))
+        return 0;
+
     const struct path path = folder_file(folder, FOLDER_CONFIG);
     char *text = file_read(path.text, SIZE_MAX, NULL, error);
     struct config *before = text ? config_parse(run_schema, path.text, text, error) : NULL;

@@ -72,7 +72,7 @@ static bool may_go_on(const json_t *run)
     const json_t *stint = last_stint_of(run);
     const double status = has_number(stint, "status") ? number_in(stint, "status") : STINT_FAILED;
 
-    return has_state(run, "running") ||
+    return has_state(run, "running") || has_state(run, "submitted") ||
            (text_in(stint, "job", NULL) && (status == STINT_CONTINUE || status == STINT_FAILED));
 }
 
@@ -148,10 +148,9 @@ const struct command status_command = {
     .name = "status",
     .usage = "RUN ... [--json] [--watch]",
     .summary = "Show a run's progress, scores and stints, or a table of many runs.",
-    .details =
-        "  RUN      a run's folder, or a folder of runs, such as a sweep's\n"
-        "  --json   for scripts: state (running, stopped, finished or failed), step, steps,\n"
-        "           digest, best, scores, goodput, stints and more\n"
-        "  --watch  follows the runs for as long as any is running or may be requeued\n",
+    .details = "  RUN      a run's folder, or a folder of runs, such as a sweep's\n"
+               "  --json   for scripts: state (submitted, running, stopped, finished or failed),\n"
+               "           step, steps, digest, best, scores, goodput, stints and more\n"
+               "  --watch  follows the runs for as long as any is running or may be requeued\n",
     .run = run,
 };

@@ -238,16 +238,18 @@ json_t *stints_status(const struct folder *folder, struct error *error)
     const int64_t steps = step_in(record, "steps");
     const int64_t reached = has_ended(stint) ? 0 : step_in(stint, "reached_step");
 
+    const char *state =
+        folder_awaits_first_stint(folder) ? "submitted" : state_after(stint, &last, steps);
+
     /* A stint holds the folder for a while before it enters itself in the record. */
-    json_t *status =
-        json_pack("{s:s, s:I, s:I, s:I, s:b, s:s?, s:o?, s:o, s:O?, s:O}", "state",
-                  claimed ? "running" : state_after(stint, &last, steps), "step",
-                  (json_int_t)MAX_OF(reached, last.step), "steps", (json_int_t)steps,
-                  "checkpoint_step", (json_int_t)last.step, "stopped_early", last.ended_early != 0,
-                  "digest", last.digest[0] ? last.digest : NULL, "best",
-                  describe_best(&(struct best_query){folder, &last, NULL, -1}), "best_by_task",
-                  describe_task_bests(folder, record, &last), "parent",
-                  json_object_get(record, "parent"), "stints", json_object_get(record, "stints"));
+    json_t *status = json_pack(
+        "{s:s, s:I, s:I, s:I, s:b, s:s?, s:o?, s:o, s:O?, s:O}", "state",
+        claimed ? "running" : state, "step", (json_int_t)MAX_OF(reached, last.step), "steps",
+        (json_int_t)steps, "checkpoint_step", (json_int_t)last.step, "stopped_early",
+        last.ended_early != 0, "digest", last.digest[0] ? last.digest : NULL, "best",
+        describe_best(&(struct best_query){folder, &last, NULL, -1}), "best_by_task",
+        describe_task_bests(folder, record, &last), "parent", json_object_get(record, "parent"),
+        "stints", json_object_get(record, "stints"));
 
     json_decref(record);
     if (!status)
