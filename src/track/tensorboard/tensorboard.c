@@ -15,7 +15,6 @@
 #include <string.h>
 #include <xxhash.h>
 
-#define FOLDER_TENSORBOARD "tensorboard"
 #define PREFIX "events.out.tfevents."
 #define SUFFIX ".stint"
 #define CONFIG_TAG "config"
