@@ -91,7 +91,9 @@ struct footprint footprint_plan(const struct recipe *recipe, const struct cluste
 
     /* The first rank or the last has as many slots as any. */
     for (int end = 0; end < 2; end++) {
-        const struct cluster one = {.size = ranks, .rank = end * (ranks - 1)};
+        const int rank = end * (ranks - 1);
+        const struct cluster one = {
+            .rank = rank, .position = rank, .size = ranks, .local_size = ranks, .nodes = 1};
         const struct layout layout =
             layout_plan(recipe, &one, host ? host->most_workers : 1, host ? host->bucket_bytes : 0);
         const struct footprint footprint = count(recipe, &layout, host);

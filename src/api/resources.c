@@ -50,7 +50,12 @@ struct resources resources_begin(const struct sbatch_flags *flags)
 
     resources.has_gpus = gpus > 0;
     resources.nodes = site_find_nodes(flags, resources.has_gpus);
-    if (resources.has_gpus) {
+    if (gpus == 0 && has(&resources, "exclusive") && resources.nodes.gpus > 0) {
+        /* A whole node comes with its GPUs. */
+        resources.has_gpus = true;
+        resources.node_ranks = resources.nodes.gpus;
+        resources.ranks = times(nodes, resources.node_ranks);
+    } else if (resources.has_gpus) {
         resources.ranks = gpus;
         resources.node_ranks = node_gpus > 0 ? node_gpus : gpus == 1;
     } else {
@@ -196,6 +201,10 @@ struct phrase resources_memory_flag(const struct resources *resources)
     /* Nodes that name no memory refuse a job that does. */
     if (memory_flag(resources) || (nodes->cpus > 0 && nodes->bytes == 0))
         return flag;
+
+    /* A node that nobody shares may as well give all of it. */
+    if (has(resources, "exclusive"))
+        return (struct phrase){"--mem=0"};
 
     /* Caches shrink to what a node has. A tenth is left for its system, and for rounding up. */
     if (nodes->bytes > 0)

@@ -46,6 +46,21 @@ static struct job name_job(void)
     return job;
 }
 
+/* A run that began in tf32 may go on without a GPU. */
+static int check_precision(const struct check *check, struct error *error)
+{
+    const enum precision precision = check->recipe->plan_options.precision;
+    const bool has_begun = check->resumption.found && !check->resumption.branched;
+
+    if (config_choice(check->config, "run.device") == DEVICE_CUDA ||
+        (precision != PRECISION_FP16 && (precision != PRECISION_TF32 || has_begun)))
+        return 0;
+    return error_input(error,
+                       "train.precision=%s needs a GPU, and the job would train on CPUs; ask for "
+                       "one, as with --gpus=1, or set train.precision=auto",
+                       precision_name(precision));
+}
+
 /* Checks the run for the job's kind of device, and gives its config with all else resolved. */
 static char *resolve(struct job_plan *plan, struct check *check, struct error *error)
 {
@@ -70,7 +85,8 @@ static char *resolve(struct job_plan *plan, struct check *check, struct error *e
     }
 #endif
     if (check_complete(check, plan->options->parent, error) < 0 ||
-        (!check_is_finished(check) && resources_add_run(&plan->resources, check, error) < 0))
+        (!check_is_finished(check) && (check_precision(check, error) < 0 ||
+                                       resources_add_run(&plan->resources, check, error) < 0)))
         return NULL;
 
     for (size_t i = 0; i < COUNT_OF(device_keys); i++) {

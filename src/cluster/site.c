@@ -65,10 +65,19 @@ static const char *list_tasks(const char *id, const char *cluster)
     static struct path asked;
     static double asked_at;
     const struct phrase user = text_real(getuid());
-    const char *const arguments[] = {
-        "squeue", "--all",   "--array", "--noheader", "--format=%K",
-        "--user", user.text, "--jobs",  id,           cluster[0] ? "--clusters" : NULL,
-        cluster,  NULL};
+    const char *const arguments[] = {"squeue",
+                                     "--all",
+                                     "--array",
+                                     "--noheader",
+                                     "--format=%K",
+                                     "--states=PENDING,RUNNING,SUSPENDED,CONFIGURING,REQUEUE_HOLD",
+                                     "--user",
+                                     user.text,
+                                     "--jobs",
+                                     id,
+                                     cluster[0] ? "--clusters" : NULL,
+                                     cluster,
+                                     NULL};
     struct error ignored;
     struct path question;
 

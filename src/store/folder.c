@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "store/samples.h"
+#include "store/submission.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -146,6 +147,12 @@ bool folder_holds_run(const struct folder *folder)
            file_exists(folder_file(folder, CLAIM_FOLDER).text);
 }
 
+bool folder_awaits_first_stint(const struct folder *folder)
+{
+    return file_exists(folder_file(folder, FOLDER_SUBMISSION).text) &&
+           !file_exists(folder_file(folder, FOLDER_STINTS).text);
+}
+
 int folder_check_vacant(const struct folder *folder, struct error *error)
 {
     static const char *const patterns[] = {
@@ -188,6 +195,8 @@ static int remove_drafts(const struct folder *folder, struct error *error)
 int folder_claim(struct folder *folder, const struct config *config, struct error *error)
 {
     if (!folder_holds_run(folder) && folder_check_vacant(folder, error) < 0)
+        return -1;
+    if (submission_check_none(folder, error) < 0)
         return -1;
 
     if (file_make_folder(folder_file(folder, CHECKPOINTS).text, error) < 0) {

@@ -37,11 +37,14 @@ bool folder_is_best_name(const char *name);
 
 bool folder_holds_run(const struct folder *folder);
 
+/* Whether `stint submit` has made it, and no stint has begun in it. */
+bool folder_awaits_first_stint(const struct folder *folder);
+
 /* For a folder that holds no run: refuses one where a new run would overwrite something. */
 int folder_check_vacant(const struct folder *folder, struct error *error);
 
 /* Makes the folder if need be, and claims it until folder_release() or the end of the process.
- * Refuses one that another stint holds, or that has someone else's files under our names. */
+ * Refuses one that another stint or job holds, or that has someone else's files under our names. */
 int folder_claim(struct folder *folder, const struct config *config, struct error *error);
 void folder_release(struct folder *folder);
 

@@ -21,13 +21,16 @@ int submission_check_none(const struct folder *folder, struct error *error)
     const char *cluster = NULL;
     int result = 0;
 
+    /* A job may start before its submitter has written down its id. */
+    const bool is_in_job = getenv("SLURMD_NODENAME") != NULL;
+
     if (json_unpack(record, "{s:s, s:s}", "job", &job, "cluster", &cluster) == 0) {
         if (strcmp(job, job_detect(NULL).id) != 0 && site_has_job(job, cluster))
             result = error_input(error,
                                  "%s belongs to job %s, which is in the queue; give this run "
                                  "another run.dir, or end that job with 'scancel %s'",
                                  folder->path.text, job, job);
-    } else if (process_from_json(&submitter, json_object_get(record, "submitter")) &&
+    } else if (process_from_json(&submitter, json_object_get(record, "submitter")) && !is_in_job &&
                process_is_local(&submitter) && !process_is_dead(&submitter)) {
         result = error_input(error,
                              "process %d is submitting a job for %s; give this run another run.dir",

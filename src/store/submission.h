@@ -1,5 +1,5 @@
 /* What `stint submit` leaves in a run's folder: the config, and which job is to train it. While
- * that job is in the queue, nothing else may give the folder another config. */
+ * that job is in the queue, nothing else may train there, or give the folder another config. */
 #ifndef STINT_STORE_SUBMISSION_H
 #define STINT_STORE_SUBMISSION_H
 

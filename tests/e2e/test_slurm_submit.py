@@ -14,6 +14,7 @@ import yaml
 from harness import BUILD, STINT, assert_same_bits, refusal, status_of, stint, write_config
 from private_slurm import SLURMS, Job, private_cluster
 from slurm_training import (  # noqa: F401
+    STEPS,
     assert_finished_like,
     cluster,
     config,
@@ -58,11 +59,11 @@ def stored(run):
     return yaml.safe_load((Path(run) / "config.yaml").read_text())
 
 
-def test_a_job_trains_what_was_submitted_through_an_edit_and_a_preemption(
-    cluster, recipe, unbroken
-):
+def test_a_job_trains_what_was_submitted_through_an_edit_and_a_preemption(cluster, recipe):
     """By a lone copy of the program, which the job does not find on PATH."""
-    config = write_config("net.yaml", **(recipe | {"run": {"device": "cpu"}}))
+    train = {"steps": STEPS, "batch": 64}
+    config = write_config("net.yaml", **(recipe | {"run": {}, "train": train}))
+    stint("train", config, "run.dir=unbroken", "run.device=cpu")
     program = Path(shutil.copy(STINT, "stint")).resolve()
     env = parking(cluster) | {"PATH": f"{cluster.programs}:/usr/bin:/bin"}
     job, run = submit(cluster, "-Hp", "grace", "--nodes", 2, config, env=env, program=program)
@@ -74,7 +75,7 @@ def test_a_job_trains_what_was_submitted_through_an_edit_and_a_preemption(
     cluster.preempt()
 
     job.assert_ends("COMPLETED", restarts=1)
-    assert [s["ranks"] for s in assert_finished_like(unbroken, run)] == [2, 2]
+    assert [s["ranks"] for s in assert_finished_like(Path("unbroken"), run)] == [2, 2]
     assert "warning" not in job.log and "shrinks" not in job.log
 
 
@@ -123,6 +124,7 @@ def test_it_continues_a_run_but_not_with_another_config_or_past_its_end(cluster,
         ("--array=0-3 run.seed=1,2", "there are 2 runs"),
         ("--array=1- run.seed=1,2", "--array takes"),
         ("--from missing.h5", "--from takes a checkpoint"),
+        ("train.precision=tf32", "needs a GPU"),
         ("--wrap=true", "leave --wrap out"),
     ],
 )
@@ -148,6 +150,7 @@ def test_a_trial_and_a_job_that_sbatch_refuses_leave_nothing(cluster, config):
         ("-n8", {}, r"CPUs/Task=1 .* MinMemoryCPU=2\d\dM"),
         ("-c 3 --mem=1G", {}, r"CPUs/Task=3 .* MinMemoryNode=1G"),
         ("--cpus-per-t=3", {"SBATCH_MEM_PER_CPU": "700"}, r"CPUs/Task=3 .* MinMemoryCPU=700M"),
+        ("--exclusive", {}, r"CPUs/Task=1 .* MinMemoryNode=0 "),
         ("--gres=gpu:2", {}, r"CpusPerTres=gres.gpu:2 MemPerTres=gres.gpu:2\d\d "),
     ],
 )
@@ -173,6 +176,7 @@ def test_what_follows_from_the_device_is_left_to_the_first_stint(cluster, recipe
 
     job, _ = submit(cluster, "--hold", *["--gpus=1"] * HAS_CUDA, config)
     assert (stored("run")["run"]["device"], stored("run")["train"]["micro_batch"]) == ("auto",) * 2
+    assert stored("run")["train"]["precision"] == "auto"
     assert stored("run")["loss"]["name"] == "cross_entropy"
     assert not HAS_CUDA or re.fullmatch(r"gres.gpu:3\d\d\d", job["MemPerTres"])
 
