@@ -61,7 +61,8 @@ static struct footprint count(const struct recipe *recipe, const struct layout *
         const size_t batches = LOADER_BUFFERS * layout_batch(layout, task).bytes;
         const size_t cache = data_cache_bytes(task->data);
 
-        footprint.tensors += host ? host->type->program_bytes(host, &options) : 0;
+        /* A bound, which counts each weight for every operation on it. Half of it is ample. */
+        footprint.margin += host ? host->type->program_bytes(host, &options) / 2 : 0;
         footprint.fixed += batches;
         footprint.cache += cache;
 
@@ -70,7 +71,8 @@ static struct footprint count(const struct recipe *recipe, const struct layout *
     }
 
     /* Weights that the run starts from are read into a state of their own. */
-    footprint.margin += state_bytes + (footprint_least(footprint) + footprint.cache) / MARGIN_SHARE;
+    footprint.margin += config_has(recipe->config, "model.weights") ? state_bytes : 0;
+    footprint.margin += (footprint_least(footprint) + footprint.cache) / MARGIN_SHARE;
     return footprint;
 }
 
@@ -118,6 +120,9 @@ static void append_remedy(struct error *error, struct grant grant, size_t node_b
     else if (grant.grantor == GRANTOR_CGROUP)
         error_append(error, ". This process's cgroup has a limit of %s; raise it to %s",
                      text_bytes((double)grant.bytes).text, text_bytes((double)node_bytes).text);
+    else
+        error_append(error, ". Take a machine with %s, or start fewer ranks on this one",
+                     text_bytes((double)node_bytes).text);
 }
 
 /* Each task keeps its share of `room`. */
@@ -134,58 +139,48 @@ static int shrink_caches(const struct recipe *recipe, size_t wanted, size_t room
     return 0;
 }
 
-/* With the margin left free if that can be done, and else without. */
-static int fit_tensors(struct layout *layout, const struct recipe *recipe, struct backend *backend,
-                       size_t room, size_t margin, struct error *error)
+/* Threads are worth more than all of the margin, much of which is seldom used. */
+static bool is_tight(struct footprint footprint, size_t share)
 {
-    if (!backend->on_host)
-        return layout_fit(layout, recipe, backend, error);
-
-    const struct layout single =
-        layout_plan(recipe, backend->options.cluster, 1, backend->bucket_bytes);
-    const size_t least = count(recipe, &single, backend).tensors;
-    const size_t allowed = MIN_OF(room, MAX_OF(less(room, margin), least));
-
-    backend->free_bytes = MIN_OF(backend->free_bytes, allowed);
-    return layout_fit(layout, recipe, backend, error);
+    return footprint_least(footprint) + footprint.margin / 2 > share;
 }
 
 int footprint_fit(struct layout *layout, const struct recipe *recipe, struct backend *backend,
                   struct error *error)
 {
+    if (layout_fit(layout, recipe, backend, error) < 0)
+        return -1;
+
     const struct cluster *cluster = backend->options.cluster;
     struct backend *host = backend->on_host ? backend : NULL;
     const struct grant grant = grant_detect();
     const size_t share = grant.bytes / (size_t)cluster->local_size;
-    const struct layout best =
-        layout_plan(recipe, cluster, backend->most_workers, backend->bucket_bytes);
-    const struct footprint wanted = count(recipe, &best, host);
+    const int most_workers = layout->workers;
+    const struct footprint wanted = count(recipe, layout, host);
     const size_t node_bytes = footprint_whole(wanted) * (size_t)cluster->local_size;
     const size_t least_cache = MIN_OF(wanted.cache, share / LEAST_CACHE_SHARE);
 
-    if (share < wanted.fixed && (!host || grant.grantor != GRANTOR_MACHINE)) {
+    while (host && layout->workers > 1 && is_tight(count(recipe, layout, host), share))
+        *layout = layout_plan(recipe, cluster, layout->workers - 1, backend->bucket_bytes);
+
+    const struct footprint fitted = count(recipe, layout, host);
+    if (footprint_least(fitted) > share) {
         error_describe(error, STINT_BAD_INPUT,
-                       "training needs at least %s of host memory, but this rank has %s",
-                       text_bytes((double)footprint_least(wanted)).text,
-                       text_bytes((double)share).text);
+                       "training needs at least %s of host memory with train.micro_batch=%d, but "
+                       "this rank has %s",
+                       text_bytes((double)footprint_least(fitted)).text,
+                       recipe->plan_options.micro_batch, text_bytes((double)share).text);
         append_remedy(error, grant, node_bytes);
         return -1;
     }
-    if (fit_tensors(layout, recipe, backend, less(share, wanted.fixed), wanted.margin + least_cache,
-                    error) < 0) {
-        if (host)
-            append_remedy(error, grant, node_bytes);
-        return -1;
-    }
 
-    const struct footprint fitted = count(recipe, layout, host);
-    const size_t spare = less(share, footprint_least(fitted));
+    const size_t spare = share - footprint_least(fitted);
     const size_t room = MAX_OF(less(spare, fitted.margin), MIN_OF(least_cache, spare / 2));
     struct error note = {0};
 
-    if (host && layout->workers < best.workers)
+    if (layout->workers < most_workers)
         error_append(&note, "; only %d of its %d threads can compute", layout->workers,
-                     best.workers);
+                     most_workers);
     if (room < fitted.cache)
         error_append(&note, "; its cache of samples shrinks from %s to %s",
                      text_bytes((double)fitted.cache).text, text_bytes((double)room).text);

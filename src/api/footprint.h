@@ -8,7 +8,8 @@
 struct footprint {
     size_t tensors; /* 0 where they lie on a GPU */
     size_t fixed;   /* the program, the checkpoint's copy of the state, and the batches */
-    size_t margin;  /* at most: loader threads, MPI, CUDA, and what malloc() keeps */
+    size_t margin;  /* at most: the back end's own buffers, loader threads, MPI, CUDA, and what
+                       malloc() keeps */
     size_t cache;   /* of samples, which can shrink */
 };
 

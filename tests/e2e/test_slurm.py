@@ -60,7 +60,6 @@ def gated_script(gate):
         ("grace", "it was preempted"),
         ("cancel", "it was preempted"),
         ("cancel-grace", "it was preempted"),
-        ("hidden", "it was preempted"),
     ],
 )
 def test_a_preempted_job_comes_back_and_ends_with_the_same_bits(
@@ -81,6 +80,24 @@ def test_a_preempted_job_comes_back_and_ends_with_the_same_bits(
     assert f"stopped at step {first['last_step']} " in before
     assert f"resuming from step {first['last_step']}\n" in after
     assert_no_records()
+
+
+def test_a_hidden_partition_in_mode_cancel_is_like_any_other(cluster, config):
+    """Slurm hides nothing from its own user, so under root the job asks as someone else."""
+    files = "+dac_override,+dac_read_search"
+    nobody = f"setpriv --reuid=65534 --inh-caps={files} --ambient-caps={files}"
+    asking = write_script(
+        "bin/scontrol",
+        f'[[ $1 != show || $UID != 0 ]] || PATH=${{PATH#*:}} exec {nobody} scontrol "$@"',
+        'PATH=${PATH#*:} exec scontrol "$@"',
+    )
+    env = parking(cluster) | {"PATH": f"{asking.parent}:{cluster.env['PATH']}"}
+    assert os.getuid() or "hidden" not in cluster.run(asking, "show", "partition", env=env)
+
+    job = cluster.submit("--partition=hidden", TRAIN, config, env=env)
+    freeze(job)
+    cluster.preempt()
+    job.assert_ends("COMPLETED", restarts=1)
 
 
 def test_a_job_that_outlasts_its_grace_time_in_mode_cancel_comes_back(slurm, config, unbroken):

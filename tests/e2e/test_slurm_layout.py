@@ -49,12 +49,12 @@ ALL_GPUS = "n1:1:0,1 n1:1:0,1 n2:1:0,1 n2:1:0,1"
         ("--nodes=1 --cpus-per-task=3", "n1:3"),
         ("--ntasks=3 --cpus-per-task=2", "n1:2 n1:2 n2:2"),
         ("--ntasks-per-node=2", "n1:1 n1:1 n2:1 n2:1"),
-        ("--export=NONE", "n1:1 n2:1"),
         ("--nodes=2 --gpus-per-node=2", ALL_GPUS),
         ("--nodes=2 --gres=gpu:2", ALL_GPUS),
         ("--gpus=4", ALL_GPUS),
         ("--gpus=1", "n1:1:0"),
-        ("--gpus=3 --cpus-per-gpu=2", "n1:2:0,1 n1:2:0,1 n2:2:0"),
+        ("--gpus=4 --cpus-per-gpu=2", "n1:2:0,1 n1:2:0,1 n2:2:0,1 n2:2:0,1"),
+        ("--gpus=3", "n1:1:0,1 n1:1:0,1 n2:1:0"),
         ("--ntasks=3 --gpus-per-task=1", "n1:1:0,1 n1:1:0,1 n2:1:0"),
         ("--ntasks=2 --gpus-per-task=2", ALL_GPUS),
         ("--nodes=2 --ntasks-per-node=2 --gpus-per-task=1", ALL_GPUS),
@@ -73,6 +73,12 @@ ALL_GPUS = "n1:1:0,1 n1:1:0,1 n2:1:0,1 n2:1:0,1"
 )
 def test_sbatch_flags_decide_the_ranks(cluster, built, flags, ranks):
     assert layout(cluster.submit(*flags.split(), TRAIN)) == ranks
+
+
+@pytest.mark.parametrize("cluster", ["system"], indirect=True)
+def test_a_job_needs_none_of_its_submitters_variables(cluster, built):
+    """It then has the system's PATH, and so the system's Slurm."""
+    assert layout(cluster.submit("--export=NONE", TRAIN)) == "n1:1 n2:1"
 
 
 def test_without_scontrol_gpus_that_are_spread_evenly_are_all_used(cluster, built):
