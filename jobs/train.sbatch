@@ -50,7 +50,7 @@ list_gpus() {
 
 # However GPUs were asked for, start a rank for each. A node's ranks share its CPUs, and each sees
 # all its GPUs, as NCCL needs. So srun must not inherit the request, which binds them to tasks.
-if [[ $SLURM_GPUS_ON_NODE ]]; then
+if ((SLURM_GPUS_ON_NODE > 0)); then
     mapfile -t hosts < <(list_gpus)
     gpus=${#hosts[@]}
     if ((gpus > 0)); then

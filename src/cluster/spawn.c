@@ -50,7 +50,8 @@ static void become_launcher(char *const *command, int messages)
 }
 
 /* Passes on what the launcher and its ranks say. Open MPI 5 adds a box of text to any status but 0,
- * whatever it is told, and rank 0 has explained that status already. */
+ * whatever it is told, and may then fail to reach a rank that has exited. Rank 0 has explained that
+ * status already. */
 static void relay(FILE *messages)
 {
     static const char rule[] =
@@ -63,6 +64,8 @@ static void relay(FILE *messages)
     while (getline(&line, &capacity, messages) > 0) {
         const bool is_rule = strcmp(line, rule) == 0;
 
+        if (strstr(line, "PMIX ERROR: PMIX_ERR_UNREACH"))
+            continue;
         if (in_box) {
             in_box = !is_rule;
             continue;

@@ -87,7 +87,7 @@ def test_two_ranks_and_a_stop_give_the_same_bits(second, toy, model):
     recipe += ["model.patch_size=4", "model.depth=2"] * (model == "vit_tiny")
     second(*recipe, "run.dir=whole", "run.threads=1")
     stopped = second(*recipe, "--ranks", 2, "--stop-after", 2, status=75).stderr
-    assert all(line.startswith("stint: ") for line in stopped.splitlines())
+    assert "stopped at step 2" in stopped and "non-zero" not in stopped and "---" not in stopped
     second(*recipe, "run.threads=2")
     assert_same_bits("whole", "run")
 
