@@ -303,7 +303,7 @@ int submit_job(struct submit_outcome *outcome, const struct request *request,
     result = outcome->runs > 0 ? hand_in(&plan, outcome, error) : 0;
 
 done:
-    for (int i = 0; i < plan.count; i++) {
+    for (int i = 0; plan.runs && i < plan.count; i++) {
         free(plan.runs[i].folder);
         free(plan.runs[i].config);
     }

@@ -113,14 +113,15 @@ const struct command submit_command = {
     .name = "submit",
     .usage = "[sbatch's flags] CONFIG [key=value ...] [--folds] [--from CHECKPOINT]",
     .summary = "Check a run, fix its config, and submit it to Slurm.",
-    .details =
-        "  key=a,b         a run for each value, all in one job array\n"
-        "  --folds         a run for each fold too: five, unless data.split.folds is set\n"
-        "  --from FILE     branches new runs off that checkpoint\n"
-        "  --stop-after N  ends each stint after N steps, as a preemption would\n"
-        "\n"
-        "Any other flag goes to sbatch. Unless you do, it asks for the CPUs and the memory\n"
-        "that the run needs. The job trains RUN/config.yaml, so you may edit CONFIG at once.\n"
-        "It prints the job's id and the run's folder; with --parsable, only the id.\n",
+    .details = "  key=a,b         a run for each value, all in one job array\n"
+               "  --folds         a run for each fold too: five, unless data.split.folds is set\n"
+               "  --array LIST    only those of the runs; with %N, only N at a time\n"
+               "  --from FILE     branches new runs off that checkpoint\n"
+               "  --stop-after N  ends each stint after N steps, as a preemption would\n"
+               "  --parsable      prints only the job's id, and not the run's folder\n"
+               "\n"
+               "Any other flag goes to sbatch: --partition, --time, --nodes, --gpus,\n"
+               "--gpus-per-node and the rest. Unless you do, it asks for the CPUs and memory\n"
+               "that the run needs. The job trains RUN/config.yaml, so you may edit CONFIG.\n",
     .run = run,
 };

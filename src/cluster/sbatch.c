@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "cluster/slurm_control.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -233,8 +234,31 @@ static char **list_words(const char *const *added, const struct sbatch_flags *fl
     return NULL;
 }
 
+/* The new job would take these for its own, and srun refuses some beside its true ones. */
+static bool is_of_present_job(const char *variable)
+{
+    static const char *const settings[] = {
+        "SLURM_CONF", "SLURM_CLUSTERS=", "SLURM_JWT=", "SLURM_PMIX_FENCE=", "PMIX_MCA_"};
+    static const char *const facts[] = {"SLURM_", "SLURMD_", "PMI_", "PMIX_", "PALS_"};
+
+    if (!getenv("SLURM_JOB_ID") ||
+        (text_starts_with(variable, "SLURM_MPI_TYPE=") && !getenv("SLURM_STEP_ID")))
+        return false;
+
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        if (text_starts_with(variable, settings[i]))
+            return false;
+    }
+    for (size_t i = 0; i < COUNT_OF(facts); i++) {
+        if (text_starts_with(variable, facts[i]))
+            return true;
+    }
+    return false;
+}
+
 /* The script is its standard input. Returns an errno. */
-static int spawn(struct sbatch *sbatch, char *const *words, const char *script)
+static int spawn(struct sbatch *sbatch, char *const *words, char *const *variables,
+                 const char *script)
 {
     posix_spawn_file_actions_t actions;
     const int input = memfd_create("job.sh", MFD_CLOEXEC);
@@ -254,7 +278,7 @@ static int spawn(struct sbatch *sbatch, char *const *words, const char *script)
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
     sbatch->output = fdopen(ends[0], "r");
     cause = sbatch->output
-                ? posix_spawnp(&sbatch->process, words[0], &actions, NULL, words, environ)
+                ? posix_spawnp(&sbatch->process, words[0], &actions, NULL, words, variables)
                 : errno;
     posix_spawn_file_actions_destroy(&actions);
     close(input);
@@ -283,13 +307,13 @@ static void read_job(struct sbatch *sbatch)
 int sbatch_start(struct sbatch *sbatch, const char *const *added, const struct sbatch_flags *flags,
                  const char *script, struct error *error)
 {
-    char **words = list_words(added, flags, error);
-
     *sbatch = (struct sbatch){0};
-    if (!words)
-        return -1;
 
-    const int cause = spawn(sbatch, words, script);
+    char **words = list_words(added, flags, error);
+    char **variables = slurm_environment(is_of_present_job, NULL);
+    const int cause = words && variables ? spawn(sbatch, words, variables, script) : ENOMEM;
+
+    free(variables);
     free_words(words);
     if (cause == 0) {
         read_job(sbatch);

@@ -15,8 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* A list to free, of strings that are not its own. */
-static char **make_environment(void)
+char **slurm_environment(bool (*is_dropped)(const char *variable), char *added)
 {
     size_t count = 0;
 
@@ -27,17 +26,22 @@ static char **make_environment(void)
     if (!variables)
         return NULL;
 
-    /* SLURM_CLUSTERS would send the question to a cluster that has other jobs under the same ids.
-     * A user's settings for squeue and sinfo may hide jobs and nodes. */
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
-        if (!text_starts_with(environ[i], "SLURM_TIME_FORMAT=") &&
-            !text_starts_with(environ[i], "SLURM_CLUSTERS=") &&
-            !text_starts_with(environ[i], "SQUEUE_") && !text_starts_with(environ[i], "SINFO_"))
+        if (!is_dropped(environ[i]))
             variables[kept++] = environ[i];
     }
-    variables[kept] = "SLURM_TIME_FORMAT=%s";
+    variables[kept] = added;
     return variables;
+}
+
+/* SLURM_CLUSTERS would send the question to a cluster that has other jobs under the same ids. A
+ * user's settings for squeue and sinfo may hide jobs and nodes. */
+static bool changes_answer(const char *variable)
+{
+    return text_starts_with(variable, "SLURM_TIME_FORMAT=") ||
+           text_starts_with(variable, "SLURM_CLUSTERS=") || text_starts_with(variable, "SQUEUE_") ||
+           text_starts_with(variable, "SINFO_");
 }
 
 /* In a process group of its own, since many sites wrap scontrol in a script. Returns an errno. */
@@ -45,7 +49,7 @@ static int spawn(const char *const *arguments, int output, pid_t *child)
 {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
-    char **variables = make_environment();
+    char **variables = slurm_environment(changes_answer, "SLURM_TIME_FORMAT=%s");
 
     if (!variables)
         return ENOMEM;

@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 
+#include <stdbool.h>
+
 /* The beginning of what it printed, on either stream. */
 struct slurm_answer {
     char text[65536];
@@ -13,5 +15,9 @@ struct slurm_answer {
  * clock_seconds(). Dates come as numbers. */
 int slurm_control(const char *const *arguments, double deadline, struct slurm_answer *answer,
                   struct error *error);
+
+/* This process's environment without some variables, and with `added` unless that is NULL. It is a
+ * list to free, of strings that are not its own; NULL if memory runs out. */
+char **slurm_environment(bool (*is_dropped)(const char *variable), char *added);
 
 #endif

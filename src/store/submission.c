@@ -6,11 +6,20 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
     RECORD_VERSION = 1
 };
+
+/* Tells the folder from a copy of it, under whatever name it is reached. */
+static json_int_t inode_of(const struct folder *folder)
+{
+    struct stat status;
+
+    return stat(folder->path.text, &status) == 0 ? (json_int_t)status.st_ino : 0;
+}
 
 int submission_check_none(const struct folder *folder, struct error *error)
 {
@@ -19,13 +28,16 @@ int submission_check_none(const struct folder *folder, struct error *error)
     json_t *record = json_file_read(folder_file(folder, FOLDER_SUBMISSION).text, &ignored);
     const char *job = NULL;
     const char *cluster = NULL;
+    json_int_t inode = 0;
     int result = 0;
 
     /* A job may start before its submitter has written down its id. */
     const bool is_in_job = getenv("SLURMD_NODENAME") != NULL;
 
-    if (json_unpack(record, "{s:s, s:s}", "job", &job, "cluster", &cluster) == 0) {
-        if (strcmp(job, job_detect(NULL).id) != 0 && site_has_job(job, cluster))
+    if (json_unpack(record, "{s:s, s:s, s:I}", "job", &job, "cluster", &cluster, "inode", &inode) ==
+        0) {
+        if (inode == inode_of(folder) && strcmp(job, job_detect(NULL).id) != 0 &&
+            site_has_job(job, cluster))
             result = error_input(error,
                                  "%s belongs to job %s, which is in the queue; give this run "
                                  "another run.dir, or end that job with 'scancel %s'",
@@ -84,10 +96,10 @@ int submission_confirm(struct submission *submission, const struct folder *folde
 {
     free(submission->earlier_config);
     *submission = (struct submission){0};
-    return write_record(
-        folder,
-        json_pack("{s:i, s:s, s:s}", "version", RECORD_VERSION, "job", job, "cluster", cluster),
-        error);
+    return write_record(folder,
+                        json_pack("{s:i, s:s, s:s, s:I}", "version", RECORD_VERSION, "job", job,
+                                  "cluster", cluster, "inode", inode_of(folder)),
+                        error);
 }
 
 void submission_take_back(struct submission *submission, const struct folder *folder)

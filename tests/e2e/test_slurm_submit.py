@@ -87,6 +87,9 @@ def test_the_folder_is_the_jobs_until_that_leaves_the_queue(cluster, config):
     assert f"scancel {job.id}" in refusal("train", *other, env=cluster.env)
     assert stored("run")["optimizer"]["lr"] == 0.02
 
+    shutil.copytree("run", "copy")
+    cluster.stint("train", "copy/config.yaml", "--stop-after", 1, status=75)
+
     cluster.clear()
     submit(cluster, "--hold", *other)
     assert stored("run")["optimizer"]["lr"] == 0.5
@@ -161,6 +164,12 @@ def test_it_asks_for_the_cpus_and_memory_that_the_user_has_not(
     assert re.search(
         expected, " ".join(cluster.run("scontrol", "show", "job", job.id).split()) + " "
     )
+
+
+def test_a_job_takes_nothing_over_from_the_job_that_submits_it(cluster, config):
+    inside = ["--nodelist=n2", "--mem-per-cpu=300", "--mpi=pmi2", STINT, "submit", "--parsable"]
+    job = cluster.run("srun", *inside, "--nodes=2", "-c1", config, "train.steps=2")
+    Job(cluster, job.strip()).assert_ends("COMPLETED", restarts=0)
 
 
 def test_its_request_for_gpus_starts_a_rank_on_each(cluster, config, unbroken):
