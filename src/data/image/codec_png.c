@@ -86,12 +86,20 @@ static void reader_start(struct reader *reader)
     png_read_info(reader->png, reader->info);
 }
 
+static int read_exif_tag(const struct reader *reader)
+{
+    png_uint_32 size;
+    png_bytep exif;
+
+    if (!png_get_eXIf_1(reader->png, reader->info, &size, &exif))
+        return 0;
+    return orientation_in_exif((struct image_file){exif, size}, reader->error);
+}
+
 static int read_header(struct reader *reader, struct codec_header *header)
 {
     png_structp png = reader->png;
     png_infop info = reader->info;
-    png_uint_32 exif_size;
-    png_bytep exif;
 
     if (setjmp(png_jmpbuf(png)))
         return -1;
@@ -111,8 +119,7 @@ static int read_header(struct reader *reader, struct codec_header *header)
         png_get_rowbytes(png, info) * (size_t)header->height / DEFLATE_MOST_RATIO)
         return codec_cut_short(reader->error, "PNG");
 
-    if (png_get_eXIf_1(png, info, &exif_size, &exif))
-        header->exif_tag = orientation_in_exif((struct image_file){exif, exif_size}, reader->error);
+    header->exif_tag = read_exif_tag(reader);
     return header->exif_tag < 0 ? -1 : 0;
 }
 
