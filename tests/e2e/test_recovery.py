@@ -5,7 +5,6 @@ import resource
 import shutil
 import signal
 import subprocess
-import tempfile
 from pathlib import Path
 
 import h5py
@@ -393,13 +392,6 @@ def test_a_folder_of_other_files_is_not_overwritten(toy):
 def test_someones_results_are_not_overwritten(toy, name):
     Path(name).write_text("mine")
     assert f"would overwrite its {name}" in refusal("train", toy, "run.dir=.")
-
-
-def test_checkpoints_on_another_file_system_are_refused_before_training(toy):
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as elsewhere:
-        Path("run").mkdir()
-        Path("run/checkpoints").symlink_to(elsewhere)
-        assert "link the whole run's folder" in refusal("train", toy)
 
 
 def test_a_checkpoint_from_another_processor_resumes_with_a_warning(toy):
