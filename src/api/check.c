@@ -5,6 +5,7 @@
 #include "api/weights.h"
 #include "track/keys.h"
 #include "train/layout.h"
+#include "train/slots.h"
 
 #include <stdlib.h>
 
@@ -91,27 +92,15 @@ int check_gpu_cpus(const struct check *check)
     return GPU_CPUS;
 }
 
-static double idle_share(int slots, int workers)
-{
-    const int places = ROUND_UP(slots, workers);
-
-    return 1 - (double)slots / places;
-}
-
 struct occupancy check_occupancy(const struct check *check, int workers)
 {
     const int slots = check->recipe->slots;
     const struct plan_options *options = &check->recipe->plan_options;
-    struct occupancy occupancy = {
-        .idle = idle_share(slots, workers),
+
+    return (struct occupancy){
+        .idle = slots_idle_share(slots, workers),
         .enough = DIVIDE_UP(slots, DIVIDE_UP(slots, workers)),
+        .micro_batch = slots_size_to_fill(options->batch, options->micro_batch, workers),
         .batch = (int64_t)ROUND_UP(slots, workers) * options->micro_batch,
     };
-
-    for (int size = 1; size < options->micro_batch; size++) {
-        if (options->batch % size == 0 &&
-            idle_share(options->batch / size, workers) < CHECK_LITTLE_IDLE)
-            occupancy.micro_batch = size;
-    }
-    return occupancy;
 }

@@ -43,9 +43,6 @@ struct occupancy {
     int64_t batch;   /* the next larger one that leaves nothing idle */
 };
 
-/* Less than this is not worth a word. */
-#define CHECK_LITTLE_IDLE 0.1
-
 struct occupancy check_occupancy(const struct check *check, int workers);
 
 #endif

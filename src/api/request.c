@@ -5,6 +5,7 @@
 #include "api/sweep.h"
 #include "base/text.h"
 #include "store/folder.h"
+#include "store/stop_request.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -86,6 +87,13 @@ static int refuse_folder_of_data(const struct config *config, struct error *erro
     return 0;
 }
 
+/* Reading a checkpoint can be slow, and a stop that comes meanwhile is meant for this stint. */
+static int consult_folder(struct config *config, struct error *error)
+{
+    stop_request_note_earlier(config_text(config, "run.dir"));
+    return inherit_from_run(config, error);
+}
+
 static struct config *load(const struct request *request, const struct job *job,
                            struct error *error)
 {
@@ -99,9 +107,8 @@ static struct config *load(const struct request *request, const struct job *job,
         chosen = (struct request){stored.text, 0, NULL};
 
     struct config *config = sweep_load(&chosen, error);
-    if (config &&
-        (settle_folder(config, &chosen, job, error) < 0 ||
-         refuse_folder_of_data(config, error) < 0 || inherit_from_run(config, error) < 0)) {
+    if (config && (settle_folder(config, &chosen, job, error) < 0 ||
+                   refuse_folder_of_data(config, error) < 0 || consult_folder(config, error) < 0)) {
         config_destroy(config);
         return NULL;
     }

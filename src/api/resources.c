@@ -1,5 +1,7 @@
 #include "api/resources.h"
 
+#include "train/slots.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -164,6 +166,9 @@ int resources_add_run(struct resources *resources, struct check *check, struct e
         return -1;
     }
 
+    /* Of a sweep, the first run speaks for all. */
+    if (resources->cpus == 0)
+        slots_warn_of_idle_ranks(&check->recipe->plan_options, resources->ranks, on_gpu);
     resources->cpus = MAX_OF(resources->cpus, cpus);
     resources->bytes = MAX_OF(resources->bytes, whole);
     return 0;

@@ -17,7 +17,6 @@
 #include "train/slots.h"
 #include "train/training.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -111,29 +110,6 @@ static void warn_about_devices(const struct stint *stint)
                     before->processor, before->libraries, backend->processor, backend->libraries);
 }
 
-static void warn_about_idle_ranks(const struct stint *stint)
-{
-    const struct plan_options *sizes = &stint->recipe->plan_options;
-    const int ranks = stint->cluster->size;
-    const int slots = stint->recipe->slots;
-    char advice[80];
-
-    if (ranks <= slots)
-        return;
-
-    const int size = slots_size_to_fill(sizes->batch, sizes->micro_batch, ranks);
-    if (size > 0)
-        snprintf(advice, sizeof advice, "train.micro_batch=%d", size);
-    else
-        snprintf(advice, sizeof advice, "train.batch=%d and train.micro_batch=%d",
-                 ROUND_UP(sizes->batch, ranks), DIVIDE_UP(sizes->batch, ranks));
-
-    log_warning("%d of the %d %s will idle, as a batch has only %d slot%s of %d; a new run with %s "
-                "would use them all",
-                ranks - slots, ranks, stint->backend->on_host ? "ranks" : "GPUs", slots,
-                text_plural(slots), sizes->micro_batch, advice);
-}
-
 /* Collective. A run that began in tf32 may go on without a GPU, but a new one is not started. */
 static struct backend *create_backend(const struct stint *stint, struct error *error)
 {
@@ -156,8 +132,6 @@ static int prepare(struct stint *stint, const struct request *request, struct er
     watchdog_guard(cluster, NULL);
     stint->config = request_config(request, &stint->job, cluster, error);
     watchdog_guard(cluster, stint->config);
-    if (stint->config && cluster->rank == 0)
-        stop_request_note_earlier(config_text(stint->config, "run.dir"));
     stint->recipe = stint->config ? recipe_create(stint->config, cluster, error) : NULL;
     if (!stint->recipe)
         return -1;
@@ -187,7 +161,8 @@ static enum stint_status carry_out(struct stint *stint, struct error *error)
         return lead(stint, confirm_finished, error) < 0 ? error->status : STINT_OK;
 
     warn_about_devices(stint);
-    warn_about_idle_ranks(stint);
+    slots_warn_of_idle_ranks(&stint->recipe->plan_options, stint->cluster->size,
+                             !stint->backend->on_host);
     training->folder = &stint->run.folder;
     training->engine =
         engine_create(stint->recipe, &stint->layout, stint->backend, stint->run.plans, error);

@@ -4,6 +4,7 @@
 #include "api/check.h"
 #include "base/text.h"
 #include "model/trunk.h"
+#include "train/slots.h"
 #include "train/tree.h"
 
 #include <inttypes.h>
@@ -107,7 +108,7 @@ static void print_idleness(const struct check *check, int workers)
     const int count = workers > 0 ? workers : here.threads;
     const struct occupancy occupancy = check_occupancy(check, count);
 
-    if (occupancy.idle < CHECK_LITTLE_IDLE || (workers == 0 && here.device == DEVICE_CUDA))
+    if (occupancy.idle < SLOTS_LITTLE_IDLE || (workers == 0 && here.device == DEVICE_CUDA))
         return;
 
     printf("idle        %.0f%% of the time of %d %s: %d would be as fast. To use them all, set ",

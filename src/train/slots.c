@@ -1,5 +1,10 @@
 #include "train/slots.h"
 
+#include "base/log.h"
+#include "base/text.h"
+
+#include <stdio.h>
+
 enum {
     LEAST_SIZE = 16,
     LEAST_WITH_BATCH_NORM = 32, /* the statistics of fewer samples are too noisy to train well */
@@ -68,4 +73,25 @@ int slots_size_to_fill(int batch, int size, int workers)
             break;
     }
     return size;
+}
+
+void slots_warn_of_idle_ranks(const struct plan_options *sizes, int ranks, bool on_gpus)
+{
+    const int slots = sizes->batch / sizes->micro_batch;
+    char advice[80];
+
+    if (ranks <= slots)
+        return;
+
+    const int size = slots_size_to_fill(sizes->batch, sizes->micro_batch, ranks);
+    if (size > 0)
+        snprintf(advice, sizeof advice, "train.micro_batch=%d", size);
+    else
+        snprintf(advice, sizeof advice, "train.batch=%d and train.micro_batch=%d",
+                 ROUND_UP(sizes->batch, ranks), DIVIDE_UP(sizes->batch, ranks));
+
+    log_warning("%d of the %d %s will idle, as a batch has only %d slot%s of %d; a new run with %s "
+                "would use them all",
+                ranks - slots, ranks, on_gpus ? "GPUs" : "ranks", slots, text_plural(slots),
+                sizes->micro_batch, advice);
 }

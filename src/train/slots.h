@@ -21,4 +21,7 @@ double slots_idle_share(int slots, int workers);
 /* The largest size below `size` that leaves them little idle, or 0 if none does. */
 int slots_size_to_fill(int batch, int size, int workers);
 
+/* Says, if there are more ranks than slots, which keys would use them all. */
+void slots_warn_of_idle_ranks(const struct plan_options *sizes, int ranks, bool on_gpus);
+
 #endif

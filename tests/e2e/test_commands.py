@@ -96,7 +96,7 @@ def test_check_describes_the_shipped_config(fashion):
     assert os.listdir() == []
 
 
-@pytest.mark.parametrize("batch, micro_batch", [(128, 16), (100, 20), (7, 7), (256, 16)])
+@pytest.mark.parametrize("batch, micro_batch", [(128, 32), (100, 50), (7, 7), (256, 32)])
 def test_the_default_micro_batch_divides_the_batch(toy, batch, micro_batch):
     shown = stint("check", toy, f"train.batch={batch}", "train.micro_batch=auto").stdout
     assert re.search(rf"slots? of {micro_batch};", shown)

@@ -26,7 +26,7 @@ def contents(folder):
 
 def test_the_files_are_as_documented(unbroken):
     with h5py.File(unbroken / "checkpoints/step-000000024.h5") as file:
-        assert (file.attrs["format"], file.attrs["version"]) == ("stint-checkpoint", 1)
+        assert (file.attrs["format"], file.attrs["version"]) == ("stint-checkpoint", 2)
         assert file.attrs["step"] == 24
         assert file.attrs["digest"] == status_of(unbroken)["digest"]
         assert file["model/conv2.weight"].shape == (64, 32, 3, 3)

@@ -190,6 +190,15 @@ def test_what_follows_from_the_device_is_left_to_the_first_stint(cluster, recipe
     assert not HAS_CUDA or re.fullmatch(r"gres.gpu:3\d\d\d", job["MemPerTres"])
 
 
+@on_one_slurm
+def test_a_job_whose_ranks_would_idle_is_told_as_it_is_submitted(cluster, config):
+    flag, noun = ("--gpus=4", "GPUs") if HAS_CUDA else ("--ntasks=4", "ranks")
+    keys = ["run.device=auto", "train.batch=16", "train.micro_batch=auto"]
+    said = cluster.stint("submit", "--test-only", flag, config, *keys).stderr
+
+    assert f"3 of the 4 {noun} will idle" in said and "train.micro_batch=4 would use" in said
+
+
 def test_folds_are_one_array_whose_configs_are_fixed(cluster, config):
     keys = [config, "train.steps=4", "data.val=null"]
     stint("train", *keys, "data.split={folds: 3, fold: 2}")
