@@ -75,7 +75,9 @@ int main(int argc, char **argv)
     int result = -1;
 
     if (argc >= 3 &&
-        check_open(&check, &(struct request){argv[1], argc - 3, argv + 3}, &error) == 0) {
+        check_load(&check, &(struct request){argv[1], argc - 3, argv + 3},
+                   &(struct job){.command = ""}, &error) == 0 &&
+        check_complete(&check, NULL, &error) == 0) {
         result = run(&check, argv[2], &error);
         check_close(&check);
     }
