@@ -131,9 +131,9 @@ int bench_data(struct data_bench *bench, const struct request *request, double s
     struct pace *paces = NULL;
     int result = -1;
 
-    if (!trial.config || !(trial.data = data_open(trial.config, cluster, error)) ||
-        data_measure(trial.data, error) < 0)
+    if (!trial.config || !(trial.data = data_open(trial.config, cluster, error)))
         goto done;
+    data_centre(trial.data);
     *bench = (struct data_bench){.opening_seconds = clock_seconds() - start};
 
     const struct backend_options options = backend_options(trial.config, cluster);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "store/stints.h"
 #include "track/fields.h"
+#include "train/data_digests.h"
 #include "train/saving.h"
 #include "train/snapshot.h"
 
@@ -19,6 +20,9 @@ static int check_statistics(const struct config *parent, const struct recipe *ta
         const char *was = config_text(parent, keys[i]);
         const char *is = config_text(task->config, keys[i]);
 
+        if (strcmp(keys[i], "data.standardize_targets") == 0 &&
+            data_form(task->data)->target != TARGET_REAL)
+            continue;
         if (is && (!was || strcmp(was, is) != 0))
             return error_input(error,
                                "--from: %s was %s and is now %s, but a branch standardises its "
@@ -43,9 +47,12 @@ static int check_task(const struct config *parent, const struct recipe *task, st
     return result;
 }
 
-/* Fingerprints are not, nor is anything of a task that the branch lacks. */
+/* Fingerprints and digests are not, nor is anything of a task that the branch lacks. */
 static bool is_inherited(const char *name, const struct recipe *recipe)
 {
+    if (data_digests_include(name))
+        return false;
+
     for (int i = 0; i < recipe->task_count; i++) {
         const struct recipe *task = recipe_task(recipe, i);
 

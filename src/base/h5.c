@@ -12,6 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define NETCDF_3 "a netCDF-3 file, which is not HDF5; convert it with 'nccopy -k nc4 OLD.nc NEW.nc'"
+
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
 void h5_lock(void)
@@ -44,6 +46,37 @@ static int unreadable(hid_t location, const char *name, const char *problem, str
     return error_input(error, "%s: '%s' %s", path.text, name, problem);
 }
 
+/* What is often taken for HDF5, by how it begins. */
+static const struct {
+    const char *start;
+    const char *what;
+} lookalikes[] = {
+    {"version https://git-lfs", "a Git LFS pointer, not the data; fetch it with 'git lfs pull'"},
+    {"MATLAB 5.0",
+     "in MATLAB's version 5 format, which is not HDF5; load it and save it again with save -v7.3"},
+    {"MATLAB 7.3", "a truncated or damaged MATLAB file; copy it again"},
+    {"CDF\1", NETCDF_3},
+    {"CDF\2", NETCDF_3},
+    {"CDF\5", NETCDF_3},
+    {"\x0e\3\x13\1", "an HDF4 file, not HDF5; convert it with h4toh5"},
+    {"\x1f\x8b", "compressed with gzip, not an HDF5 file"},
+    {"PK\3\4", "a zip archive, such as NumPy's .npz or PyTorch's .pt, not an HDF5 file"},
+};
+
+/* From version 3 on, a superblock has flags for a writer that has not closed the file. */
+static int explain_damage(const char *path, const char *superblock, struct error *error)
+{
+    if (superblock[8] >= 3 && superblock[11] != 0)
+        return error_input(error,
+                           "%s is still open in the program that writes it; wait for that to close "
+                           "it or, if it has crashed, run 'h5clear -s' on the file",
+                           path);
+    return error_input(error,
+                       "%s is a truncated or damaged HDF5 file, or its writer has not closed it; "
+                       "wait for that, or copy it again",
+                       path);
+}
+
 static int explain_unopened(const char *path, struct error *error)
 {
     char start[64] = "";
@@ -59,11 +92,13 @@ static int explain_unopened(const char *path, struct error *error)
         return error_input(error, "%s is a folder, not an HDF5 file", path);
     if (size == 0)
         return error_input(error, "%s is empty, not an HDF5 file; copy it again", path);
-    if (text_starts_with(start, "version https://git-lfs"))
-        return error_input(
-            error, "%s is a Git LFS pointer, not the data; fetch it with 'git lfs pull'", path);
     if (text_starts_with(start, "\x89HDF"))
-        return error_input(error, "%s is a truncated or damaged HDF5 file", path);
+        return explain_damage(path, start, error);
+
+    for (size_t i = 0; i < COUNT_OF(lookalikes); i++) {
+        if (text_starts_with(start, lookalikes[i].start))
+            return error_input(error, "%s is %s", path, lookalikes[i].what);
+    }
     return error_input(error, "%s is not an HDF5 file", path);
 }
 

@@ -7,6 +7,7 @@
 #include "data/pack/labelling.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -15,6 +16,7 @@ enum {
 
 struct arguments {
     struct set_options set;
+    double shape[3];
     bool verify;
     bool all;
 };
@@ -102,13 +104,34 @@ static void print_checkpoint(const struct checkpoint_summary *checkpoint)
     printf("verified  its checksum matches\n\n%s", checkpoint->config);
 }
 
+/* With or without the brackets that a config has. */
+static bool read_shape(struct arguments *arguments, const char *text)
+{
+    size_t *rank = &arguments->set.shape_rank;
+
+    text += *text == '[';
+    for (*rank = 0; *rank < COUNT_OF(arguments->shape); text++) {
+        char *end;
+        const long extent = strtol(text, &end, 10);
+
+        if (extent < 1 || extent > SET_MOST_SAMPLE_VALUES)
+            return false;
+        arguments->shape[(*rank)++] = (double)extent;
+        text = end;
+        if (*text != ',')
+            return strcmp(text, "]") == 0 || !*text;
+    }
+    return false;
+}
+
 static int parse(const struct command *command, int argc, char **argv, struct arguments *arguments,
                  struct error *error)
 {
     static const struct option options[] = {
         {"verify", no_argument, NULL, 'v'},         {"all", no_argument, NULL, 'a'},
         {"input", required_argument, NULL, 'i'},    {"target", required_argument, NULL, 't'},
-        {"channels", required_argument, NULL, 'c'}, {0},
+        {"channels", required_argument, NULL, 'c'}, {"shape", required_argument, NULL, 's'},
+        {"as-is", no_argument, NULL, 'r'},          {0},
     };
 
     for (int option; (option = command_option(command, argc, argv, ":", options, error)) != -1;) {
@@ -116,6 +139,12 @@ static int parse(const struct command *command, int argc, char **argv, struct ar
             arguments->verify = true;
         else if (option == 'a')
             arguments->all = true;
+        else if (option == 'r')
+            arguments->set.credulous = true;
+        else if (option == 's' && !read_shape(arguments, optarg))
+            return command_misuse(command, error, "--shape is such as 16,16 or 3,32,32");
+        else if (option == 's')
+            arguments->set.shape = arguments->shape;
         else if (option == 'i')
             arguments->set.input = optarg;
         else if (option == 't')
@@ -139,10 +168,9 @@ static int parse(const struct command *command, int argc, char **argv, struct ar
 static void translate_advice(struct error *error)
 {
     static const char *const keys[][2] = {
-        {"data.train.input", "--input"},
-        {"data.train.target", "--target"},
-        {"data.train.channels", "--channels"},
-        {"data.train.path", "the path"},
+        {"data.train.input", "--input"},       {"data.train.target", "--target"},
+        {"data.train.channels", "--channels"}, {"data.train.shape", "--shape"},
+        {"data.strict=false", "--as-is"},      {"data.train.path", "the path"},
     };
 
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
@@ -184,6 +212,8 @@ const struct command inspect_command = {
                "  --verify                read everything, and name what is damaged\n"
                "  --all                   list every class, however many there are\n"
                "  --input, --target NAME  the datasets to read, where a file leaves a choice\n"
-               "  --channels first|last   N,C,H,W or N,H,W,C, where the shape does not tell\n",
+               "  --channels first|last   N,C,H,W or N,H,W,C, where the shape does not tell\n"
+               "  --shape H,W[,C]         a sample's shape, as data.train.shape\n"
+               "  --as-is                 take files that seem misread, as data.strict=false\n",
     .run = run,
 };

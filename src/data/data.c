@@ -14,6 +14,8 @@ void data_close(struct data *data)
     free(data->statistics.input_deviation);
     free(data->statistics.target_mean);
     free(data->statistics.target_deviation);
+    free(data->statistics.input_origin);
+    free(data->statistics.target_origin);
     augment_destroy(data->augment);
 
     for (int i = data->set_count - 1; i >= 0; i--) {
@@ -87,29 +89,26 @@ const char *data_fingerprint(const struct data *data, enum data_print print)
     return data->fingerprints[print].text[0] ? data->fingerprints[print].text : NULL;
 }
 
-static bool is_printed(const struct data *data, int set, enum data_print print)
+bool data_is_printed(const struct data *data, int set, enum data_print print)
 {
     return print == PRINT_OF_TRAINING ? set == DATA_TRAIN : data->sets[set].portion == PORTION_OWN;
 }
 
-int data_check_fingerprint(const struct data *data, enum data_print print, const char *was,
-                           const char *task, struct error *error)
+int data_refuse_change(const struct data *data, enum data_print print, const char *task,
+                       struct error *error)
 {
-    const char *is = data_fingerprint(data, print);
     int count = 0;
 
-    if (!is || !was[0] || strcmp(was, is) == 0)
-        return 0;
-
-    error_describe(error, STINT_BAD_INPUT, "the data at");
-    for (int set = 0; set < data->set_count; set++) {
-        if (is_printed(data, set, print))
-            error_append(error, "%s %s", count++ > 0 ? " or" : "", data_set_origin(data, set));
+    error_prepend(error, " has changed: ");
+    for (int set = data->set_count - 1; set >= 0; set--) {
+        if (data_is_printed(data, set, print))
+            error_prepend(error, " %s%s", data_set_origin(data, set), count++ > 0 ? " or" : "");
     }
+    error_prepend(error, "the data at");
 
-    error_append(error, " has changed: its fingerprint was %s and is now %s; point", was, is);
+    error_append(error, "; point");
     for (int set = 0; set < data->set_count; set++) {
-        if (is_printed(data, set, print))
+        if (data_is_printed(data, set, print))
             error_append(error, " %s%s%s%s.%s%s", task ? "tasks." : "", task ? task : "",
                          task ? "." : "", data->sets[set].section.text,
                          set_given(data->sets[set].files)->source ? "source" : "path",
@@ -120,6 +119,18 @@ int data_check_fingerprint(const struct data *data, enum data_print print, const
         error_append(error,
                      ". A run keeps the sets that it began with; 'stint eval' measures others");
     return -1;
+}
+
+int data_check_fingerprint(const struct data *data, enum data_print print, const char *was,
+                           const char *task, struct error *error)
+{
+    const char *is = data_fingerprint(data, print);
+
+    if (!is || !was[0] || strcmp(was, is) == 0)
+        return 0;
+
+    error_describe(error, STINT_BAD_INPUT, "its fingerprint was %s and is now %s", was, is);
+    return data_refuse_change(data, print, task, error);
 }
 
 const char *data_class_names(const struct data *data)

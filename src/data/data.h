@@ -26,18 +26,24 @@ enum data_print {
     DATA_PRINTS
 };
 
-/* What standardises the samples. The back end applies the first two, and the loader the others. */
+/* What standardises the samples: a value becomes (value - origin - mean) / deviation. The readers
+ * take off the origin, before they round to a float; it is 0 unless that would lose the signal. The
+ * back end applies the inputs' means and deviations, and the loader the targets'. */
 struct data_statistics {
     float *input_mean; /* for each channel */
     float *input_deviation;
     float *target_mean; /* for each output; 0 and 1 unless the targets are real values */
     float *target_deviation;
+    double *input_origin;
+    double *target_origin;
 };
 
-enum data_side {
-    DATA_INPUTS,
-    DATA_TARGETS,
-    DATA_SIDES
+/* The same arrays, of one side. */
+struct side_statistics {
+    size_t count;
+    double *origin;
+    float *mean;
+    float *deviation;
 };
 
 /* One value for each channel or output, or one for all. */
@@ -62,9 +68,9 @@ struct data;
 /* The keys under data. */
 extern const struct config_key data_keys[];
 
-/* Collective, and all ranks get the same outcome. Checks everything that can be checked before
- * training, each target included, and resolves the keys under augment. The config
- * and the cluster outlive the data. */
+/* Collective, and all ranks get the same outcome. Checks all that can be checked without reading
+ * every input, each target included. Resolves the keys under data and augment.
+ * The config and the cluster outlive the data. */
 struct data *data_open(struct config *config, const struct cluster *cluster, struct error *error);
 
 /* The same for a trained model, with what data_description() gave. The chosen sets are numbered
@@ -111,6 +117,20 @@ const char *data_fingerprint(const struct data *data, enum data_print print);
 int data_check_fingerprint(const struct data *data, enum data_print print, const char *was,
                            const char *task, struct error *error);
 
+/* A fingerprint covers only some inputs of a large set, and a digest covers all. It is 0 if the
+ * sets have no files, with data.verify=false, and until data_measure() or data_verify() has taken
+ * it. */
+uint64_t data_digest(const struct data *data, enum data_print print);
+
+/* On rank 0: a number to keep outside the checkpoints, which says that the files as they now lie
+ * have that digest. 0 if they are better read again. */
+uint64_t data_receipt(const struct data *data, enum data_print print, uint64_t digest);
+
+/* Collective, with one outcome, once the data is centred. Refuses data whose digest is another than
+ * it `was`, unless that is 0. It reads every sample, unless some rank `has_receipt` for `was`. */
+int data_verify(struct data *data, enum data_print print, uint64_t was, bool has_receipt,
+                const char *task, struct error *error);
+
 /* JSON arrays of the names of the outputs, and of a table's input columns; NULL if there are none.
  */
 const char *data_class_names(const struct data *data);
@@ -127,8 +147,13 @@ int data_read_sample(const struct data *data, int set, int64_t sample, void *inp
                      struct error *error);
 
 /* The data owns the arrays. Before the first loader, either data_measure() fills them, or the
- * caller does from a checkpoint. */
+ * caller does from a checkpoint, and then has data_centre() give the readers their origins. */
 struct data_statistics *data_statistics(struct data *data);
+struct side_statistics data_side_statistics(const struct data *data, enum data_side side);
+void data_centre(struct data *data);
+
+/* Whether any of that side's origins is not 0. */
+bool data_is_centred(const struct data *data, enum data_side side);
 
 /* False if that side's statistics have been given, or it is not standardised. */
 bool data_would_measure(const struct data *data, enum data_side side);
@@ -138,7 +163,8 @@ bool data_would_measure(const struct data *data, enum data_side side);
 int data_give_statistics(struct data *data, enum data_side side, const struct data_numbers *means,
                          const struct data_numbers *deviations, struct error *error);
 
-/* Collective, with one outcome. The bits do not depend on ranks, threads or shards. */
+/* Collective, with one outcome. Reads and checks every sample of every set, and takes the digests.
+ * The bits do not depend on ranks, threads or shards. */
 int data_measure(struct data *data, struct error *error);
 
 /* At most how much host memory a rank's caches and loaders take, beside their batch buffers. */

@@ -12,7 +12,6 @@
 #include <xxhash.h>
 
 enum {
-    MOST_WHOLE_BYTES = 256000000,
     SURVEY_BYTES = 32000000,
     LEAST_SURVEY_SAMPLES = 64
 };
@@ -41,7 +40,7 @@ int fingerprint_take(struct fingerprint *fingerprint, struct set *set, struct er
     const struct sample_form *form = &facts->form;
     const int64_t sample_bytes = MAX_OF(facts->input_bytes / facts->samples, 1);
     const int64_t wanted = set_whole_bytes(set) == 0 ? LEAST_SURVEY_SAMPLES
-                           : facts->input_bytes <= MOST_WHOLE_BYTES
+                           : facts->input_bytes <= FINGERPRINT_MOST_WHOLE_BYTES
                                ? facts->samples
                                : MAX_OF(SURVEY_BYTES / sample_bytes, LEAST_SURVEY_SAMPLES);
     const struct survey survey = survey_make(facts->samples, wanted);

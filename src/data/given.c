@@ -43,19 +43,24 @@ static int spread(const struct data_numbers *numbers, int scale, bool are_deviat
 int data_give_statistics(struct data *data, enum data_side side, const struct data_numbers *means,
                          const struct data_numbers *deviations, struct error *error)
 {
-    const struct data_statistics *statistics = &data->statistics;
-    const struct sample_form *form = data_form(data);
-    const bool inputs = side == DATA_INPUTS;
-    const size_t count = (size_t)(inputs ? form->channels : form->outputs);
-    const int scale = inputs ? form_input_scale(form) : 1;
+    const struct side_statistics own = data_side_statistics(data, side);
+    const int scale = side == DATA_INPUTS ? form_input_scale(data_form(data)) : 1;
+    const struct set_facts *stored = &data->pattern.facts;
+    const bool can_centre =
+        side == DATA_TARGETS || (!stored->encoded && stored->form.element == ELEMENT_F32);
 
     data->given[side] = true;
-    if (spread(means, scale, false, inputs ? statistics->input_mean : statistics->target_mean,
-               count, error) < 0)
+    if (spread(means, scale, false, own.mean, own.count, error) < 0 ||
+        spread(deviations, scale, true, own.deviation, own.count, error) < 0)
         return -1;
-    return spread(deviations, scale, true,
-                  inputs ? statistics->input_deviation : statistics->target_deviation, count,
-                  error);
+
+    for (size_t i = 0; can_centre && i < own.count; i++) {
+        const double mean = means->values[i % means->count];
+
+        own.origin[i] = needs_origin(mean, own.deviation[i]) ? mean : 0;
+        own.mean[i] = (float)(mean - own.origin[i]);
+    }
+    return 0;
 }
 
 int data_take_given(struct data *data, struct error *error)

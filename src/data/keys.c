@@ -13,6 +13,16 @@ static const char *const channel_places[] = {
     [CHANNELS_LAST - 1] = "last",
 };
 
+static const char *const conventions[] = {
+    [CONVENTIONS_ALL] = "all",
+    [CONVENTIONS_BASIC] = "basic",
+};
+
+static const char *const class_matchings[] = {
+    [CLASSES_BY_NAME - 1] = "by_name",
+    [CLASSES_BY_INDEX - 1] = "by_index",
+};
+
 static const char *const shuffles[] = {
     [SHUFFLE_FULL] = "full",
     [SHUFFLE_BLOCKS] = "blocks",
@@ -45,7 +55,7 @@ static const char *const shuffles[] = {
      .help = "As data.train.shape, which it follows if the sets are stored alike."},               \
     {.name = section ".channels",                                                                  \
      .type = CONFIG_CHOICE,                                                                        \
-     .traits = CONFIG_AUTO,                                                                        \
+     .traits = CONFIG_AUTO | CONFIG_FREE,                                                          \
      .fallback = "auto",                                                                           \
      .choices = CONFIG_CHOICES(channel_places),                                                    \
      .help = "As data.train.channels, which it follows if the sets are stored alike."}
@@ -85,7 +95,7 @@ const struct config_key data_keys[] = {
      .fallback = "auto",
      .choices = CONFIG_CHOICES(channel_places),
      .aliases = "layout data_format channels_first channels_last",
-     .help = "Where an image has its channels; auto tells from its shape."},
+     .help = "Where an image or a signal has its channels; auto tells from an image's shape."},
     SET_KEYS("data.val", CONFIG_FREE, "The validation set"),
     {.name = "data.val_sets",
      .type = CONFIG_NAMED,
@@ -143,6 +153,38 @@ const struct config_key data_keys[] = {
      .most = 0x1p63,
      .aliases = "random_state",
      .help = "Keys which samples are held out. run.seed has no part in that."},
+    {.name = "data.classes",
+     .type = CONFIG_CHOICE,
+     .traits = CONFIG_AUTO | CONFIG_INHERITED,
+     .fallback = "auto",
+     .choices = CONFIG_CHOICES(class_matchings),
+     .help = "How labels lead to classes; auto is by_name. With by_index, a stored number is the "
+             "number of the model's output."},
+    {.name = "data.conventions",
+     .type = CONFIG_CHOICE,
+     .traits = CONFIG_AUTO | CONFIG_INHERITED,
+     .fallback = "auto",
+     .choices = CONFIG_CHOICES(conventions),
+     .aliases = "mask_and_scale decode_cf",
+     .help = "Which of netCDF's and CF's attributes are heeded; auto is all. basic is "
+             "scale_factor, add_offset, and one _FillValue and missing_value."},
+    {.name = "data.strict",
+     .type = CONFIG_FLAG,
+     .traits = CONFIG_AUTO | CONFIG_INHERITED,
+     .fallback = "auto",
+     .help = "Refuse files that seem to be misread or unfinished, and keys that do nothing for the "
+             "data; auto does."},
+    {.name = "data.check_scale",
+     .type = CONFIG_FLAG,
+     .traits = CONFIG_AUTO | CONFIG_INHERITED,
+     .fallback = "auto",
+     .help = "Refuse a set whose values are on another scale than the training set's; auto does."},
+    {.name = "data.verify",
+     .type = CONFIG_FLAG,
+     .traits = CONFIG_AUTO | CONFIG_INHERITED,
+     .fallback = "auto",
+     .help = "Read every sample when a run begins, for its statistics and to notice bad values and "
+             "later changes; auto does. If false, a fixed part of a large set stands for it."},
     {.name = "data.standardize_inputs",
      .type = CONFIG_FLAG,
      .fallback = "true",
@@ -160,8 +202,10 @@ const struct config_key data_keys[] = {
      .help = "Each channel's deviation, to go with data.mean."},
     {.name = "data.standardize_targets",
      .type = CONFIG_FLAG,
-     .fallback = "true",
-     .help = "Give targets that are real values a mean of 0 and a deviation of 1."},
+     .traits = CONFIG_AUTO | CONFIG_INHERITED,
+     .fallback = "auto",
+     .help =
+         "Give the targets a mean of 0 and a deviation of 1; auto does if they are real values."},
     {.name = "data.shuffle",
      .type = CONFIG_CHOICE,
      .traits = CONFIG_AUTO,
@@ -238,6 +282,20 @@ int keys_read_set(struct set_options *options, const struct config *config, cons
                            "%s.source says what its samples are; remove the other keys of %s",
                            section, section);
     return 0;
+}
+
+bool keys_allow(const struct config *config, const char *name)
+{
+    return !config_has(config, name) || config_flag(config, name);
+}
+
+void keys_read_reading(struct set_options *options, const struct config *config)
+{
+    options->credulous = !keys_allow(config, "data.strict");
+    if (config_has(config, "data.conventions"))
+        options->conventions = (enum conventions)config_choice(config, "data.conventions");
+    if (config_has(config, "data.classes"))
+        options->classes = (enum class_matching)(config_choice(config, "data.classes") + 1);
 }
 
 int keys_read_stage(struct path *folder, const struct config *config, struct error *error)

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "data/read/classes.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -24,6 +25,7 @@ int legend_open(struct legend *legend, struct data *data, struct error *error)
         snprintf(number, sizeof number, "%d", i);
         result = names_add(&legend->names, name ? name : number, error);
     }
+    legend->has_numbers = classes_are_numbers(names);
     json_decref(names);
     return result;
 }
@@ -36,7 +38,7 @@ void legend_release(struct legend *legend)
 static double in_own_units(const struct legend *legend, int output, float value)
 {
     return (double)value * legend->statistics->target_deviation[output] +
-           legend->statistics->target_mean[output];
+           legend->statistics->target_mean[output] + legend->statistics->target_origin[output];
 }
 
 static void take_softmax(const float *outputs, int count, double *values)
@@ -88,6 +90,22 @@ int legend_class(const struct legend *legend, const double *values)
     return likeliest;
 }
 
+int64_t legend_label(const struct legend *legend, int class)
+{
+    int64_t label = class;
+
+    if (!legend->has_numbers)
+        return label;
+    if (class >= 0)
+        return classes_number(legend->names.items[class], &label) ? label : class;
+
+    for (int i = 0; i < legend->outputs; i++) {
+        if (legend_label(legend, i) == class)
+            return INT64_MIN;
+    }
+    return class;
+}
+
 char *legend_text(const struct legend *legend, const double *values, struct error *error)
 {
     const char *comma = "";
@@ -101,9 +119,10 @@ char *legend_text(const struct legend *legend, const double *values, struct erro
     for (int i = 0; stream && i < legend->outputs; i++) {
         /* A standardised target of 0 comes back as a rounding error of the mean. */
         const double noise = 1e-6 * fabsf(legend->statistics->target_mean[i]);
+        const int digits = legend->statistics->target_origin[i] != 0 ? 14 : 5;
 
         if (legend->target == TARGET_REAL)
-            fprintf(stream, "%s%.5g", comma, fabs(values[i]) < noise ? 0 : values[i]);
+            fprintf(stream, "%s%.*g", comma, digits, fabs(values[i]) < noise ? 0 : values[i]);
         else if (legend_has_label(values[i]))
             fprintf(stream, "%s%s", comma, legend->names.items[i]);
         else

@@ -9,6 +9,7 @@ struct legend {
     enum target_kind target; /* never TARGET_SOFT, whose outputs are those of classes */
     int outputs;
     struct name_list names; /* one for each output: its number, if the data names none */
+    bool has_numbers;       /* the data names the outputs, and all by whole numbers */
     const struct data_statistics *statistics;
 };
 
@@ -24,6 +25,10 @@ void legend_read_target(const struct legend *legend, const struct sample_form *f
 
 /* Of equal probabilities, the first. */
 int legend_class(const struct legend *legend, const double *values);
+
+/* The number by which the user's data knows a class: its name if all are numbers, else its own.
+ * A `class` of -1, for none, stays so unless that is a label; then it is INT64_MIN. */
+int64_t legend_label(const struct legend *legend, int class);
 
 static inline bool legend_has_label(double probability)
 {

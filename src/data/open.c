@@ -36,6 +36,7 @@ static int open_files(struct data *data, struct data_set *set, const struct set_
     else if (keys_read_set(&options, data->config, set->section.text, error) < 0)
         return -1;
 
+    keys_read_reading(&options, data->config);
     options.pattern = pattern;
     set->files = set_open(&options, data->cluster, error);
     if (!set->files)
@@ -136,10 +137,19 @@ static int set_up(struct data *data, struct error *error)
         !(statistics->input_deviation = filled(form->channels, 1, error)) ||
         !(statistics->target_mean = filled(form->outputs, 0, error)) ||
         !(statistics->target_deviation = filled(form->outputs, 1, error)) ||
-        data_take_given(data, error) < 0 ||
-        !(data->description = pattern_write(&data->pattern, error)))
+        !(statistics->input_origin =
+              memory_allocate((size_t)form->channels, sizeof(double), error)) ||
+        !(statistics->target_origin =
+              memory_allocate((size_t)form->outputs, sizeof(double), error)) ||
+        data_take_given(data, error) < 0)
         return -1;
-    return data->cluster->rank == 0 ? take_fingerprints(data, error) : 0;
+    if (data->cluster->rank != 0)
+        return 0;
+
+    if (take_fingerprints(data, error) < 0 || data_preview(data, error) < 0)
+        return -1;
+    data->description = pattern_write(&data->pattern, error);
+    return data->description ? 0 : -1;
 }
 
 /* Collective. */
@@ -158,12 +168,13 @@ static struct data *begin(const struct config *config, const struct data_choice 
 }
 
 /* Collective. */
-static int finish(struct data *data, const struct set_options *other, struct error *error)
+static int finish(struct data *data, struct error *error)
 {
-    if (open_others(data, other, error) < 0 ||
-        cluster_agree(data->cluster, set_up(data, error), error) < 0)
+    if (cluster_agree(data->cluster, set_up(data, error), error) < 0 ||
+        cluster_share_text(data->cluster, &data->description, error) < 0)
         return -1;
 
+    data_share_statistics(data);
     cluster_broadcast(data->cluster, 0, data->fingerprints, sizeof data->fingerprints);
     for (int i = 0; i < data->set_count; i++) {
         if (data->sets[i].files && (i == DATA_TRAIN || data->sets[i].portion == PORTION_OWN))
@@ -176,8 +187,6 @@ static int check_training(const struct data *data, struct error *error)
 {
     const struct set_facts *train = &data->pattern.facts;
 
-    if (config_has(data->config, "data.block") && !data_shuffles_blocks(data))
-        return error_input(error, "data.block has no use with data.shuffle=full; remove one");
     if (train->form.outputs < 2 &&
         (train->form.target == TARGET_CLASS || train->form.target == TARGET_SOFT))
         return error_input(error,
@@ -200,7 +209,9 @@ struct data *data_open(struct config *config, const struct cluster *cluster, str
 
     data->sets[DATA_TRAIN].samples = kept_samples(data);
     if (check_training(data, error) < 0 || data_resolve_augment(config, data, error) < 0 ||
-        finish(data, NULL, error) < 0)
+        open_others(data, NULL, error) < 0 ||
+        cluster_agree(cluster, data_resolve_keys(config, data, error), error) < 0 ||
+        finish(data, error) < 0)
         goto failed;
 
     if (data->cut && data_find_set(data, "val_given") >= 0)
@@ -258,7 +269,8 @@ struct data *data_open_described(const struct config *config, const char *descri
     struct data *data = begin(config, choice, cluster, error);
 
     if (!data || cluster_agree(cluster, read_pattern(data, description, error), error) < 0 ||
-        open_parts(data, choice, error) < 0 || finish(data, choice->other, error) < 0) {
+        open_parts(data, choice, error) < 0 || open_others(data, choice->other, error) < 0 ||
+        finish(data, error) < 0) {
         data_close(data);
         return NULL;
     }

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "data/read/classes.h"
 #include "data/shard.h"
 
 #include <stdlib.h>
@@ -21,11 +22,8 @@ void pattern_release(struct pattern *pattern)
 {
     free(pattern->class_names);
     free(pattern->column_names);
-}
-
-static json_t *parsed(const char *names)
-{
-    return names ? json_loads(names, 0, NULL) : NULL;
+    scale_release(&pattern->scales[DATA_INPUTS]);
+    scale_release(&pattern->scales[DATA_TARGETS]);
 }
 
 /* How the inputs are stored only matters where the config says how to read them. */
@@ -40,11 +38,14 @@ char *pattern_write(const struct pattern *pattern, struct error *error)
         json_array_append_new(stored, json_integer(pattern->row_shape.extents[axis]));
 
     json_t *whole = json_pack(
-        "{si si si ss sb ss si si so* so* so*}", "height", form->height, "width", form->width,
-        "channels", form->channels, "element", form->element == ELEMENT_U8 ? "uint8" : "float32",
-        "encoded", pattern->facts.encoded, "target", target_kind_names[form->target], "outputs",
-        form->outputs, "first_label", pattern->first_label, "stored_shape", stored, "class_names",
-        parsed(pattern->class_names), "column_names", parsed(pattern->column_names));
+        "{si si si ss sb ss si si so* so* so* so* so*}", "height", form->height, "width",
+        form->width, "channels", form->channels, "element",
+        form->element == ELEMENT_U8 ? "uint8" : "float32", "encoded", pattern->facts.encoded,
+        "target", target_kind_names[form->target], "outputs", form->outputs, "first_label",
+        pattern->first_label, "stored_shape", stored, "class_names",
+        classes_parse(pattern->class_names), "column_names", classes_parse(pattern->column_names),
+        "input_ranges", scale_write(&pattern->scales[DATA_INPUTS]), "target_ranges",
+        scale_write(&pattern->scales[DATA_TARGETS]));
     if (pattern->is_matlab)
         json_object_set_new(whole, "matlab", json_true());
 
@@ -97,14 +98,19 @@ int pattern_read(struct pattern *pattern, const char *text, struct error *error)
     pattern->class_names = json_dumps(json_object_get(whole, "class_names"), 0);
     pattern->column_names = json_dumps(json_object_get(whole, "column_names"), 0);
 
+    int result = sound ? 0 : error_input(error, "the description of the training set is damaged");
+    for (int side = 0; side < DATA_SIDES && result == 0; side++)
+        result = scale_read(
+            &pattern->scales[side], (int)side_shape(&pattern->facts.form, side).channels,
+            json_object_get(whole, side == DATA_INPUTS ? "input_ranges" : "target_ranges"), error);
     json_decref(whole);
-    return sound ? 0 : error_input(error, "the description of the training set is damaged");
+    return result;
 }
 
 static bool lists(const json_t *names, const json_t *name)
 {
     for (size_t i = 0; i < json_array_size(names); i++) {
-        if (json_equal(json_array_get(names, i), name))
+        if (classes_look_alike(json_array_get(names, i), name))
             return true;
     }
     return false;
@@ -113,14 +119,14 @@ static bool lists(const json_t *names, const json_t *name)
 int pattern_check_classes(const struct pattern *pattern, const char *class_names,
                           const char *origin, struct error *error)
 {
-    json_t *known = parsed(pattern->class_names);
-    json_t *names = parsed(class_names);
+    json_t *known = classes_parse(pattern->class_names);
+    json_t *names = classes_parse(class_names);
     int result = 0;
 
     for (size_t i = 0; known && result == 0 && i < json_array_size(names); i++) {
         const json_t *name = json_array_get(names, i);
 
-        if (!json_equal(name, json_array_get(known, i)))
+        if (!classes_look_alike(name, json_array_get(known, i)))
             result = error_input(error, "%s has '%.100s' as class %zu, but the training set %s",
                                  origin, json_string_value(name), i,
                                  lists(known, name) ? "numbers it otherwise" : "has no such class");

@@ -4,16 +4,33 @@
 #define STINT_DATA_PATTERN_H
 
 #include "data/read/layout.h"
+#include "data/scale.h"
+
+/* A raw input, or real targets, as `places` times `channels` numbers. */
+struct side_shape {
+    size_t channels;
+    size_t places;
+    enum number_type type;
+};
+
+static inline struct side_shape side_shape(const struct sample_form *form, enum data_side side)
+{
+    if (side == DATA_TARGETS)
+        return (struct side_shape){(size_t)form->outputs, 1, NUMBER_F32};
+    return (struct side_shape){(size_t)form->channels, (size_t)form->height * (size_t)form->width,
+                               form->element == ELEMENT_U8 ? NUMBER_U8 : NUMBER_F32};
+}
 
 struct pattern {
     struct set_facts facts;     /* its stored form, and whether it is encoded */
     bool is_matlab;             /* so a flat row runs down the columns */
     struct row_shape row_shape; /* of the inputs as stored; others stored alike follow `options` */
     struct set_options options;
-    int first_label;        /* how class 0 is stored */
-    char *class_names;      /* a JSON array, or NULL */
-    char *column_names;     /* the same */
-    const char *first_file; /* or NULL; the path of its set, if the pattern was read */
+    int first_label;                 /* how class 0 is stored */
+    char *class_names;               /* a JSON array, or NULL */
+    char *column_names;              /* the same */
+    const char *first_file;          /* or NULL; the path of its set, if the pattern was read */
+    struct scale scales[DATA_SIDES]; /* known on rank 0, and on all if the pattern was read */
 };
 
 /* Copies the names, each of which may be NULL. */

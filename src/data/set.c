@@ -44,7 +44,8 @@ static int check_targets(struct catalog *catalog, struct error *error)
 
 static int make_catalog(struct catalog *catalog, struct error *error)
 {
-    if (catalog_scan(catalog, error) < 0 || targets_settle(catalog, error) < 0)
+    if (catalog_scan(catalog, error) < 0 ||
+        (catalog->options.pattern ? targets_match : targets_settle)(catalog, error) < 0)
         return -1;
     return catalog->options.no_targets ? 0 : check_targets(catalog, error);
 }
@@ -166,6 +167,11 @@ uint64_t set_target_hash(const struct set *set)
     return set->source ? set->source->hash : set->catalog->summary.target_hash;
 }
 
+uint64_t set_stamp(const struct set *set)
+{
+    return catalog_stamp(set->catalog);
+}
+
 int set_count_classes(struct set *set, int64_t *counts, struct error *error)
 {
     const struct sample_form *form = &set_facts(set)->form;
@@ -216,7 +222,7 @@ int set_read_sample(struct set *set, int64_t sample, set_visitor *visit, void *c
 {
     if (set->source)
         return data_source_read(set->source, sample, visit, context, target, error);
-    if (column_read(&set->inputs, sample, visit, context, error) < 0)
+    if (column_read(&set->inputs, sample, 1, visit, context, error) < 0)
         return -1;
     return target ? set_read_target(set, sample, target, error) : 0;
 }
@@ -227,10 +233,10 @@ int set_read_input(struct set *set, int64_t sample, set_visitor *visit, void *co
     return set_read_sample(set, sample, visit, context, NULL, error);
 }
 
-static int copy_target(void *context, const void *target, size_t bytes, struct error *error)
+static int copy_values(void *context, const void *values, size_t bytes, struct error *error)
 {
     (void)error;
-    memcpy(context, target, bytes);
+    memcpy(context, values, bytes);
     return 0;
 }
 
@@ -239,10 +245,80 @@ int set_read_target(struct set *set, int64_t sample, void *target, struct error 
     if (set->source)
         return data_source_read(set->source, sample, NULL, NULL, target, error);
     if (!set->catalog->options.no_targets)
-        return column_read(&set->targets, sample, copy_target, target, error);
+        return column_read(&set->targets, sample, 1, copy_values, target, error);
 
     memset(target, 0, form_target_bytes(&set_facts(set)->form));
     return 0;
+}
+
+int set_read_run(struct set *set, int64_t first, int64_t count, set_visitor *visit, void *inputs,
+                 void *targets, struct error *error)
+{
+    if (set->source)
+        return data_source_read_run(set->source, first, count, visit, inputs, targets, error);
+    if (column_read(&set->inputs, first, count, visit, inputs, error) < 0)
+        return -1;
+    return targets ? column_read(&set->targets, first, count, visit, targets, error) : 0;
+}
+
+static enum part part_of(enum data_side side)
+{
+    return side == DATA_INPUTS ? PART_INPUT : PART_TARGET;
+}
+
+bool set_fits_floats(const struct set *set, enum data_side side)
+{
+    return set->source || catalog_fits_floats(set->catalog, part_of(side));
+}
+
+/* Through the set's own cache, which the samples are wanted in anyway. */
+static int read_widened(struct set *set, enum data_side side, const int64_t *samples, int64_t count,
+                        set_visitor *visit, void *context, struct error *error)
+{
+    const struct side_shape shape = side_shape(&set_facts(set)->form, side);
+    const size_t values = shape.channels * shape.places;
+    void *stored = memory_allocate(values, number_bytes(shape.type), error);
+    double *widened = memory_allocate(values, sizeof *widened, error);
+    int result = stored && widened ? 0 : -1;
+
+    for (int64_t i = 0; i < count && result == 0; i++) {
+        result = side == DATA_INPUTS ? set_read_input(set, samples[i], copy_values, stored, error)
+                                     : set_read_target(set, samples[i], stored, error);
+        number_convert(&(struct number_format){.type = shape.type}, stored, values, NUMBER_F64,
+                       widened);
+        if (result == 0)
+            result = visit(context, widened, values * sizeof *widened, error);
+    }
+    free(widened);
+    free(stored);
+    return result;
+}
+
+int set_read_exact(struct set *set, enum data_side side, const int64_t *samples, int64_t count,
+                   set_visitor *visit, void *context, struct error *error)
+{
+    struct column exact = {.catalog = set->catalog, .part = part_of(side), .exact = true};
+    enum set_pace pace;
+
+    if (set_fits_floats(set, side))
+        return read_widened(set, side, samples, count, visit, context, error);
+
+    int result = column_plan(&exact, 0, (struct set_access){0}, &pace, error);
+    for (int64_t i = 0; i < count && result == 0; i++)
+        result = column_read(&exact, samples[i], 1, visit, context, error);
+    column_release(&exact);
+    return result;
+}
+
+void set_centre(struct set *set, enum data_side side, const double *origins)
+{
+    const double **own =
+        set->source ? &set->source->origins[side] : &set->catalog->origins[part_of(side)];
+    struct cache *cache = side == DATA_INPUTS ? set->inputs.cache : set->targets.cache;
+
+    if (cache && (origins || *own))
+        cache_empty(cache);
+    *own = origins;
 }
 
 char *set_sample_name(struct set *set, int64_t sample, struct error *error)

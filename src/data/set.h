@@ -23,6 +23,24 @@ enum channels {
     CHANNELS_LAST
 };
 
+/* The choices of data.conventions and data.classes. */
+enum conventions {
+    CONVENTIONS_ALL,
+    CONVENTIONS_BASIC
+};
+
+enum class_matching {
+    CLASSES_AUTO, /* by name, but a label of -1 beside 0 is refused */
+    CLASSES_BY_NAME,
+    CLASSES_BY_INDEX
+};
+
+enum data_side {
+    DATA_INPUTS,
+    DATA_TARGETS,
+    DATA_SIDES
+};
+
 struct config_item;
 struct pattern;
 struct set;
@@ -37,7 +55,10 @@ struct set_options {
     const double *shape;
     size_t shape_rank;
     enum channels channels;
-    bool has_loss; /* the user's hint about what the targets are */
+    enum conventions conventions;
+    enum class_matching classes;
+    bool credulous; /* takes what seems to be a mistake as it is: data.strict=false */
+    bool has_loss;  /* the user's hint about what the targets are */
     enum op_loss loss;
     bool lenient;    /* whole numbers that may or may not be classes are real values */
     bool no_targets; /* with a pattern: any that there are go unread, and read as zeros */
@@ -51,6 +72,8 @@ struct set_facts {
     int64_t input_bytes; /* of all inputs in `form`, or as encoded */
     bool encoded;        /* then height and width are 0 unless all pictures share them */
     struct sample_form form;
+    enum channels channels;    /* where they are stored; CHANNELS_AUTO if they have no axis */
+    bool target_is_guess;      /* neither the user nor a usual name has spoken for its dataset */
     char input[SET_MOST_NAME]; /* the datasets that are read */
     char target[SET_MOST_NAME];
 };
@@ -89,6 +112,23 @@ int set_read_input(struct set *set, int64_t sample, set_visitor *visit, void *co
 int set_read_sample(struct set *set, int64_t sample, set_visitor *visit, void *context,
                     void *target, struct error *error);
 
+/* Visits `count` samples in their order: each one's input with the context `inputs` and, unless
+ * `targets` is NULL, each one's target with that. */
+int set_read_run(struct set *set, int64_t first, int64_t count, set_visitor *visit, void *inputs,
+                 void *targets, struct error *error);
+
+/* Before the set is centred: visits the raw inputs or real targets of rising `samples` as doubles,
+ * with all their stored digits. They may not be finite. */
+int set_read_exact(struct set *set, enum data_side side, const int64_t *samples, int64_t count,
+                   set_visitor *visit, void *context, struct error *error);
+
+/* Whether floats hold that side's stored numbers exactly. */
+bool set_fits_floats(const struct set *set, enum data_side side);
+
+/* While nothing is being read: from now on, an origin is taken from each channel of raw inputs, or
+ * each real target, before it is rounded to a float. `origins` is NULL, or outlives the set. */
+void set_centre(struct set *set, enum data_side side, const double *origins);
+
 /* Writes form_target_bytes(). */
 int set_read_target(struct set *set, int64_t sample, void *target, struct error *error);
 
@@ -107,6 +147,9 @@ void set_blame(struct set *set, int64_t sample, struct error *error);
 
 /* A hash of all targets, whatever their type and files; of a source, of what it says of itself. */
 uint64_t set_target_hash(const struct set *set);
+
+/* Of files: a number that changes whenever one of them may have, or 0 if there is no telling. */
+uint64_t set_stamp(const struct set *set);
 
 /* How samples will be asked for. */
 struct set_access {

@@ -1,5 +1,6 @@
 #include "data/source.h"
 
+#include "cluster/watchdog.h"
 #include "config/part.h"
 #include "data/pattern.h"
 #include "data/read/targets.h"
@@ -55,6 +56,14 @@ static int check_target(const struct sample_form *form, const void *target, stru
     return -1;
 }
 
+static void centre(const struct data_source *source, enum data_side side, float *values)
+{
+    const struct side_shape shape = side_shape(&source->facts.form, side);
+
+    for (size_t i = 0; source->origins[side] && i < shape.channels * shape.places; i++)
+        values[i] = (float)(values[i] - source->origins[side][i % shape.channels]);
+}
+
 int data_source_read(const struct data_source *source, int64_t sample, set_visitor *visit,
                      void *context, void *target, struct error *error)
 {
@@ -66,6 +75,8 @@ int data_source_read(const struct data_source *source, int64_t sample, set_visit
     if (own_input && own_target &&
         source->type->read(source->state, sample, own_input, own_target, error) == 0 &&
         check_input(form, own_input, error) == 0 && check_target(form, own_target, error) == 0) {
+        centre(source, DATA_INPUTS, own_input);
+        centre(source, DATA_TARGETS, own_target);
         if (target)
             memcpy(target, own_target, form_target_bytes(form));
         result = visit ? visit(context, own_input, form_input_bytes(form), error) : 0;
@@ -75,6 +86,23 @@ int data_source_read(const struct data_source *source, int64_t sample, set_visit
 
     free(own_target);
     free(own_input);
+    return result;
+}
+
+int data_source_read_run(const struct data_source *source, int64_t first, int64_t count,
+                         set_visitor *visit, void *inputs, void *targets, struct error *error)
+{
+    const size_t bytes = form_target_bytes(&source->facts.form);
+    void *target = memory_allocate(1, bytes, error);
+    int result = target ? 0 : -1;
+
+    for (int64_t sample = first; sample < first + count && result == 0; sample++) {
+        result = data_source_read(source, sample, visit, inputs, target, error);
+        if (result == 0 && targets)
+            result = visit(targets, target, bytes, error);
+        watchdog_progress();
+    }
+    free(target);
     return result;
 }
 

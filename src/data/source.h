@@ -41,8 +41,9 @@ struct data_source {
     void *state;
     bool opened;
     struct set_facts facts;
-    char *class_names; /* a JSON array, or NULL */
-    uint64_t hash;     /* of its version, and some of its targets */
+    char *class_names;                 /* a JSON array, or NULL */
+    uint64_t hash;                     /* of its version, and some of its targets */
+    const double *origins[DATA_SIDES]; /* as for set_centre() */
 };
 
 /* Collective, with one outcome. */
@@ -53,6 +54,10 @@ void data_source_close(struct data_source *source);
 /* Checks what it reads. `visit` and `target` may each be NULL. */
 int data_source_read(const struct data_source *source, int64_t sample, set_visitor *visit,
                      void *context, void *target, struct error *error);
+
+/* As set_read_run(). */
+int data_source_read_run(const struct data_source *source, int64_t first, int64_t count,
+                         set_visitor *visit, void *inputs, void *targets, struct error *error);
 
 /* Puts the source and the sample before the message. */
 void data_source_blame(const struct data_source *source, int64_t sample, struct error *error);

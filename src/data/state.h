@@ -9,6 +9,8 @@
 #include "data/pattern.h"
 #include "data/sampler.h"
 
+#include <math.h>
+
 /* Which samples of its files a set has. */
 enum portion {
     PORTION_OWN,     /* all, of files of its own */
@@ -39,6 +41,7 @@ struct data {
     struct pattern pattern;
     char *description;
     struct fingerprint fingerprints[DATA_PRINTS];
+    uint64_t digests[DATA_PRINTS];
     size_t cache_bytes; /* the most that the caches take at one time */
     struct augment *augment;
     struct data_statistics statistics;
@@ -58,11 +61,52 @@ static inline int64_t kept_samples(const struct data *data)
            (data->inner ? cut_held(data->inner) : 0);
 }
 
+/* Whether a float of such a size has too few digits left for what varies. */
+static inline bool needs_origin(double mean, double std)
+{
+    return fabs(mean) > 1024 * std;
+}
+
 /* Names the config's sets, without opening any. */
 int data_list_sets(struct data *data, const struct data_choice *choice, struct error *error);
 
 /* Takes data.mean and data.std, if the config has them. */
 int data_take_given(struct data *data, struct error *error);
+
+/* For a run that is to be trained, once its sets are open. */
+int data_resolve_keys(struct config *config, struct data *data, struct error *error);
+
+/* On rank 0. Finds the training set's scales and origins, if it has samples, and refuses other sets
+ * that are on another scale. */
+int data_preview(struct data *data, struct error *error);
+
+/* Whether there is a scale to check by; and the check of samples from `origin`. */
+bool data_checks_scale(const struct data *data, enum data_side side);
+int data_check_scale(const struct data *data, enum data_side side, const struct scale *scale,
+                     const char *origin, struct error *error);
+
+/* Collective. Gives all ranks rank 0's. */
+void data_share_statistics(struct data *data);
+
+/* Whether the set counts for that fingerprint and digest. */
+bool data_is_printed(const struct data *data, int set, enum data_print print);
+
+/* Says which data has changed, and what to do, around a message that says how. Returns -1. */
+int data_refuse_change(const struct data *data, enum data_print print, const char *task,
+                       struct error *error);
+
+bool data_verifies(const struct data *data);
+
+struct moments;
+
+/* Collective, with one outcome. `moments` is NULL, or as in a pass_request. The first time, sources
+ * are read and other sets' pictures decoded too, so that no bad sample waits for the run's end. */
+int data_take_digest(struct data *data, enum data_print print, struct moments *const *moments,
+                     bool is_first, struct error *error);
+
+/* What "auto" stands for in data.shuffle and data.block. */
+bool data_prefers_blocks(const struct data *data);
+int64_t data_usual_block(const struct data *data, int batch_size);
 
 bool data_shuffles_blocks(const struct data *data);
 struct sampler data_sampler(const struct data *data, int batch_size);

@@ -1,5 +1,5 @@
-/* Means and deviations, from a survey of the training set. */
-#include "data/state.h"
+/* Means and deviations of the training set, and the origins at which the readers centre it. */
+#include "data/pass.h"
 
 #include "base/memory.h"
 #include "data/survey.h"
@@ -12,130 +12,156 @@ enum {
     SURVEY_VALUES = 1 << 21,
     LEAST_SAMPLES = 128,
     LEAST_ROWS = 4096, /* of a table, where each sample gives a column only one value */
-    MOST_SAMPLES = 1 << 16
+    MOST_SAMPLES = 1 << 16,
+
+    /* That a value may lie from the mean. One in a million would lie a thousand away, and one such
+     * step can make training diverge. */
+    MOST_DEVIATIONS = 32
 };
 
-/* Sums of each value's distance from the first, which keeps a large mean from drowning the rest. */
-struct moments {
-    double origin;
-    double sum;
-    double squares;
-};
-
-struct measurement {
-    const struct data *data;
-    enum data_side side;
-    enum element element;
-    size_t channels;
-    size_t places; /* values that a sample has for each channel */
-    float *mean;
-    float *deviation;
-};
-
-static double value_at(const void *values, enum element element, size_t index)
+struct side_statistics data_side_statistics(const struct data *data, enum data_side side)
 {
-    if (element == ELEMENT_U8)
-        return ((const uint8_t *)values)[index];
-    return ((const float *)values)[index];
+    const struct data_statistics *all = &data->statistics;
+    const size_t count = side_shape(data_form(data), side).channels;
+
+    if (side == DATA_INPUTS)
+        return (struct side_statistics){count, all->input_origin, all->input_mean,
+                                        all->input_deviation};
+    return (struct side_statistics){count, all->target_origin, all->target_mean,
+                                    all->target_deviation};
 }
 
-static void add_sample(const struct measurement *measurement, const void *values, bool is_first,
-                       struct moments *channels)
+bool data_is_centred(const struct data *data, enum data_side side)
 {
-    const size_t count = measurement->places * measurement->channels;
+    const struct side_statistics statistics = data_side_statistics(data, side);
 
-    for (size_t channel = 0; channel < measurement->channels; channel++) {
-        struct moments moments = channels[channel];
+    for (size_t i = 0; i < statistics.count; i++) {
+        if (statistics.origin[i] != 0)
+            return true;
+    }
+    return false;
+}
 
-        if (is_first)
-            moments.origin = value_at(values, measurement->element, channel);
-        for (size_t i = channel; i < count; i += measurement->channels) {
-            const double distance = value_at(values, measurement->element, i) - moments.origin;
+void data_centre(struct data *data)
+{
+    for (int side = 0; side < DATA_SIDES; side++) {
+        const double *origins =
+            data_is_centred(data, side) ? data_side_statistics(data, side).origin : NULL;
 
-            moments.sum += distance;
-            moments.squares += distance * distance;
+        for (int set = 0; set < data->set_count; set++) {
+            if (data->sets[set].files)
+                set_centre(data->sets[set].files, side, origins);
         }
-        channels[channel] = moments;
     }
 }
 
-/* A constant gets a deviation of 1, and so becomes 0. */
-static void conclude(const struct measurement *measurement, const struct moments *channels,
-                     double count)
+void data_share_statistics(struct data *data)
 {
-    for (size_t channel = 0; channel < measurement->channels; channel++) {
-        const double shift = channels[channel].sum / count;
-        const float deviation =
-            (float)sqrt(fmax(channels[channel].squares / count - shift * shift, 0));
+    cluster_broadcast(data->cluster, 0, data->given, sizeof data->given);
+    for (int side = 0; side < DATA_SIDES; side++) {
+        const struct side_statistics own = data_side_statistics(data, side);
 
-        measurement->mean[channel] = (float)(channels[channel].origin + shift);
-        measurement->deviation[channel] = isnormal(deviation) ? deviation : 1;
+        cluster_broadcast(data->cluster, 0, own.origin, own.count * sizeof *own.origin);
+        cluster_broadcast(data->cluster, 0, own.mean, own.count * sizeof *own.mean);
+        cluster_broadcast(data->cluster, 0, own.deviation, own.count * sizeof *own.deviation);
     }
 }
 
-static int measure(const struct measurement *measurement, struct error *error)
+/* Of the samples as validation would see them. */
+static int survey_side(const struct data *data, enum data_side side, struct moments *moments,
+                       struct error *error)
 {
-    const struct data *data = measurement->data;
-    const size_t count = measurement->places * measurement->channels;
-    const int64_t least = measurement->places == 1 ? LEAST_ROWS : LEAST_SAMPLES;
+    const struct side_shape shape = side_shape(data_form(data), side);
+    const size_t count = shape.places * shape.channels;
+    const int64_t least = shape.places == 1 ? LEAST_ROWS : LEAST_SAMPLES;
     const int64_t wanted = MAX_OF(SURVEY_VALUES / (int64_t)count, least);
     const struct survey survey =
         survey_make(data_samples(data, DATA_TRAIN), MIN_OF(wanted, MOST_SAMPLES));
     struct augment_workspace *workspace = augment_workspace_create(error);
-    struct moments *channels = memory_allocate(measurement->channels, sizeof *channels, error);
-    void *values = memory_allocate(count, element_bytes(measurement->element), error);
-    int result = workspace && channels && values ? 0 : -1;
+    void *values = memory_allocate(count, number_bytes(shape.type), error);
+    int result = workspace && values ? 0 : -1;
 
     for (int64_t i = 0; i < survey.count && result == 0; i++) {
         const int64_t sample = survey_sample(&survey, i);
 
-        result = measurement->side == DATA_TARGETS
+        result = side == DATA_TARGETS
                      ? set_read_target(training_files(data),
                                        data_sample_place(data, DATA_TRAIN, sample), values, error)
                      : data_deliver(data, DATA_TRAIN, sample, -1, workspace, values, NULL, error);
         if (result == 0)
-            add_sample(measurement, values, i == 0, channels);
+            moments_add(moments, shape.channels, shape.places, shape.type, values);
     }
-    if (result == 0)
-        conclude(measurement, channels, (double)survey.count * (double)measurement->places);
 
     free(values);
-    free(channels);
     augment_workspace_destroy(workspace);
     return result;
 }
 
-/* Collective. */
-static int measure_for_all(const struct measurement *measurement, struct error *error)
+/* A constant gets a deviation of 1, and so becomes 0. A checkpoint holds the origin plus the mean
+ * as one double, so the mean is what that sum gives back. */
+static void conclude(const struct side_statistics statistics, const struct moments *moments)
 {
-    const struct cluster *cluster = measurement->data->cluster;
-    const size_t bytes = measurement->channels * sizeof(float);
-    const bool measures =
-        cluster->rank == 0 && data_would_measure(measurement->data, measurement->side);
+    for (size_t i = 0; i < statistics.count; i++) {
+        const double whole = statistics.origin[i] + (float)moments_mean(&moments[i]);
+        const float deviation =
+            (float)fmax(moments_std(&moments[i]), moments_reach(&moments[i]) / MOST_DEVIATIONS);
 
-    if (cluster_agree(cluster, measures ? measure(measurement, error) : 0, error) < 0)
+        statistics.mean[i] = (float)(whole - statistics.origin[i]);
+        statistics.deviation[i] = isnormal(deviation) ? deviation : 1;
+    }
+}
+
+/* A source may have no end of samples. */
+static bool reads_all_training(const struct data *data)
+{
+    const struct set *files = training_files(data);
+
+    return data_verifies(data) && (!set_given(files)->source ||
+                                   set_facts(files)->input_bytes <= FINGERPRINT_MOST_WHOLE_BYTES);
+}
+
+/* Collective. Decoding every picture would take an epoch, and the range of a byte leaves a survey
+ * of them little to miss. */
+static int measure(struct data *data, struct moments *const *moments, struct error *error)
+{
+    const bool reads_all = reads_all_training(data);
+    struct moments *const in_pass[DATA_SIDES] = {
+        reads_all && !data->pattern.facts.encoded ? moments[DATA_INPUTS] : NULL,
+        reads_all ? moments[DATA_TARGETS] : NULL};
+    int result = 0;
+
+    if ((reads_all && data_take_digest(data, PRINT_OF_TRAINING, in_pass, true, error) < 0) ||
+        (data_verifies(data) && data_take_digest(data, PRINT_OF_OTHERS, NULL, true, error) < 0))
         return -1;
-    cluster_broadcast(cluster, 0, measurement->mean, bytes);
-    cluster_broadcast(cluster, 0, measurement->deviation, bytes);
-    return 0;
+
+    for (int side = 0; side < DATA_SIDES && data->cluster->rank == 0 && result == 0; side++) {
+        if (moments[side] && !in_pass[side])
+            result = survey_side(data, side, moments[side], error);
+        if (moments[side] && result == 0)
+            conclude(data_side_statistics(data, side), moments[side]);
+    }
+    return cluster_agree(data->cluster, result, error);
 }
 
 int data_measure(struct data *data, struct error *error)
 {
-    const struct sample_form *form = data_form(data);
-    const struct measurement inputs = {.data = data,
-                                       .element = form->element,
-                                       .channels = (size_t)form->channels,
-                                       .places = (size_t)form->height * (size_t)form->width,
-                                       .mean = data->statistics.input_mean,
-                                       .deviation = data->statistics.input_deviation};
-    const struct measurement targets = {.data = data,
-                                        .side = DATA_TARGETS,
-                                        .element = ELEMENT_F32,
-                                        .channels = (size_t)form->outputs,
-                                        .places = 1,
-                                        .mean = data->statistics.target_mean,
-                                        .deviation = data->statistics.target_deviation};
+    struct moments *moments[DATA_SIDES] = {NULL};
+    int result = 0;
 
-    return measure_for_all(&inputs, error) < 0 ? -1 : measure_for_all(&targets, error);
+    data_share_statistics(data);
+    data_centre(data);
+    for (int side = 0; side < DATA_SIDES && result == 0; side++) {
+        if (data_would_measure(data, side) &&
+            !(moments[side] = memory_allocate(data_side_statistics(data, side).count,
+                                              sizeof(struct moments), error)))
+            result = -1;
+    }
+    if (cluster_agree(data->cluster, result, error) < 0 || measure(data, moments, error) < 0)
+        result = -1;
+    else
+        data_share_statistics(data);
+
+    free(moments[DATA_INPUTS]);
+    free(moments[DATA_TARGETS]);
+    return result;
 }

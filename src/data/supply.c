@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "data/keys.h"
+#include "data/pass.h"
 
 enum {
     /* Part of the result of every run with data.shuffle=auto. */
@@ -22,26 +23,30 @@ static double kept_bytes(const struct data *data)
            ((double)kept_samples(data) / (double)set_facts(files)->samples);
 }
 
+bool data_prefers_blocks(const struct data *data)
+{
+    return config_has(data->config, "data.block") || kept_bytes(data) > MOST_FULL_SHUFFLE_BYTES;
+}
+
+int64_t data_usual_block(const struct data *data, int batch_size)
+{
+    const struct set *files = training_files(data);
+    const int64_t sample_bytes = (int64_t)set_whole_bytes(files) / set_facts(files)->samples;
+
+    return sampler_usual_block(kept_samples(data), MAX_OF(sample_bytes, 1), batch_size);
+}
+
 bool data_shuffles_blocks(const struct data *data)
 {
-    if (config_has(data->config, "data.shuffle"))
-        return config_choice(data->config, "data.shuffle") == SHUFFLE_BLOCKS;
-    return config_has(data->config, "data.block") || kept_bytes(data) > MOST_FULL_SHUFFLE_BYTES;
+    return config_choice(data->config, "data.shuffle") == SHUFFLE_BLOCKS;
 }
 
 struct sampler data_sampler(const struct data *data, int batch_size)
 {
-    const struct set *files = training_files(data);
-    const int64_t sample_bytes = (int64_t)set_whole_bytes(files) / set_facts(files)->samples;
-    struct sampler sampler = {.seed = (uint64_t)config_integer(data->config, "run.seed"),
-                              .samples = kept_samples(data),
-                              .batch_size = batch_size};
-
-    if (config_has(data->config, "data.block"))
-        sampler.block = config_integer(data->config, "data.block");
-    else if (data_shuffles_blocks(data))
-        sampler.block = sampler_usual_block(sampler.samples, MAX_OF(sample_bytes, 1), batch_size);
-    return sampler;
+    return (struct sampler){.seed = (uint64_t)config_integer(data->config, "run.seed"),
+                            .samples = kept_samples(data),
+                            .batch_size = batch_size,
+                            .block = config_integer(data->config, "data.block")};
 }
 
 /* A cache that cannot keep the whole set waits for a loader. Filled from this thread, its memory
@@ -123,7 +128,7 @@ size_t data_memory_bytes(const struct data *data)
             loaders[i != DATA_TRAIN] = MAX_OF(loaders[i != DATA_TRAIN], bytes);
         }
     }
-    return data->cache_bytes + threads * (loaders[0] + loaders[1]);
+    return data->cache_bytes + pass_memory_bytes(data) + threads * (loaders[0] + loaders[1]);
 }
 
 /* Staging only saves time, so a run goes on without it. */

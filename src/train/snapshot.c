@@ -49,44 +49,79 @@ struct extra_name snapshot_name(const char *group, const struct recipe *task, co
     return whole;
 }
 
-struct statistic {
-    const char *name;
-    float *values;
-    int count;
-};
-
-struct statistics {
-    struct statistic items[4];
-};
-
-static struct statistics statistics_of(const struct recipe *task)
+static struct extra_name statistic_name(const struct recipe *task, enum data_side side,
+                                        const char *name)
 {
-    const struct data_statistics *statistics = data_statistics(task->data);
-    const struct sample_form *form = &task->model->form;
+    struct phrase whole;
 
-    return (struct statistics){{
-        {"input_mean", statistics->input_mean, form->channels},
-        {"input_deviation", statistics->input_deviation, form->channels},
-        {"target_mean", statistics->target_mean, form->outputs},
-        {"target_deviation", statistics->target_deviation, form->outputs},
-    }};
+    snprintf(whole.text, sizeof whole.text, "%s_%s", side == DATA_INPUTS ? "input" : "target",
+             name);
+    return snapshot_name("data", task, whole.text);
+}
+
+/* The stored mean is the whole one, for whoever standardises the samples elsewhere. Beside origins
+ * that takes doubles. */
+static int put_statistics(struct extras *extras, const struct recipe *task, enum data_side side,
+                          struct error *error)
+{
+    const struct side_statistics own = data_side_statistics(task->data, side);
+    const struct extra_name mean = statistic_name(task, side, "mean");
+    const struct h5_shape floats = h5_vector(H5_KIND_FLOAT, own.count);
+    const struct h5_shape doubles = h5_vector(H5_KIND_DOUBLE, own.count);
+
+    if (extras_put(extras, statistic_name(task, side, "deviation").text, floats, own.deviation,
+                   error) < 0)
+        return -1;
+    if (!data_is_centred(task->data, side))
+        return extras_put(extras, mean.text, floats, own.mean, error);
+
+    if (extras_put(extras, statistic_name(task, side, "origin").text, doubles, own.origin, error) <
+            0 ||
+        extras_put(extras, mean.text, doubles, own.origin, error) < 0)
+        return -1;
+
+    double *whole = extras_find(extras, mean.text)->values;
+    for (size_t i = 0; i < own.count; i++)
+        whole[i] += own.mean[i];
+    return 0;
+}
+
+static int get_statistics(const struct extras *extras, const struct recipe *task,
+                          enum data_side side, struct error *error)
+{
+    const struct side_statistics own = data_side_statistics(task->data, side);
+    const struct extra_name mean = statistic_name(task, side, "mean");
+    const struct extra_name origin = statistic_name(task, side, "origin");
+    const struct h5_shape floats = h5_vector(H5_KIND_FLOAT, own.count);
+    const struct h5_shape doubles = h5_vector(H5_KIND_DOUBLE, own.count);
+
+    memset(own.origin, 0, own.count * sizeof *own.origin);
+    if (extras_get(extras, statistic_name(task, side, "deviation").text, floats, own.deviation,
+                   error) < 0)
+        return -1;
+    if (!extras_find(extras, origin.text))
+        return extras_get(extras, mean.text, floats, own.mean, error);
+
+    double *whole = memory_allocate(own.count, sizeof *whole, error);
+    const bool found = whole && extras_get(extras, mean.text, doubles, whole, error) == 0 &&
+                       extras_get(extras, origin.text, doubles, own.origin, error) == 0;
+
+    for (size_t i = 0; found && i < own.count; i++)
+        own.mean[i] = (float)(whole[i] - own.origin[i]);
+    free(whole);
+    return found ? 0 : -1;
 }
 
 static int put_task_data(struct extras *extras, const struct recipe *task, struct error *error)
 {
-    const struct statistics statistics = statistics_of(task);
     const struct sample_form *form = &task->model->form;
     const int64_t shape[] = {form->height, form->width, form->channels};
     const char *description = data_description(task->data);
     const int64_t scale = form_input_scale(form);
 
-    for (size_t i = 0; i < COUNT_OF(statistics.items); i++) {
-        const struct statistic *item = &statistics.items[i];
-
-        if (extras_put(extras, snapshot_name("data", task, item->name).text,
-                       h5_vector(H5_KIND_FLOAT, (size_t)item->count), item->values, error) < 0)
-            return -1;
-    }
+    if (put_statistics(extras, task, DATA_INPUTS, error) < 0 ||
+        put_statistics(extras, task, DATA_TARGETS, error) < 0)
+        return -1;
     if (extras_put(extras, snapshot_name("data", task, SNAPSHOT_DESCRIPTION).text,
                    h5_vector(H5_KIND_BYTE, strlen(description)), description, error) < 0 ||
         extras_put(extras, snapshot_name("data", task, "input_shape").text,
@@ -109,15 +144,11 @@ int snapshot_get_data(const struct extras *extras, const struct recipe *recipe, 
 {
     for (int index = 0; index < recipe->task_count; index++) {
         const struct recipe *task = recipe_task(recipe, index);
-        const struct statistics statistics = statistics_of(task);
 
-        for (size_t i = 0; i < COUNT_OF(statistics.items); i++) {
-            const struct statistic *item = &statistics.items[i];
-
-            if (extras_get(extras, snapshot_name("data", task, item->name).text,
-                           h5_vector(H5_KIND_FLOAT, (size_t)item->count), item->values, error) < 0)
-                return -1;
-        }
+        if (get_statistics(extras, task, DATA_INPUTS, error) < 0 ||
+            get_statistics(extras, task, DATA_TARGETS, error) < 0)
+            return -1;
+        data_centre(task->data);
     }
     return 0;
 }

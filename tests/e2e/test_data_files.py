@@ -1,6 +1,7 @@
 """Inputs are read in place from HDF5 files as other tools write them."""
 
 import os
+import re
 from pathlib import Path
 
 import h5py
@@ -66,14 +67,15 @@ def test_chunks_that_lzf_could_not_shrink():
 
 @pytest.mark.parametrize("filters", FILTERS[:2], ids=str)
 @pytest.mark.parametrize("chunks", [(4, 9), (1, 1), None], ids=str)
-def test_what_was_never_written_is_the_fill_value(filters, chunks):
+def test_what_was_never_written_is_refused_or_the_fill_value(filters, chunks):
     x = np.full((300, 9), 2.5, "f4")
     with h5py.File("a.h5", "w") as file:
         dataset = file.create_dataset("x", x.shape, "f4", chunks=chunks, fillvalue=2.5, **filters)
         file["y"] = np.arange(300) % 2
         if chunks:
             dataset[10:55] = x[10:55] = TABLE
-    assert_reads("a.h5", x=x, y=np.arange(300) % 2)
+    assert re.search(r"a.h5: samples 0 to \d+ of /x were never written", complaint("a.h5"))
+    assert_reads("a.h5", "data.strict=false", x=x, y=np.arange(300) % 2)
 
 
 def test_compact_and_external_storage():
@@ -130,9 +132,8 @@ def test_channels_that_may_be_first_or_last():
     assert_reads("a.h5", "data.train.channels=first", x=x.transpose(0, 2, 3, 1))
 
 
-@pytest.mark.parametrize("x", [TABLE, X[..., 0]], ids=["rows", "grey"])
-def test_samples_without_an_axis_of_channels_take_no_word_on_it(x):
-    path = save("a.h5", x=x, y=Y)
+def test_rows_take_no_word_on_channels():
+    path = save("a.h5", x=TABLE, y=Y)
     assert "remove data.train.channels" in complaint(path, "data.train.channels=first")
     assert "remove data.val.channels" in complaint(
         path, "data.val.path=a.h5", "data.val.channels=last"
@@ -258,7 +259,9 @@ def test_an_unknown_filter_is_named():
     with h5py.File("a.h5", "w") as file:
         file.create_dataset("x", X.shape, "f4", compression=32015, allow_unknown_filter=True)
         file["y"] = Y
-    assert "/x is compressed with filter 32015" in complaint("a.h5")
+    message = complaint("a.h5")
+    assert "/x is compressed with filter 32015 (Zstandard)" in message
+    assert "set HDF5_PLUGIN_PATH" in message
 
 
 @pytest.mark.parametrize("filters", [{"compression": "gzip"}, {"fletcher32": True}], ids=str)

@@ -5,6 +5,7 @@ import re
 import resource
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import h5py
@@ -16,12 +17,13 @@ from PIL import Image
 from harness import (
     STINT,
     assert_same_bits,
+    datasets,
     refusal,
     stint,
     toy_images,
     write_config,
 )
-from loading import assert_same_batches, batches, complaint, read, save
+from loading import DUMP, arguments, assert_same_batches, batches, complaint, read, save
 
 X, Y = toy_images(207, shape=(12, 12, 3))
 SHUFFLES = [["data.shuffle=full"], ["data.shuffle=blocks", "data.block=5"]]
@@ -180,9 +182,16 @@ def test_staged_copies_are_made_once_and_read():
     assert sorted(copy.name.split("-")[1] for copy in copies) == ["0.h5", "1.h5"]
 
     for copy in copies:
+        written = copy.stat().st_mtime_ns
         with h5py.File(copy, "a") as file:
             file["x"][...] = 7
+        os.utime(copy, ns=(written, written))
     assert (batches("set", "data.stage=$SCRATCH/a", "data.cache=0", **stage).x == 7).all()
+
+    # A copy that shows that it has been written to is made again.
+    for copy in copies:
+        os.utime(copy, (2, 2))
+    assert_same_batches(expected, batches("set", "data.stage=local/a", "data.cache=0"))
 
     # An original that has been written again is copied again.
     for original in Path("set").iterdir():
@@ -195,6 +204,27 @@ def test_the_ranks_of_a_node_share_one_staged_copy():
     expected = batches(save_shards("set", [23] * 9))
     assert_same_batches(expected, batches("set", "data.stage=local", "data.cache=0", ranks=4))
     assert len(os.listdir("local")) == 9
+
+
+@pytest.mark.parametrize("mode", [0o555, 0o1777], ids=["closed", "shared"])
+def test_a_second_user_can_use_the_same_stage(mode, monkeypatch):
+    """Only root can be two users. For anyone else, the folder is closed against its owner."""
+    second = {"user": 65534} if os.geteuid() == 0 else {}
+    with tempfile.TemporaryDirectory() as shared:
+        os.chmod(shared, 0o1777)
+        monkeypatch.chdir(shared)
+        program = shutil.copy(DUMP, shared)
+        given = arguments(save("a.h5", x=X, y=Y), ["data.stage=local/a"], "train", 8, 0, 1)
+        stint(*given, program=program)
+        os.rename("batches.h5", "first.h5")
+        os.chmod("local/a", mode)
+
+        assert "warning" not in stint(*given, program=program, **second).stderr
+        assert_array_equal(datasets("batches.h5")["x"], datasets("first.h5")["x"])
+        copies = list(Path().glob("local*/a*/*-a.h5"))
+        assert second.get("user", os.geteuid()) in {copy.stat().st_uid for copy in copies}
+        assert len(copies) == (2 if second or mode == 0o555 else 1)
+        assert all(copy.stat().st_mode & 0o77 == 0 for copy in copies)
 
 
 @pytest.mark.parametrize("stage", ["a.h5/local", "$NO_SUCH_VARIABLE/local"])
@@ -266,7 +296,7 @@ def test_a_billion_samples_are_served_in_constant_memory():
         file.create_dataset("y", (10**9,), "u1", chunks=(1 << 20,))[5] = 1
         file.attrs.update(target="class", classes=2)
     bench = ["bench", "data", small_run("large.h5"), "data.val.path=null", "--seconds", 0.2]
-    assert peak_megabytes(*bench, "data.cache=20MB") < 100
+    assert peak_megabytes(*bench, "data.cache=20MB", "data.strict=false") < 100
 
 
 @pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.slow)])

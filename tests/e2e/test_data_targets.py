@@ -77,7 +77,8 @@ def test_whole_numbers_that_may_be_values_need_a_loss():
     with_targets(25.0 + 8 * np.arange(40))
     assert "from 25 to 337, which may be real values or classes; set loss.name" in complaint("a.h5")
     assert read("a.h5", "loss.name=mse").outputs == 1
-    assert read("a.h5", "loss.name=cross_entropy").outputs == 338
+    assert read("a.h5", "loss.name=cross_entropy").outputs == 40
+    assert read("a.h5", "loss.name=cross_entropy", "data.classes=by_index").outputs == 338
 
 
 def test_shards_say_what_their_targets_are():
@@ -125,13 +126,13 @@ def test_bad_targets_are_named(y, loss, message):
     assert message in complaint(with_targets(y), *keys)
 
 
-def test_splits_must_number_their_classes_alike():
+def test_classes_by_index_must_be_numbered_alike():
     save("a.h5", x=X, y=Y, class_names=NAMES.astype("S"))
     save("b.h5", x=X, y=Y % 3, class_names=NAMES[:3].astype("S"))
     assert read("a.h5", val="b.h5").class_names == list(NAMES)
 
     save("b.h5", x=X, y=Y % 3, class_names=NAMES[1:].astype("S"))
-    assert "--classes-from a.h5" in complaint("a.h5", "data.val.path=b.h5")
+    assert "--classes-from a.h5" in complaint("a.h5", "data.val.path=b.h5", "data.classes=by_index")
     assert "b.h5 names other classes than a.h5" in complaint("?.h5")
 
 
@@ -149,9 +150,9 @@ def test_columns_and_real_targets_are_standardised():
     assert plain.y.min() > 400
 
 
-def test_statistics_of_a_large_sorted_set_are_fair():
+def test_statistics_from_part_of_a_large_sorted_set_are_fair():
     x = RANDOM.integers(0, 50, (20000, 12, 12, 3)) + np.arange(20000)[:, None, None, None] // 200
     x = (x + [0, 40, 80]).astype("u1")
-    found = batches(save("a.h5", x=x, y=np.arange(20000) // 2000))
+    found = batches(save("a.h5", x=x, y=np.arange(20000) // 2000), "data.verify=false")
     assert_allclose(found.input_mean, x.mean((0, 1, 2)), rtol=0.01)
     assert_allclose(found.input_deviation, x.std((0, 1, 2)), rtol=0.01)

@@ -64,7 +64,8 @@ def test_verify_names_every_damaged_shard_and_dataset(shards):
         "stint: set: 3 of 4 files are damaged; copy them again, or pack anew:",
         "  set/shard-00000.h5: /x does not match its checksum",
         "  set/shard-00001.h5: /class_names does not match its checksum",
-        "  set/shard-00003.h5 is a truncated or damaged HDF5 file",
+        "  set/shard-00003.h5 is a truncated or damaged HDF5 file, or its writer has not "
+        "closed it; wait for that, or copy it again",
     ]
 
 

@@ -83,6 +83,12 @@ def test_a_source_trains_as_the_same_samples_in_shards_do(toy, unbroken):
     assert all(np.array_equal(ours[key], theirs[key]) for key in theirs if "model/" in key)
 
 
+def test_a_stage_needs_a_set_of_files(toy):
+    config = varied(toy, data=toy_as_records())
+    assert "data.stage copies files" in own_refusal("check", config, "data.stage=local")
+    own("check", config, "data.stage=local", f"data.test.path={toy.parent}/val")
+
+
 @pytest.mark.parametrize("more", [[], ["augment.mixup=0.4"], ["model.freeze=[1,3.bias]"]])
 def test_a_layer_and_a_loss_train_as_their_built_in_twins(toy, more):
     def layers(kind):

@@ -1,5 +1,6 @@
 """Writes HDF5 files as users would, and reads what the loader makes of them."""
 
+import csv
 import json
 from pathlib import Path
 from types import SimpleNamespace
@@ -7,7 +8,7 @@ from types import SimpleNamespace
 import h5py
 import numpy as np
 
-from harness import BUILD, datasets, refusal, stint
+from harness import BUILD, datasets, refusal, stint, write_config
 
 DUMP = BUILD / "tests/dump_batches"
 
@@ -62,6 +63,25 @@ def read(path, *keys, val=None, most=512):
 
 def complaint(path, *keys, **options):
     return refusal(*arguments(path, keys, "train", 2, 0, 1), program=DUMP, **options)
+
+
+def linear_run(path, *keys):
+    """The arguments that train a linear model on the set, in the folder `run`."""
+    write_config(
+        "run.yaml",
+        run={"dir": "run", "device": "cpu"},
+        data={"train": {"path": path}},
+        model={"name": "mlp", "hidden": []},
+        train={"epochs": 4, "batch": 16},
+    )
+    return ["train", "run.yaml", *keys]
+
+
+def predicted(*arguments):
+    """The column `predicted` that the run in the folder `run` gives, as text."""
+    stint("predict", "run", *arguments, "-o", "predicted.csv")
+    with open("predicted.csv", newline="") as file:
+        return [row["predicted"] for row in csv.DictReader(file)]
 
 
 def assert_same_batches(first, second):

@@ -9,6 +9,10 @@
 #include <math.h>
 #include <stdlib.h>
 
+enum {
+    SCALE_VALUES = 1 << 24
+};
+
 struct reading {
     struct source_options options;
     struct source *source;
@@ -16,6 +20,10 @@ struct reading {
     void *stored;             /* one sample in that form */
     struct name_list names;   /* of the batch */
     bool ended;
+
+    double *values; /* of one sample, in the stored form's order */
+    struct scale scale;
+    int64_t unchecked; /* how many more values count for the scale, before it is checked */
 };
 
 static int want_columns(struct name_list *wanted, const char *stored, struct error *error)
@@ -47,6 +55,25 @@ static bool unflatten(const struct pattern *pattern, int64_t values, struct row_
                            pattern->is_matlab, &pattern->options, &ignored) == 0;
 }
 
+/* An array of two axes for each sample comes as grey pictures. */
+static bool read_as_signal(const struct pattern *pattern, const int *extents,
+                           struct row_layout *layout)
+{
+    const struct row_shape shape = {2, {extents[0], extents[1]}};
+    const struct sample_form *form = &pattern->facts.form;
+    struct row_layout found;
+    struct error ignored;
+
+    if (extents[2] != 1 || form->height != 1 || pattern->options.channels == CHANNELS_AUTO ||
+        row_layout_make(&found, &shape, false, &pattern->options, &ignored) < 0 ||
+        extents[pattern->options.channels == CHANNELS_LAST] != form->channels ||
+        found.extents[1] != form->width)
+        return false;
+
+    *layout = found;
+    return true;
+}
+
 static int match_form(const struct intake *intake, struct reading *reading, struct error *error)
 {
     const struct sample_form *form = &data_stored(intake->data)->form;
@@ -56,11 +83,12 @@ static int match_form(const struct intake *intake, struct reading *reading, stru
 
     reading->layout =
         (struct row_layout){{form->height, form->width, form->channels},
-                            {(int64_t)form->width * form->channels, form->channels, 1}};
-    if (source->rank == 3)
+                            {(int64_t)form->width * form->channels, form->channels, 1},
+                            CHANNELS_AUTO};
+    if (source->rank == 3 && !read_as_signal(&intake->data->pattern, extents, &reading->layout))
         given.form =
             (struct sample_form){extents[0], extents[1], extents[2], .element = form->element};
-    else if (!unflatten(&intake->data->pattern, extents[0], &reading->layout))
+    else if (source->rank != 3 && !unflatten(&intake->data->pattern, extents[0], &reading->layout))
         given.form = (struct sample_form){1, 1, extents[0], .element = form->element};
 
     /* Nothing tells whether pictures of floats were on the scale of 0 to 255, or of 0 to 1. */
@@ -102,8 +130,16 @@ static int open_reading(struct intake *intake, struct error *error)
         log_note("%s no header, so the columns are taken in their order",
                  reading->options.inputs.count > 0 ? "the table has" : "the training set had");
 
-    reading->stored = memory_allocate(1, form_input_bytes(&data_stored(intake->data)->form), error);
-    return reading->stored ? 0 : -1;
+    const struct side_shape shape = side_shape(&data_stored(intake->data)->form, DATA_INPUTS);
+    const size_t count = shape.channels * shape.places;
+
+    if (reading->source->encoding == INPUT_FLOATS && data_is_centred(intake->data, DATA_INPUTS))
+        reading->source->encoding = INPUT_DOUBLES;
+    reading->unchecked = data_checks_scale(intake->data, DATA_INPUTS) ? SCALE_VALUES : 0;
+    if (!(reading->stored = memory_allocate(count, number_bytes(shape.type), error)) ||
+        !(reading->values = memory_allocate(count, sizeof *reading->values, error)))
+        return -1;
+    return scale_begin(&reading->scale, (int)shape.channels, error);
 }
 
 static void close_reading(struct intake *intake)
@@ -113,14 +149,15 @@ static void close_reading(struct intake *intake)
     source_close(reading->source);
     names_clear(&reading->options.inputs);
     names_clear(&reading->names);
+    scale_release(&reading->scale);
+    free(reading->values);
     free(reading->stored);
     free(reading);
 }
 
-static int store_sample(const struct reading *reading, enum element element, const void *given,
-                        struct error *error)
+static void widen_sample(const struct reading *reading, const void *given)
 {
-    const struct source *source = reading->source;
+    const enum input_encoding encoding = reading->source->encoding;
     const int64_t *extents = reading->layout.extents;
     const int64_t *strides = reading->layout.strides;
 
@@ -128,12 +165,46 @@ static int store_sample(const struct reading *reading, enum element element, con
         const int64_t pixel = to / extents[2];
         const int64_t from = pixel / extents[1] * strides[0] + pixel % extents[1] * strides[1] +
                              to % extents[2] * strides[2];
-        const float value = source->encoding == INPUT_BYTES ? (float)((const uint8_t *)given)[from]
-                                                            : ((const float *)given)[from];
 
-        if (element != ELEMENT_U8) {
-            ((float *)reading->stored)[to] = value;
-        } else if (value >= 0 && value <= UINT8_MAX && value == floorf(value)) {
+        if (encoding == INPUT_BYTES)
+            reading->values[to] = ((const uint8_t *)given)[from];
+        else if (encoding == INPUT_FLOATS)
+            reading->values[to] = ((const float *)given)[from];
+        else
+            reading->values[to] = ((const double *)given)[from];
+    }
+}
+
+/* After each sample, and at the end. All ranks see the same samples, so they agree. */
+static int follow_scale(const struct intake *intake, struct reading *reading, struct error *error)
+{
+    const struct pattern *pattern = &intake->data->pattern;
+    const struct side_shape shape = side_shape(&pattern->facts.form, DATA_INPUTS);
+
+    if (reading->unchecked <= 0)
+        return 0;
+    if (!reading->ended)
+        scale_add(&reading->scale, &pattern->scales[DATA_INPUTS], reading->values, shape.places);
+
+    reading->unchecked -= (int64_t)(shape.channels * shape.places);
+    if (reading->unchecked > 0 && !reading->ended)
+        return 0;
+    return data_check_scale(intake->data, DATA_INPUTS, &reading->scale, intake->request->path,
+                            error);
+}
+
+static int store_sample(const struct reading *reading, const struct data *data, struct error *error)
+{
+    const struct side_shape shape = side_shape(&data_stored(data)->form, DATA_INPUTS);
+    const struct source *source = reading->source;
+
+    for (size_t to = 0; to < shape.channels * shape.places; to++) {
+        const double value = reading->values[to];
+
+        if (shape.type != NUMBER_U8) {
+            ((float *)reading->stored)[to] =
+                (float)(value - data->statistics.input_origin[to % shape.channels]);
+        } else if (value >= 0 && value <= UINT8_MAX && value == floor(value)) {
             ((uint8_t *)reading->stored)[to] = (uint8_t)value;
         } else {
             error_describe(error, STINT_BAD_INPUT,
@@ -161,13 +232,18 @@ static int read_batch(struct intake *intake, char *inputs, struct error *error)
 
         reading->ended = found == 0;
         if (found <= 0)
-            return found < 0 ? -1 : place;
+            return found < 0 || follow_scale(intake, reading, error) < 0 ? -1 : place;
         if (names_add(&reading->names, sample.tags[TAG_NAME] ? sample.tags[TAG_NAME] : "", error) <
             0)
             return -1;
 
-        if (own >= 0 && own < intake->share.count &&
-            (store_sample(reading, form->element, sample.input, error) < 0 ||
+        const bool is_own = own >= 0 && own < intake->share.count;
+        if (is_own || reading->unchecked > 0)
+            widen_sample(reading, sample.input);
+        if (follow_scale(intake, reading, error) < 0)
+            return -1;
+        if (is_own &&
+            (store_sample(reading, intake->data, error) < 0 ||
              intake_deliver(intake, intake->workers, reading->stored, form_input_bytes(form), false,
                             inputs + (size_t)own * bytes, error) < 0))
             return -1;

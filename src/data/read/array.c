@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "data/read/linked.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,7 +11,8 @@ enum {
     /* HDF5 finds a chunk's address by walking through all the chunks before it. */
     MOST_LOCATED_CHUNKS = 2048,
     /* Rows that lie across a contiguous dataset take a read for each of their values. */
-    ACROSS_GRAIN = 4096
+    ACROSS_GRAIN = 4096,
+    MOST_LISTED_FIELDS = 8
 };
 
 #define MOST_VALUES 0x1p56
@@ -73,6 +74,30 @@ static bool describe_number(struct number_format *format, hid_t stored)
     return found;
 }
 
+static int refuse_type(hid_t type, struct error *error)
+{
+    const H5T_class_t kind = H5Tget_class(type);
+    const int fields = kind == H5T_COMPOUND ? H5Tget_nmembers(type) : 0;
+
+    if (kind != H5T_COMPOUND)
+        return error_input(error, "holds %s; store it as a plain array of numbers",
+                           kind == H5T_VLEN        ? "lists of varying length"
+                           : kind == H5T_REFERENCE ? "references, as a MATLAB cell array does"
+                           : kind == H5T_ARRAY     ? "a type that is itself an array"
+                                                   : "neither numbers nor text");
+
+    error_describe(error, STINT_BAD_INPUT, "holds records or complex numbers, with the fields");
+    for (int i = 0; i < MIN_OF(fields, MOST_LISTED_FIELDS); i++) {
+        char *name = H5Tget_member_name(type, (unsigned)i);
+
+        error_append(error, "%s %.60s", i > 0 ? "," : "", name ? name : "");
+        H5free_memory(name);
+    }
+    error_append(error, "%s; store the fields as plain arrays of numbers",
+                 fields > MOST_LISTED_FIELDS ? " and more" : "");
+    return -1;
+}
+
 static int describe_type(struct array *array, hid_t dataset, struct error *error)
 {
     const hid_t stored = H5Dget_type(dataset);
@@ -85,8 +110,7 @@ static int describe_type(struct array *array, hid_t dataset, struct error *error
     } else if (kind == H5T_BITFIELD && H5Tget_size(type) == 1) {
         array->format.type = NUMBER_U8; /* PyTables' booleans */
     } else if (kind != H5T_INTEGER && kind != H5T_FLOAT) {
-        result = error_input(error, "holds records, references or lists of varying length; "
-                                    "store it as a plain array of numbers");
+        result = refuse_type(type, error);
     } else if (!describe_number(&array->format, type)) {
         array->format = (struct number_format){.type = NUMBER_F64};
         array->widened = true;
@@ -98,27 +122,31 @@ static int describe_type(struct array *array, hid_t dataset, struct error *error
     return result;
 }
 
-static double attribute_or(hid_t dataset, const char *name, double fallback)
+/* The filters that users meet, by their numbers in the HDF Group's register. */
+static int refuse_filter(int id, const char *stored_name, struct error *error)
 {
-    struct error ignored;
-    double value;
+    static const struct {
+        int id;
+        const char *name;
+    } usual[] = {
+        {307, "bzip2"}, {32001, "Blosc"},     {32004, "LZ4"},    {32008, "bitshuffle"},
+        {32013, "ZFP"}, {32015, "Zstandard"}, {32026, "Blosc2"},
+    };
+    const char *name = stored_name[0] ? stored_name : "unnamed";
+    const char *searched = getenv("HDF5_PLUGIN_PATH");
 
-    if (H5Aexists(dataset, name) <= 0 || h5_get_real(dataset, name, &value, &ignored) < 0)
-        return fallback;
-    return value;
-}
+    for (size_t i = 0; i < COUNT_OF(usual); i++)
+        name = usual[i].id == id ? usual[i].name : name;
 
-static void describe_packing(struct number_format *format, hid_t dataset)
-{
-    format->scale = attribute_or(dataset, "scale_factor", 1);
-    format->offset = attribute_or(dataset, "add_offset", 0);
-    format->missing[0] = attribute_or(dataset, "_FillValue", NAN);
-    format->missing[1] = attribute_or(dataset, "missing_value", NAN);
-
-    /* Among pixels, every byte is a real value. */
-    const bool has_gaps =
-        format->type != NUMBER_U8 && !(isnan(format->missing[0]) && isnan(format->missing[1]));
-    format->packed = format->scale != 1 || format->offset != 0 || has_gaps;
+    error_describe(error, STINT_BAD_INPUT,
+                   "is compressed with filter %d (%.*s), for which HDF5 finds no plugin", id,
+                   (int)strcspn(name, ";"), name);
+    if (searched)
+        error_append(error, " that it can load in %s", searched);
+    error_append(error,
+                 "; set HDF5_PLUGIN_PATH to a folder that has one, such as Python's "
+                 "hdf5plugin.PLUGIN_PATH, or save the data with gzip, LZF or no compression");
+    return -1;
 }
 
 static int describe_chunks(struct array *array, hid_t creation, bool has_user_block,
@@ -144,10 +172,7 @@ static int describe_chunks(struct array *array, hid_t creation, bool has_user_bl
         const int id = H5Pget_filter2(creation, i, NULL, NULL, NULL, sizeof name, name, NULL);
 
         if (!filter_is_known(id) && H5Zfilter_avail(id) <= 0)
-            return error_input(error,
-                               "is compressed with filter %d (%.*s), which stint lacks; save it "
-                               "with gzip, LZF or no compression",
-                               id, (int)strcspn(name, ";"), name[0] ? name : "unnamed");
+            return refuse_filter(id, name, error);
         known = known && filter_is_known(id);
         if (i < FILTER_MOST)
             array->filters.ids[array->filters.count++] = id;
@@ -158,53 +183,6 @@ static int describe_chunks(struct array *array, hid_t creation, bool has_user_bl
         array->route = ROUTE_LOCATED;
     else if (known && filter_count > 0)
         array->route = ROUTE_RAW_CHUNKS;
-    return 0;
-}
-
-/* Where HDF5 looks for a virtual dataset's source: as named, beside the file, or from here. */
-static hid_t open_source(const char *name, const char *path, struct error *error)
-{
-    struct path beside;
-
-    if (strcmp(name, ".") == 0)
-        return h5_open(path, error);
-    if (path_format(&beside, error, "%s/%s", path_folder(path).text,
-                    name[0] == '/' ? path_name(name) : name) < 0)
-        return -1;
-
-    const bool as_named = name[0] == '/' ? file_exists(name) : !file_exists(beside.text);
-    return h5_open(as_named || !file_exists(beside.text) ? name : beside.text, error);
-}
-
-/* HDF5 would quietly read zeros in place of a source that is gone. */
-static int check_sources(hid_t dataset, hid_t creation, struct error *error)
-{
-    struct path path = {""};
-    size_t count = 0;
-
-    H5Fget_name(dataset, path.text, sizeof path.text);
-    H5Pget_virtual_count(creation, &count);
-
-    for (size_t i = 0; i < count; i++) {
-        struct path file = {""};
-        struct path name = {""};
-
-        H5Pget_virtual_filename(creation, i, file.text, sizeof file.text);
-        H5Pget_virtual_dsetname(creation, i, name.text, sizeof name.text);
-        /* A pattern stands for as many sources as there are, and a prefix moves them all. */
-        if (strchr(file.text, '%') || strchr(name.text, '%') || getenv("HDF5_VDS_PREFIX"))
-            continue;
-
-        const hid_t source = open_source(file.text, path.text, error);
-        const bool found = source >= 0 && h5_exists(source, name.text);
-
-        h5_close(source);
-        if (!found)
-            return error_input(error,
-                               "is virtual, and its source %s in %s cannot be read; put that "
-                               "file back",
-                               name.text, file.text);
-    }
     return 0;
 }
 
@@ -236,7 +214,7 @@ static int describe_storage(struct array *array, hid_t file, hid_t dataset, stru
     if (layout == H5D_CHUNKED) {
         result = describe_chunks(array, creation, has_user_block(file), error);
     } else if (layout == H5D_VIRTUAL) {
-        result = check_sources(dataset, creation, error);
+        result = linked_check_sources(dataset, error);
     } else if (address != HADDR_UNDEF && H5Dget_storage_size(dataset) > 0) {
         array->route = ROUTE_CONTIGUOUS;
         array->address = (int64_t)address;
@@ -286,8 +264,6 @@ int array_describe(struct array *array, hid_t file, const char *path, const char
         describe_storage(array, file, dataset, error) < 0) {
         error_prepend(error, "%s: %s ", path, name);
         result = -1;
-    } else {
-        describe_packing(&array->format, dataset);
     }
     h5_close(dataset);
     return result;

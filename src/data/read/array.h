@@ -47,7 +47,8 @@ struct array_source {
  * returns true. Hold HDF5's lock. */
 bool array_explain_unopened(hid_t file, const char *path, const char *name, struct error *error);
 
-/* Refuses what is neither numbers nor text, or cannot be read. Hold HDF5's lock. */
+/* Refuses what is neither numbers nor text, or cannot be read. The format is that of the numbers as
+ * they are stored, until conventions_read() has seen it. Hold HDF5's lock. */
 int array_describe(struct array *array, hid_t file, const char *path, const char *name,
                    struct error *error);
 

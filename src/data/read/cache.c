@@ -80,6 +80,15 @@ static void make_room(struct cache *cache)
     }
 }
 
+void cache_empty(struct cache *cache)
+{
+    const size_t budget = cache->budget;
+
+    cache->budget = 0;
+    make_room(cache);
+    cache->budget = budget;
+}
+
 void cache_destroy(struct cache *cache)
 {
     if (!cache)

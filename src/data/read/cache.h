@@ -22,6 +22,9 @@ struct cache;
 struct cache *cache_create(size_t budget, size_t pages, struct error *error);
 void cache_destroy(struct cache *cache);
 
+/* While no page is in use. */
+void cache_empty(struct cache *cache);
+
 /* Keeps the page until it is given back. Of the threads that ask for one page, one loads it and the
  * others wait. */
 const struct page *cache_take(struct cache *cache, int64_t key, page_loader *load, void *context,

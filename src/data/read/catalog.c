@@ -5,23 +5,39 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+enum {
+    LINKED_AT_ONCE = 4 /* files that are checked after one read */
+};
+
+/* Collective. `array` is the address of the array's pointer. */
+static int share_array(const struct cluster *cluster, void *array, size_t *count, size_t size,
+                       struct error *error)
+{
+    size_t bytes = *count * size;
+    void *items;
+
+    memcpy(&items, array, sizeof items);
+    const int result = cluster_share(cluster, &items, &bytes, error);
+    memcpy(array, &items, sizeof items);
+    *count = items ? bytes / size : 0;
+    return result;
+}
 
 int catalog_share(struct catalog *catalog, const struct cluster *cluster, struct error *error)
 {
-    void *shards = catalog->shards;
-    void *paths = catalog->paths;
-    size_t shard_bytes = catalog->shard_count * sizeof *catalog->shards;
-
     cluster_broadcast(cluster, 0, &catalog->summary, sizeof catalog->summary);
-    const bool shared = cluster_share(cluster, &shards, &shard_bytes, error) == 0 &&
-                        cluster_share(cluster, &paths, &catalog->path_bytes, error) == 0 &&
-                        cluster_share_text(cluster, &catalog->class_names, error) == 0 &&
-                        cluster_share_text(cluster, &catalog->column_names, error) == 0;
-
-    catalog->shards = shards;
-    catalog->shard_count = shard_bytes / sizeof *catalog->shards;
-    catalog->paths = paths;
-    if (!shared)
+    if (share_array(cluster, &catalog->shards, &catalog->shard_count, sizeof *catalog->shards,
+                    error) < 0 ||
+        share_array(cluster, &catalog->linked, &catalog->linked_count, sizeof *catalog->linked,
+                    error) < 0 ||
+        share_array(cluster, &catalog->labels, &catalog->label_count, sizeof *catalog->labels,
+                    error) < 0 ||
+        share_array(cluster, &catalog->paths, &catalog->path_bytes, 1, error) < 0 ||
+        cluster_share_text(cluster, &catalog->class_names, error) < 0 ||
+        cluster_share_text(cluster, &catalog->column_names, error) < 0)
         return -1;
 
     int result = catalog->files ? 0 : catalog_reopen(catalog, error);
@@ -39,6 +55,9 @@ void catalog_release(struct catalog *catalog)
     json_decref(catalog->classes);
     free(catalog->class_names);
     free(catalog->column_names);
+    json_decref(catalog->label_names);
+    free(catalog->labels);
+    free(catalog->linked);
     free(catalog->paths);
     free(catalog->shards);
 }
@@ -65,14 +84,9 @@ int catalog_name_classes(struct catalog *catalog, json_t *names, struct error *e
     free(catalog->class_names);
     json_decref(catalog->classes);
     catalog->class_names = json_dumps(names, 0);
-    catalog->classes = json_object();
+    catalog->classes = classes_index(names);
 
-    bool named = catalog->class_names && catalog->classes;
-    for (size_t i = 0; named && i < json_array_size(names); i++) {
-        const char *name = json_string_value(json_array_get(names, i));
-
-        named = json_object_set_new(catalog->classes, name, json_integer((json_int_t)i)) == 0;
-    }
+    const bool named = catalog->class_names && catalog->classes;
     json_decref(names);
     return named ? 0 : error_failure(error, "out of memory for the names of the classes");
 }
@@ -98,6 +112,31 @@ const char *catalog_dataset(const struct catalog *catalog, enum part part)
     return part == PART_INPUT ? catalog->summary.facts.input : catalog->summary.facts.target;
 }
 
+bool catalog_fits_floats(const struct catalog *catalog, enum part part)
+{
+    for (size_t i = 0; i < catalog->shard_count; i++) {
+        if (!number_fits_float(&catalog->shards[i].arrays[part].format))
+            return false;
+    }
+    return true;
+}
+
+uint64_t catalog_stamp(const struct catalog *catalog)
+{
+    const struct catalog_summary *summary = &catalog->summary;
+    uint64_t hash = XXH3_64bits_withSeed(summary->facts.input, strlen(summary->facts.input),
+                                         summary->target_hash);
+
+    for (size_t i = 0; i < catalog->shard_count + catalog->linked_count; i++) {
+        const struct file_stamp *stamp = i < catalog->shard_count
+                                             ? &catalog->shards[i].stamp
+                                             : &catalog->linked[i - catalog->shard_count].stamp;
+
+        hash = XXH3_64bits_withSeed(stamp, sizeof *stamp, hash);
+    }
+    return summary->has_unknown_files ? 0 : hash;
+}
+
 struct open_file *catalog_take(const struct catalog *catalog, const struct shard *shard,
                                struct error *error)
 {
@@ -106,7 +145,22 @@ struct open_file *catalog_take(const struct catalog *catalog, const struct shard
 
     watchdog_progress();
     return files_take(catalog->files, index, copy ? copy : catalog_path(catalog, shard),
-                      shard->file_bytes, error);
+                      &shard->stamp, error);
+}
+
+int catalog_give_back(const struct catalog *catalog, struct open_file *file, int result,
+                      struct error *error)
+{
+    static _Thread_local size_t turn;
+    bool unchanged = file_check(file, error) == 0;
+
+    files_give_back(catalog->files, file);
+    for (size_t i = 0; unchanged && i < MIN_OF(catalog->linked_count, LINKED_AT_ONCE); i++) {
+        const struct linked_file *linked = &catalog->linked[turn++ % catalog->linked_count];
+
+        unchanged = file_stamp_check(&linked->stamp, catalog->paths + linked->path, error) == 0;
+    }
+    return unchanged ? result : -1;
 }
 
 struct array_source catalog_source(const struct catalog *catalog, const struct shard *shard,

@@ -3,6 +3,7 @@
 #define STINT_DATA_READ_CATALOG_H
 
 #include "data/pattern.h"
+#include "data/read/classes.h"
 
 enum part {
     PART_INPUT,
@@ -15,10 +16,15 @@ enum part {
 struct shard {
     int64_t first; /* its first sample's index in the set */
     int64_t samples;
-    int64_t file_bytes;
-    int64_t file_time; /* of its last change, in nanoseconds */
-    size_t path;       /* where that begins in the catalog's `paths` */
+    struct file_stamp stamp;
+    size_t path; /* where that begins in the catalog's `paths` */
     struct array arrays[PART_COUNT];
+};
+
+/* A further file, in which some shard's samples lie. */
+struct linked_file {
+    struct file_stamp stamp;
+    size_t path;
 };
 
 /* A run of rows in one shard. */
@@ -38,7 +44,8 @@ struct catalog_summary {
     bool has_stated_target;
     enum target_kind stated_target; /* by the shards' attributes */
     int64_t stated_classes;         /* or 0 */
-    int first_label;                /* how class 0 is stored */
+    int first_label;                /* how class 0 is stored, unless the catalog has `labels` */
+    bool has_unknown_files;         /* some samples lie in files that only HDF5 can find */
     uint64_t target_hash;
 };
 
@@ -47,13 +54,24 @@ struct catalog {
     struct catalog_summary summary;
     struct shard *shards;
     size_t shard_count;
+    struct linked_file *linked;
+    size_t linked_count;
     char *paths;
     size_t path_bytes;
     char *class_names;  /* a JSON array, or NULL */
-    json_t *classes;    /* from each of those names to its index */
+    json_t *classes;    /* their classes_index() */
     char *column_names; /* a JSON array, or NULL */
     char **copies;      /* NULL, or for each shard NULL or the path to read in its place */
     struct files *files;
+
+    /* Sorted; none if stored labels are the classes' numbers. */
+    struct label_class *labels;
+    size_t label_count;
+    json_t *label_names; /* for messages: what the files call their labels, or NULL */
+
+    /* For inputs and targets: NULL, or what is taken from each channel or output before it is
+     * rounded to a float. */
+    const double *origins[PART_OFFSETS];
 };
 
 /* Looks at each file, but at no sample: what the targets are is left open. The catalog is zeroed
@@ -75,9 +93,21 @@ const struct shard *catalog_find(const struct catalog *catalog, int64_t sample);
 const char *catalog_path(const struct catalog *catalog, const struct shard *shard);
 const char *catalog_dataset(const struct catalog *catalog, enum part part);
 
-/* Opens the shard's file, to be given back to the catalog's `files`. */
+/* Whether a float holds each stored number exactly. */
+bool catalog_fits_floats(const struct catalog *catalog, enum part part);
+
+/* A hash of all files' stamps and of how they are read, or 0 if it would not tell of every change.
+ */
+uint64_t catalog_stamp(const struct catalog *catalog);
+
+/* Opens the shard's file. */
 struct open_file *catalog_take(const struct catalog *catalog, const struct shard *shard,
                                struct error *error);
+
+/* Returns `result`, which is that of reading the file, unless the file has changed meanwhile. */
+int catalog_give_back(const struct catalog *catalog, struct open_file *file, int result,
+                      struct error *error);
+
 struct array_source catalog_source(const struct catalog *catalog, const struct shard *shard,
                                    enum part part, struct open_file *file);
 

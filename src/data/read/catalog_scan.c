@@ -5,11 +5,11 @@
 #include "base/text.h"
 #include "cluster/watchdog.h"
 #include "data/read/choose.h"
-#include "data/read/listing.h"
+#include "data/read/conventions.h"
+#include "data/read/linked.h"
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 
 static bool is_matlab(const struct scan *scan)
 {
@@ -92,6 +92,26 @@ static int count_samples(struct scan *scan, struct error *error)
     return -1;
 }
 
+/* Of the inputs or the targets, beside what array_describe() finds. */
+static int study_dataset(struct scan *scan, enum part part, struct error *error)
+{
+    struct catalog *catalog = scan->catalog;
+    struct array *array = &scan->shard.arrays[part];
+    const char *name = catalog_dataset(catalog, part);
+    const hid_t dataset = H5Dopen2(scan->file, name, H5P_DEFAULT);
+
+    scan->datasets[part] = dataset;
+    if (!array->text &&
+        conventions_read(&array->format, dataset, catalog->options.conventions, error) < 0) {
+        error_prepend(error, "%s: %s ", scan->path, name);
+        return -1;
+    }
+
+    const int listed = array->elsewhere ? linked_list_files(dataset, &scan->linked, error) : 1;
+    catalog->summary.has_unknown_files |= listed == 0;
+    return MIN_OF(listed, 0);
+}
+
 static int describe_arrays(struct scan *scan, struct error *error)
 {
     const struct catalog *catalog = scan->catalog;
@@ -103,7 +123,8 @@ static int describe_arrays(struct scan *scan, struct error *error)
 
         if (part == PART_TARGET && catalog->options.no_targets)
             continue;
-        if (array_describe(&arrays[part], scan->file, scan->path, name, error) < 0)
+        if (array_describe(&arrays[part], scan->file, scan->path, name, error) < 0 ||
+            (part != PART_OFFSETS && study_dataset(scan, (enum part)part, error) < 0))
             return -1;
         if (arrays[part].text && part != PART_TARGET)
             return error_input(error, "%s: %s holds text, not numbers; check %s.input", scan->path,
@@ -137,12 +158,12 @@ static int adopt_layout(struct scan *scan, struct error *error)
     summary->row_shape = row_shape_of(&scan->shard.arrays[PART_INPUT], summary->matlab);
 
     if (training && row_shape_equals(&summary->row_shape, &training->row_shape)) {
+        if (options.channels == CHANNELS_AUTO && options.shape_rank != 1 && options.shape_rank != 2)
+            options.channels = training->options.channels;
         if (options.shape_rank == 0) {
             options.shape = training->options.shape;
             options.shape_rank = training->options.shape_rank;
         }
-        if (options.channels == CHANNELS_AUTO && options.shape_rank != 1 && options.shape_rank != 2)
-            options.channels = training->options.channels;
     }
     if (scan->is_packed && options.channels == CHANNELS_AUTO && options.shape_rank == 0 &&
         summary->row_shape.rank == 3)
@@ -156,7 +177,8 @@ static int adopt_layout(struct scan *scan, struct error *error)
     summary->facts.form.height = (int)summary->layout.extents[0];
     summary->facts.form.width = (int)summary->layout.extents[1];
     summary->facts.form.channels = (int)summary->layout.extents[2];
-    return 0;
+    summary->facts.channels = summary->layout.channels;
+    return options.credulous ? 0 : scan_doubt_shape(scan, error);
 }
 
 static int adopt_targets(struct scan *scan, struct error *error)
@@ -233,11 +255,41 @@ static int check_match(const struct scan *scan, struct error *error)
     return -1;
 }
 
+/* Gives where it begins in the catalog's `paths`. */
+static int append_path(struct scan *scan, const char *path, size_t *start, struct error *error)
+{
+    struct catalog *catalog = scan->catalog;
+    const size_t bytes = strlen(path) + 1;
+
+    if (memory_reserve(&catalog->paths, &scan->path_capacity, catalog->path_bytes + bytes, 1,
+                       error) < 0)
+        return -1;
+
+    *start = catalog->path_bytes;
+    memcpy(catalog->paths + catalog->path_bytes, path, bytes);
+    catalog->path_bytes += bytes;
+    return 0;
+}
+
+static int append_linked(struct scan *scan, struct error *error)
+{
+    struct catalog *catalog = scan->catalog;
+
+    catalog->linked = memory_allocate(scan->linked.count, sizeof *catalog->linked, error);
+    for (size_t i = 0; catalog->linked && i < scan->linked.count; i++) {
+        struct linked_file *linked = &catalog->linked[catalog->linked_count++];
+
+        if (file_stamp_take(&linked->stamp, scan->linked.items[i], error) < 0 ||
+            append_path(scan, scan->linked.items[i], &linked->path, error) < 0)
+            return -1;
+    }
+    return catalog->linked ? 0 : -1;
+}
+
 static int append_shard(struct scan *scan, struct error *error)
 {
     struct catalog *catalog = scan->catalog;
     struct set_facts *facts = &catalog->summary.facts;
-    const size_t path_bytes = strlen(scan->path) + 1;
     const double input_bytes =
         facts->encoded ? (double)array_rows(&scan->shard.arrays[PART_INPUT])
                        : (double)scan->shard.samples * (double)form_input_bytes(&facts->form);
@@ -248,15 +300,11 @@ static int append_shard(struct scan *scan, struct error *error)
                            scan->path);
     if (memory_reserve(&catalog->shards, &scan->shard_capacity, catalog->shard_count + 1,
                        sizeof *catalog->shards, error) < 0 ||
-        memory_reserve(&catalog->paths, &scan->path_capacity, catalog->path_bytes + path_bytes, 1,
-                       error) < 0)
+        append_path(scan, scan->path, &scan->shard.path, error) < 0)
         return -1;
 
     scan->shard.first = facts->samples;
-    scan->shard.path = catalog->path_bytes;
     catalog->shards[catalog->shard_count++] = scan->shard;
-    memcpy(catalog->paths + catalog->path_bytes, scan->path, path_bytes);
-    catalog->path_bytes += path_bytes;
 
     facts->samples += scan->shard.samples;
     facts->input_bytes += (int64_t)input_bytes;
@@ -277,16 +325,8 @@ static int scan_open_file(struct scan *scan, struct error *error)
 {
     struct catalog *catalog = scan->catalog;
     struct set_facts *facts = &catalog->summary.facts;
-    struct stat status;
 
-    if (stat(scan->path, &status) != 0)
-        return error_input(error, "%s: %m", scan->path);
-    scan->shard =
-        (struct shard){.file_bytes = status.st_size,
-                       .file_time = (int64_t)((uint64_t)status.st_mtim.tv_sec * 1000000000 +
-                                              (uint64_t)status.st_mtim.tv_nsec)};
-    facts->file_bytes += status.st_size;
-
+    facts->file_bytes += scan->shard.stamp.bytes;
     if (facts->files++ == 0 &&
         choose_datasets(facts, scan->file, scan->path, &catalog->options, guide(scan), error) < 0)
         return -1;
@@ -296,6 +336,7 @@ static int scan_open_file(struct scan *scan, struct error *error)
         return 0;
 
     if ((catalog->shard_count == 0 ? adopt(scan, error) : check_match(scan, error)) < 0 ||
+        (!catalog->options.credulous && scan_doubt_unwritten(scan, error) < 0) ||
         scan_note_columns(scan, error) < 0 ||
         (!catalog->options.no_targets && scan_note_classes(scan, error) < 0))
         return -1;
@@ -317,14 +358,21 @@ static bool needs_packing(const char *path)
 
 static int scan_file(struct scan *scan, const char *path, struct error *error)
 {
-    h5_lock();
     scan->path = path;
+    scan->shard = (struct shard){0};
+    scan->datasets[PART_INPUT] = scan->datasets[PART_TARGET] = -1;
+    if (file_stamp_take(&scan->shard.stamp, path, error) < 0)
+        return -1;
+
+    h5_lock();
     scan->file = h5_open(path, error);
     const int result = scan->file < 0 ? -1 : scan_open_file(scan, error);
 
     watchdog_progress();
     if (scan->file < 0 && needs_packing(path))
         error_append(error, "; make shards of it with 'stint pack', and name their folder");
+    h5_close(scan->datasets[PART_INPUT]);
+    h5_close(scan->datasets[PART_TARGET]);
     h5_close(scan->file);
     h5_unlock();
     return result;
@@ -336,8 +384,13 @@ int catalog_scan(struct catalog *catalog, struct error *error)
     struct listing listing;
     int result = listing_make(&listing, catalog->options.path, catalog->options.key, error);
 
+    if (result == 0 && !catalog->options.credulous)
+        result = scan_doubt_roles(&listing, &catalog->options, error);
     for (size_t i = 0; i < listing.count && result == 0; i++)
         result = scan_file(&scan, listing.paths[i], error);
+    if (result == 0)
+        result = append_linked(&scan, error);
+    names_clear(&scan.linked);
     listing_release(&listing);
 
     if (result < 0 || scan_check_whole(&scan, error) < 0)

@@ -1,7 +1,9 @@
 #include "data/read/choose.h"
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "data/read/array.h"
+#include "data/read/foreign.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -17,6 +19,8 @@ enum {
 struct candidate {
     char name[SET_MOST_NAME];
     struct array array;
+    const struct foreign *foreign; /* or NULL */
+    bool named_by_group;
     bool usable;
     bool in_the_running;
 };
@@ -26,6 +30,7 @@ struct candidates {
     size_t count;
     size_t capacity;
     bool too_many;
+    bool credulous;
     char unopened[SET_MOST_NAME];  /* one that is there, but cannot be opened; or empty */
     const struct candidate *other; /* the input or the target, once that is known */
     const char *preferred;         /* the training set's choice, or NULL */
@@ -60,35 +65,60 @@ static herr_t add_candidate(hid_t file, const char *name, const H5L_info_t *link
     snprintf(candidate->name, sizeof candidate->name, "/%s", name);
     array_describe(&candidate->array, file, "", name, &ignored);
 
+    const struct foreign *foreign = all->credulous ? NULL : foreign_find(file, candidate->name);
+    candidate->foreign = foreign;
+    candidate->named_by_group = foreign && foreign_is_in_frame(file, candidate->name);
+
     /* One that cannot be read stays in the running, to be refused with the reason. */
     const int rank = candidate->array.rank;
-    candidate->usable = !is_axis && rank >= 1 && rank <= ARRAY_MOST_RANK;
+    candidate->usable =
+        !is_axis && rank >= 1 && rank <= ARRAY_MOST_RANK &&
+        (!foreign || (foreign->is_array && foreign->advice && !foreign->hides_data));
     return 0;
 }
 
-static struct candidates find_candidates(hid_t file)
+static struct candidates find_candidates(hid_t file, bool credulous)
 {
-    struct candidates all = {0};
+    struct candidates all = {.credulous = credulous};
 
     H5Lvisit(file, H5_INDEX_NAME, H5_ITER_INC, add_candidate, &all);
     return all;
 }
 
+/* Of the first that is most likely to be the data. */
+static void explain_foreign(const struct candidates *all, struct error *error)
+{
+    const struct candidate *found = NULL;
+
+    for (const struct candidate *item = all->items; item < all->items + all->count; item++) {
+        if (item->foreign && item->foreign->advice &&
+            (!found || (item->foreign->hides_data && !found->foreign->hides_data)))
+            found = item;
+    }
+    if (found)
+        error_append(error, ". %s is %s; to use it, %s", found->name, found->foreign->what,
+                     found->foreign->advice);
+}
+
 void choose_list_datasets(hid_t file, struct error *error)
 {
-    const struct candidates all = find_candidates(file);
+    const struct candidates all = find_candidates(file, false);
+    size_t listed = 0;
 
+    explain_foreign(&all, error);
     error_append(error, all.count > 0 ? ". The file's datasets:" : ". The file has no datasets");
-    for (size_t i = 0; i < MIN_OF(all.count, MOST_LISTED); i++) {
-        const struct array *array = &all.items[i].array;
+    for (const struct candidate *item = all.items; item < all.items + all.count; item++) {
+        const struct array *array = &item->array;
 
-        error_append(error, "\n  %s ", all.items[i].name);
+        if ((item->foreign && !item->foreign->advice) || listed++ >= MOST_LISTED)
+            continue;
+        error_append(error, "\n  %s ", item->name);
         for (int axis = 0; axis < array->rank && array->rank <= ARRAY_MOST_RANK; axis++)
             error_append(error, "%s%" PRId64, axis > 0 ? " x " : " ", array->extents[axis]);
-        if (array->text)
-            error_append(error, " (text)");
+        if (array->text || item->foreign)
+            error_append(error, " (%s)", item->foreign ? item->foreign->what : "text");
     }
-    if (all.count > MOST_LISTED)
+    if (listed > MOST_LISTED)
         error_append(error, "\n  and more");
     free(all.items);
 }
@@ -96,7 +126,8 @@ void choose_list_datasets(hid_t file, struct error *error)
 /* Whether a word of the name's last part, as in /a/train_labels, is among `words`. */
 static bool is_called(const struct candidate *candidate, const char *const *words)
 {
-    const char *word = strrchr(candidate->name, '/') + 1;
+    const struct path group = path_folder(candidate->name);
+    const char *word = path_name(candidate->named_by_group ? group.text : candidate->name);
 
     while (*word) {
         const size_t length = strcspn(word, "_- ");
@@ -226,15 +257,37 @@ static const struct candidate *narrow(struct candidates *all, test *const *tests
 static const struct candidate *find_named(const struct candidates *all, const char *name)
 {
     for (size_t i = 0; i < all->count; i++) {
-        if (all->items[i].usable && strcmp(all->items[i].name, name) == 0)
-            return &all->items[i];
+        const struct candidate *item = &all->items[i];
+
+        if ((item->usable ||
+             (item->foreign && item->array.rank >= 1 && item->array.rank <= ARRAY_MOST_RANK)) &&
+            strcmp(item->name, name) == 0)
+            return item;
     }
     return NULL;
 }
 
+/* Beside what may be the data but cannot be read, a dataset needs more to speak for it than that it
+ * is left over. */
+static const struct candidate *pick(struct candidates *all, test *const *tests, test *is_called_so)
+{
+    const struct candidate *chosen = narrow(all, tests);
+
+    if (!chosen || is_called_so(all, chosen) || is_preferred(all, chosen))
+        return chosen;
+
+    for (const struct candidate *item = all->items; item < all->items + all->count; item++) {
+        if (item->foreign && !item->usable && item != all->other &&
+            (item->foreign->hides_data || is_called_so(all, item)))
+            return NULL;
+    }
+    return chosen;
+}
+
 /* Fills in whichever of the two names is empty, if it can. */
 static int guess(struct set_facts *facts, hid_t file, const char *path,
-                 const struct set_facts *guide, bool no_targets, struct error *error)
+                 const struct set_facts *guide, const struct set_options *options,
+                 struct error *error)
 {
     static test *const input_tests[] = {is_numbers,      is_preferred,   is_not_called_target,
                                         is_beside,       may_be_as_long, has_rows,
@@ -242,18 +295,22 @@ static int guess(struct set_facts *facts, hid_t file, const char *path,
     static test *const target_tests[] = {
         is_preferred,     has_no_pictures, may_be_as_long, is_beside,
         is_called_target, is_as_long,      is_numbers,     NULL};
-    struct candidates all = find_candidates(file);
+    const bool no_targets = options->no_targets;
+    struct candidates all = find_candidates(file, options->credulous);
     const struct candidate *chosen;
 
     all.other = find_named(&all, facts->target);
     all.preferred = guide ? guide->input : NULL;
-    if (!facts->input[0] && (chosen = narrow(&all, input_tests)))
+    if (!facts->input[0] && (chosen = pick(&all, input_tests, is_called_input)))
         memcpy(facts->input, chosen->name, SET_MOST_NAME);
 
     all.other = find_named(&all, facts->input);
     all.preferred = guide ? guide->target : NULL;
-    if (!no_targets && !facts->target[0] && all.other && (chosen = narrow(&all, target_tests)))
+    if (!no_targets && !facts->target[0] && all.other &&
+        (chosen = pick(&all, target_tests, is_called_target))) {
         memcpy(facts->target, chosen->name, SET_MOST_NAME);
+        facts->target_is_guess = !is_called_target(&all, chosen);
+    }
     free(all.items);
 
     /* What cannot be opened might have been the better choice. */
@@ -276,6 +333,11 @@ static int take_name(char *name, const char *given, const char *role, hid_t file
     const hid_t dataset = length < SET_MOST_NAME ? H5Dopen2(file, name, H5P_DEFAULT) : -1;
 
     h5_close(dataset);
+
+    const struct foreign *foreign = h5_exists(file, name) ? foreign_find(file, name) : NULL;
+    if (foreign && !foreign->is_array && (dataset < 0 || !options->credulous))
+        return error_input(error, "%s: %s is %s, which stint does not read; %s", path, name,
+                           foreign->what, foreign->advice);
     if (dataset >= 0)
         return 0;
 
@@ -309,7 +371,7 @@ int choose_datasets(struct set_facts *facts, hid_t file, const char *path,
     if (facts->input[0] && (facts->target[0] || options->no_targets))
         return 0;
 
-    if (guess(facts, file, path, guide, options->no_targets, error) < 0)
+    if (guess(facts, file, path, guide, options, error) < 0)
         return -1;
     if (!facts->input[0] || (!facts->target[0] && !options->no_targets)) {
         error_describe(error, STINT_BAD_INPUT, "%s: cannot tell which dataset holds the %s", path,

@@ -21,10 +21,12 @@ struct page_request {
 size_t column_whole_bytes(const struct column *column)
 {
     const struct set_facts *facts = &column->catalog->summary.facts;
+    const size_t widening = column->exact ? sizeof(double) / sizeof(float) : 1;
 
     if (column->part == PART_TARGET)
-        return (size_t)facts->samples * form_target_bytes(&facts->form);
-    return (size_t)facts->input_bytes + (facts->encoded ? facts->samples * sizeof(size_t) : 0);
+        return (size_t)facts->samples * form_target_bytes(&facts->form) * widening;
+    return (size_t)facts->input_bytes * widening +
+           (facts->encoded ? facts->samples * sizeof(size_t) : 0);
 }
 
 /* Encoded samples count with their mean size. */
@@ -109,12 +111,14 @@ void column_release(struct column *column)
     cache_destroy(column->cache);
 }
 
-/* The page itself, a copy to turn its axes, and a chunk before and after it is unpacked. */
+/* The page itself, a copy to turn its axes, and a chunk before and after it is unpacked. Where they
+ * may be doubles, the last three are twice as large, and there is a copy to centre. */
 size_t column_reading_bytes(const struct column *column)
 {
     const int64_t grain = MIN_OF(largest_grain(column), column->most_rows);
+    const int pages = catalog_fits_floats(column->catalog, column->part) ? 4 : 9;
 
-    return (size_t)(4 * MAX_OF(column->page_rows, grain) * row_bytes(column));
+    return (size_t)(pages * MAX_OF(column->page_rows, grain) * row_bytes(column));
 }
 
 /* Pages follow the chunks if they can hold whole ones, and else the shuffle's blocks. */
@@ -143,30 +147,38 @@ static int load_page(void *context, struct page *page, struct error *error)
     const struct column *column = request->column;
 
     if (column->part == PART_INPUT)
-        return inputs_read(column->catalog, &request->rows, page, error);
+        return inputs_read(column->catalog, &request->rows, column->exact, page, error);
 
-    page->bytes = targets_read(column->catalog, &request->rows, error);
+    page->bytes = column->exact ? targets_read_numbers(column->catalog, &request->rows, error)
+                                : targets_read(column->catalog, &request->rows, error);
     page->size = page->bytes ? (size_t)(request->rows.count * row_bytes(column)) : 0;
     return page->bytes ? 0 : -1;
 }
 
-static int visit_page(const struct column *column, const struct page *page, int64_t index,
-                      set_visitor *visit, void *context, struct error *error)
+static int visit_page(const struct column *column, const struct page *page, int64_t first,
+                      int64_t count, set_visitor *visit, void *context, struct error *error)
 {
-    size_t bytes = form_target_bytes(&column->catalog->summary.facts.form);
-    const void *value = column->part == PART_INPUT ? inputs_at(column->catalog, page, index, &bytes)
-                                                   : page->bytes + (size_t)index * bytes;
+    for (int64_t index = first; index < first + count; index++) {
+        size_t bytes = (size_t)row_bytes(column);
+        const void *value = column->part == PART_INPUT && !column->exact
+                                ? inputs_at(column->catalog, page, index, &bytes)
+                                : page->bytes + (size_t)index * bytes;
 
-    return visit(context, value, bytes, error);
+        if (visit(context, value, bytes, error) < 0)
+            return -1;
+    }
+    return 0;
 }
 
-int column_read(const struct column *column, int64_t sample, set_visitor *visit, void *context,
-                struct error *error)
+/* Visits those of the samples that share the first one's page. Returns how many they are, or -1. */
+static int64_t read_page(const struct column *column, int64_t sample, int64_t count,
+                         set_visitor *visit, void *context, struct error *error)
 {
     const struct shard *shard = catalog_find(column->catalog, sample);
     struct page_request request = {column,
                                    page_rows_of(column, shard, grain_of(column, shard), sample)};
     const int64_t first = shard->first + request.rows.first;
+    const int64_t visited = MIN_OF(count, first + request.rows.count - sample);
     int result;
 
     /* A sample by itself would be gone from the cache before its next turn. */
@@ -175,15 +187,29 @@ int column_read(const struct column *column, int64_t sample, set_visitor *visit,
 
         result = load_page(&request, &single, error);
         if (result == 0)
-            result = visit_page(column, &single, 0, visit, context, error);
+            result = visit_page(column, &single, 0, 1, visit, context, error);
         free(single.bytes);
-        return result;
+        return result < 0 ? -1 : 1;
     }
 
     const struct page *page = cache_take(column->cache, first, load_page, &request, error);
     if (!page)
         return -1;
-    result = visit_page(column, page, sample - first, visit, context, error);
+    result = visit_page(column, page, sample - first, visited, visit, context, error);
     cache_give_back(column->cache, page);
-    return result;
+    return result < 0 ? -1 : visited;
+}
+
+int column_read(const struct column *column, int64_t first, int64_t count, set_visitor *visit,
+                void *context, struct error *error)
+{
+    for (int64_t done = 0; done < count;) {
+        const int64_t visited =
+            read_page(column, first + done, count - done, visit, context, error);
+
+        if (visited < 0)
+            return -1;
+        done += visited;
+    }
+    return 0;
 }

@@ -9,13 +9,14 @@
 struct column {
     const struct catalog *catalog;
     enum part part;
+    bool exact; /* of raw inputs or real targets: as doubles, neither centred nor checked */
     struct cache *cache;
     bool whole;        /* the cache has room for all of it */
     int64_t page_rows; /* what a page should have */
     int64_t most_rows; /* what it may have, so as to take in whole chunks */
 };
 
-/* The column is zeroed but for its catalog and part, or was planned before. */
+/* The column is zeroed but for its first three fields, or was planned before. */
 int column_plan(struct column *column, size_t budget, struct set_access access, enum set_pace *pace,
                 struct error *error);
 void column_release(struct column *column);
@@ -25,7 +26,8 @@ size_t column_whole_bytes(const struct column *column);
 /* About how much reading one page takes. */
 size_t column_reading_bytes(const struct column *column);
 
-int column_read(const struct column *column, int64_t sample, set_visitor *visit, void *context,
-                struct error *error);
+/* Visits `count` samples in their order. */
+int column_read(const struct column *column, int64_t first, int64_t count, set_visitor *visit,
+                void *context, struct error *error);
 
 #endif

@@ -114,27 +114,70 @@ static struct seat *find_seat(struct files *files, size_t index)
     return NULL;
 }
 
-static int open_file(struct open_file *file, const char *path, int64_t bytes, struct error *error)
+static struct file_stamp stamp_of(const struct stat *status)
 {
-    struct stat status;
-    int result = 0;
+    const uint64_t billion = 1000000000;
 
-    close_file(file);
-    file->path = path;
-    file->descriptor = open(path, O_RDONLY | O_CLOEXEC);
-
-    if (file->descriptor < 0 || fstat(file->descriptor, &status) != 0)
-        result = error_failure(error, "cannot read %s: %m", path);
-    else if (status.st_size != bytes)
-        result = error_input(error, "%s changed while it was in use; put it back as it was", path);
-
-    if (result < 0)
-        close_file(file);
-    return result;
+    return (struct file_stamp){
+        .bytes = status->st_size,
+        .written = (int64_t)((uint64_t)status->st_mtim.tv_sec * billion + status->st_mtim.tv_nsec),
+        .changed = (int64_t)((uint64_t)status->st_ctim.tv_sec * billion + status->st_ctim.tv_nsec),
+        .inode = status->st_ino};
 }
 
-struct open_file *files_take(struct files *files, size_t index, const char *path, int64_t bytes,
-                             struct error *error)
+int file_stamp_take(struct file_stamp *stamp, const char *path, struct error *error)
+{
+    struct stat status;
+
+    if (stat(path, &status) != 0)
+        return error_input(error, "%s: %m", path);
+    *stamp = stamp_of(&status);
+    return 0;
+}
+
+/* A file that has kept its size may only have been touched, as against a purge of scratch space. So
+ * that is a failure after which a job is requeued, and the next stint compares the samples. */
+static int compare_stamps(const struct file_stamp *was, struct file_stamp is, const char *path,
+                          struct error *error)
+{
+    if (is.bytes != was->bytes)
+        return error_input(error, "%s changed while it was in use; put it back as it was", path);
+    if (is.written != was->written)
+        return error_failure(error,
+                             "%s changed while it was in use, or was touched; repeat the command, "
+                             "and a run goes on if its samples are as they were",
+                             path);
+    return 0;
+}
+
+int file_stamp_check(const struct file_stamp *stamp, const char *path, struct error *error)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 ? compare_stamps(stamp, stamp_of(&status), path, error) : 0;
+}
+
+int file_check(const struct open_file *file, struct error *error)
+{
+    struct stat status;
+
+    if (fstat(file->descriptor, &status) != 0)
+        return error_failure(error, "cannot read %s: %m", file->path);
+    return compare_stamps(file->stamp, stamp_of(&status), file->path, error);
+}
+
+static int open_file(struct open_file *file, const char *path, const struct file_stamp *stamp,
+                     struct error *error)
+{
+    close_file(file);
+    file->path = path;
+    file->stamp = stamp;
+    file->descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    return file->descriptor < 0 ? error_failure(error, "cannot read %s: %m", path) : 0;
+}
+
+struct open_file *files_take(struct files *files, size_t index, const char *path,
+                             const struct file_stamp *stamp, struct error *error)
 {
     struct seat *seat;
     int result = 0;
@@ -147,7 +190,7 @@ struct open_file *files_take(struct files *files, size_t index, const char *path
 
     pthread_mutex_lock(&seat->opening);
     if (seat->file.descriptor < 0 || seat->opened != index)
-        result = open_file(&seat->file, path, bytes, error);
+        result = open_file(&seat->file, path, stamp, error);
     seat->opened = index;
     pthread_mutex_unlock(&seat->opening);
 
@@ -189,9 +232,14 @@ int file_read_at(const struct open_file *file, int64_t address, size_t size, voi
 hid_t file_dataset(struct open_file *file, int which, const char *name, struct error *error)
 {
     if (file->handle < 0) {
-        file->handle = h5_open(file->path, error);
-        if (file->handle < 0)
+        /* Another file may have taken the name since the descriptor was opened. */
+        const hid_t handle = h5_open(file->path, error);
+
+        if (file_stamp_check(file->stamp, file->path, error) < 0 || handle < 0) {
+            h5_close(handle);
             return -1;
+        }
+        file->handle = handle;
         for (int i = 0; i < FILE_MOST_DATASETS; i++)
             file->datasets[i] = -1;
     }

@@ -1,35 +1,69 @@
 #include "data/read/inputs.h"
 
 #include "base/memory.h"
+#include "data/read/conventions.h"
 
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
-static int check_finite(const struct catalog *catalog, const struct rows *rows, const float *values,
+static size_t row_values(const struct catalog *catalog)
+{
+    const struct sample_form *form = &catalog->summary.facts.form;
+
+    return form_input_bytes(form) / element_bytes(form->element);
+}
+
+/* `place` counts the values of the rows. */
+static int refuse_value(const struct catalog *catalog, const struct rows *rows, size_t place,
+                        double value, struct error *error)
+{
+    error_describe(error, STINT_BAD_INPUT,
+                   "has %s as its value %zu, but inputs must be finite; fill it in, or remove the "
+                   "sample",
+                   isinf(value) ? "infinity" : "NaN or a missing value",
+                   place % row_values(catalog));
+    if (!isinf(value) && catalog->options.conventions == CONVENTIONS_ALL &&
+        (!isnan(value) || rows->shard->arrays[PART_INPUT].format.has_gaps))
+        error_append(error, ". netCDF's fill values and the dataset's attributes, such as "
+                            "_FillValue and valid_range, say what is missing; "
+                            "data.conventions=basic heeds fewer of them");
+    catalog_blame(catalog, rows->shard, PART_INPUT,
+                  rows->first + (int64_t)(place / row_values(catalog)), error);
+    return -1;
+}
+
+static int check_floats(const struct catalog *catalog, const struct rows *rows, const float *values,
                         struct error *error)
 {
-    const size_t row_values = form_input_bytes(&catalog->summary.facts.form) / sizeof *values;
-    const size_t count = (size_t)rows->count * row_values;
-    int all_finite = 1;
+    const size_t count = (size_t)rows->count * row_values(catalog);
+    const float fill =
+        catalog->options.conventions == CONVENTIONS_ALL ? CONVENTIONS_FLOAT_FILL : NAN;
+    int all_sound = 1;
     size_t place = 0;
 
     /* Without a branch, so that it vectorises. */
     for (size_t i = 0; i < count; i++)
-        all_finite &= fabsf(values[i]) <= FLT_MAX;
-    if (all_finite)
+        all_sound &= (fabsf(values[i]) <= FLT_MAX) & (values[i] != fill);
+    if (all_sound)
         return 0;
 
-    while (isfinite(values[place]))
+    while (isfinite(values[place]) && values[place] != fill)
         place++;
-    error_describe(error, STINT_BAD_INPUT,
-                   "has %s as its value %zu, but inputs must be finite; fill it in, or remove the "
-                   "sample",
-                   isnan(values[place]) ? "NaN or a missing value" : "infinity",
-                   place % row_values);
-    catalog_blame(catalog, rows->shard, PART_INPUT, rows->first + (int64_t)(place / row_values),
-                  error);
-    return -1;
+    return refuse_value(catalog, rows, place, values[place], error);
+}
+
+static int check_bytes(const struct catalog *catalog, const struct rows *rows,
+                       const uint8_t *values, struct error *error)
+{
+    const struct number_format *format = &rows->shard->arrays[PART_INPUT].format;
+    const size_t count = format->has_gaps ? (size_t)rows->count * row_values(catalog) : 0;
+
+    for (size_t i = 0; i < count; i++) {
+        if (number_is_missing(format, values[i]))
+            return refuse_value(catalog, rows, i, NAN, error);
+    }
+    return 0;
 }
 
 static int allocate(struct page *page, size_t size, struct error *error)
@@ -40,18 +74,50 @@ static int allocate(struct page *page, size_t size, struct error *error)
     return memory_reserve(&page->bytes, &capacity, size, 1, error);
 }
 
+static int read_as(const struct catalog *catalog, const struct rows *rows, struct open_file *file,
+                   enum number_type type, struct page *page, struct error *error)
+{
+    const struct array_source source = catalog_source(catalog, rows->shard, PART_INPUT, file);
+
+    if (allocate(page, (size_t)rows->count * row_values(catalog) * number_bytes(type), error) < 0)
+        return -1;
+    return row_layout_read(&catalog->summary.layout, &source, rows->first, rows->count, type,
+                           page->bytes, error);
+}
+
+static int read_centred(const struct catalog *catalog, const struct rows *rows,
+                        struct open_file *file, struct page *page, struct error *error)
+{
+    const size_t channels = (size_t)catalog->summary.facts.form.channels;
+    const size_t count = (size_t)rows->count * row_values(catalog);
+    const double *origins = catalog->origins[PART_INPUT];
+    struct page exact = {0};
+    const bool read = read_as(catalog, rows, file, NUMBER_F64, &exact, error) == 0 &&
+                      allocate(page, count * sizeof(float), error) == 0;
+
+    for (size_t start = 0; read && start < count; start += channels) {
+        const double *from = (const double *)exact.bytes + start;
+        float *to = (float *)page->bytes + start;
+
+        for (size_t channel = 0; channel < channels; channel++)
+            to[channel] = (float)(from[channel] - origins[channel]);
+    }
+    free(exact.bytes);
+    return read ? 0 : -1;
+}
+
 static int read_raw(const struct catalog *catalog, const struct rows *rows, struct open_file *file,
                     struct page *page, struct error *error)
 {
-    const struct sample_form *form = &catalog->summary.facts.form;
-    const struct array_source source = catalog_source(catalog, rows->shard, PART_INPUT, file);
-    const enum number_type type = form->element == ELEMENT_U8 ? NUMBER_U8 : NUMBER_F32;
+    if (catalog->summary.facts.form.element == ELEMENT_U8)
+        return read_as(catalog, rows, file, NUMBER_U8, page, error) < 0
+                   ? -1
+                   : check_bytes(catalog, rows, (const uint8_t *)page->bytes, error);
 
-    if (allocate(page, (size_t)rows->count * form_input_bytes(form), error) < 0 ||
-        row_layout_read(&catalog->summary.layout, &source, rows->first, rows->count, type,
-                        page->bytes, error) < 0)
-        return -1;
-    return type == NUMBER_U8 ? 0 : check_finite(catalog, rows, (float *)page->bytes, error);
+    const int result = catalog->origins[PART_INPUT]
+                           ? read_centred(catalog, rows, file, page, error)
+                           : read_as(catalog, rows, file, NUMBER_F32, page, error);
+    return result < 0 ? -1 : check_floats(catalog, rows, (const float *)page->bytes, error);
 }
 
 static int read_offsets(const struct catalog *catalog, const struct rows *rows,
@@ -99,8 +165,8 @@ static int read_encoded(const struct catalog *catalog, const struct rows *rows,
     return result;
 }
 
-int inputs_read(const struct catalog *catalog, const struct rows *rows, struct page *page,
-                struct error *error)
+int inputs_read(const struct catalog *catalog, const struct rows *rows, bool exact,
+                struct page *page, struct error *error)
 {
     struct open_file *file = catalog_take(catalog, rows->shard, error);
 
@@ -109,14 +175,14 @@ int inputs_read(const struct catalog *catalog, const struct rows *rows, struct p
 
     const int result = catalog->summary.facts.encoded
                            ? read_encoded(catalog, rows, file, page, error)
-                           : read_raw(catalog, rows, file, page, error);
+                       : exact ? read_as(catalog, rows, file, NUMBER_F64, page, error)
+                               : read_raw(catalog, rows, file, page, error);
 
-    files_give_back(catalog->files, file);
-    if (result < 0) {
-        free(page->bytes);
-        *page = (struct page){0};
-    }
-    return result;
+    if (catalog_give_back(catalog, file, result, error) == 0)
+        return 0;
+    free(page->bytes);
+    *page = (struct page){0};
+    return -1;
 }
 
 const void *inputs_at(const struct catalog *catalog, const struct page *page, int64_t index,

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "data/read/box.h"
 #include "data/read/choose.h"
+#include "data/read/conventions.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -20,6 +21,7 @@ struct labels {
     hid_t file;
     hid_t dataset;
     struct array array;
+    bool heeds_gaps;
 };
 
 /* Release the labels after a failure too. A dataset that is not there is none. */
@@ -105,7 +107,8 @@ int labels_find_name(const struct catalog *catalog, struct name_run *run, int64_
 static int refuse_missing(const struct labels *labels, int64_t row, struct error *error)
 {
     return error_input(error, "%s: %s[%" PRId64 "] is %s, but each sample needs a group",
-                       labels->path, labels->name, row, labels->array.text ? "empty" : "NaN");
+                       labels->path, labels->name, row,
+                       labels->array.text ? "empty" : "NaN or missing");
 }
 
 static int hash_texts(const struct labels *labels, int64_t first, int64_t rows, uint64_t *groups,
@@ -130,6 +133,7 @@ static int hash_numbers(const struct labels *labels, int64_t first, int64_t rows
                         struct error *error)
 {
     const struct box box = box_of_rows(&labels->array, first, rows);
+    const struct number_format *format = &labels->array.format;
     long double values[RUN_ROWS];
 
     if (box_read(labels->dataset, &box, labels->array.rank, H5T_NATIVE_LDOUBLE, values) < 0)
@@ -140,15 +144,16 @@ static int hash_numbers(const struct labels *labels, int64_t first, int64_t rows
         const double value = values[i] == 0 ? 0 : (double)values[i]; /* -0 is 0 */
         const int64_t rest = fabs(value) <= 0x1p64 ? (int64_t)(values[i] - value) : 0;
 
-        if (isnan(value))
+        if (isnan(value) || (labels->heeds_gaps &&
+                             (number_is_missing(format, value) || value == CONVENTIONS_FLOAT_FILL)))
             return refuse_missing(labels, first + i, error);
         groups[i] = XXH3_64bits_withSeed(&value, sizeof value, (uint64_t)rest);
     }
     return 0;
 }
 
-static int hash_shard(struct labels *labels, const struct shard *shard, uint64_t *groups,
-                      struct error *error)
+static int hash_shard(struct labels *labels, const struct shard *shard,
+                      enum conventions conventions, uint64_t *groups, struct error *error)
 {
     if (labels->dataset < 0) {
         error_describe(error, STINT_BAD_INPUT, "%s has no dataset %s", labels->path, labels->name);
@@ -157,6 +162,12 @@ static int hash_shard(struct labels *labels, const struct shard *shard, uint64_t
     }
     if (describe(labels, shard, error) < 0)
         return -1;
+    labels->heeds_gaps = !labels->array.text && conventions == CONVENTIONS_ALL;
+    if (labels->heeds_gaps &&
+        conventions_read(&labels->array.format, labels->dataset, conventions, error) < 0) {
+        error_prepend(error, "%s: %s ", labels->path, labels->name);
+        return -1;
+    }
 
     for (int64_t first = 0; first < shard->samples; first += RUN_ROWS) {
         const int64_t rows = MIN_OF(RUN_ROWS, shard->samples - first);
@@ -179,7 +190,8 @@ int labels_read_groups(const struct catalog *catalog, const char *dataset, uint6
 
         result = labels_open(&labels, catalog, shard, dataset, error);
         if (result == 0)
-            result = hash_shard(&labels, shard, groups + shard->first, error);
+            result = hash_shard(&labels, shard, catalog->options.conventions, groups + shard->first,
+                                error);
         labels_close(&labels);
     }
     return result;

@@ -7,10 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    MOST_USUAL_CHANNELS = 4
-};
-
 struct row_shape row_shape_of(const struct array *array, bool reversed)
 {
     struct row_shape shape = {0};
@@ -91,14 +87,21 @@ static void drop_spare_axes(struct row_shape *shape)
     }
 }
 
+static void insert_axis(struct row_shape *shape, int axis)
+{
+    memmove(&shape->extents[axis + 1], &shape->extents[axis],
+            (size_t)(shape->rank++ - axis) * sizeof *shape->extents);
+    shape->extents[axis] = 1;
+}
+
 /* Channels are few, or else they are what is left beside a square. */
 static enum channels find_channels(const int64_t *extents)
 {
     if (extents[0] == extents[1] && extents[0] == 1)
         return CHANNELS_LAST;
-    if (extents[2] <= MOST_USUAL_CHANNELS && extents[0] > MOST_USUAL_CHANNELS)
+    if (extents[2] <= LAYOUT_MOST_USUAL_CHANNELS && extents[0] > LAYOUT_MOST_USUAL_CHANNELS)
         return CHANNELS_LAST;
-    if (extents[0] <= MOST_USUAL_CHANNELS && extents[2] > MOST_USUAL_CHANNELS)
+    if (extents[0] <= LAYOUT_MOST_USUAL_CHANNELS && extents[2] > LAYOUT_MOST_USUAL_CHANNELS)
         return CHANNELS_FIRST;
     if (extents[0] == extents[1] || extents[2] == 1)
         return CHANNELS_LAST;
@@ -121,29 +124,33 @@ int row_layout_make(struct row_layout *layout, const struct row_shape *stored, b
     drop_spare_axes(&shape);
     if (shape.rank > 3)
         return error_input(error,
-                           "has samples of %s, but stint takes rows and images; set %s.shape to "
-                           "at most 3 axes",
+                           "has samples of %s, but stint takes rows, signals and images, and has "
+                           "no models for volumes or videos; set %s.shape to at most 3 axes",
                            row_shape_text(stored).text, options->key);
-    if (shape.rank < 3 && options->channels != CHANNELS_AUTO)
+    if (shape.rank < 2 && options->channels != CHANNELS_AUTO)
         return error_input(error,
                            "has samples of %s, with no axis of channels; remove %s.channels, or "
-                           "give %s.shape three axes",
+                           "give %s.shape two or three axes",
                            row_shape_text(&shape).text, options->key, options->key);
     if (shape.rank < 2) {
         *layout = row_layout_flat(row_shape_values(&shape));
         return 0;
     }
 
-    enum channels channels = shape.rank == 2 ? CHANNELS_LAST : options->channels;
+    const bool is_grey = shape.rank == 2 && options->channels == CHANNELS_AUTO;
+    enum channels channels = is_grey ? CHANNELS_LAST : options->channels;
+
+    /* A signal is an image of one line. */
     if (shape.rank == 2)
-        shape.extents[2] = 1;
+        insert_axis(&shape, is_grey ? 2 : channels == CHANNELS_FIRST);
     if (channels == CHANNELS_AUTO)
         channels = find_channels(shape.extents);
     if (channels == CHANNELS_AUTO)
-        return error_input(error,
-                           "has samples of %s, whose channels may come first or last; set "
-                           "%s.channels to say which",
-                           row_shape_text(&shape).text, options->key);
+        return error_input(
+            error,
+            "has samples of %s, whose channels may come first or last; set "
+            "%s.channels to say which. If they are volumes, stint has no models for them",
+            row_shape_text(&shape).text, options->key);
 
     for (int i = 0; i < 3; i++) {
         const int axis = reversed ? i : 2 - i;
@@ -157,6 +164,7 @@ int row_layout_make(struct row_layout *layout, const struct row_shape *stored, b
         layout->extents[i] = shape.extents[axis];
         layout->strides[i] = strides[axis];
     }
+    layout->channels = is_grey ? CHANNELS_AUTO : channels;
     return 0;
 }
 

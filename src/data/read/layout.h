@@ -11,9 +11,14 @@ struct row_shape {
     int64_t extents[ARRAY_MOST_RANK];
 };
 
+enum {
+    LAYOUT_MOST_USUAL_CHANNELS = 4
+};
+
 struct row_layout {
-    int64_t extents[3]; /* height, width and channels */
-    int64_t strides[3]; /* in values of a stored row */
+    int64_t extents[3];     /* height, width and channels */
+    int64_t strides[3];     /* in values of a stored row */
+    enum channels channels; /* where they are stored; CHANNELS_AUTO if they have no axis */
 };
 
 /* MATLAB's axes are `reversed`: its first runs fastest. */

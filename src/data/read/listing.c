@@ -104,6 +104,16 @@ static int compare_paths(const void *first, const void *second)
     return strverscmp(*(char *const *)first, *(char *const *)second);
 }
 
+static int refuse_variable(const char *path, const char *key, struct error *error)
+{
+    const char *variable = strchr(path, '$');
+
+    return error_input(error,
+                       "%s: no such file or folder, as stint does not expand %.*s; write the path "
+                       "out, or give %s.path on the command line, where the shell does",
+                       path, (int)strcspn(variable, "/"), variable, key);
+}
+
 int listing_make(struct listing *listing, const char *path, const char *key, struct error *error)
 {
     int result;
@@ -118,6 +128,8 @@ int listing_make(struct listing *listing, const char *path, const char *key, str
 
     if (result < 0)
         return -1;
+    if (listing->count == 0 && strchr(path, '$'))
+        return refuse_variable(path, key, error);
     if (listing->count == 0)
         return error_input(error, "%s: %s; check %s.path", path,
                            strpbrk(path, "*?[{") ? "no file matches" : "no such file or folder",

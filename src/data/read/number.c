@@ -65,7 +65,13 @@ size_t number_bytes(enum number_type type)
 
 bool number_is_plain(const struct number_format *format, enum number_type type)
 {
-    return format->type == type && !format->swapped && !format->packed;
+    return format->type == type && !format->swapped && !format->packed &&
+           (!format->has_gaps || type == NUMBER_U8);
+}
+
+bool number_fits_float(const struct number_format *format)
+{
+    return !format->packed && (format->type == NUMBER_F32 || number_bytes(format->type) <= 2);
 }
 
 static void widen(const struct number_format *format, const unsigned char *stored, size_t count,
@@ -79,11 +85,11 @@ static void widen(const struct number_format *format, const unsigned char *store
         swapped[i] = stored[i ^ (bytes - 1)];
     types[format->type].widen(format->swapped ? swapped : stored, count, values);
 
-    for (size_t i = 0; format->packed && i < count; i++) {
-        const bool missing = values[i] == format->missing[0] || values[i] == format->missing[1];
-
-        values[i] = missing ? NAN : values[i] * format->scale + format->offset;
-    }
+    for (size_t i = 0; format->has_gaps && i < count; i++)
+        values[i] = number_is_missing(format, values[i]) ? NAN : values[i];
+    /* Adding an offset of 0 makes 0 of -0, which fingerprints have taken in. */
+    for (size_t i = 0; (format->packed || format->has_gaps) && i < count; i++)
+        values[i] = values[i] * format->scale + format->offset;
 }
 
 void number_convert(const struct number_format *format, const void *stored, size_t count,

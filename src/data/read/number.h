@@ -19,20 +19,47 @@ enum number_type {
     NUMBER_F64
 };
 
+enum {
+    NUMBER_MOST_MISSING = 8
+};
+
 struct number_format {
     enum number_type type;
     bool swapped; /* its byte order is not this machine's */
 
-    /* netCDF's packing: a value is stored * scale + offset, and one that is missing is NaN. */
+    /* netCDF's packing: a value is stored * scale + offset. */
     bool packed;
     double scale;
     double offset;
-    double missing[2];
+
+    /* A stored number that is listed here, or out of bounds, is missing, and converts to NaN. */
+    bool has_gaps;
+    int missing_count;
+    double missing[NUMBER_MOST_MISSING];
+    double valid[2];
 };
+
+static inline bool number_is_whole(enum number_type type)
+{
+    return type < NUMBER_F16;
+}
+
+static inline bool number_is_missing(const struct number_format *format, double stored)
+{
+    bool missing = stored < format->valid[0] || stored > format->valid[1];
+
+    for (int i = 0; i < format->missing_count; i++)
+        missing |= stored == format->missing[i];
+    return missing;
+}
 
 size_t number_bytes(enum number_type type);
 
-/* Whether conversion to `type` would only copy. */
+/* Whether a float holds each of its values exactly. */
+bool number_fits_float(const struct number_format *format);
+
+/* Whether conversion to `type` would only copy. Bytes have no NaN, so their gaps stay as they are.
+ */
 bool number_is_plain(const struct number_format *format, enum number_type type);
 
 /* `type` is NUMBER_F32, NUMBER_F64, or one that the format is plainly. `stored` may be unaligned.

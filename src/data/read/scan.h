@@ -2,12 +2,15 @@
 #ifndef STINT_DATA_READ_SCAN_H
 #define STINT_DATA_READ_SCAN_H
 
+#include "data/pack/names.h"
 #include "data/read/catalog.h"
+#include "data/read/listing.h"
 
 struct scan {
     struct catalog *catalog;
     size_t shard_capacity;
     size_t path_capacity;
+    struct name_list linked; /* files beside those of the shards */
 
     /* Of the packed shards among the files: how many there are, and should be. */
     int64_t packed;
@@ -17,6 +20,7 @@ struct scan {
     /* The file at hand. */
     const char *path;
     hid_t file;
+    hid_t datasets[PART_OFFSETS]; /* of inputs and targets; -1 until they are described */
     bool is_packed;
     struct shard shard;
 };
@@ -27,6 +31,13 @@ void scan_note_target(struct scan *scan);
 void scan_note_pictures(const struct scan *scan);
 int scan_note_classes(const struct scan *scan, struct error *error);
 int scan_note_columns(const struct scan *scan, struct error *error);
+
+/* These refuse what was probably not meant as it would be read: files of several sets in one, and
+ * in the file at hand, a shape with two meanings or rows that hold no samples. */
+int scan_doubt_roles(const struct listing *listing, const struct set_options *options,
+                     struct error *error);
+int scan_doubt_shape(const struct scan *scan, struct error *error);
+int scan_doubt_unwritten(const struct scan *scan, struct error *error);
 
 /* After the last file. Only a folder must have all its shards: a glob may pick some on purpose. */
 int scan_check_whole(const struct scan *scan, struct error *error);

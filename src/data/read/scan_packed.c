@@ -111,8 +111,10 @@ int scan_note_classes(const struct scan *scan, struct error *error)
         return catalog_name_classes(catalog, names, error);
 
     json_t *earlier = json_loads(catalog->class_names, 0, NULL);
-    const bool same = json_equal(names, earlier);
+    bool same = json_array_size(names) == json_array_size(earlier);
 
+    for (size_t i = 0; same && i < json_array_size(names); i++)
+        same = classes_look_alike(json_array_get(names, i), json_array_get(earlier, i));
     json_decref(earlier);
     json_decref(names);
     return same ? 0
@@ -130,7 +132,7 @@ static int check_columns(const struct scan *scan, const json_t *names, const cha
 
     for (size_t i = 0; result == 0 && i < MIN_OF(json_array_size(known), json_array_size(names));
          i++) {
-        if (!json_equal(json_array_get(names, i), json_array_get(known, i)))
+        if (!classes_look_alike(json_array_get(names, i), json_array_get(known, i)))
             result = error_input(error,
                                  "%s has '%.100s' as column %zu, where %s has '%.100s'; "
                                  "give the tables the same columns in the same order",

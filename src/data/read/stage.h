@@ -5,7 +5,7 @@
 #include "data/read/catalog.h"
 
 /* As set_stage(). */
-int stage_shards(struct catalog *catalog, const char *folder, const struct cluster *cluster,
+int stage_shards(struct catalog *catalog, const char *given, const struct cluster *cluster,
                  struct error *error);
 
 #endif

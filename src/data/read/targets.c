@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "data/read/conventions.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -10,6 +11,8 @@ enum {
     RUN_VALUES = 1 << 16,
     MOST_RUN_VALUES = 1 << 21
 };
+
+#define MISSING "nan or a missing value, but each sample needs its target"
 
 bool targets_next(const struct catalog *catalog, struct rows *rows)
 {
@@ -44,7 +47,7 @@ double *targets_read_numbers(const struct catalog *catalog, const struct rows *r
 
         result =
             row_layout_read(&layout, &source, rows->first, rows->count, NUMBER_F64, values, error);
-        files_give_back(catalog->files, file);
+        result = catalog_give_back(catalog, file, result, error);
     }
     if (result < 0)
         free(values);
@@ -68,16 +71,46 @@ json_t *targets_read_text(const struct catalog *catalog, const struct rows *rows
         error_prepend(error, "%s: %s ", file->path, name);
     h5_unlock();
 
-    files_give_back(catalog->files, file);
-    return texts;
+    if (catalog_give_back(catalog, file, 0, error) == 0)
+        return texts;
+    json_decref(texts);
+    return NULL;
 }
 
-static int take_label(const struct catalog_summary *summary, double value, int32_t *target,
+static int refuse_name(const json_t *name, struct error *error)
+{
+    return error_input(error, "is '%.100s', but the training set has no such class",
+                       json_string_value(name));
+}
+
+static int look_up_label(const struct catalog *catalog, double value, int32_t *target,
+                         struct error *error)
+{
+    const struct label_class *first = catalog->labels;
+    const struct label_class *found = classes_find_label(first, catalog->label_count, value);
+
+    *target = found ? (int32_t)found->class : -1;
+    if (*target >= 0)
+        return 0;
+    if (found && catalog->label_names)
+        return refuse_name(json_array_get(catalog->label_names, (size_t)(found - first)), error);
+    return error_input(
+        error, "is %s, but %s no such class; its labels go from %s to %s", text_real(value).text,
+        catalog->label_names ? "the file names" : "the training set has",
+        text_real(first->label).text, text_real(first[catalog->label_count - 1].label).text);
+}
+
+static int take_label(const struct catalog *catalog, double value, int32_t *target,
                       struct error *error)
 {
+    const struct catalog_summary *summary = &catalog->summary;
     const int first = summary->first_label;
     const int last = first + summary->facts.form.outputs - 1;
 
+    if (isnan(value))
+        return error_input(error, "is " MISSING);
+    if (catalog->label_count > 0)
+        return look_up_label(catalog, value, target, error);
     if (!(value >= first && value <= last && value == (int32_t)value))
         return error_input(error, "is %s, but the training set has classes %d to %d",
                            text_real(value).text, first, last);
@@ -122,11 +155,17 @@ int targets_check_floats(const struct sample_form *form, const float *target, st
     return 0;
 }
 
-static int take_floats(const struct sample_form *form, const double *values, float *target,
+static int take_floats(const struct catalog *catalog, const double *values, float *target,
                        struct error *error)
 {
+    const struct sample_form *form = &catalog->summary.facts.form;
+    const double *origins = catalog->origins[PART_TARGET];
+
     for (int i = 0; i < form->outputs; i++) {
-        target[i] = (float)values[i];
+        target[i] = (float)(origins ? values[i] - origins[i] : values[i]);
+        if (isnan(values[i]) || (target[i] == CONVENTIONS_FLOAT_FILL &&
+                                 catalog->options.conventions == CONVENTIONS_ALL))
+            return error_input(error, "has " MISSING);
         if (isfinite(values[i]) && !isfinite(target[i]))
             return error_input(error, "has %s, but a target must be a finite number in float32",
                                text_real(values[i]).text);
@@ -135,19 +174,20 @@ static int take_floats(const struct sample_form *form, const double *values, flo
 }
 
 /* Beside soft targets, a validation set often has plain classes. */
-static int take_numbers(const struct catalog_summary *summary, const double *values, void *target,
+static int take_numbers(const struct catalog *catalog, const double *values, void *target,
                         struct error *error)
 {
+    const struct catalog_summary *summary = &catalog->summary;
     const struct sample_form *form = &summary->facts.form;
     int32_t label;
 
     if (form->target == TARGET_CLASS)
-        return summary->target_values == 1 ? take_label(summary, values[0], target, error)
+        return summary->target_values == 1 ? take_label(catalog, values[0], target, error)
                                            : take_one_hot(values, form->outputs, target, error);
     if (summary->target_values == form->outputs)
-        return take_floats(form, values, target, error);
+        return take_floats(catalog, values, target, error);
 
-    if (take_label(summary, values[0], &label, error) < 0)
+    if (take_label(catalog, values[0], &label, error) < 0)
         return -1;
     ((float *)target)[label] = 1;
     return 0;
@@ -156,13 +196,24 @@ static int take_numbers(const struct catalog_summary *summary, const double *val
 static int take_text(const struct catalog *catalog, const json_t *text, int32_t *target,
                      struct error *error)
 {
-    const json_t *index = json_object_get(catalog->classes, json_string_value(text));
+    const bool exact = catalog->options.classes == CLASSES_BY_INDEX;
 
-    if (!index)
-        return error_input(error, "is '%.100s', but the training set has no such class",
-                           json_string_value(text));
-    *target = (int32_t)json_integer_value(index);
-    return 0;
+    *target = (int32_t)classes_find(catalog->classes, json_string_value(text), exact);
+    return *target < 0 ? refuse_name(text, error) : 0;
+}
+
+static void advise_on_label(const struct catalog *catalog, double value, struct error *error)
+{
+    if (catalog->summary.facts.form.target != TARGET_CLASS || catalog->label_names ||
+        value != floor(value))
+        return;
+
+    if (!catalog->options.pattern && value < 0)
+        error_append(error, ". Remove the samples that have no label; if it is a class, set "
+                            "data.classes=by_name");
+    else if (catalog->options.pattern && catalog->label_count > 0 && value >= 0)
+        error_append(error, ". If labels are the numbers of the model's outputs, from 0, set "
+                            "data.classes=by_index");
 }
 
 void *targets_read(const struct catalog *catalog, const struct rows *rows, struct error *error)
@@ -177,12 +228,14 @@ void *targets_read(const struct catalog *catalog, const struct rows *rows, struc
     for (int64_t i = 0; targets && i < rows->count; i++) {
         void *target = targets + (size_t)i * bytes;
         const int result =
-            numbers ? take_numbers(summary, numbers + i * summary->target_values, target, error)
+            numbers ? take_numbers(catalog, numbers + i * summary->target_values, target, error)
                     : take_text(catalog, json_array_get(texts, (size_t)i), target, error);
 
         if (result < 0) {
             catalog_blame(catalog, rows->shard, PART_TARGET, rows->first + i, error);
             error_append(error, "; check %s.target", catalog->options.key);
+            if (numbers && summary->target_values == 1)
+                advise_on_label(catalog, numbers[i], error);
             free(targets);
             targets = NULL;
         }

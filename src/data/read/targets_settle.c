@@ -1,102 +1,69 @@
-/* Works out what a set's targets are. Whether each fits is checked when it is read. */
+/* Works out what a training set's targets are. Whether each fits is checked when it is read. */
 #include "data/read/targets.h"
 
 #include "base/memory.h"
 #include "base/text.h"
 #include "model/loss.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
+    LEAST_NUMBERED = 16,
     FEW_CLASSES = 100 /* up to here, it is not odd for most not to occur */
 };
 
-/* What all the stored values have in common. */
-struct census {
-    double least;
-    double most;
-    bool whole;
-    bool sums_to_one; /* in each row */
-    int64_t distinct; /* whole values that could be classes */
-    bool *seen;
-};
-
-static int count_rows(const struct catalog *catalog, const struct rows *rows, struct census *census,
-                      struct error *error)
-{
-    const int64_t width = catalog->summary.target_values;
-    double *values = targets_read_numbers(catalog, rows, error);
-
-    if (!values)
-        return -1;
-
-    for (int64_t row = 0; row < rows->count; row++) {
-        double sum = 0;
-
-        for (int64_t i = row * width; i < (row + 1) * width; i++) {
-            const double value = values[i];
-            const bool is_label = value >= 0 && value < SET_MOST_CLASSES && value == (int)value;
-
-            /* It is refused later, whatever the others turn out to be. */
-            if (!isfinite(value))
-                continue;
-            sum += value;
-            census->least = MIN_OF(census->least, value);
-            census->most = MAX_OF(census->most, value);
-            census->whole &= is_label || value == floor(value);
-            if (is_label) {
-                census->distinct += !census->seen[(int)value];
-                census->seen[(int)value] = true;
-            }
-        }
-        census->sums_to_one &= fabs(sum - 1) <= TARGETS_SUM_TOLERANCE;
-    }
-    free(values);
-    return 0;
-}
-
-static int take_census(const struct catalog *catalog, struct census *census, struct error *error)
-{
-    *census = (struct census){.least = INFINITY, .most = -INFINITY, true, true};
-    census->seen = memory_allocate(SET_MOST_CLASSES, sizeof *census->seen, error);
-    int result = census->seen ? 0 : -1;
-
-    for (struct rows rows = {0}; result == 0 && targets_next(catalog, &rows);)
-        result = count_rows(catalog, &rows, census, error);
-    free(census->seen);
-    return result;
-}
-
-static int refuse(const struct catalog *catalog, struct error *error)
+int targets_blame(const struct catalog *catalog, struct error *error)
 {
     error_prepend(error, "%s: %s ", catalog->options.path, catalog_dataset(catalog, PART_TARGET));
     return -1;
 }
 
-static int compare_names(const void *first, const void *second)
+static bool goes_by_name(const struct catalog *catalog)
+{
+    return catalog->options.classes != CLASSES_BY_INDEX;
+}
+
+static int compare_texts(const void *first, const void *second)
 {
     return strcmp(*(const char *const *)first, *(const char *const *)second);
 }
 
+static int compare_numbers(const void *first, const void *second)
+{
+    const double one = strtod(*(const char *const *)first, NULL);
+    const double other = strtod(*(const char *const *)second, NULL);
+
+    return one == other ? compare_texts(first, second) : one < other ? -1 : 1;
+}
+
 static int name_classes_in_order(struct catalog *catalog, json_t *distinct, struct error *error)
 {
-    const size_t count = json_object_size(distinct);
+    json_t *spelled = json_array();
+
+    for (void *item = json_object_iter(distinct); item;
+         item = json_object_iter_next(distinct, item))
+        json_array_append_new(spelled, json_string(json_object_iter_key(item)));
+
+    json_t *found = goes_by_name(catalog) ? classes_merge(spelled) : json_incref(spelled);
+    const size_t count = json_array_size(found);
     const char **sorted = memory_allocate(count, sizeof *sorted, error);
-    void *item = json_object_iter(distinct);
+    json_t *names = sorted && found ? json_array() : NULL;
 
-    if (!sorted)
-        return -1;
-    for (size_t i = 0; i < count; i++, item = json_object_iter_next(distinct, item))
-        sorted[i] = json_object_iter_key(item);
-    qsort(sorted, count, sizeof *sorted, compare_names);
-
-    json_t *names = json_array();
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; names && i < count; i++)
+        sorted[i] = json_string_value(json_array_get(found, i));
+    if (names)
+        qsort(sorted, count, sizeof *sorted,
+              goes_by_name(catalog) && classes_are_numbers(found) ? compare_numbers
+                                                                  : compare_texts);
+    for (size_t i = 0; names && i < count; i++)
         json_array_append_new(names, json_string(sorted[i]));
+
     free(sorted);
+    json_decref(found);
+    json_decref(spelled);
+    catalog->summary.facts.form.outputs = (int)count;
     return catalog_name_classes(catalog, names, error);
 }
 
@@ -117,12 +84,11 @@ static int settle_text(struct catalog *catalog, struct error *error)
         if (json_object_size(distinct) > SET_MOST_CLASSES) {
             error_describe(error, STINT_BAD_INPUT, "names more than the limit of %d classes",
                            SET_MOST_CLASSES);
-            result = refuse(catalog, error);
+            result = targets_blame(catalog, error);
         }
     }
 
     form->target = TARGET_CLASS;
-    form->outputs = (int)json_object_size(distinct);
     if (result == 0)
         result = name_classes_in_order(catalog, distinct, error);
     json_decref(distinct);
@@ -138,33 +104,112 @@ static int name_classes_from_one(struct catalog *catalog, struct error *error)
     return catalog_name_classes(catalog, names, error);
 }
 
-/* One number for each sample. A -1 is most likely a sample without a label, and is named as such.
- */
+int targets_label_by_number(struct catalog *catalog, const json_t *names, struct error *error)
+{
+    const size_t count = json_array_size(names);
+
+    catalog->labels = memory_allocate(count, sizeof *catalog->labels, error);
+    if (!catalog->labels)
+        return -1;
+
+    catalog->label_count = count;
+    for (size_t i = 0; i < count; i++) {
+        int64_t number = 0;
+
+        classes_number(json_string_value(json_array_get(names, i)), &number);
+        catalog->labels[i] = (struct label_class){(double)number, (int64_t)i};
+    }
+    classes_sort_labels(catalog->labels, count);
+    return 0;
+}
+
+/* Labels that begin with 0 are their own classes' numbers, even where some do not occur. A -1 is
+ * most likely a sample without a label, unless the only other is 1. */
+static bool are_names(const struct catalog *catalog, const struct census *census)
+{
+    const bool may_lack_labels =
+        census->least == -1 && !(census->distinct == 2 && census->most == 1);
+
+    return goes_by_name(catalog) && census->distinct > 0 && census->distinct <= SET_MOST_CLASSES &&
+           census->least != 0 && (!may_lack_labels || catalog->options.classes == CLASSES_BY_NAME);
+}
+
+static int name_classes_by_label(struct catalog *catalog, const struct census *census,
+                                 struct error *error)
+{
+    json_t *names = census_names(census);
+
+    catalog->summary.facts.form.outputs = (int)census->distinct;
+    if (targets_label_by_number(catalog, names, error) == 0)
+        return catalog_name_classes(catalog, names, error);
+    json_decref(names);
+    return -1;
+}
+
+static size_t count_names(const struct catalog *catalog)
+{
+    json_t *names = classes_parse(catalog->class_names);
+    const size_t count = json_array_size(names);
+
+    json_decref(names);
+    return count;
+}
+
+static int settle_classes(struct catalog *catalog, const struct census *census, struct error *error)
+{
+    struct catalog_summary *summary = &catalog->summary;
+    const double names = (double)count_names(catalog);
+    const bool from_one = census->least >= 1 && census->most >= 1;
+
+    summary->facts.form.target = TARGET_CLASS;
+    if (goes_by_name(catalog) && from_one && census->most <= names) {
+        summary->first_label = census->most == names || summary->matlab;
+        summary->facts.form.outputs = (int)names;
+        return 0;
+    }
+    if (are_names(catalog, census))
+        return name_classes_by_label(catalog, census, error);
+
+    summary->first_label = summary->matlab && from_one;
+    summary->facts.form.outputs =
+        (int)fmax(1, fmin(fmax(census->most + 1, names), SET_MOST_CLASSES)) - summary->first_label;
+    return summary->first_label ? name_classes_from_one(catalog, error) : 0;
+}
+
+static bool numbers_the_samples(const struct catalog *catalog, const struct census *census)
+{
+    const struct set_facts *facts = &catalog->summary.facts;
+
+    return facts->target_is_guess && !catalog->options.credulous && census->whole &&
+           facts->samples >= LEAST_NUMBERED && census->distinct == facts->samples &&
+           census->most - census->least == (double)(facts->samples - 1);
+}
+
+/* One number for each sample. */
 static int settle_single(struct catalog *catalog, const struct census *census, bool must_be_classes,
                          struct error *error)
 {
-    struct catalog_summary *summary = &catalog->summary;
     const double usual_most = MAX_OF(2.0 * (double)census->distinct, FEW_CLASSES);
     const bool like_classes =
         census->least >= -1 && census->least <= 1 && census->most < usual_most;
 
+    if (numbers_the_samples(catalog, census)) {
+        error_describe(error, STINT_BAD_INPUT,
+                       "only numbers the samples, so it is not taken for their targets; set "
+                       "%s.target",
+                       catalog->options.key);
+        return targets_blame(catalog, error);
+    }
     if (!must_be_classes && (!census->whole || (!like_classes && catalog->options.lenient)))
         return 0;
     if (!must_be_classes && !like_classes && census->least <= census->most) {
         error_describe(error, STINT_BAD_INPUT,
                        "has whole numbers from %s to %s, which may be real values or classes; set "
-                       "loss.name=mse for values, or loss.name=cross_entropy for classes, which "
-                       "count from 0",
+                       "loss.name=mse for values, or loss.name=cross_entropy for classes",
                        text_real(census->least).text, text_real(census->most).text);
-        return refuse(catalog, error);
+        return targets_blame(catalog, error);
     }
-
-    const double classes = MAX_OF(census->most + 1, (double)json_object_size(catalog->classes));
-    summary->first_label = summary->matlab && census->least >= 1 && census->most >= 1;
-    summary->facts.form.target = TARGET_CLASS;
-    summary->facts.form.outputs =
-        (int)fmax(1, fmin(classes, SET_MOST_CLASSES)) - summary->first_label;
-    return summary->first_label ? name_classes_from_one(catalog, error) : 0;
+    return settle_classes(catalog, census, error);
 }
 
 static enum target_kind kind_of_rows(const struct census *census, bool must_be_classes)
@@ -204,78 +249,79 @@ static int settle_numbers(struct catalog *catalog, struct error *error)
     const struct catalog_summary *summary = &catalog->summary;
     struct sample_form *form = &catalog->summary.facts.form;
     struct census census;
+    int result = 0;
 
     form->outputs = (int)summary->target_values;
     const bool told = is_told(catalog, &form->target);
     if (told && form->target != TARGET_CLASS)
         return 0;
-    if (told && summary->target_values == 1 && summary->stated_classes > 0) {
-        form->outputs = (int)MIN_OF(summary->stated_classes, SET_MOST_CLASSES);
-        return 0;
-    }
 
-    if (take_census(catalog, &census, error) < 0)
+    const bool is_counted = told && summary->target_values == 1 && summary->stated_classes > 0;
+    if (is_counted)
+        form->outputs = (int)MIN_OF(summary->stated_classes, SET_MOST_CLASSES);
+    if (is_counted && (catalog->class_names || !goes_by_name(catalog)))
+        return 0;
+    if (census_take(&census, catalog, is_counted, error) < 0)
         return -1;
-    form->target = summary->target_values == 1 ? TARGET_REAL : kind_of_rows(&census, told);
-    return summary->target_values == 1 ? settle_single(catalog, &census, told, error) : 0;
+
+    if (is_counted) {
+        if (census.least >= 1 && census.most < form->outputs && are_names(catalog, &census))
+            result = name_classes_by_label(catalog, &census, error);
+    } else if (summary->target_values == 1) {
+        form->target = TARGET_REAL;
+        result = settle_single(catalog, &census, told, error);
+    } else {
+        form->target = kind_of_rows(&census, told);
+    }
+    census_release(&census);
+    return result;
 }
 
-static int settle_like(struct catalog *catalog, const struct pattern *training, struct error *error)
+/* Where the files list one name in two Unicode forms, both labels lead to one class. */
+static int merge_names(struct catalog *catalog, const json_t *names, struct error *error)
 {
-    struct catalog_summary *summary = &catalog->summary;
-    const struct sample_form *form = &training->facts.form;
-    const bool is_text = catalog->shards[0].arrays[PART_TARGET].text;
-    const bool takes_labels = form->target == TARGET_CLASS || form->target == TARGET_SOFT;
+    const size_t count = json_array_size(names);
+    json_t *merged = classes_merge(names);
+    const size_t outputs = json_array_size(merged);
 
-    summary->facts.form.target = form->target;
-    summary->facts.form.outputs = form->outputs;
-    summary->first_label = summary->matlab && training->first_label;
-    if (catalog->options.no_targets)
-        return 0;
-
-    if (is_text && (form->target != TARGET_CLASS || !training->class_names)) {
-        error_describe(error, STINT_BAD_INPUT,
-                       "holds text, but the training set's targets are numbers; check %s.target",
-                       catalog->options.key);
-        return refuse(catalog, error);
-    }
-    if (summary->target_values != form->outputs && !(takes_labels && summary->target_values == 1)) {
-        error_describe(error, STINT_BAD_INPUT,
-                       "has %" PRId64 " value%s for each sample, but the training set has %d "
-                       "output%s; check %s.target",
-                       summary->target_values, text_plural(summary->target_values), form->outputs,
-                       text_plural(form->outputs), catalog->options.key);
-        return refuse(catalog, error);
-    }
-
-    if (!training->class_names)
-        return 0;
-    if (catalog->class_names && !training->first_label &&
-        pattern_check_classes(training, catalog->class_names, catalog->options.path, error) < 0) {
-        error_append(error, "; pack it again with --classes-from %s",
-                     training->options.path ? training->options.path : "the training set");
+    if (catalog_name_classes(catalog, merged, error) < 0)
         return -1;
-    }
-    return catalog_name_classes(catalog, json_loads(training->class_names, 0, NULL), error);
+    if (outputs == count)
+        return 0;
+    if (!(catalog->labels = memory_allocate(count, sizeof *catalog->labels, error)))
+        return -1;
+
+    catalog->label_count = count;
+    catalog->summary.facts.form.outputs = (int)outputs;
+    for (size_t i = 0; i < count; i++)
+        catalog->labels[i] = (struct label_class){
+            (double)i + catalog->summary.first_label,
+            classes_find(catalog->classes, json_string_value(json_array_get(names, i)), false)};
+    return 0;
 }
 
 int targets_settle(struct catalog *catalog, struct error *error)
 {
-    if (catalog->options.pattern)
-        return settle_like(catalog, catalog->options.pattern, error);
+    const struct catalog_summary *summary = &catalog->summary;
+
     if (catalog->shards[0].arrays[PART_TARGET].text)
         return settle_text(catalog, error);
     if (settle_numbers(catalog, error) < 0)
         return -1;
 
+    json_t *names = classes_parse(catalog->class_names);
+    int result = 0;
+
     /* Names that do not fit the outputs are of something else. */
-    json_t *names = catalog->class_names ? json_loads(catalog->class_names, 0, NULL) : NULL;
-    if (json_array_size(names) != (size_t)catalog->summary.facts.form.outputs) {
+    if (json_array_size(names) != (size_t)summary->facts.form.outputs) {
         free(catalog->class_names);
         json_decref(catalog->classes);
         catalog->class_names = NULL;
         catalog->classes = NULL;
+    } else if (goes_by_name(catalog) && summary->facts.form.target == TARGET_CLASS &&
+               summary->target_values == 1 && catalog->label_count == 0) {
+        result = merge_names(catalog, names, error);
     }
     json_decref(names);
-    return 0;
+    return result;
 }

@@ -1,0 +1,162 @@
+/* What a survey of each set tells as it is opened: which channels of the training set must be
+ * centred before they become floats, and whether the other sets are on its scale. */
+#include "data/state.h"
+
+#include "data/keys.h"
+#include "data/moments.h"
+#include "data/survey.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* These are part of every run's result. */
+enum {
+    SURVEY_VALUES = 1 << 19,
+    LEAST_IMAGES = 32,
+    LEAST_ROWS = 128,
+    MOST_SAMPLES = 4096,
+    SOURCE_SAMPLES = 64 /* which may each take long to make */
+};
+
+struct preview {
+    struct side_shape shape;
+    struct scale *scale;
+    const struct scale *training; /* NULL if it is that set's own */
+
+    /* For each channel, if origins are looked for. */
+    struct moments *moments;
+    bool *loses_digits;
+};
+
+static int take_sample(void *context, const void *sample, size_t bytes, struct error *error)
+{
+    const struct preview *preview = context;
+    const size_t channels = preview->shape.channels;
+    const double *values = sample;
+
+    (void)bytes;
+    (void)error;
+    scale_add(preview->scale, preview->training, values, preview->shape.places);
+    if (!preview->moments)
+        return 0;
+
+    moments_add(preview->moments, channels, preview->shape.places, NUMBER_F64, values);
+    for (size_t i = 0; i < channels * preview->shape.places; i++) {
+        if ((float)values[i] != values[i])
+            preview->loses_digits[i % channels] = true;
+    }
+    return 0;
+}
+
+static int survey_set(const struct data *data, int set, enum data_side side,
+                      struct preview *preview, struct error *error)
+{
+    struct set *files = data->sets[set].files;
+    const int64_t affordable =
+        SURVEY_VALUES / (int64_t)(preview->shape.channels * preview->shape.places);
+    const int64_t wanted =
+        MAX_OF(affordable, preview->shape.places > 1 ? LEAST_IMAGES : LEAST_ROWS);
+    const struct survey survey =
+        survey_make(data_samples(data, set),
+                    MIN_OF(wanted, set_given(files)->source ? SOURCE_SAMPLES : MOST_SAMPLES));
+    int64_t places[MOST_SAMPLES];
+
+    for (int64_t i = 0; i < survey.count; i++)
+        places[i] = data_sample_place(data, set, survey_sample(&survey, i));
+    if (scale_begin(preview->scale, (int)preview->shape.channels, error) < 0)
+        return -1;
+    return set_read_exact(files, side, places, survey.count, take_sample, preview, error);
+}
+
+static bool has_numbers(const struct set *files, enum data_side side)
+{
+    if (side == DATA_INPUTS)
+        return !set_facts(files)->encoded;
+    return set_facts(files)->form.target == TARGET_REAL && !set_given(files)->no_targets;
+}
+
+/* Of a large constant, the survey may have missed the few samples that differ. */
+static double origin_for(const struct moments *moments, bool loses_digits)
+{
+    const double mean = moments_mean(moments);
+    const double std = moments_std(moments);
+    const bool at_risk = std > 0 ? loses_digits : fabs(mean) >= 0x1p24;
+
+    return at_risk && isfinite(mean) && needs_origin(mean, std) ? mean : 0;
+}
+
+static int preview_training(struct data *data, enum data_side side, struct error *error)
+{
+    struct preview preview = {side_shape(&data->pattern.facts.form, side),
+                              .scale = &data->pattern.scales[side]};
+    const size_t channels = preview.shape.channels;
+    const bool centres =
+        data_would_measure(data, side) && !set_fits_floats(training_files(data), side);
+    int result = 0;
+
+    if (centres &&
+        (!(preview.moments = memory_allocate(channels, sizeof *preview.moments, error)) ||
+         !(preview.loses_digits = memory_allocate(channels, sizeof(bool), error))))
+        result = -1;
+    if (result == 0)
+        result = survey_set(data, DATA_TRAIN, side, &preview, error);
+
+    scale_finish(preview.scale);
+    for (size_t i = 0; centres && result == 0 && i < channels; i++)
+        data_side_statistics(data, side).origin[i] =
+            origin_for(&preview.moments[i], preview.loses_digits[i]);
+    free(preview.loses_digits);
+    free(preview.moments);
+    return result;
+}
+
+bool data_checks_scale(const struct data *data, enum data_side side)
+{
+    return data->pattern.scales[side].count > 0 && keys_allow(data->config, "data.check_scale");
+}
+
+int data_check_scale(const struct data *data, enum data_side side, const struct scale *scale,
+                     const char *origin, struct error *error)
+{
+    const struct pattern *pattern = &data->pattern;
+    const bool is_table = side_shape(&pattern->facts.form, side).places == 1;
+    const char *input = is_table ? "column" : scale->channels > 1 ? "channel" : "input";
+
+    if (scale_check(scale, &pattern->scales[side], side == DATA_INPUTS ? input : "target",
+                    side == DATA_INPUTS ? pattern->column_names : pattern->class_names, error) == 0)
+        return 0;
+    error_prepend(error, "%s ", origin);
+    return -1;
+}
+
+static int preview_other(const struct data *data, int set, enum data_side side, struct error *error)
+{
+    struct scale scale = {0};
+    struct preview preview = {side_shape(&data->pattern.facts.form, side), &scale,
+                              .training = &data->pattern.scales[side]};
+    int result = survey_set(data, set, side, &preview, error);
+
+    if (result == 0)
+        result = data_check_scale(data, side, &scale, data_set_origin(data, set), error);
+    scale_release(&scale);
+    return result;
+}
+
+int data_preview(struct data *data, struct error *error)
+{
+    for (int i = 0; i < data->set_count * DATA_SIDES; i++) {
+        const int set = i / DATA_SIDES;
+        const enum data_side side = (enum data_side)(i % DATA_SIDES);
+        const struct data_set *own = &data->sets[set];
+
+        if (own->samples == 0 || !has_numbers(own->files, side))
+            continue;
+        if (set == DATA_TRAIN && preview_training(data, side, error) < 0)
+            return -1;
+        if (own->portion == PORTION_OWN && data_checks_scale(data, side) &&
+            preview_other(data, set, side, error) < 0)
+            return -1;
+        data_rest(data, set);
+    }
+    return 0;
+}

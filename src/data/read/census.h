@@ -1,0 +1,24 @@
+/* A census: what all of a set's stored targets have in common, if they are numbers. */
+#ifndef STINT_DATA_READ_CENSUS_H
+#define STINT_DATA_READ_CENSUS_H
+
+#include "data/read/catalog.h"
+
+struct census {
+    double least;
+    double most;
+    bool whole;
+    bool sums_to_one; /* in each row */
+    int64_t distinct; /* whole values that could be classes */
+    uint8_t *seen;    /* a bit for each of those, from the least that could be */
+};
+
+/* `until_zero` ends it soon after the first 0. Release it only after a success. */
+int census_take(struct census *census, const struct catalog *catalog, bool until_zero,
+                struct error *error);
+void census_release(struct census *census);
+
+/* A JSON array that spells the distinct values, in rising order. */
+json_t *census_names(const struct census *census);
+
+#endif
