@@ -36,6 +36,11 @@ static const struct migration migrations[] = {
     {1, "eval.metric", .find_value = accuracy_for_classes},
     {1, "eval.set", .find_value = fold_as_first_set},
     {1, "eval.keep", .value = "first_best"},
+    {.last_version = 1, .key = "data.classes", .value = "by_index"},
+    {.last_version = 1, .key = "data.conventions", .value = "basic"},
+    {.last_version = 1, .key = "data.strict", .value = "false"},
+    {.last_version = 1, .key = "data.check_scale", .value = "false"},
+    {.last_version = 1, .key = "data.verify", .value = "false"},
     {0},
 };
 
