@@ -14,6 +14,7 @@
 #include "track/journal.h"
 #include "track/keys.h"
 #include "track/tracking.h"
+#include "train/data_digests.h"
 #include "train/slots.h"
 #include "train/training.h"
 
@@ -168,6 +169,8 @@ static enum stint_status carry_out(struct stint *stint, struct error *error)
         engine_create(stint->recipe, &stint->layout, stint->backend, stint->run.plans, error);
     if (!training->engine ||
         training_load(training, resumption->found ? &resumption->loaded : NULL, error) < 0 ||
+        data_digests_verify(&training->extras, stint->recipe, training->folder, stint->cluster,
+                            error) < 0 ||
         lead(stint, furnish_folder, error) < 0 ||
         journal_open(&stint->journal, training, &stint->job,
                      resumption->branched ? resumption->path.text : NULL, error) < 0)
