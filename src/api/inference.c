@@ -111,6 +111,9 @@ static int check_overrides(const struct trained_request *request, const char *of
         if (text_starts_with(override, "metrics") ||
             (text_starts_with(override, "data.") && !text_starts_with(override, "data.cache") &&
              !text_starts_with(override, "data.threads") &&
+             !text_starts_with(override, "data.check_scale") &&
+             !(of_data && (text_starts_with(override, "data.strict") ||
+                           text_starts_with(override, "data.conventions"))) &&
              !(of_data && text_starts_with(override, of_data))))
             return error_input(error, "%s has no effect on these predictions; leave it out",
                                request->overrides[i]);

@@ -17,6 +17,12 @@ static const char *const heeded[] = {
     "data.train.path",
     "data.cache",
     "data.threads",
+    /* How other files than the run's own are read. */
+    "data.check_scale",
+    "data.classes",
+    "data.conventions",
+    "data.strict",
+
     "data.val_sets",
     "data.test_sets",
     "metrics",
