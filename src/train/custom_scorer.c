@@ -160,7 +160,7 @@ static const float *in_own_units(const struct custom_scorer *scorer, const float
 
     for (int i = 0; i < scorer->form->outputs; i++)
         row[i] = (float)((double)values[i] * statistics->target_deviation[i] +
-                         statistics->target_mean[i]);
+                         statistics->target_mean[i] + statistics->target_origin[i]);
     return row;
 }
 

@@ -183,7 +183,8 @@ static bool add_row(void *writer, const char *name, const double *values)
         return false;
 
     for (int i = 0; i < legend->outputs; i++)
-        fprintf(table->file, ",%.9g", values[i]);
+        fprintf(table->file, ",%.*g", legend->statistics->target_origin[i] != 0 ? 17 : 9,
+                values[i]);
     fputc('\n', table->file);
     return !ferror(table->file);
 }

@@ -219,7 +219,8 @@ static bool add_sample(void *writer, const char *name, const double *values)
     names[row] = strdup(name);
     memcpy(block + row * outputs, values, outputs * sizeof *values);
     if (legend->target == TARGET_CLASS)
-        ((int64_t *)decisions)[row] = isnan(values[0]) ? UNDECIDED : legend_class(legend, values);
+        ((int64_t *)decisions)[row] =
+            legend_label(legend, isnan(values[0]) ? UNDECIDED : legend_class(legend, values));
     for (size_t i = 0; legend->target == TARGET_MULTI_LABEL && i < outputs; i++)
         ((int8_t *)decisions)[row * outputs + i] =
             (int8_t)(isnan(values[i]) ? UNDECIDED : legend_has_label(values[i]));
