@@ -184,7 +184,8 @@ def test_a_signal_cuts_a_long_evaluation_short_and_leaves_it_due(toy, role):
         file.create_dataset("x", (5_000_000, 12, 12, 1), np.uint8, chunks=(4096, 12, 12, 1))
         file.create_dataset("y", data=np.zeros(5_000_000, np.uint8), compression="gzip")
 
-    with training(toy, f"data.{role}.path=huge.h5", "train.steps=1", "schedule=null") as process:
+    unread = [f"data.{role}.path=huge.h5", "data.strict=false", "data.verify=false"]
+    with training(toy, *unread, "train.steps=1", "schedule=null") as process:
         process.send_signal(signal.SIGUSR1)
         assert process.wait(timeout=60) == 75
 

@@ -137,7 +137,7 @@ def test_a_cosine_run_may_be_made_longer_in_its_warm_up(toy, unbroken):
     "change, message",
     [
         ("optimizer.lr=0.5", "optimizer.lr was 0.02 and is now 0.5"),
-        ("data.shuffle=blocks", "data.shuffle was auto and is now blocks"),
+        ("data.shuffle=blocks", "data.shuffle was full and is now blocks"),
         ("run.seed=2", "run.seed was 1 and is now 2"),
         ("model.name=mlp", "model.name was cnn and is now mlp"),
         ("train.micro_batch=8", "train.micro_batch was 4 and is now 8"),

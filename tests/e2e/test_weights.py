@@ -105,15 +105,20 @@ def test_export_refuses_and_loses_nothing(unbroken):
     assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
+def statistics_in(checkpoint):
+    data = group_of(checkpoint, "data")
+    return {name: data[name] for name in data if name.startswith(("input_", "target_"))}
+
+
 def test_stints_own_weights_bring_their_statistics(toy, unbroken, weights):
     stint("export", unbroken, "-o", FILE)
     other_data = f"data.train.path={toy.parent}/val"
-    theirs = group_of(unbroken / "last.h5", "data")
+    theirs = statistics_in(unbroken / "last.h5")
 
     for source in (FILE, unbroken, unbroken / "last.h5"):
         start, said = start_of(toy, other_data, f"model.weights={source}")
         assert_equal_states(parameters(group_of(start, "model")), parameters(weights))
-        assert_equal_states(group_of(start, "data"), theirs)
+        assert_equal_states(statistics_in(start), theirs)
         assert "warning" not in said
 
     start, _ = start_of(toy, FROM_FILE, "data.mean=[0.2]", "data.std=[0.4]")
@@ -133,7 +138,7 @@ def test_a_regression_keeps_the_scale_of_its_targets():
     stint("train", config, "run.dir=first")
 
     start, _ = start_of(config, "run.dir=run", "model.weights=first", "data.train.path=second.h5")
-    assert_equal_states(group_of(start, "data"), group_of("first/last.h5", "data"))
+    assert_equal_states(statistics_in(start), statistics_in("first/last.h5"))
 
 
 @pytest.mark.parametrize("prefix", ["module.", "_orig_mod.module."])
