@@ -20,9 +20,6 @@ static int check_statistics(const struct config *parent, const struct recipe *ta
         const char *was = config_text(parent, keys[i]);
         const char *is = config_text(task->config, keys[i]);
 
-        if (strcmp(keys[i], "data.standardize_targets") == 0 &&
-            data_form(task->data)->target != TARGET_REAL)
-            continue;
         if (is && (!was || strcmp(was, is) != 0))
             return error_input(error,
                                "--from: %s was %s and is now %s, but a branch standardises its "

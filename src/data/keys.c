@@ -202,10 +202,8 @@ const struct config_key data_keys[] = {
      .help = "Each channel's deviation, to go with data.mean."},
     {.name = "data.standardize_targets",
      .type = CONFIG_FLAG,
-     .traits = CONFIG_AUTO | CONFIG_INHERITED,
-     .fallback = "auto",
-     .help =
-         "Give the targets a mean of 0 and a deviation of 1; auto does if they are real values."},
+     .fallback = "true",
+     .help = "Give targets that are real values a mean of 0 and a deviation of 1."},
     {.name = "data.shuffle",
      .type = CONFIG_CHOICE,
      .traits = CONFIG_AUTO,

@@ -55,12 +55,6 @@ static int refuse_idle_keys(const struct data *data, bool has_classes, struct er
     if (config_has(config, "data.stage") && !has_files)
         return error_input(error, "data.stage copies files, but these samples come from a source; "
                                   "remove it");
-    if (config_flag(config, "data.standardize_targets") &&
-        data->pattern.facts.form.target != TARGET_REAL)
-        return error_input(error,
-                           "data.standardize_targets is for real values, but the targets are "
-                           "classes or labels; remove it, or set loss.name=mse to take them "
-                           "as values");
     if (config_has(config, "data.classes") && !has_classes)
         return error_input(error,
                            "data.classes is for classes, which the targets are not; remove it");
@@ -77,7 +71,6 @@ int data_resolve_keys(struct config *config, struct data *data, struct error *er
         {"data.check_scale", "true"},
         {"data.conventions", "all"},
         {"data.classes", has_classes ? "by_name" : NULL},
-        {"data.standardize_targets", flag_text(target == TARGET_REAL)},
         {"data.split.stratify", data->cut ? flag_text(target == TARGET_CLASS) : NULL},
     };
 

@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define RECORD_FORMAT "stint-submission"
+
 enum {
     RECORD_VERSION = 1
 };
@@ -83,10 +85,10 @@ int submission_begin(struct submission *submission, const struct folder *folder,
         error_append(error, "; check run.dir");
         return -1;
     }
-    if (write_record(
-            folder,
-            json_pack("{s:i, s:o}", "version", RECORD_VERSION, "submitter", process_to_json(&self)),
-            error) < 0)
+    if (write_record(folder,
+                     json_pack("{s:s, s:i, s:o}", "format", RECORD_FORMAT, "version",
+                               RECORD_VERSION, "submitter", process_to_json(&self)),
+                     error) < 0)
         return -1;
     return file_write(path.text, config, strlen(config), error);
 }
@@ -97,8 +99,9 @@ int submission_confirm(struct submission *submission, const struct folder *folde
     free(submission->earlier_config);
     *submission = (struct submission){0};
     return write_record(folder,
-                        json_pack("{s:i, s:s, s:s, s:I}", "version", RECORD_VERSION, "job", job,
-                                  "cluster", cluster, "inode", inode_of(folder)),
+                        json_pack("{s:s, s:i, s:s, s:s, s:I}", "format", RECORD_FORMAT, "version",
+                                  RECORD_VERSION, "job", job, "cluster", cluster, "inode",
+                                  inode_of(folder)),
                         error);
 }
 

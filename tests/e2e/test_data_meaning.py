@@ -222,7 +222,6 @@ def test_inspect_takes_the_advice_that_it_gives():
 
 def test_keys_that_would_do_nothing_for_the_targets():
     save("a.h5", x=TABLE, y=Y)
-    assert "is for real values" in complaint("a.h5", "data.standardize_targets=true")
     assert "is for classes" in complaint("a.h5", "data.classes=by_name", "loss.name=mse")
     assert batches("a.h5", "data.standardize_targets=true", "loss.name=mse").target_mean == 1
 
@@ -234,7 +233,6 @@ def test_the_stored_config_has_the_data_keys_resolved():
     assert (data["train"]["channels"], data["split"]["stratify"]) == ("first", True)
     assert (data["block"], data["classes"], data["conventions"]) == (1, "by_name", "all")
     assert data["strict"] is data["verify"] is data["check_scale"] is True
-    assert data["standardize_targets"] is False
 
     stint("train", "run/config.yaml", "run.dir=again")
     assert_same_bits("run", "again")

@@ -75,6 +75,12 @@ def test_a_finished_run_opens_and_can_be_made_longer(name):
     stint("eval", run, **options)
 
 
+@pytest.mark.parametrize("name", ["images", "pictures", "table", "tasks"])
+def test_its_stored_config_starts_a_new_run(name):
+    stint("train", f"whole/{name}/config.yaml", "run.dir=new")
+    assert status_of("new")["step"] == status_of(f"whole/{name}")["step"]
+
+
 def test_an_old_run_still_refuses_a_changed_config():
     assert "was 16 and is now 32" in refusal("train", "images.yaml", "train.micro_batch=32")
     assert "data.shuffle" in refusal("train", "images.yaml", "data.shuffle=blocks")
