@@ -1,5 +1,7 @@
 #include "api/wheels.h"
 
+#include "base/text.h"
+
 #include <dirent.h>
 #include <stdio.h>
 #include <string.h>
@@ -29,6 +31,20 @@ static void search(struct missing_libraries *missing, const char *packages)
         closedir(listing);
 }
 
+static void find_nvrtc(struct missing_libraries *missing, const char *cudnn_folder)
+{
+    static const char *const wheels[] = {"cu13", "cuda_nvrtc"};
+    const struct path nvidia = path_folder(path_folder(cudnn_folder).text);
+    struct error ignored;
+    struct path folder;
+
+    for (size_t i = 0; !missing->nvrtc_folder.text[0] && i < COUNT_OF(wheels); i++) {
+        if (path_format(&folder, &ignored, "%s/%s/lib", nvidia.text, wheels[i]) == 0 &&
+            file_is_folder(folder.text))
+            missing->nvrtc_folder = folder;
+    }
+}
+
 void wheels_find_missing(struct missing_libraries *missing)
 {
     *missing = (struct missing_libraries){0};
@@ -44,4 +60,9 @@ void wheels_find_missing(struct missing_libraries *missing)
     }
     if (python)
         pclose(python);
+
+    for (int i = 0; i < missing->count; i++) {
+        if (missing->folders[i].text[0] && text_starts_with(missing->files[i], "libcudnn"))
+            find_nvrtc(missing, missing->folders[i].text);
+    }
 }

@@ -11,6 +11,10 @@ struct missing_libraries {
     int count;
     const char *files[BACKEND_MOST_LIBRARIES];
     struct path folders[BACKEND_MOST_LIBRARIES]; /* of a wheel that has the file; else empty */
+
+    /* Goes with a wheel's cuDNN, or is empty. cuDNN finds NVRTC there by itself, but NVRTC then
+     * does not find its builtins. */
+    struct path nvrtc_folder;
 };
 
 /* Looks where $PYTHON, or else python3, has its packages. It runs none of them. */

@@ -34,6 +34,7 @@ static void print_quoted(const char *text)
 
 static void print_missing(const struct missing_libraries *missing)
 {
+    bool needs_nvrtc = missing->nvrtc_folder.text[0];
     int found = 0;
 
     for (int i = 0; i < missing->count; i++) {
@@ -46,7 +47,12 @@ static void print_missing(const struct missing_libraries *missing)
         if (missing->folders[i].text[0]) {
             fputs(found++ == 0 ? "export LD_LIBRARY_PATH=" : ":", stdout);
             print_quoted(missing->folders[i].text);
+            needs_nvrtc &= strcmp(missing->folders[i].text, missing->nvrtc_folder.text) != 0;
         }
+    }
+    if (needs_nvrtc) {
+        putchar(':');
+        print_quoted(missing->nvrtc_folder.text);
     }
     if (found > 0)
         puts("\"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}\"");

@@ -3,7 +3,7 @@
 Both are timed after warm-up steps, and without saving. stint has its loader, and PyTorch is
 favoured: it is channels-last, with the data in memory on the device. It is tried eager and
 compiled, on the CPU each with threads and with DDP on a process for each core, and the fastest of
-those is "the best peer". On a GPU, a table of stint's time for each kind of operation follows.
+those is "the best peer".
 """
 
 import argparse
@@ -74,6 +74,7 @@ def parse_arguments():
         action="store_true",
         help="time stint from its first step to its exit, with its last checkpoint",
     )
+    parser.add_argument("--operations", action="store_true", help="time each kind of them too")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument(
         "--only", type=lambda text: text.split(","), help=f"some of {','.join(CONTENDERS)}"
@@ -275,7 +276,7 @@ def main():
         report(timings)
         if options.device == "cpu":
             report_share_of_peak(options, folder, median_of(timings["stint"], "rate"))
-        else:
+        if options.operations:
             report_operations(options, folder)
 
 

@@ -107,11 +107,13 @@ def test_parts_run_alone_and_it_goes_on_past_failures(machine):
 
 
 def test_a_timeout_is_a_failure_even_where_a_missing_tool_is_a_skip(machine):
-    write_script(Path("tools/python"), "[[ $2 == *torch* ]] && exec sleep 600")
-    variables = {"PYTHON": "python", "ACCEPT_SECONDS": 2}
+    stubborn = "(trap '' TERM; exec flock $LOCK sleep 600) & wait"
+    write_script(Path("tools/python"), f"[[ $2 == *torch* ]] || exit; {stubborn}")
+    variables = {"PYTHON": "python", "ACCEPT_SECONDS": 2, "LOCK": Path("lock").resolve()}
     status, verdicts, _ = accept(machine, "--only", "bench-cnn", **variables)
 
     assert status == 1 and verdicts["bench-cnn (out of time)"] == "FAILED"
+    assert subprocess.run(["flock", "--wait", "60", "lock", "true"]).returncode == 0
 
 
 def test_the_report_is_written_as_it_goes(machine):
@@ -147,6 +149,11 @@ def test_doctor_takes_from_wheels_only_what_nothing_else_has(machine):
     shown = stint("doctor", program=program, env=variables).stdout
 
     assert re.findall(r"nvidia/(\w+)/lib", shown) == ["nccl"]
+
+    # A wheel's cuDNN needs the NVRTC beside it, whoever has the other libraries.
+    lacking = {**variables, "LD_LIBRARY_PATH": f"{nvidia}/nccl/lib:{nvidia}/cu13/lib"}
+    shown = stint("doctor", program=program, env=lacking, status=2).stdout
+    assert re.findall(r"nvidia/(\w+)/lib", shown) == ["cudnn", "cu13"]
 
     shown = stint("doctor", program=program, env={**variables, "PYTHONPATH": ""}).stdout
     assert "libnccl.so.2 cannot be used, and Python has no wheel" in shown and "export" not in shown

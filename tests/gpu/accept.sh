@@ -31,6 +31,8 @@ stint=$build/stint
 readonly LIMIT=${ACCEPT_SECONDS:-110} SKIPPED=77
 export LC_ALL=C PYTHONUNBUFFERED=1 STINT_TEST_DEVICE=cuda
 export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$build/lib
+# A wait that hangs should say what it waits for, before its part runs out of time.
+export STINT_GPU_TIMEOUT=${STINT_GPU_TIMEOUT:-$((LIMIT / 3 + 1))} NCCL_DEBUG=${NCCL_DEBUG:-WARN}
 export PYTHON=${PYTHON:-python3}
 [[ $PYTHON != */* ]] || PYTHON=$(realpath -s "$PYTHON")
 
@@ -39,11 +41,17 @@ source "$root/tests/gpu/parts.sh"
 
 # Runs a program for at most the time that the present part has left.
 timed() {
-    local status=0
+    local group status=0
 
     echo "+ $*" >&2
-    timeout --kill-after 5 "$((deadline > SECONDS ? deadline - SECONDS : 1))" "$@" || status=$?
-    ((status == 0 || SECONDS < deadline)) || touch late
+    timeout --kill-after 5 "$((deadline > SECONDS ? deadline - SECONDS : 1))" "$@" &
+    group=$!
+    wait "$group" || status=$?
+    if ((status != 0 && SECONDS >= deadline)); then
+        # What the program started may have outlived it, and would keep the GPU.
+        kill -KILL -- "-$group" 2>/dev/null || true
+        touch late
+    fi
     return "$status"
 }
 

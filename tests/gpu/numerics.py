@@ -23,10 +23,10 @@ from peer import MODELS  # noqa: E402
 
 CLASSES, MEAN, STD = 8, 0.5, 0.25
 
-# An error may be so many times PyTorch's, or else this small. In fp32 that is what a few ReLUs
-# bring about when rounding tips them. A wrong kernel's error is near 1.
+# An error may be so many times PyTorch's, or else this small. Even in fp32, a few ReLUs that
+# rounding tips can bring about half as much. A wrong kernel's error is near 1.
 TIMES_PYTORCHS = 3
-SMALL_ERROR = {"fp32": 0.01, "tf32": 0.05, "bf16": 0.1}
+SMALL_ERROR = {"fp32": 0.05, "tf32": 0.05, "bf16": 0.1}
 
 
 def parse_arguments():

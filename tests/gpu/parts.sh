@@ -11,11 +11,11 @@ each_part() {
     done
     "$each" nccl unit_test test_nccl
 
-    "$each" bench-cnn benchmark cnn bf16 eager,compiled
+    "$each" bench-cnn benchmark cnn bf16 eager,compiled --operations
     for name in resnet50 vit_base; do
-        "$each" "bench-$name" benchmark "$name" bf16 eager
+        "$each" "bench-$name" benchmark "$name" bf16 eager --operations
     done
-    "$each" bench-defaults benchmark resnet50 tf32 one-slot,small-slots,autotune
+    "$each" bench-defaults benchmark resnet50 tf32 one-slot,small-slots,autotune --operations
     for name in resnet50 vit_base; do
         "$each" "bench-$name-compiled" benchmark "$name" bf16 compiled
     done
@@ -183,7 +183,7 @@ with_pytorch() {
         --model "$model" "${@:3}"
 }
 
-# benchmark MODEL PRECISION CONTENDERS. It measures, and holds no speed against a figure.
+# benchmark MODEL PRECISION CONTENDERS [FLAG]. It measures, and holds no speed against a figure.
 benchmark() {
     local -A sizes=([cnn]="--size 28 --batch 128 --steps 3000"
         [resnet50]="--size 224 --batch 256 --steps 40"
@@ -192,7 +192,7 @@ benchmark() {
 
     $small && sizes[$1]="--size 8 --batch 8 --steps 2"
     read -ra size <<<"${sizes[$1]}"
-    with_pytorch bench/train.py "$1" --precision "$2" --only "$3" --rounds 1 "${size[@]}"
+    with_pytorch bench/train.py "$1" --precision "$2" --only "$3" --rounds 1 "${size[@]}" "${@:4}"
 }
 
 agrees_with_pytorch() {

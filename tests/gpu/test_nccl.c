@@ -1,5 +1,6 @@
 /* NCCL on a single GPU: a communicator of one rank sends to itself, plainly and in a CUDA graph.
- * That makes every call that the exchange between several GPUs makes. */
+ * It makes the exchange's other calls too, though for one rank NCCL has nothing to queue for them.
+ */
 #include "backend/backend.h"
 #include "support/unit.h"
 
