@@ -19,7 +19,16 @@ import pytest
 import yaml
 from PIL import Image
 
-from harness import command, environment, refusal, status_of, stint, toy_images, training
+from harness import (
+    command,
+    environment,
+    refusal,
+    status_of,
+    stint,
+    toy_images,
+    training,
+    write_config,
+)
 from own_program import own, varied
 from reports import edit_record
 from trackers import (
@@ -387,6 +396,50 @@ def test_an_outage_holds_up_nothing(toy, mlflow, relay, experiment, env, outage)
     stint("sync", "run", PATIENT, env={"MLFLOW_TRACKING_URI": relay.url})
     run = assert_whole(mlflow, experiment, status="KILLED")
     assert mlflow.artifact(run, "best.h5") == Path("run/best.h5").read_bytes()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_spare", [True, False])
+@pytest.mark.parametrize("fault", ["lost", "damaged", "foreign"])
+def test_mlflow_gets_the_runs_own_best_or_none(
+    toy, unbroken, mlflow, relay, experiment, env, fault, has_spare
+):
+    # Weights that never change score the same each time, so the first validation stays the best.
+    still = ("optimizer.lr=0", "model.name=mlp", "train.epochs=2", "checkpoint.every_steps=1")
+    stint("train", toy, *BRISK, *still, "checkpoint.keep=0")
+    best, step = Path("run/best.h5"), status_of("run")["best"]["step"]
+    own_bytes = best.read_bytes()
+    spare = Path(f"run/checkpoints/step-{step:09}.h5")
+
+    best.unlink()
+    if not has_spare:
+        spare.unlink()
+    if fault == "foreign":
+        shutil.copy(unbroken / "best.h5", best)
+    if fault == "damaged":
+        middle = len(own_bytes) // 2
+        best.write_bytes(own_bytes[:middle] + b"damage" + own_bytes[middle + 6 :])
+
+    said = stint("sync", "run", PATIENT, env=env).stderr
+    sent = [request for request in relay.requests if ".h5" in request.path]
+    assert (len(sent), "MLflow gets no best.h5" in said) == (has_spare, not has_spare)
+    if has_spare:
+        assert mlflow.artifact(only_run(mlflow, experiment), "best.h5") == spare.read_bytes()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sets", [["train", "val"], ["train"]])
+def test_mlflow_gets_each_tasks_best_or_else_the_last(toy, mlflow, relay, experiment, env, sets):
+    data = {name: {"path": toy.parent / name} for name in sets}
+    tasks = {name: {"data": data} for name in "ab"}
+    config = write_config("c.yaml", tasks=tasks, model={"name": "mlp"}, train={"epochs": 1})
+    stint("train", config, "run.dir=run", "train.batch=32", *BRISK, PATIENT, env=env)
+
+    names = ["best-a.h5", "best-b.h5", "best.h5"] if "val" in sets else ["last.h5"]
+    sent = [request.path.split("/")[-1] for request in relay.requests if ".h5" in request.path]
+    assert sent == names
+    for name in names:
+        assert mlflow.artifact(only_run(mlflow, experiment), name) == Path("run", name).read_bytes()
 
 
 @pytest.mark.slow

@@ -4,9 +4,9 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "store/extract.h"
 #include "track/grid.h"
 
-#include <dirent.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -73,16 +73,19 @@ static int send_bytes(struct mlflow *mlflow, const char *name, char *bytes, size
     return result;
 }
 
-static int send_file(struct mlflow *mlflow, const char *name, struct error *error)
+static int send_file(struct mlflow *mlflow, const char *name, const char *path, struct error *error)
 {
-    const struct path path = folder_file(mlflow->run->folder, name);
     size_t size = 0;
+    char *bytes = file_read(path, SIZE_MAX, &size, error);
 
-    if (!file_exists(path.text))
-        return 0;
-
-    char *bytes = file_read(path.text, SIZE_MAX, &size, error);
     return send_bytes(mlflow, name, bytes, size, error);
+}
+
+static int send_summary(struct mlflow *mlflow, struct error *error)
+{
+    const struct path path = folder_file(mlflow->run->folder, FOLDER_SUMMARY);
+
+    return file_exists(path.text) ? send_file(mlflow, FOLDER_SUMMARY, path.text, error) : 0;
 }
 
 static int send_config(struct mlflow *mlflow, struct error *error)
@@ -125,28 +128,61 @@ static int send_samples(struct mlflow *mlflow, struct error *error)
     return result;
 }
 
-/* The run's best checkpoint, or a task's. */
-static int is_best(const struct dirent *entry)
+/* Weights that are lost stay so however often they are tried, and must not hold up the rest. */
+static int do_without(const char *name, const struct error *error)
 {
-    return folder_is_best_name(entry->d_name);
+    if (error->status != STINT_BAD_INPUT)
+        return -1;
+    log_warning("MLflow gets no %s: %s", name, error->message);
+    return 0;
 }
 
-/* A run without validation has no best weights but its last. */
+/* The weights that `stint predict` would take, for the run or for a task. */
+static int send_best(struct mlflow *mlflow, const char *task, struct error *error)
+{
+    const struct extract_options options = {mlflow->run->folder->path.text, EXTRACT_BEST,
+                                            .task = task};
+    const struct phrase name = folder_best_name(task);
+    struct checkpoint_summary summary = {0};
+    struct path path;
+    const int found = extract_find(&options, &path, NULL, &summary, error);
+
+    free(summary.config);
+    return found < 0 ? do_without(name.text, error)
+                     : send_file(mlflow, name.text, path.text, error);
+}
+
+/* Only a whole checkpoint can say which are the best. A run without validation has no best weights
+ * but its last. */
 static int send_weights(struct mlflow *mlflow, struct error *error)
 {
-    const char *folder = mlflow->run->folder->path.text;
-    struct dirent **entries = NULL;
-    const int count = scandir(folder, &entries, is_best, alphasort);
-    int result = count < 0 ? error_failure(error, "cannot list %s: %m", folder) : 0;
+    const struct tracked_run *run = mlflow->run;
+    const struct folder unclaimed = {.path = run->folder->path};
+    json_t *by_task = json_object_get(run->status, "best_by_task");
+    struct checkpoint_summary newest = {0};
+    struct path path;
+    const int found = folder_find_checkpoint(&unclaimed, &path, &newest, error);
 
-    for (int i = 0; i < count; i++) {
-        if (result == 0)
-            result = send_file(mlflow, entries[i]->d_name, error);
-        free(entries[i]);
+    free(newest.config);
+    if (found <= 0)
+        return found < 0 ? do_without("weights", error) : 0;
+
+    for (void *task = json_object_iter(by_task); task;
+         task = json_object_iter_next(by_task, task)) {
+        if (send_best(mlflow, json_object_iter_key(task), error) < 0)
+            return -1;
     }
-    free(entries);
-    return count == 0 && mlflow->run->state == RUN_FINISHED ? send_file(mlflow, FOLDER_LAST, error)
-                                                            : result;
+    if (best_exists(&newest.header.best))
+        return send_best(mlflow, NULL, error);
+    if (json_object_size(by_task) > 0 || run->state != RUN_FINISHED)
+        return 0;
+
+    path = folder_file(run->folder, FOLDER_LAST);
+    newest.config = NULL;
+    const int whole = checkpoint_describe(path.text, &newest, error);
+    free(newest.config);
+    return whole < 0 ? do_without(FOLDER_LAST, error)
+                     : send_file(mlflow, FOLDER_LAST, path.text, error);
 }
 
 int mlflow_send_artifacts(struct mlflow *mlflow, struct error *error)
@@ -162,7 +198,7 @@ int mlflow_send_artifacts(struct mlflow *mlflow, struct error *error)
         return 0;
     }
 
-    if (send_config(mlflow, error) < 0 || send_file(mlflow, FOLDER_SUMMARY, error) < 0 ||
+    if (send_config(mlflow, error) < 0 || send_summary(mlflow, error) < 0 ||
         send_samples(mlflow, error) < 0)
         return -1;
     if (run->state == RUN_RUNNING || run->in_haste)
