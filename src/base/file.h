@@ -10,7 +10,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* A file being written carries this after its name until it is whole. */
+/* A file being written has these around its name until it is whole. The suffix alone would not do:
+ * people and their programs use that too. */
+#define FILE_DRAFT_PREFIX "stint-draft-"
 #define FILE_PARTIAL_SUFFIX ".partial"
 
 struct path {

@@ -136,7 +136,10 @@ static int name_partial(struct path *partial, const char *path, struct error *er
     if (find_stage(path, &stage))
         return path_format(partial, error, "%s/" DRAFT_FORMAT, path_folder(path).text,
                            path_name(path), path_name(stage.text), drafts++);
-    if (path_format(partial, error, "%s" FILE_PARTIAL_SUFFIX, path) < 0)
+
+    const char *name = path_name(path);
+    if (path_format(partial, error, "%.*s" FILE_DRAFT_PREFIX "%s" FILE_PARTIAL_SUFFIX,
+                    (int)(name - path), path, name) < 0)
         return -1;
     unlink(partial->text);
     return 0;

@@ -68,11 +68,11 @@ def test_a_users_file_among_a_killed_packs_leftovers_stays(source, name):
 
 
 def test_two_packs_do_not_share_a_folder(source):
-    saved("set/shard-00000.h5.partial.partial", "being written")
+    saved("set/stint-draft-shard-00000.h5.partial.partial", "being written")
     descriptor = os.open("set", os.O_RDONLY)
     fcntl.flock(descriptor, fcntl.LOCK_EX)
     assert "another stint pack" in refusal("pack", *source, "-o", "set")
-    assert os.listdir("set") == ["shard-00000.h5.partial.partial"]
+    assert os.listdir("set") == ["stint-draft-shard-00000.h5.partial.partial"]
     os.close(descriptor)
     assert packed(*source).shards == 3
 

@@ -377,7 +377,7 @@ def test_a_full_disk_leaves_no_result(houses, output):
     for first in (1, 2):
         full = {"LD_PRELOAD": FAULTS, "FAULTS": f"enospc:any:{first}:1000", "FAULTS_NAMED": "out."}
         done = stint("predict", houses / "run", "long.csv", "-o", output, env=full, status=1)
-        assert f"cannot write {output}: No space" in done.stderr and not list(Path().glob("out.*"))
+        assert f"cannot write {output}: No space" in done.stderr and not list(Path().glob("*out.*"))
 
 
 def test_an_array_takes_names_and_groups_from_its_labels():
@@ -400,12 +400,12 @@ def test_a_stopped_predict_leaves_no_result(houses, sent, status):
     long_table("long.csv", 3_000_000)
     arguments = command("predict", houses / "run", "long.csv", "-o", "out.csv")
     with subprocess.Popen(arguments, env=environment(), stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and not any(p.stat().st_size for p in Path().glob("out.*")):
+        while process.poll() is None and not any(p.stat().st_size for p in Path().glob("*out.*")):
             time.sleep(0.002)
         process.send_signal(sent)
     assert process.returncode == status
-    left = [path.name for path in Path().glob("out.*")]
-    assert left == (["out.csv.partial"] if sent == signal.SIGKILL else [])
+    left = [path.name for path in Path().glob("*out.*")]
+    assert left == (["stint-draft-out.csv.partial"] if sent == signal.SIGKILL else [])
 
 
 @pytest.mark.slow

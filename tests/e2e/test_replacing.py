@@ -63,6 +63,10 @@ def test_an_export_that_cannot_be_written_fails_and_keeps_the_earlier_one(unbrok
         "name,predicted,probability,p_0,p_1,checked\n0,1,0.9,0.1,0.9,1\n",
         "name,predicted_by_hand,notes\na,1,2\n",
         "name,predicted\nalice,cat\n",
+        "name,predicted\nann,3.5\nbob,4\n",
+        "name,predicted,p_value\nann,3.5,0.04\n",
+        "name,predicted,probability\nann,cat,0.9\n",
+        "name,predicted_2023,predicted_2024\nann,1,2\n",
         "name,predicted\r\n0,1.5\r\n",
     ],
 )
@@ -71,6 +75,30 @@ def test_predict_keeps_a_table_that_only_begins_like_its_own(toy, unbroken, text
 
     assert "holds no predictions" in refusal("predict", unbroken, "--set", "val", "-o", "mine.csv")
     assert Path("mine.csv").read_bytes() == text.encode()
+
+
+def test_predict_replaces_the_table_of_another_classifier(unbroken):
+    Path("out.csv").write_text("name,predicted,probability,p_cat,p_dog\n0,dog,0.75,0.25,0.75\n")
+    stint("predict", unbroken, "--set", "val", "-o", "out.csv")
+    assert len(Path("out.csv").read_text().splitlines()) == 1 + 75
+
+
+@pytest.mark.parametrize(
+    "words, name",
+    [
+        (["predict", "--set", "val"], "out.csv"),
+        (["predict", "--set", "val"], "out.h5"),
+        (["export"], FILE),
+        (["report"], "out.html"),
+    ],
+)
+def test_a_users_partial_file_stays_and_a_killed_commands_draft_goes(unbroken, words, name):
+    Path(f"{name}.partial").write_text("mine")
+    Path(f"stint-draft-{name}.partial").write_text("torn")
+    stint(*words, unbroken, "-o", name)
+
+    assert sorted(path.name for path in Path().iterdir()) == [name, f"{name}.partial"]
+    assert Path(f"{name}.partial").read_text() == "mine"
 
 
 def test_predict_keeps_predictions_that_were_added_to_or_are_its_input(unbroken):

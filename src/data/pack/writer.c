@@ -65,7 +65,9 @@ static bool is_staged(const char *name)
 /* A shard on its way to being staged, which may be cut anywhere. */
 static bool is_torn(const char *name)
 {
-    const char *suffix = shard_suffix(name);
+    const char *suffix = text_starts_with(name, FILE_DRAFT_PREFIX)
+                             ? shard_suffix(name + strlen(FILE_DRAFT_PREFIX))
+                             : NULL;
 
     return suffix && strcmp(suffix, FILE_PARTIAL_SUFFIX FILE_PARTIAL_SUFFIX) == 0;
 }

@@ -9,6 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    LEAST_COLUMNS_OF_CLASSES = 5 /* name, predicted, probability, and one for each of two */
+};
+
 struct table {
     FILE *file;
     const struct legend *legend;
@@ -19,7 +23,8 @@ struct recognition {
     size_t row;
     size_t column;
     size_t columns;
-    bool of_values; /* the header names several real values */
+    bool of_values;  /* the header names several real values */
+    bool of_classes; /* it has `probability` */
     bool ends_in_number;
     bool foreign;
 };
@@ -43,6 +48,7 @@ static void see_cell(void *cell, size_t length, void *context)
 
     if (seen->row == 0) {
         seen->of_values |= seen->column == 1 && text_starts_with(text, "predicted_");
+        seen->of_classes |= strcmp(text, "probability") == 0;
         seen->foreign |= !is_own_heading(seen, text);
         seen->columns++;
     }
@@ -60,24 +66,6 @@ static void see_row(int ending, void *context)
                      (seen->row > 0 && !seen->ends_in_number);
     seen->row++;
     seen->column = 0;
-}
-
-static bool recognise(const char *path)
-{
-    struct recognition seen = {0};
-    struct csv_parser parser;
-    FILE *file = fopen(path, "rbe");
-    char letter;
-
-    csv_init(&parser, CSV_APPEND_NULL);
-    while (file && seen.row < 2 && !seen.foreign && fread(&letter, 1, 1, file) == 1) {
-        if (csv_parse(&parser, &letter, 1, see_cell, see_row, &seen) != 1)
-            break;
-    }
-    csv_free(&parser);
-    if (file)
-        fclose(file);
-    return seen.row == 2 && !seen.foreign;
 }
 
 /* A class that is called -1 stays that number. */
@@ -130,6 +118,44 @@ static bool put_header(FILE *file, const struct legend *legend)
     }
     fputc('\n', file);
     return written;
+}
+
+static bool has_header(FILE *file, const struct legend *legend)
+{
+    char *header = NULL;
+    size_t size = 0;
+    FILE *memory = open_memstream(&header, &size);
+    bool same = memory && put_header(memory, legend);
+
+    same &= memory && fclose(memory) == 0;
+    rewind(file);
+    for (size_t i = 0; same && i < size; i++)
+        same = fgetc(file) == (unsigned char)header[i];
+    free(header);
+    return same;
+}
+
+/* Anyone may head a table with name,predicted or name,predicted,p_value. */
+static bool recognise(const char *path, const struct legend *legend)
+{
+    struct recognition seen = {0};
+    struct csv_parser parser;
+    FILE *file = fopen(path, "rbe");
+    char letter;
+
+    csv_init(&parser, CSV_APPEND_NULL);
+    while (file && seen.row < 2 && !seen.foreign && fread(&letter, 1, 1, file) == 1) {
+        if (csv_parse(&parser, &letter, 1, see_cell, see_row, &seen) != 1)
+            break;
+    }
+    csv_free(&parser);
+
+    const bool unmistakable = seen.of_classes && seen.columns >= LEAST_COLUMNS_OF_CLASSES;
+    const bool own = file && seen.row == 2 && !seen.foreign &&
+                     (unmistakable || !legend || has_header(file, legend));
+    if (file)
+        fclose(file);
+    return own;
 }
 
 static bool close_table(void *writer)

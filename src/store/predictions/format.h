@@ -5,8 +5,9 @@
 #include "data/legend.h"
 
 struct prediction_format {
-    /* Whether an existing file is an earlier one of this format, with nothing added to it. */
-    bool (*recognise)(const char *path);
+    /* Whether an existing file is an earlier one of this format, with nothing added to it. Where
+     * anyone might have written it, it must be laid out for `legend`, unless that is NULL. */
+    bool (*recognise)(const char *path, const struct legend *legend);
 
     /* Returns the writer of a file that exists and is empty. */
     void *(*open)(const char *path, const struct legend *legend);

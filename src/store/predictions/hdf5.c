@@ -56,10 +56,11 @@ static herr_t find_addition(hid_t file, const char *name, const H5L_info_t *link
     return 1;
 }
 
-static bool recognise(const char *path)
+static bool recognise(const char *path, const struct legend *legend)
 {
     struct error ignored;
 
+    (void)legend;
     h5_lock();
     const hid_t file = h5_open_format(path, FORMAT, VERSION, &ignored);
     const bool own = file >= 0 && H5Literate(file, H5_INDEX_NAME, H5_ITER_NATIVE, NULL,

@@ -41,7 +41,7 @@ static const struct prediction_format *format_of(const char *path)
     return NULL;
 }
 
-int predictions_check_path(const char *path, struct error *error)
+static int check_path(const char *path, const struct legend *legend, struct error *error)
 {
     const struct prediction_format *format = format_of(path);
     struct stat status;
@@ -51,13 +51,19 @@ int predictions_check_path(const char *path, struct error *error)
     if (!format)
         return error_input(error, "%s ends in neither .csv nor .h5; give it one of those", path);
     if (stat(path, &status) == 0 &&
-        (!S_ISREG(status.st_mode) || (status.st_size > 0 && !format->recognise(path))))
-        return error_input(
-            error, "%s exists, and holds no predictions as stint wrote them; give -o another name",
-            path);
+        (!S_ISREG(status.st_mode) || (status.st_size > 0 && !format->recognise(path, legend))))
+        return error_input(error,
+                           "%s exists, and holds no predictions as stint writes them for this "
+                           "model; give -o another name",
+                           path);
     if (access(path_folder(path).text, W_OK) != 0)
         return error_input(error, "cannot write in %s: %m; check -o", path_folder(path).text);
     return 0;
+}
+
+int predictions_check_path(const char *path, struct error *error)
+{
+    return check_path(path, NULL, error);
 }
 
 static int fail_to_write(const struct predictions *predictions, struct error *error)
@@ -87,7 +93,7 @@ struct predictions *predictions_create(const char *path, const struct legend *le
         return NULL;
 
     *predictions = (struct predictions){path, legend, format_of(path), .drafting = false};
-    if (begin(predictions, error) < 0) {
+    if (check_path(path, legend, error) < 0 || begin(predictions, error) < 0) {
         predictions_destroy(predictions);
         return NULL;
     }
@@ -146,7 +152,7 @@ int predictions_finish(struct predictions *predictions, struct error *error)
     predictions->writer = NULL;
 
     /* Another file may have taken the name while the samples were predicted. */
-    const int result = closed ? predictions_check_path(predictions->path, error)
+    const int result = closed ? check_path(predictions->path, predictions->legend, error)
                               : fail_to_write(predictions, error);
     return end_draft(predictions, result, error);
 }

@@ -12,7 +12,8 @@ struct predictions;
  * one of predictions. */
 int predictions_check_path(const char *path, struct error *error);
 
-/* The path and the legend outlive the result. */
+/* Also refuses a table that may be the user's, and has other columns than the legend gives. The
+ * path and the legend outlive the result. */
 struct predictions *predictions_create(const char *path, const struct legend *legend,
                                        struct error *error);
 
