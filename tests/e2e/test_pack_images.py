@@ -136,6 +136,14 @@ def test_a_validation_folder_takes_the_training_sets_classes():
     assert "the class 'wasp' is not among" in refused("val", "--classes-from", "train")
 
 
+@pytest.mark.parametrize("names", [("1", "2", "10"), ("01", "002", "010"), range(11)])
+def test_a_validation_folder_may_spell_a_classes_number_otherwise(names):
+    packed(folder({f"{name}/a.jpg": picture() for name in names}), into="train")
+    val = folder({"02/a.jpg": picture(), "10.0/a.jpg": picture()}, "val")
+    places = [list(map(int, names)).index(number) for number in (2, 10)]
+    assert packed(val, "--classes-from", "train").y.tolist() == places
+
+
 @pytest.mark.parametrize(
     "names, cause",
     [

@@ -5,7 +5,7 @@ import gzip
 import numpy as np
 import pytest
 
-from harness import datasets, stint, write_config
+from harness import datasets, refusal, stint, write_config
 from packing import data_limit, packed, refused, saved
 
 CLEAN = "size,weight,kind\n1.5,1200,dog\n-0.25,7,cat\n3,1234.5,dog\n4,0.125,emu\n"
@@ -209,6 +209,9 @@ def test_classes_that_differ_only_in_spelling_are_asked_about():
     assert "'Dog.' and 'dog' may be one class or two" in refused(*table)
     assert packed(*table, "--target-kind", "class").class_names == ["Dog.", "cat", "dog"]
 
+    wide = saved("wide.csv", CLEAN.replace("emu", "\uff43\uff41\uff54"))
+    assert "may be one class or two" in refused(wide, "--target", "kind")
+
 
 def test_a_name_is_one_name_however_its_letters_are_composed():
     composed, apart = "\u00e9t\u00e9", "e\u0301te\u0301"
@@ -239,9 +242,9 @@ def with_column(name, values, path="t.csv", header=True):
 @pytest.mark.parametrize(
     "name, values",
     [
-        ("case", range(1, 41)),
-        ("case", range(5040, 5000, -1)),
-        ("case", SHUFFLED),
+        ("id", range(1, 41)),
+        ("Index", range(5040, 5000, -1)),
+        ("tweet id", range(2**60, 2**60 + 40)),
         ("PassengerId", 7 * SHUFFLED + 842302),
         ("sample_ID", [3, 17, 9]),
     ],
@@ -251,7 +254,7 @@ def test_a_column_that_numbers_the_rows_is_no_input(name, values):
     assert found.columns == ["a"] and f"leaving out the column '{name}'" in found.stderr
     assert np.array_equal(found.x.ravel(), SIGNAL[: len(values)].astype("f4"))
     kept = packed("t.csv", "--target", "y", "--keep-row-numbers", into="kept")
-    assert kept.x[:, 1].tolist() == list(values)
+    assert kept.x[:, 1].tolist() == list(map(float, values))
 
 
 @pytest.mark.parametrize(
@@ -260,7 +263,13 @@ def test_a_column_that_numbers_the_rows_is_no_input(name, values):
         ("year", range(1980, 2020)),
         ("income", 7 * SHUFFLED + 842302),
         ("humid", 7 * SHUFFLED),
-        ("store_id", np.arange(40) % 8),
+        ("temperature", range(20, 60)),
+        ("rank", SHUFFLED),
+        ("NO", 7 * SHUFFLED),
+        ("Id_mA", 7 * SHUFFLED + 3),
+        ("store_id", [101, 250, 977, 4000, 12345] * 8),
+        ("user_id", [*(7 * SHUFFLED[:39]), 7 * SHUFFLED[0]]),
+        ("index", SHUFFLED + 0.5),
         ("score", [0, 2, 1, 2, *range(4, 40)]),
         ("rooms", [1, 2, 3]),
     ],
@@ -274,21 +283,62 @@ def test_row_numbers_stay_if_they_are_the_only_input():
     assert found.x.ravel().tolist() == list(range(40))
 
 
-@pytest.mark.parametrize("header", [True, False])
-@pytest.mark.parametrize("keep", [[], ["--keep-row-numbers"]])
-def test_validation_and_prediction_treat_row_numbers_as_training_did(header, keep):
-    packed(with_column("case", range(40), header=header), "--target", 3, *keep)
-    with_column("case", [41, 57, 44], "new.csv", header)
-    assert packed("new.csv", "--target", 3, "--classes-from", "set", into="val").x.shape == (
-        3,
-        1 + len(keep),
-    )
+@pytest.mark.parametrize("name, first", [("step", 0), ("day", 1), ("No", 1)])
+def test_a_column_that_counts_under_another_name_is_for_the_user_to_settle(name, first):
+    rows = "".join(f"{900 + i},{SIGNAL[i]},{first + i},{i // 20}\n" for i in range(40))
+    table = (saved("t.csv", f"id,a,{name},y\n{rows}"), "--target", "y")
 
+    assert f"--drop '{name}', or keep it with --keep-row-numbers --drop 'id'" in refused(*table)
+    assert packed(*table, "--drop", name).columns == ["a"]
+    assert packed(*table, "--keep-row-numbers", "--drop", "id", into="kept").columns == ["a", name]
+
+
+@pytest.mark.parametrize(
+    "values, inputs",
+    [(range(40), 1), (range(1, 41), 1), (range(2, 42), 2), (SHUFFLED, 2), (range(19), 2)],
+)
+def test_a_column_without_a_name_is_left_out_only_if_it_counts(values, inputs):
+    found = packed(with_column("", values, header=False), "--target", 3)
+    assert found.x.shape == (len(values), inputs)
+
+
+def train_on_set():
     sections = {"data": {"train": {"path": "set"}}, "train": {"batch": 8, "steps": 2}}
     stint("train", write_config("c.yaml", model={"name": "mlp"}, **sections), "run.dir=run")
-    stint("predict", "run", "new.csv", "-o", "raw.h5", *([] if header else ["--drop", 3]))
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("keep", [False, True])
+def test_validation_and_prediction_take_the_inputs_that_training_did(header, keep):
+    choice = ["--keep-row-numbers"] if keep else ["--drop", 2]
+    packed(with_column("case", range(40), header=header), "--target", 3, *choice)
+    with_column("case", range(1, 21), "new.csv", header)
+    found = packed("new.csv", "--target", 3, "--classes-from", "set", into="val")
+    assert found.x.shape == (20, 1 + keep) and np.allclose(found.x[:, 0], SIGNAL[:20])
+
+    train_on_set()
+    others = [] if header else ["--drop", "3" if keep else "2,3"]
+    stint("predict", "run", "new.csv", "-o", "raw.h5", *others)
     stint("predict", "run", "val", "-o", "packed.h5")
     assert np.array_equal(*(datasets(f)["probabilities"] for f in ("raw.h5", "packed.h5")))
+
+
+@pytest.mark.parametrize("values", [7 * SHUFFLED + 200, range(20, 60), range(40)])
+def test_the_target_never_takes_the_place_of_an_input(values):
+    packed(with_column("", values, header=False), "--target", 3, "--keep-row-numbers")
+    train_on_set()
+
+    assert "--drop" in refusal("predict", "run", "t.csv", "-o", "out.csv")
+    saved("t.npy", np.loadtxt("t.csv", delimiter=","))
+    assert "without any other columns" in refusal("predict", "run", "t.npy", "-o", "out.csv")
+
+
+@pytest.mark.parametrize("values", [7 * SHUFFLED + 200, range(20, 60), range(10)])
+def test_a_validation_table_without_names_loses_no_column_on_a_guess(values):
+    packed(with_column("", values, header=False), "--target", 3)
+    rows = "".join(f"0.5,{value},1.5,0\n" for value in values)
+    message = refused(saved("val.csv", rows), "--target", 4, "--classes-from", "set")
+    assert "val.csv has 3 inputs, but set has 2" in message and "--drop" in message
 
 
 def test_a_column_far_from_zero_keeps_its_digits():

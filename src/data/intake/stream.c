@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "data/pack/profile.h"
+#include "data/pack/source.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -97,15 +97,14 @@ static int match_form(const struct intake *intake, struct reading *reading, stru
 
     if (intake_check_form(intake, &given, error) == 0)
         return 0;
-    if (source->type == &table_source)
-        error_append(error, ", and name any other columns with --drop");
+    if (source->rank == 1)
+        error_append(error, ", and %s", source_surplus_advice(source));
     return -1;
 }
 
 static int open_reading(struct intake *intake, struct error *error)
 {
     const struct intake_request *request = intake->request;
-    const struct sample_form *form = &data_stored(intake->data)->form;
     const struct source_type *type = source_recognise(request->path, error);
     struct reading *reading = type ? memory_allocate(1, sizeof *reading, error) : NULL;
 
@@ -119,10 +118,7 @@ static int open_reading(struct intake *intake, struct error *error)
         return -1;
 
     reading->source = source_open(request->path, SOURCE_INPUTS, &reading->options, error);
-    if (!reading->source ||
-        profile_for_model(reading->source, form->height * form->width * form->channels, error) <
-            0 ||
-        match_form(intake, reading, error) < 0)
+    if (!reading->source || match_form(intake, reading, error) < 0)
         return -1;
 
     if (type == &table_source &&

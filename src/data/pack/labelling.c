@@ -4,12 +4,15 @@
 #include "base/text.h"
 #include "data/pack/cell.h"
 #include "data/pack/spread.h"
+#include "data/read/classes.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <utf8proc.h>
 
 enum {
     /* Whole numbers are surely classes if they span no more than the first of these, and up to the
@@ -55,6 +58,7 @@ struct phrase labelling_describe(enum target_kind kind, int outputs)
 void labelling_clear(struct labelling *targets)
 {
     names_clear(&targets->names);
+    names_clear(&targets->plain_names);
 }
 
 /* One spelling for 7, 7.0 and -0. */
@@ -189,18 +193,23 @@ static int guess_kind(struct labelling *targets, const struct census *census,
     return 0;
 }
 
-/* Typed labels drift: cat, Cat, cat. But single letters may well be classes in both cases. */
+/* Typed labels drift: cat, Cat, cat., and cat in full-width letters. But single letters may well be
+ * classes in both cases. */
 static int refuse_twins(const struct name_list *names, const char *path, struct error *error)
 {
     struct name_list plain_names = {0};
-    char plain[LABELLING_MOST_NAME_BYTES + 1];
     int result = 0;
 
     for (size_t i = 0; i < names->count && result == 0; i++) {
+        char *plain = (char *)utf8proc_NFKC((const utf8proc_uint8_t *)names->items[i]);
         size_t length = 0;
 
-        for (const char *next = names->items[i]; *next; next++)
-            plain[length++] = (char)tolower((unsigned char)*next);
+        if (!plain) {
+            result = error_failure(error, "out of memory");
+            break;
+        }
+        for (; plain[length]; length++)
+            plain[length] = (char)tolower((unsigned char)plain[length]);
         while (length > 0 && strchr(". ", plain[length - 1]))
             length--;
         plain[length] = '\0';
@@ -213,6 +222,7 @@ static int refuse_twins(const struct name_list *names, const char *path, struct 
                                  path, names->items[twin], names->items[i]);
         else
             result = names_add(&plain_names, plain, error);
+        free(plain);
     }
     names_clear(&plain_names);
     return result;
@@ -270,6 +280,28 @@ static int check_origin(const struct labelling *targets, const struct source *la
     return 0;
 }
 
+/* 7, 07 and 7.0 are one class, as they are in training. */
+static const char *plain_name(const char *name, struct phrase *room)
+{
+    int64_t number;
+
+    if (!classes_number(name, &number))
+        return name;
+    snprintf(room->text, sizeof room->text, "%" PRId64, number);
+    return room->text;
+}
+
+static int list_plain_names(struct labelling *targets, struct error *error)
+{
+    struct phrase room;
+
+    for (size_t i = 0; i < targets->names.count; i++) {
+        if (names_add(&targets->plain_names, plain_name(targets->names.items[i], &room), error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int decide(struct labelling *targets, struct census *census, const struct source *labels,
                   struct error *error)
 {
@@ -279,7 +311,8 @@ static int decide(struct labelling *targets, struct census *census, const struct
         return -1;
 
     if (targets->kind == TARGET_CLASS && labels->label_width == 1)
-        return targets->origin ? 0 : name_classes(targets, census, labels, error);
+        return targets->origin ? list_plain_names(targets, error)
+                               : name_classes(targets, census, labels, error);
     if (census->texts > 0)
         return refuse_text(census, labels, ", so the targets can only be classes", error);
     if (targets->origin)
@@ -331,11 +364,12 @@ static int64_t find_class(struct labelling *targets, struct label label, struct 
 {
     struct phrase number;
     const char *name = spell(label, &number);
-    int64_t class = -1;
+    struct phrase room;
+    int64_t class = names_find(&targets->names, name);
 
-    if (targets->names.count > 0)
-        class = names_find(&targets->names, name);
-    else if (!text_to_integer(name, &class))
+    if (class < 0)
+        class = names_find(&targets->plain_names, plain_name(name, &room));
+    if (targets->names.count == 0 && !classes_number(name, &class))
         class = -1;
     if (class >= 0 && class < targets->outputs)
         return class;

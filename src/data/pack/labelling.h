@@ -19,6 +19,8 @@ struct labelling {
     struct name_list names; /* of the outputs; if there are none, a class is its own number */
     bool needs_doubles;     /* real values that float32 would blur */
     const char *origin;     /* the set that all of the above came from, or NULL */
+
+    struct name_list plain_names; /* `names`, with one spelling for each whole number */
 };
 
 /* 10 classes, 1 real value */

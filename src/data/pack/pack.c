@@ -174,6 +174,19 @@ static int check_columns(const struct packing *packing, struct error *error)
     return 0;
 }
 
+/* Nothing tells which of too many columns without names are the training set's. */
+static int check_width(const struct packing *packing, struct error *error)
+{
+    const struct source *inputs = packing->inputs;
+    const int wanted = packing->origin.count;
+
+    if (inputs->rank != 1 || wanted == 0 || inputs->extents[0] <= wanted)
+        return 0;
+    return error_input(error, "%s has %d inputs, but %s has %d; %s", inputs->path.text,
+                       inputs->extents[0], packing->targets.origin, wanted,
+                       source_surplus_advice(inputs));
+}
+
 /* With a training set to follow, the inputs take its columns, their spelling and its precision. */
 static int settle_inputs(struct packing *packing, struct error *error)
 {
@@ -187,7 +200,7 @@ static int settle_inputs(struct packing *packing, struct error *error)
                            "out",
                            inputs->path.text);
     if (profile_for_packing(inputs, packing->request->keeps_row_numbers, model, error) < 0 ||
-        check_columns(packing, error) < 0)
+        check_columns(packing, error) < 0 || check_width(packing, error) < 0)
         return -1;
 
     if (origin->has_doubles && inputs->encoding == INPUT_FLOATS)

@@ -11,15 +11,10 @@ struct profile_model {
     struct name_list *columns; /* their names, or NULL */
 };
 
-/* These two are for a source that has given no sample yet. They read its file by themselves, no
- * further than they must, and leave its faults for the source to report. */
-
-/* For packing. Leaves out the row numbers, if asked to, and delivers doubles where they matter. */
+/* For a source that has given no sample yet. Leaves out the row numbers, or the columns that the
+ * training set lacks, and delivers doubles where they matter. It reads the file by itself, no
+ * further than it must, and leaves its faults for the source to report. */
 int profile_for_packing(struct source *source, bool keeps_row_numbers, struct profile_model model,
                         struct error *error);
-
-/* For a trained model of `count` inputs. Leaves out the row numbers, if they are what is too many.
- */
-int profile_for_model(struct source *source, int count, struct error *error);
 
 #endif

@@ -185,6 +185,13 @@ int source_leave_out(struct source *source, const bool *unwanted, struct error *
     return result;
 }
 
+const char *source_surplus_advice(const struct source *source)
+{
+    return source->type->feature == FEATURE_COLUMNS
+               ? "name any other columns with --drop"
+               : "save the array without any other columns, such as row numbers";
+}
+
 int source_next(struct source *source, struct source_sample *sample, struct error *error)
 {
     *sample = (struct source_sample){0};

@@ -144,6 +144,9 @@ size_t source_value_bytes(const struct source *source);
 /* Once, before the first sample of a source of rows. `unwanted` has a flag for each input. */
 int source_leave_out(struct source *source, const bool *unwanted, struct error *error);
 
+/* How the user gets rid of columns in a source of rows. */
+const char *source_surplus_advice(const struct source *source);
+
 /* Returns 1 with a sample, 0 at the end, or -1. */
 int source_next(struct source *source, struct source_sample *sample, struct error *error);
 
