@@ -133,6 +133,14 @@ int data_check_fingerprint(const struct data *data, enum data_print print, const
     return data_refuse_change(data, print, task, error);
 }
 
+int data_check_classes(const struct data *data, const char *description, const char *task,
+                       struct error *error)
+{
+    if (pattern_check_renaming(&data->pattern, description, error) == 0)
+        return 0;
+    return data_refuse_change(data, PRINT_OF_TRAINING, task, error);
+}
+
 const char *data_class_names(const struct data *data)
 {
     return data->pattern.class_names;

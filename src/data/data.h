@@ -117,6 +117,11 @@ const char *data_fingerprint(const struct data *data, enum data_print print);
 int data_check_fingerprint(const struct data *data, enum data_print print, const char *was,
                            const char *task, struct error *error);
 
+/* A fingerprint knows classes only by their numbers. This refuses other names for them than in an
+ * earlier data_description(). */
+int data_check_classes(const struct data *data, const char *description, const char *task,
+                       struct error *error);
+
 /* A fingerprint covers only some inputs of a large set, and a digest covers all. It is 0 if the
  * sets have no files, with data.verify=false, and until data_measure() or data_verify() has taken
  * it. */

@@ -136,6 +136,46 @@ int pattern_check_classes(const struct pattern *pattern, const char *class_names
     return result;
 }
 
+/* A new array, in which classes without names go by their numbers. */
+static json_t *names_or_numbers(json_t *names, int outputs)
+{
+    json_t *all = names ? json_incref(names) : json_array();
+
+    for (int i = 0; !names && i < outputs; i++)
+        json_array_append_new(all, json_sprintf("%d", i));
+    return all;
+}
+
+/* Giving words to classes that had none, or taking them away, changes no meaning. */
+int pattern_check_renaming(const struct pattern *pattern, const char *earlier, struct error *error)
+{
+    json_t *whole = json_loads(earlier, 0, NULL);
+    json_t *old = json_object_get(whole, "class_names");
+    json_t *own = classes_parse(pattern->class_names);
+    const bool compares = (old && own) || classes_are_numbers(old) || classes_are_numbers(own);
+    const int outputs = compares ? pattern->facts.form.outputs : 0;
+    json_t *before = names_or_numbers(old, outputs);
+    json_t *now = names_or_numbers(own, outputs);
+    json_t *index = classes_index(now);
+    int result = 0;
+
+    for (size_t i = 0; result == 0 && i < MIN_OF(json_array_size(before), json_array_size(now));
+         i++) {
+        const char *was = json_string_value(json_array_get(before, i));
+        const char *is = json_string_value(json_array_get(now, i));
+
+        if (was && is && classes_find(index, was, false) != classes_find(index, is, false))
+            result =
+                error_input(error, "its class %zu was '%.100s' and is now '%.100s'", i, was, is);
+    }
+    json_decref(index);
+    json_decref(now);
+    json_decref(before);
+    json_decref(own);
+    json_decref(whole);
+    return result;
+}
+
 static void append_samples(const struct set_facts *facts, struct error *error)
 {
     const struct sample_form *form = &facts->form;

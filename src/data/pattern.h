@@ -27,6 +27,7 @@ struct pattern {
     struct row_shape row_shape; /* of the inputs as stored; others stored alike follow `options` */
     struct set_options options;
     int first_label;                 /* how class 0 is stored */
+    bool has_own_labels;             /* known to be stored otherwise than as the classes' numbers */
     char *class_names;               /* a JSON array, or NULL */
     char *column_names;              /* the same */
     const char *first_file;          /* or NULL; the path of its set, if the pattern was read */
@@ -48,6 +49,9 @@ int pattern_read(struct pattern *pattern, const char *text, struct error *error)
 /* A set may lack the pattern's last classes, but must number the others alike. */
 int pattern_check_classes(const struct pattern *pattern, const char *class_names,
                           const char *origin, struct error *error);
+
+/* Refuses classes that are named otherwise than in an earlier pattern_write(). */
+int pattern_check_renaming(const struct pattern *pattern, const char *earlier, struct error *error);
 
 /* Refuses samples of another form. `origin` and `section` say where they come from. */
 int pattern_check_inputs(const struct pattern *pattern, const struct set_facts *facts,

@@ -68,6 +68,22 @@ static int survey_set(const struct data *data, int set, enum data_side side,
     return set_read_exact(files, side, places, survey.count, take_sample, preview, error);
 }
 
+/* A column that follows the samples' order has its extremes at the ends, which a survey misses. */
+static int add_ends(const struct data *data, enum data_side side, struct preview preview,
+                    struct error *error)
+{
+    const int64_t samples = data_samples(data, DATA_TRAIN);
+    int64_t places[] = {0, 1, samples - 2, samples - 1};
+
+    if (samples <= LEAST_IMAGES || set_given(training_files(data))->source)
+        return 0;
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        places[i] = data_sample_place(data, DATA_TRAIN, places[i]);
+    preview.moments = NULL;
+    return set_read_exact(training_files(data), side, places, COUNT_OF(places), take_sample,
+                          &preview, error);
+}
+
 static bool has_numbers(const struct set *files, enum data_side side)
 {
     if (side == DATA_INPUTS)
@@ -100,6 +116,8 @@ static int preview_training(struct data *data, enum data_side side, struct error
         result = -1;
     if (result == 0)
         result = survey_set(data, DATA_TRAIN, side, &preview, error);
+    if (result == 0)
+        result = add_ends(data, side, preview, error);
 
     scale_finish(preview.scale);
     for (size_t i = 0; centres && result == 0 && i < channels; i++)
@@ -119,10 +137,11 @@ int data_check_scale(const struct data *data, enum data_side side, const struct 
                      const char *origin, struct error *error)
 {
     const struct pattern *pattern = &data->pattern;
-    const bool is_table = side_shape(&pattern->facts.form, side).places == 1;
-    const char *input = is_table ? "column" : scale->channels > 1 ? "channel" : "input";
+    const struct side_shape shape = side_shape(&pattern->facts.form, side);
+    const char *input = shape.places == 1 ? "column" : scale->channels > 1 ? "channel" : "input";
 
-    if (scale_check(scale, &pattern->scales[side], side == DATA_INPUTS ? input : "target",
+    if (scale_check(scale, &pattern->scales[side], shape.type == NUMBER_U8,
+                    side == DATA_INPUTS ? input : "target",
                     side == DATA_INPUTS ? pattern->column_names : pattern->class_names, error) == 0)
         return 0;
     error_prepend(error, "%s ", origin);

@@ -7,25 +7,24 @@
 #include <string.h>
 
 enum {
-    MOST_FOLLOWED = 256,
+    MOST_FOLLOWED = 1024,
     LEAST_KNOWN_VALUES = 16, /* that are not 0, for a channel of the training set to have a scale */
-    FAR_WIDTHS = 3,          /* of the training set's range, beyond either of its ends */
-    SMALL_FACTOR = 30,
-    SURE_FAR_VALUES = 8,
-    SURE_VALUES = 32,
-    CHANNELS_PER_MISFIT = 32, /* among more, one that stands out is to be expected */
-    LEAST_UNSURE_MISFITS = 4
+    FAR_FACTOR = 5,    /* beyond the training set's extremes: kelvins for 55 degrees Celsius */
+    SMALL_FACTOR = 30, /* below its usual size */
+    SEVERAL = 4,
+    MANY = 32
 };
 
 int scale_begin(struct scale *scale, int channels, struct error *error)
 {
-    *scale = (struct scale){channels, MIN_OF(channels, MOST_FOLLOWED), NULL};
+    *scale = (struct scale){.channels = channels, .count = MIN_OF(channels, MOST_FOLLOWED)};
     scale->followed = memory_allocate((size_t)scale->count, sizeof *scale->followed, error);
     if (!scale->followed)
         *scale = (struct scale){0};
 
     for (int i = 0; i < scale->count; i++)
-        scale->followed[i] = (struct scale_channel){.least = INFINITY, .most = -INFINITY};
+        scale->followed[i] =
+            (struct scale_channel){.least = INFINITY, .most = -INFINITY, .faintest = INFINITY};
     return scale->followed ? 0 : -1;
 }
 
@@ -48,31 +47,41 @@ static int exponent_of(double value)
     return (int)(bits >> 52 & 0x7ff) - 1023;
 }
 
+static double top_of(const struct scale_channel *channel)
+{
+    return fmax(-channel->least, channel->most);
+}
+
 /* Zero is the same in any units, so it says nothing. */
 void scale_add(struct scale *scale, const struct scale *training, const double *values,
                size_t places)
 {
     for (int i = 0; i < scale->count; i++) {
         const struct scale_channel *known = training ? &training->followed[i] : NULL;
-        const double reach = known ? FAR_WIDTHS * (known->most - known->least) : 0;
-        const double lowest = known ? known->least - reach : -INFINITY;
-        const double highest = known ? known->most + reach : INFINITY;
+        const double limit = known ? FAR_FACTOR * top_of(known) : INFINITY;
         const double *first = values + channel_at(scale, i);
         struct scale_channel own = scale->followed[i];
+        double peak = 0;
 
         for (size_t place = 0; place < places; place++) {
             const double value = first[place * (size_t)scale->channels];
-            const int counts = value != 0;
 
             if (!isfinite(value))
                 continue;
+            peak = MAX_OF(peak, fabs(value));
             own.least = MIN_OF(own.least, value);
             own.most = MAX_OF(own.most, value);
             own.values++;
-            own.nonzero += counts;
-            own.exponents += counts * exponent_of(value);
+            own.nonzero += value != 0;
             own.negative += value < 0;
-            own.far += counts & ((value < lowest) | (value > highest));
+            own.large += fabs(value) > limit;
+            own.squares += value * value;
+        }
+        if (peak > 0) {
+            own.faintest = MIN_OF(own.faintest, peak);
+            own.peaks++;
+            own.exponents += exponent_of(peak);
+            own.faint += known && FAR_FACTOR * peak < known->faintest;
         }
         scale->followed[i] = own;
     }
@@ -83,36 +92,55 @@ void scale_finish(struct scale *scale)
 {
     for (struct scale_channel *own = scale->followed; own < scale->followed + scale->count; own++) {
         if (own->nonzero >= LEAST_KNOWN_VALUES && own->least < own->most)
-            own->usual = ldexp(1.5, (int)lround((double)own->exponents / (double)own->nonzero));
+            own->usual = ldexp(1.5, (int)lround((double)own->exponents / (double)own->peaks));
         else
             *own = (struct scale_channel){0};
     }
 }
 
+static bool is_larger(const struct scale_channel *own)
+{
+    return 2 * own->large > own->nonzero;
+}
+
+/* A part of the training set may be far below its usual size too, as the night's readings are. So
+ * some samples must also be fainter than any there. */
+static bool is_smaller(const struct scale_channel *own, const struct scale_channel *known)
+{
+    if (own->peaks >= SEVERAL && FAR_FACTOR * top_of(own) < fmax(known->least, -known->most))
+        return true;
+    return SMALL_FACTOR * top_of(own) < known->usual && own->faint >= SEVERAL &&
+           200 * own->faint >= own->peaks;
+}
+
+/* Of about unit size and on both sides of 0, where the training set is on one. */
+static bool is_standardised(const struct scale_channel *own, const struct scale_channel *known)
+{
+    return known->least >= 0 && own->least < -0.25 && own->negative >= MANY &&
+           4 * own->negative > own->nonzero && own->squares < 4 * (double)own->values;
+}
+
 enum fit {
+    UNKNOWN,
     FITS,
-    SEEMS_OFF, /* which counts only if most channels are */
+    SEEMS_OFF, /* from a few values, which counts only if most channels are */
+    SEEMS_STANDARDISED,
     IS_OFF
 };
 
-static enum fit fit_of(const struct scale_channel *own, const struct scale_channel *known)
+static enum fit fit_of(const struct scale_channel *own, const struct scale_channel *known,
+                       bool of_bytes)
 {
-    const bool is_many = own->nonzero >= SURE_VALUES;
+    const bool is_sparse =
+        own->nonzero < MIN_OF(own->values, MANY) || 50 * own->nonzero < own->values;
 
     if (known->usual == 0 || own->nonzero == 0)
-        return FITS;
-    if (2 * own->far > own->nonzero && 50 * own->far >= own->values)
-        return own->far >= SURE_FAR_VALUES ? IS_OFF : SEEMS_OFF;
-    if (SMALL_FACTOR * fmax(-own->least, own->most) < known->usual)
-        return is_many && own->least < own->most ? IS_OFF : SEEMS_OFF;
-    return FITS;
-}
-
-/* As in a set that was standardised, beside one that was not. */
-static bool turns_negative(const struct scale_channel *own, const struct scale_channel *known)
-{
-    return known->usual > 0 && known->least >= 0 && own->negative >= SURE_VALUES &&
-           4 * own->negative > own->nonzero && -4 * own->least > known->most - known->least;
+        return UNKNOWN;
+    if (is_larger(own))
+        return own->large >= SEVERAL && !is_sparse ? IS_OFF : SEEMS_OFF;
+    if (!of_bytes && is_smaller(own, known))
+        return is_sparse ? SEEMS_OFF : IS_OFF;
+    return is_standardised(own, known) ? SEEMS_STANDARDISED : FITS;
 }
 
 static int refuse(const struct scale *scale, const struct scale *training, int index,
@@ -139,32 +167,26 @@ static int refuse(const struct scale *scale, const struct scale *training, int i
     return -1;
 }
 
-int scale_check(const struct scale *scale, const struct scale *training, const char *what,
-                const char *names, struct error *error)
+int scale_check(const struct scale *scale, const struct scale *training, bool of_bytes,
+                const char *what, const char *names, struct error *error)
 {
     int counts[IS_OFF + 1] = {0};
-    int known = 0;
-    int negative = 0;
+    enum fit worst_fit = UNKNOWN;
     int worst = 0;
-    int worst_weight = 0;
 
     for (int i = 0; i < scale->count; i++) {
-        const enum fit fit = fit_of(&scale->followed[i], &training->followed[i]);
-        const bool turns = turns_negative(&scale->followed[i], &training->followed[i]);
-        const int weight = 2 * (int)fit + turns;
+        const enum fit fit = fit_of(&scale->followed[i], &training->followed[i], of_bytes);
 
         counts[fit]++;
-        known += training->followed[i].usual > 0;
-        negative += turns;
-        if (weight > worst_weight) {
-            worst_weight = weight;
+        if (fit > worst_fit) {
+            worst_fit = fit;
             worst = i;
         }
     }
 
-    const int off = counts[SEEMS_OFF] + counts[IS_OFF];
-    if ((counts[IS_OFF] > 0 && CHANNELS_PER_MISFIT * counts[IS_OFF] >= known) ||
-        (off >= LEAST_UNSURE_MISFITS && 2 * off > known) || 2 * negative > known)
+    const int known = scale->count - counts[UNKNOWN];
+    if (counts[IS_OFF] > 0 || 2 * counts[SEEMS_STANDARDISED] > known ||
+        (counts[SEEMS_OFF] >= SEVERAL && 2 * counts[SEEMS_OFF] > known))
         return refuse(scale, training, worst, what, names, error);
     return 0;
 }
@@ -175,7 +197,8 @@ json_t *scale_write(const struct scale *scale)
 
     for (const struct scale_channel *own = scale->followed; own < scale->followed + scale->count;
          own++)
-        json_array_append_new(list, json_pack("[fff]", own->least, own->most, own->usual));
+        json_array_append_new(
+            list, json_pack("[ffff]", own->least, own->most, own->usual, own->faintest));
     return list;
 }
 
@@ -189,8 +212,8 @@ int scale_read(struct scale *scale, int channels, const json_t *list, struct err
     for (int i = 0; i < scale->count; i++) {
         struct scale_channel *own = &scale->followed[i];
 
-        if (json_unpack(json_array_get(list, (size_t)i), "[FFF]", &own->least, &own->most,
-                        &own->usual) != 0)
+        if (json_unpack(json_array_get(list, (size_t)i), "[FFFF]", &own->least, &own->most,
+                        &own->usual, &own->faintest) != 0)
             return error_input(error, "the description of the training set is damaged");
     }
     return 0;

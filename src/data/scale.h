@@ -10,17 +10,22 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* A sample's peak is the size of its largest value in the channel. */
 struct scale_channel {
     double least;
     double most;
-    double usual; /* size of a value that is not 0; itself 0 if too little is known */
+    double usual;    /* of the peaks that are not 0; itself 0 if too little is known */
+    double faintest; /* of those peaks */
 
     /* While samples are added. */
     int64_t values;
     int64_t nonzero;
-    int64_t exponents; /* added up */
     int64_t negative;
-    int64_t far; /* from the training set's range */
+    int64_t large; /* far beyond any of the training set's */
+    double squares;
+    int64_t peaks;     /* that are not 0 */
+    int64_t exponents; /* theirs, added up */
+    int64_t faint;     /* far below any of the training set's */
 };
 
 /* All zeros is an unknown scale, which any set fits. */
@@ -40,9 +45,10 @@ void scale_add(struct scale *scale, const struct scale *training, const double *
 /* After the training set's last sample. */
 void scale_finish(struct scale *scale);
 
-/* The message goes on from the set's name. `names` is a JSON array for the channels, or NULL. */
-int scale_check(const struct scale *scale, const struct scale *training, const char *what,
-                const char *names, struct error *error);
+/* The message goes on from the set's name. `names` is a JSON array for the channels, or NULL.
+ * Bytes may be dark, but have no smaller units. */
+int scale_check(const struct scale *scale, const struct scale *training, bool of_bytes,
+                const char *what, const char *names, struct error *error);
 
 /* NULL for an unknown scale, either way. */
 json_t *scale_write(const struct scale *scale);

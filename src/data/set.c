@@ -156,6 +156,9 @@ int set_pattern(const struct set *set, struct pattern *pattern, struct error *er
                                 .is_matlab = catalog->summary.matlab,
                                 .row_shape = catalog->summary.row_shape,
                                 .first_label = catalog->summary.first_label,
+                                .has_own_labels =
+                                    catalog->label_count > 0 ||
+                                    (catalog->summary.first_label && !catalog->summary.matlab),
                                 .options = catalog->options};
     if (!set->source)
         pattern->first_file = catalog_path(catalog, catalog->shards);

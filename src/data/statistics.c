@@ -19,6 +19,10 @@ enum {
     MOST_DEVIATIONS = 32
 };
 
+/* The deviation of an input that is constant in training. It makes 0 of whatever another set has
+ * there, for which the weights are untrained. */
+#define IGNORING_DEVIATION 1e30F
+
 struct side_statistics data_side_statistics(const struct data *data, enum data_side side)
 {
     const struct data_statistics *all = &data->statistics;
@@ -97,17 +101,52 @@ static int survey_side(const struct data *data, enum data_side side, struct mome
     return result;
 }
 
-/* A constant gets a deviation of 1, and so becomes 0. A checkpoint holds the origin plus the mean
- * as one double, so the mean is what that sum gives back. */
-static void conclude(const struct side_statistics statistics, const struct moments *moments)
+/* What is constant in a survey may vary elsewhere, and the deviations of bytes are within their
+ * range.
+ */
+static float constant_deviation(const struct data *data, enum data_side side, bool has_seen_all)
 {
+    if (side == DATA_TARGETS)
+        return 1;
+    if (data_form(data)->element == ELEMENT_U8)
+        return UINT8_MAX;
+    return has_seen_all ? IGNORING_DEVIATION : 1;
+}
+
+/* An input that given statistics ignore may vary in this training set. */
+static bool is_open(const struct data *data, enum data_side side, size_t channel)
+{
+    return data_would_measure(data, side) ||
+           data_side_statistics(data, side).deviation[channel] >= IGNORING_DEVIATION / 2;
+}
+
+static bool has_open(const struct data *data, enum data_side side)
+{
+    for (size_t i = 0; i < data_side_statistics(data, side).count; i++) {
+        if (is_open(data, side, i))
+            return true;
+    }
+    return false;
+}
+
+/* A checkpoint holds the origin plus the mean as one double, so the mean is what that sum gives
+ * back. */
+static void conclude(const struct data *data, enum data_side side, const struct moments *moments,
+                     bool has_seen_all)
+{
+    const struct side_statistics statistics = data_side_statistics(data, side);
+
     for (size_t i = 0; i < statistics.count; i++) {
+        if (!is_open(data, side, i))
+            continue;
+
         const double whole = statistics.origin[i] + (float)moments_mean(&moments[i]);
         const float deviation =
             (float)fmax(moments_std(&moments[i]), moments_reach(&moments[i]) / MOST_DEVIATIONS);
 
         statistics.mean[i] = (float)(whole - statistics.origin[i]);
-        statistics.deviation[i] = isnormal(deviation) ? deviation : 1;
+        statistics.deviation[i] =
+            isnormal(deviation) ? deviation : constant_deviation(data, side, has_seen_all);
     }
 }
 
@@ -138,7 +177,7 @@ static int measure(struct data *data, struct moments *const *moments, struct err
         if (moments[side] && !in_pass[side])
             result = survey_side(data, side, moments[side], error);
         if (moments[side] && result == 0)
-            conclude(data_side_statistics(data, side), moments[side]);
+            conclude(data, side, moments[side], in_pass[side] != NULL);
     }
     return cluster_agree(data->cluster, result, error);
 }
@@ -151,7 +190,7 @@ int data_measure(struct data *data, struct error *error)
     data_share_statistics(data);
     data_centre(data);
     for (int side = 0; side < DATA_SIDES && result == 0; side++) {
-        if (data_would_measure(data, side) &&
+        if (has_open(data, side) &&
             !(moments[side] = memory_allocate(data_side_statistics(data, side).count,
                                               sizeof(struct moments), error)))
             result = -1;

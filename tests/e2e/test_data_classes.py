@@ -82,6 +82,14 @@ def test_numbers_meet_the_classes_of_that_name():
     assert_array_equal(read("named.h5", "data.classes=by_index", val="indices.h5").y, CLASS)
 
 
+@pytest.mark.parametrize("labels", [(-1, 1), (1, 2)], ids=str)
+def test_two_sets_that_label_their_classes_differently(labels):
+    labelled("a.h5", np.array(labels)[CLASS % 2])
+    labelled("b.h5", CLASS % 2)
+    message = complaint("a.h5", "data.val.path=b.h5")
+    assert "the same label in both sets" in message and "by_index" not in message
+
+
 def test_numbers_as_text_are_in_the_order_of_their_values():
     found = read(labelled("a.h5", texts(["10", "2", "1", "-3"])[CLASS]))
     assert found.class_names == ["-3", "1", "2", "10"]

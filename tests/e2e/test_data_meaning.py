@@ -45,10 +45,16 @@ def test_packed_signals_and_their_predictions():
     np.save("x.npy", noise(50, 3) + Y[:, None, None] * np.float32([1, -1, 0]))
     np.save("y.npy", Y)
     stint("pack", "x.npy", "--labels", "y.npy", "-o", "packed")
-    assert "channels=last and data.train.shape=[50,3]" in complaint("packed")
-
     stint(*linear_run("packed", "data.train.channels=last", "data.train.shape=[50,3]"))
     assert predicted("x.npy") == predicted("packed") == [str(y) for y in Y]
+
+
+def test_packed_narrow_images():
+    np.save("x.npy", noise(16, 64, 1))
+    np.save("y.npy", Y)
+    stint("pack", "x.npy", "--labels", "y.npy", "-o", "packed", "--channels", "last")
+    assert_array_equal(read("packed").x, np.load("x.npy"))
+    assert "16 x 64 x 1 float32" in stint("inspect", "packed").stdout
 
 
 @pytest.mark.parametrize(
@@ -109,6 +115,20 @@ def test_a_data_frames_blocks_are_read_only_by_name():
 
     keys = ["data.train.input=df/block0_values", "data.train.target=df/block1_values"]
     assert_array_equal(read("a.h5", *keys).y, Y)
+
+
+@pytest.mark.parametrize(("start", "rows"), [(0, 48), (1, 480)])
+def test_row_numbers_are_no_input(start, rows):
+    x, y = np.resize(TABLE, (rows, 5)), np.resize(Y, rows)
+    x[:, 2] = start + np.arange(rows)
+    message = complaint(save("a.h5", x=x, y=y))
+    assert "/x only numbers the rows in its column 2" in message and "data.strict=false" in message
+    assert_array_equal(read("a.h5", "data.strict=false").x[:, 0, 0], x)
+    assert "only numbers the rows" in complaint(save_matlab("a.mat", x=x, y=y[:, None]))
+
+    for column in x[:, 2] + 1950, x[:, 2] / 2, x[:, 2] % 24:
+        assert len(read(save("a.h5", x=np.c_[x[:, 0], column], y=y)).y) == rows
+    assert len(read(save("a.h5", x=x[:, 2:3], y=y)).y) == rows
 
 
 def test_row_numbers_are_no_target():
@@ -190,6 +210,11 @@ def test_a_variable_in_a_path():
         ("data_batch_1.h5", "test_batch.h5"),
         ("catsTrain.h5", "catsTest.h5"),
         ("trainset.h5", "validset.h5"),
+        ("Xtrain.h5", "Xtest.h5"),
+        ("mnisttrain.h5", "mnistval.h5"),
+        ("traindataset.h5", "testdataset.h5"),
+        ("trn.h5", "tst.h5"),
+        ("val.h5", "test.h5"),
     ],
     ids=str,
 )
@@ -203,7 +228,16 @@ def test_files_of_different_sets(names):
 
 @pytest.mark.parametrize(
     "names",
-    [("test1.h5", "test2.h5"), ("latest.h5", "interval.h5"), ("train.h5", "extra.h5")],
+    [
+        ("test1.h5", "test2.h5"),
+        ("latest.h5", "interval.h5"),
+        ("train.h5", "extra.h5"),
+        ("run1_test.h5", "run2_retest.h5"),
+        ("subj_Ann.h5", "subj_Dev.h5"),
+        ("ala.h5", "val.h5"),
+        ("train.h5", "latest.h5"),
+        ("strain_test.h5", "stress_test.h5"),
+    ],
     ids=str,
 )
 def test_files_of_one_set(names):

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from loading import complaint, read, save
+from harness import stint
+from loading import complaint, linear_run, predicted, read, save
 
 X = np.random.default_rng(0).integers(1, 100, (60, 5))
 Y = np.arange(60) % 3
@@ -139,6 +140,33 @@ def test_chunks_in_the_middle_that_were_never_written():
     with_room(180, [0, 120], chunk=20)
     assert "samples 60 to 119 of /x were never written" in complaint("a.h5")
     assert "a.h5: samples 60" in complaint(save("b.h5", x=X, y=Y), "data.val.path=a.h5")
+
+
+def test_inputs_that_were_half_written_beside_whole_targets():
+    with h5py.File(save("a.h5", y=np.tile(Y, 2)), "a") as file:
+        file.create_dataset("x", (120, 5), "f4")[:60] = X
+    assert "samples 60 to 119 of /x are blank" in complaint("a.h5")
+
+    stint(*linear_run(save("b.h5", x=X, y=Y)))
+    assert predicted("a.h5")[:60] == predicted("b.h5")
+
+
+def test_targets_without_storage():
+    def write(rows, labels):
+        with h5py.File(save("a.h5", x=np.tile(X, (8, 1))), "a") as file:
+            file.create_dataset("y", (480,), "i4", chunks=(60,))[rows] = labels
+        return "a.h5"
+
+    assert "samples 240 to 479 of /y were never" in complaint(write(slice(240), np.tile(Y, 4)))
+    for positives in np.arange(420, 480), np.arange(60), np.array([3, 17, 400]):
+        assert_array_equal(np.flatnonzero(read(write(positives, 1)).y), positives)
+
+
+def test_sorted_counts_and_a_short_pause_may_end_in_zeros():
+    counts = np.random.default_rng(0).poisson(0.3, (500, 6))
+    counts = counts[np.argsort(-counts.sum(1))]
+    for x in counts, np.r_[X, np.zeros((5, 5))]:
+        assert_array_equal(read(save("a.h5", x=x, y=x.any(1))).x[:, 0, 0], x)
 
 
 def test_sound_data_may_end_in_zeros():

@@ -119,6 +119,8 @@ def test_large_offsets_through_packing_and_predicting(name):
 
 IMAGES = RANDOM.random((200, 6, 6, 3)) * (RANDOM.random((200, 6, 6, 1)) < 0.2)
 TABLE = RANDOM.normal([15, 4000, 0], [8, 600, 1], (200, 3))
+WIDE = np.random.default_rng(6).uniform(0, 5, (200, 300))
+PIXELS = (255 * IMAGES).round().reshape(200, -1)
 
 
 @pytest.mark.parametrize(
@@ -131,8 +133,16 @@ TABLE = RANDOM.normal([15, 4000, 0], [8, 600, 1], (200, 3))
         (TABLE, TABLE + [273.15, 0, 0]),
         (TABLE, TABLE / [1, 1000, 1]),
         (X + OFFSETS, X),
+        (TABLE + [273.15, 0, 0], TABLE),
+        (WIDE, WIDE * np.where(np.arange(300) == 7, 1000, 1)),
+        (WIDE, WIDE / np.where(np.arange(300) == 7, 1000, 1)),
+        (WIDE, (WIDE - WIDE.mean(0)) / WIDE.std(0)),
+        (PIXELS, PIXELS / 255),
     ],
-    ids=["255 for 1", "1 for 255", "from -1", "bytes", "kelvins", "kilograms", "centred"],
+    ids=[
+        *["255 for 1", "1 for 255", "from -1", "bytes", "kelvins", "kilograms", "centred"],
+        *["Celsius", "one of many larger", "one of many smaller", "standardised", "flat images"],
+    ],
 )
 def test_a_set_on_another_scale(x, other):
     save("a.h5", x=x, y=Y)
@@ -155,14 +165,71 @@ def test_sets_that_have_only_drifted_pass():
         spikes = np.where(time == 7, 500, RANDOM.normal(0, 1e-4, rows))
         return np.stack([time, site, spikes, RANDOM.lognormal(0, 2, rows), 0 * time + start], 1)
 
-    save("a.h5", x=columns(200, 0), y=Y)
-    later = columns(200, 300)
+    save("a.h5", x=columns(200, 0) * [2, 1, 1, 1, 1], y=Y)
+    later = columns(200, 300) * [2, 1, 1, 1, 1]
     later[5] = 1e6
     for x in later, later[:1]:
         assert len(read("a.h5", val=save("b.h5", x=x, y=Y[: len(x)])).y) == len(x)
 
     save("a.h5", x=IMAGES, y=Y)
     assert len(read("a.h5", val=save("b.h5", x=IMAGES / 5, y=Y)).y) == 200
+
+
+def sound_pairs():
+    random = np.random.default_rng(7)
+    sizes = np.sort(random.lognormal(12, 2.3, (2000, 1)), 0) * random.lognormal(0, 0.3, (2000, 6))
+    hours = np.arange(40_000)[:, None]
+    sun = np.where(
+        hours % 24 < 17, 100 + 800 * random.random(hours.shape), random.random(hours.shape)
+    )
+    bright = random.integers(100, 256, (50, 8, 8, 3), "u1")
+    return {
+        "smallest row": (sizes, sizes[:1]),
+        "smallest rows": (sizes, sizes[:40]),
+        "January": (hours // 24 % 365 + 1, hours[:48] // 24 + 1),
+        "first hours": (hours / 24, hours[:48] / 24),
+        "nights": (sun, sun[hours[:, 0] % 24 >= 17][:400]),
+        "dark": (bright, bright // 100),
+        "years": (2018 + hours[:200] % 2, 2023 + 0 * hours[:50]),
+        "months on": (1.7e9 + 3600 * hours[:400], 1.7e9 + 3600 * hours[2160:2200]),
+        "winter": (random.uniform(1, 25, (400, 1)), random.uniform(-10, 3, (100, 1))),
+    }
+
+
+@pytest.mark.parametrize("case", sound_pairs())
+def test_parts_of_the_range_and_drift_are_in_the_same_units(case):
+    for name, x in zip(["a.h5", "b.h5"], sound_pairs()[case], strict=True):
+        save(name, x=x, y=np.arange(len(x)) % 2)
+    assert len(read("a.h5", val="b.h5").y) == len(x)
+
+
+@pytest.mark.parametrize("factor", [255, 1 / 255])
+def test_a_few_images_on_another_scale(factor):
+    images = np.random.default_rng(8).random((200, 8, 8)) / min(factor, 1)
+    save("a.h5", x=images, y=Y)
+    save("b.h5", x=images[:5] * factor, y=Y[:5])
+    assert "another scale" in complaint("a.h5", "data.val.path=b.h5")
+
+
+def test_a_column_that_is_constant_in_training_is_ignored_elsewhere():
+    save("a.h5", x=np.c_[X, np.full(200, 3)], y=X[:, 0])
+    save("b.h5", x=np.c_[X, 1000 * X[::-1, 1]], y=X[::-1, 1])
+    train = linear_run("a.h5")
+    stint(*train)
+    assert predicted("b.h5") == predicted("a.h5")
+
+    stint("export", "run", "-o", "weights.safetensors")
+    stint(*train, "run.dir=tuned", "model.weights=weights.safetensors", "data.train.path=b.h5")
+    deviations = datasets("tuned/last.h5")["data/input_deviation"]
+    assert_allclose(deviations, [*X.std(0), 1000 * X[:, 1].std()], rtol=1e-5)
+
+
+def test_a_border_that_is_blank_in_training_stays_small_elsewhere():
+    x = np.c_[PIXELS, np.zeros(200)].astype("u1")
+    save("a.h5", x=x, y=Y)
+    x[::9, -1] = 255
+    found = read("a.h5", val=save("b.h5", x=x, y=Y))
+    assert ((found.x - found.input_mean) / found.input_deviation)[..., -1].max() == 1
 
 
 @pytest.mark.parametrize("name", ["new.h5", "new.npy", "new.csv"])
@@ -173,10 +240,10 @@ def test_predicting_on_another_scale(name):
         np.savetxt("new.csv", x, delimiter=",")
 
     stint(*linear_run(save("a.h5", x=TABLE, y=Y)))
-    write(TABLE[:40] * [1, 1000, 1])
+    write(TABLE[:5] * [1, 1000, 1])
     message = refusal("predict", "run", name, "-o", "p.csv")
     assert f"{name} is on another scale than the training set: its column 1 goes" in message
-    assert len(predicted(name, "data.check_scale=false")) == 40
+    assert len(predicted(name, "data.check_scale=false")) == 5
 
     write(TABLE[:40])
     assert predicted(name) == predicted("a.h5")[:40]

@@ -132,8 +132,11 @@ def test_classes_by_index_must_be_numbered_alike():
     assert read("a.h5", val="b.h5").class_names == list(NAMES)
 
     save("b.h5", x=X, y=Y % 3, class_names=NAMES[1:].astype("S"))
-    assert "--classes-from a.h5" in complaint("a.h5", "data.val.path=b.h5", "data.classes=by_index")
-    assert "b.h5 names other classes than a.h5" in complaint("?.h5")
+    message = complaint("a.h5", "data.val.path=b.h5", "data.classes=by_index")
+    assert "give it the training set's classes, in their order" in message and "pack" not in message
+    message = complaint("?.h5")
+    assert "b.h5 names other classes than a.h5" in message
+    assert "the same /class_names" in message and "pack" not in message
 
 
 def test_columns_and_real_targets_are_standardised():
@@ -141,7 +144,7 @@ def test_columns_and_real_targets_are_standardised():
     x = x.astype("f4").astype("f8")
     found = batches(save("a.h5", x=x, y=REAL), batch=40, end=1)
     assert_allclose(found.input_mean, x.mean(0), rtol=1e-6)
-    assert_allclose(found.input_deviation, np.where(np.ptp(x, axis=0), x.std(0), 1), rtol=1e-6)
+    assert_allclose(found.input_deviation, np.where(np.ptp(x, axis=0), x.std(0), 1e30), rtol=1e-6)
     assert_allclose(found.target_mean, REAL.mean(0), rtol=1e-6)
     assert_allclose([found.y[0].mean(0), found.y[0].std(0)], [[0, 0], [1, 1]], atol=1e-5)
 

@@ -336,7 +336,8 @@ static int scan_open_file(struct scan *scan, struct error *error)
         return 0;
 
     if ((catalog->shard_count == 0 ? adopt(scan, error) : check_match(scan, error)) < 0 ||
-        (!catalog->options.credulous && scan_doubt_unwritten(scan, error) < 0) ||
+        (!catalog->options.credulous &&
+         (scan_doubt_unwritten(scan, error) < 0 || scan_doubt_counter(scan, error) < 0)) ||
         scan_note_columns(scan, error) < 0 ||
         (!catalog->options.no_targets && scan_note_classes(scan, error) < 0))
         return -1;

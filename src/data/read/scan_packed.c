@@ -117,10 +117,14 @@ int scan_note_classes(const struct scan *scan, struct error *error)
         same = classes_look_alike(json_array_get(names, i), json_array_get(earlier, i));
     json_decref(earlier);
     json_decref(names);
-    return same ? 0
-                : error_input(error,
-                              "%s names other classes than %s; pack it again with --classes-from",
-                              scan->path, catalog_path(catalog, catalog->shards));
+    if (same)
+        return 0;
+    return error_input(error, "%s names other classes than %s, or has them in another order; %s",
+                       scan->path, catalog_path(catalog, catalog->shards),
+                       scan->is_packed && scan->packed > 1
+                           ? "pack it again with --classes-from"
+                           : "give the files of a set the same /class_names, and renumber their "
+                             "labels to match");
 }
 
 /* `listed` is a JSON array of the columns that `holder` has, or NULL. */

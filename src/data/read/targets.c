@@ -211,6 +211,8 @@ static void advise_on_label(const struct catalog *catalog, double value, struct 
     if (!catalog->options.pattern && value < 0)
         error_append(error, ". Remove the samples that have no label; if it is a class, set "
                             "data.classes=by_name");
+    else if (catalog->options.pattern && catalog->options.pattern->has_own_labels)
+        error_append(error, ", and store each class with the same label in both sets");
     else if (catalog->options.pattern && catalog->label_count > 0 && value >= 0)
         error_append(error, ". If labels are the numbers of the model's outputs, from 0, set "
                             "data.classes=by_index");

@@ -98,8 +98,9 @@ static int check_order(const struct catalog *catalog, struct error *error)
         pattern_check_classes(training, catalog->class_names, catalog->options.path, error) == 0)
         return 0;
 
-    error_append(error, "; pack it again with --classes-from %s",
-                 training->options.path ? training->options.path : "the training set");
+    error_append(error, "; give it the training set's classes, in their order");
+    if (catalog->summary.has_stated_target)
+        error_append(error, ", as 'stint pack --classes-from' does from a packed training set");
     return -1;
 }
 

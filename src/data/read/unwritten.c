@@ -6,26 +6,36 @@
 #include "data/read/box.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    LEAST_BLANK_ROWS = 3,
+    LEAST_BLANK_ROWS = 8,
+    LEAST_COMPARED_ROWS = 16,
     COMPARED_ROWS = 4096,
-    RUN_VALUES = 1 << 19
+    RUN_VALUES = 1 << 19,
+    MOST_MISSED_CHANGES = 32
 };
 
-/* How likely it may be that a sound file ends as one that is refused does. */
-#define MOST_CHANCE 1e-9
+struct gap {
+    int64_t first;
+    int64_t end;
+};
 
-static int refuse(const struct scan *scan, enum part part, int64_t first, int64_t end,
-                  const char *finding, struct error *error)
+/* Of a row's values that are not the fill value. */
+struct row_content {
+    int64_t count;
+    double sum; /* weighted by their places */
+};
+
+static int refuse(const struct scan *scan, enum part part, struct gap gap, const char *finding,
+                  struct error *error)
 {
     return error_input(error,
                        "%s: samples %" PRId64 " to %" PRId64 " of %s %s; finish or shorten the "
                        "file, or set data.strict=false to take them as they read",
-                       scan->path, first, end - 1, catalog_dataset(scan->catalog, part), finding);
+                       scan->path, gap.first, gap.end - 1, catalog_dataset(scan->catalog, part),
+                       finding);
 }
 
 /* Whether any chunk of the rows from `row` on is stored. */
@@ -59,29 +69,27 @@ static bool has_all_chunks(const struct array *array, hid_t dataset)
     return (int64_t)stored >= chunks;
 }
 
-static int check_storage(const struct scan *scan, enum part part, struct error *error)
+/* The first run of rows without storage, which may be empty. */
+static struct gap find_gap(const struct scan *scan, enum part part)
 {
     const struct array *array = &scan->shard.arrays[part];
+    const hid_t dataset = scan->datasets[part];
     const int64_t rows = scan->shard.samples;
     const int64_t step = array->chunk[array->row_axis];
     int64_t first = 0;
 
     if (step == 0)
-        return array->elsewhere || H5Dget_storage_size(scan->datasets[part]) > 0
-                   ? 0
-                   : refuse(scan, part, 0, rows, "were never written", error);
+        return (struct gap){0, array->elsewhere || H5Dget_storage_size(dataset) > 0 ? 0 : rows};
+    if (has_all_chunks(array, dataset))
+        return (struct gap){0};
 
-    if (has_all_chunks(array, scan->datasets[part]))
-        return 0;
-
-    for (; first < rows && has_chunk(array, scan->datasets[part], first); first += step)
+    for (; first < rows && has_chunk(array, dataset, first); first += step)
         watchdog_progress();
 
     int64_t end = first;
-    while (end < rows && !has_chunk(array, scan->datasets[part], end))
+    while (end < rows && !has_chunk(array, dataset, end))
         end += step;
-    return first < rows ? refuse(scan, part, first, MIN_OF(end, rows), "were never written", error)
-                        : 0;
+    return (struct gap){MIN_OF(first, rows), MIN_OF(end, rows)};
 }
 
 static double fill_value(hid_t dataset)
@@ -94,10 +102,15 @@ static double fill_value(hid_t dataset)
     return fill;
 }
 
-/* Clears the flags of those of the rows that hold anything but the fill value. What cannot be read
- * is not blank, and is refused when its turn comes. */
-static int find_blanks(const struct scan *scan, enum part part, int64_t first, int64_t rows,
-                       bool *blank, struct error *error)
+static int64_t run_rows(const struct scan *scan, enum part part)
+{
+    return MIN_OF(DIVIDE_UP(RUN_VALUES, array_row_values(&scan->shard.arrays[part])),
+                  COMPARED_ROWS);
+}
+
+/* Returns 0 for rows that cannot be read, which are refused when their turn comes, and else 1. */
+static int read_contents(const struct scan *scan, enum part part, int64_t first, int64_t rows,
+                         struct row_content *contents, struct error *error)
 {
     const struct array *array = &scan->shard.arrays[part];
     const struct box box = box_of_rows(array, first, rows);
@@ -110,76 +123,91 @@ static int find_blanks(const struct scan *scan, enum part part, int64_t first, i
 
     const bool read =
         box_read(scan->datasets[part], &box, array->rank, H5T_NATIVE_DOUBLE, values) == 0;
-    for (int64_t i = 0; i < rows * width; i++)
-        blank[array->row_axis == 0 ? i / width : i % rows] &= read && values[i] == fill;
+    memset(contents, 0, (size_t)rows * sizeof *contents);
+    for (int64_t i = 0; read && i < rows * width; i++) {
+        struct row_content *content = &contents[array->row_axis == 0 ? i / width : i % rows];
+        const int64_t place = array->row_axis == 0 ? i % width : i / rows;
+
+        content->count += values[i] != fill;
+        content->sum += (values[i] - fill) * (double)(place + 1);
+    }
     free(values);
     watchdog_progress();
-    return 0;
+    return read;
 }
 
-struct ending {
-    int64_t blank;    /* rows at the end */
-    int64_t compared; /* rows before those */
-    int64_t alike;    /* of them that are blank too */
-};
-
-static int count_run(const struct scan *scan, int64_t first, int64_t rows, struct ending *ending,
-                     struct error *error)
+/* A writer may leave out the labels that are the fill value. That is no explanation where targets
+ * change so often from row to row that the gap would have had many changes. */
+static int check_targets(const struct scan *scan, struct error *error)
 {
-    const bool has_numbers =
-        !scan->catalog->options.no_targets && !scan->shard.arrays[PART_TARGET].text;
-    bool blank[COMPARED_ROWS];
+    const struct gap gap = find_gap(scan, PART_TARGET);
+    const int64_t samples = scan->shard.samples;
+    const int64_t run = run_rows(scan, PART_TARGET);
+    const double share = (double)(gap.end - gap.first) / (double)samples;
+    bool is_unwritten = share == 1 || (share > 0 && scan->shard.arrays[PART_TARGET].text);
+    struct row_content contents[COMPARED_ROWS];
+    double changes = 0;
+    double last = 0;
 
-    memset(blank, true, sizeof blank);
-    if (has_numbers && find_blanks(scan, PART_TARGET, first, rows, blank, error) < 0)
-        return -1;
-    if ((rows > 1 || blank[0]) && find_blanks(scan, PART_INPUT, first, rows, blank, error) < 0)
-        return -1;
+    for (int64_t first = 0; share > 0 && !is_unwritten && first < samples; first += run) {
+        const int64_t rows = MIN_OF(run, samples - first);
+        const int read = read_contents(scan, PART_TARGET, first, rows, contents, error);
 
-    for (int64_t row = rows - 1; row >= 0; row--) {
-        if (blank[row] && ending->compared == 0) {
-            ending->blank++;
-        } else {
-            ending->compared++;
-            ending->alike += blank[row];
+        if (read <= 0)
+            return read;
+        for (int64_t row = 0; row < rows; row++) {
+            changes += contents[row].sum != last;
+            last = contents[row].sum;
         }
+        is_unwritten = changes * share > MOST_MISSED_CHANGES;
     }
-    return 0;
+    return is_unwritten ? refuse(scan, PART_TARGET, gap, "were never written", error) : 0;
 }
 
-/* Where storage is given out in one piece, only the values tell: the file ends in rows of nothing
- * but the fill value, which are too rare before that for it to be chance. */
+/* Where storage is given out in one piece, only the values tell: the inputs end in rows of nothing
+ * but the fill value, and no row before them comes within one value of that. */
 static int check_ending(const struct scan *scan, struct error *error)
 {
     const int64_t samples = scan->shard.samples;
-    const int64_t width = array_row_values(&scan->shard.arrays[PART_INPUT]);
-    const int64_t run = MIN_OF(DIVIDE_UP(RUN_VALUES, width), COMPARED_ROWS);
-    struct ending ending = {0};
+    const int64_t run = run_rows(scan, PART_INPUT);
+    struct row_content contents[COMPARED_ROWS];
+    int64_t blank = 0;
+    int64_t compared = 0;
 
-    for (int64_t end = samples; end > 0 && ending.compared < MIN_OF(64 * run, COMPARED_ROWS);) {
+    for (int64_t end = samples; end > 0 && compared < MIN_OF(64 * run, COMPARED_ROWS);) {
         const int64_t rows = end == samples ? 1 : MIN_OF(run, end);
 
         end -= rows;
-        if (count_run(scan, end, rows, &ending, error) < 0)
-            return -1;
-        if (ending.compared > 0 && ending.blank < LEAST_BLANK_ROWS)
-            return 0;
+        const int read = read_contents(scan, PART_INPUT, end, rows, contents, error);
+        if (read <= 0)
+            return read;
+
+        for (int64_t row = rows - 1; row >= 0; row--) {
+            if (contents[row].count == 0 && compared == 0)
+                blank++;
+            else if (contents[row].count <= 1 || blank < LEAST_BLANK_ROWS)
+                return 0;
+            else
+                compared++;
+        }
     }
 
-    const double share = (double)(ending.alike + 1) / (double)(ending.compared + 2);
-    if (ending.compared == 0 || 2 * ending.alike > ending.blank ||
-        pow(share, (double)ending.blank) > MOST_CHANCE)
+    if (compared < LEAST_COMPARED_ROWS)
         return 0;
-    return refuse(scan, PART_INPUT, samples - ending.blank, samples,
+    return refuse(scan, PART_INPUT, (struct gap){samples - blank, samples},
                   "are blank, as if they were never written", error);
 }
 
+/* Blank rows among inputs to predict from do the others no harm, and may well be padding. */
 int scan_doubt_unwritten(const struct scan *scan, struct error *error)
 {
     if (scan->is_packed || scan->catalog->summary.facts.encoded)
         return 0;
-    if (check_storage(scan, PART_INPUT, error) < 0 ||
-        (!scan->catalog->options.no_targets && check_storage(scan, PART_TARGET, error) < 0))
-        return -1;
-    return check_ending(scan, error);
+
+    const struct gap gap = find_gap(scan, PART_INPUT);
+    if (gap.end > gap.first)
+        return refuse(scan, PART_INPUT, gap, "were never written", error);
+    if (scan->catalog->options.no_targets)
+        return 0;
+    return check_targets(scan, error) < 0 ? -1 : check_ending(scan, error);
 }
