@@ -97,8 +97,11 @@ static double largest_in(const json_t *numbers)
 {
     double largest = json_number_value(numbers);
 
-    for (size_t i = 0; i < json_array_size(numbers); i++)
-        largest = fmax(largest, json_number_value(json_array_get(numbers, i)));
+    for (size_t i = 0; i < json_array_size(numbers); i++) {
+        const double number = json_number_value(json_array_get(numbers, i));
+
+        largest = fmax(largest, data_ignores(number) ? 0 : number);
+    }
     return largest;
 }
 

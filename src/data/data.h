@@ -38,6 +38,16 @@ struct data_statistics {
     double *target_origin;
 };
 
+/* The deviation of an input that is constant in training. It makes 0 of whatever another set has
+ * there, for which the weights are untrained. */
+#define DATA_IGNORING_DEVIATION 1e30F
+
+/* Also after a change of scale, as between bytes and floats. */
+static inline bool data_ignores(double deviation)
+{
+    return deviation >= DATA_IGNORING_DEVIATION / 1000;
+}
+
 /* The same arrays, of one side. */
 struct side_statistics {
     size_t count;

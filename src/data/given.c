@@ -31,7 +31,7 @@ static int spread(const struct data_numbers *numbers, int scale, bool are_deviat
         if (are_deviations ? !isnormal(values[i]) || given < 0 : !isfinite(values[i]))
             return error_input(error, "%s has %g; give %s", numbers->name, given,
                                are_deviations ? "a deviation above 0" : "a finite mean");
-        if (scale > 1 && given > 1)
+        if (scale > 1 && given > 1 && !(are_deviations && data_ignores(given)))
             return error_input(error,
                                "%s has %g, but bytes count as 0 to 1, as in torchvision; set "
                                "data.mean and data.std on that scale",

@@ -19,10 +19,6 @@ enum {
     MOST_DEVIATIONS = 32
 };
 
-/* The deviation of an input that is constant in training. It makes 0 of whatever another set has
- * there, for which the weights are untrained. */
-#define IGNORING_DEVIATION 1e30F
-
 struct side_statistics data_side_statistics(const struct data *data, enum data_side side)
 {
     const struct data_statistics *all = &data->statistics;
@@ -110,14 +106,14 @@ static float constant_deviation(const struct data *data, enum data_side side, bo
         return 1;
     if (data_form(data)->element == ELEMENT_U8)
         return UINT8_MAX;
-    return has_seen_all ? IGNORING_DEVIATION : 1;
+    return has_seen_all ? DATA_IGNORING_DEVIATION : 1;
 }
 
 /* An input that given statistics ignore may vary in this training set. */
 static bool is_open(const struct data *data, enum data_side side, size_t channel)
 {
     return data_would_measure(data, side) ||
-           data_side_statistics(data, side).deviation[channel] >= IGNORING_DEVIATION / 2;
+           data_ignores(data_side_statistics(data, side).deviation[channel]);
 }
 
 static bool has_open(const struct data *data, enum data_side side)

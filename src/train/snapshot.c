@@ -190,9 +190,14 @@ int snapshot_check_fingerprints(const struct checkpoint_header *position,
         const struct extra *extra =
             extras_find(extras, snapshot_name("tasks", task, fingerprints[kind].name).text);
         const char *was = extra ? extra->values : position->fingerprints[kind];
+        const struct extra *described =
+            extras_find(extras, snapshot_name("data", task, SNAPSHOT_DESCRIPTION).text);
 
         if (data_check_fingerprint(task->data, fingerprints[kind].print, was, task->task, error) <
             0)
+            return -1;
+        if (kind == FINGERPRINT_TRAINING && was[0] && described &&
+            data_check_classes(task->data, described->values, task->task, error) < 0)
             return -1;
     }
     return 0;

@@ -138,3 +138,22 @@ def test_a_damaged_picture_in_a_test_set_is_found_before_training():
         *linear_run("train", "data.test.path=test")
     )
     assert not Path("run/last.h5").exists()
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"y": Y, "class_names": [b"cat", b"dog"]}, {"y": Y, "class_names": [b"dog", b"cat"]}),
+        ({"y": Y + 1}, {"y": 2 * Y - 1}),
+        ({"y": Y}, {"y": Y + 1}),
+    ],
+    ids=["swapped", "signs", "from 1"],
+)
+def test_classes_that_have_other_names(before, after):
+    train = linear_run(save("a.h5", x=X, **before))
+    stint(*train, "--stop-after", 1, status=75)
+    save("a.h5", x=X, **after)
+    assert "the data at a.h5 has changed: its class 0 was" in refusal(*train)
+
+    save("a.h5", x=X, **before)
+    stint(*train)

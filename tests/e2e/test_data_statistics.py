@@ -224,6 +224,18 @@ def test_a_column_that_is_constant_in_training_is_ignored_elsewhere():
     assert_allclose(deviations, [*X.std(0), 1000 * X[:, 1].std()], rtol=1e-5)
 
 
+def test_weights_from_floats_with_a_constant_column_go_on_with_bytes():
+    x = np.c_[PIXELS, np.zeros(200)].astype("u1")
+    save("a.h5", x=np.float32(x / 255), y=Y)
+    save("b.h5", x=x, y=Y)
+    train = linear_run("a.h5")
+    stint(*train)
+    stint(*train, "run.dir=tuned", "model.weights=run", "data.train.path=b.h5")
+
+    deviations = datasets("tuned/last.h5")["data/input_deviation"]
+    assert_allclose(deviations, [*x[:, :-1].std(0), 255], rtol=1e-4)
+
+
 def test_a_border_that_is_blank_in_training_stays_small_elsewhere():
     x = np.c_[PIXELS, np.zeros(200)].astype("u1")
     save("a.h5", x=x, y=Y)

@@ -105,6 +105,18 @@ def test_images_end_channels_last(version, order, first, labels):
     assert found.shards == 3
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_a_signal_is_not_taken_for_a_picture(labels, order):
+    signals = np.random.default_rng(0).normal(size=(6, 50, 4)).astype("f4")
+    assert "add --channels last" in refused(saved("x.npy", signals), *labels)
+
+    stored = signals if order == "C" else np.asfortranarray(signals.transpose(0, 2, 1))
+    found = packed(
+        saved("x.npy", stored), *labels, "--channels", "last" if order == "C" else "first"
+    )
+    assert (found.x == signals[:, None]).all()
+
+
 def test_an_unclear_axis_of_channels_is_asked_for(labels):
     images = numbers("u1", 8, 9, 10)
     assert "--channels first" in refused(saved("x.npy", images), *labels)

@@ -15,8 +15,8 @@ PATIENTS = np.random.default_rng(0).integers(0, 37, COUNT)
 
 
 def numbered(path="all.h5", rows=slice(None), y=CLASSES, **others):
-    """A table whose first column is each sample's place."""
-    x = np.stack([np.arange(COUNT), np.zeros(COUNT)], 1).astype(np.float32)
+    """A table whose first column is each sample's place, and a half so as not to be refused."""
+    x = np.stack([np.arange(COUNT) + 0.5, np.zeros(COUNT)], 1).astype(np.float32)
     return save(
         path, x=x[rows], y=y[rows], **{name: column[rows] for name, column in others.items()}
     )
@@ -47,7 +47,7 @@ def test_a_split_takes_its_share_of_each_class_and_trains_on_the_rest(given, cou
     trained = batches("all.h5", key, batch=COUNT - count, end=1).x.reshape(-1, 2)[:, 0]
 
     assert len(held) == count
-    assert sorted([*held, *trained]) == list(range(COUNT))
+    assert sorted([*held, *trained.astype(int)]) == list(range(COUNT))
     shares = np.bincount(CLASSES) * count / COUNT
     assert np.abs(np.bincount(CLASSES[held], minlength=3) - shares).max() < 1
 
@@ -57,7 +57,7 @@ def test_both_parts_of_any_split_keep_the_files_order(seed, count):
     """Large groups leave long stretches with nothing, or everything, held out."""
     random = np.random.default_rng(seed)
     groups = np.sort(random.integers(0, 4, count)) if seed % 2 else random.integers(0, 99, count)
-    x = np.stack([np.arange(count)] * 2, 1).astype(np.float32)
+    x = np.stack([np.arange(count) + 0.5] * 2, 1).astype(np.float32)
     save("a.h5", x=x, y=random.integers(0, 7, count), ward=groups)
     keys = ["data.split={folds: 2, fold: 1, group: ward}", f"data.train_eval.samples={count}"]
     parts = [

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "data/read/layout.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -102,6 +103,15 @@ static int likeness_to_channels(int64_t extent)
     return extent == 1 || extent == 3 ? 2 : extent <= MOST_CHANNELS_GUESSED;
 }
 
+/* With an axis of channels, N,L,C and N,C,L are signals: images of 1 x L. */
+static void add_height(struct dense_header *header, enum source_choice channels_first)
+{
+    header->extents[3] = header->extents[2];
+    header->extents[2] = channels_first == CHOICE_YES ? 1 : header->extents[1];
+    header->extents[1] = channels_first == CHOICE_YES ? header->extents[1] : 1;
+    header->rank = 4;
+}
+
 /* Returns 1 for N,C,H,W, and 0 for any other shape. */
 static int has_channels_first(const struct dense *array, enum source_choice given,
                               struct error *error)
@@ -159,6 +169,9 @@ int dense_open(struct source *source, dense_header_reader *read_header, struct e
         check_shape(array, source->parts, error) < 0)
         return -1;
 
+    if (array->header.rank == 3 && source->options->channels_first != CHOICE_OPEN)
+        add_height(&array->header, source->options->channels_first);
+
     const struct dense_header *header = &array->header;
     const int channels_first =
         labels ? 0 : has_channels_first(array, source->options->channels_first, error);
@@ -169,6 +182,8 @@ int dense_open(struct source *source, dense_header_reader *read_header, struct e
     source->encoding = header->type == NUMBER_U8 ? INPUT_BYTES : INPUT_FLOATS;
     source->has_doubles = header->type != NUMBER_F32 && number_bytes(header->type) >= sizeof(float);
     source->rank = header->rank > 2 ? 3 : 1;
+    source->may_be_signal =
+        header->rank == 3 && layout_may_be_signal(header->extents[1], header->extents[2]);
     source->label_width = labels ? (int)array->values : 0;
     for (int axis = 0; axis < source->rank; axis++)
         source->extents[axis] = (int)array->extents[axis];

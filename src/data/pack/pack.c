@@ -219,6 +219,21 @@ static struct source *open_labels(const struct packing *packing, struct error *e
                        &packing->labels_options, error);
 }
 
+static int refuse_signal(const struct source *source, struct error *error)
+{
+    const int height = source->extents[0];
+    const int width = source->extents[1];
+
+    if (!source->may_be_signal)
+        return 0;
+    return error_input(error,
+                       "%s has samples of %d x %d, which may be signals or grey images; for %d "
+                       "readings of %d channels add --channels %s, and save images with a last "
+                       "axis of 1",
+                       source->path.text, height, width, MAX_OF(height, width),
+                       MIN_OF(height, width), height > width ? "last" : "first");
+}
+
 static int survey(struct packing *packing, struct error *error)
 {
     struct source *labels = open_labels(packing, error);
@@ -331,7 +346,8 @@ int pack(const struct pack_request *request, struct pack_summary *summary, struc
     packing.inputs =
         source_open(request->source, packing.labels_path.text[0] ? SOURCE_INPUTS : SOURCE_BOTH,
                     &options, error);
-    if (!packing.inputs || settle_inputs(&packing, error) < 0)
+    if (!packing.inputs || refuse_signal(packing.inputs, error) < 0 ||
+        settle_inputs(&packing, error) < 0)
         goto done;
 
     packing.writer = writer_create(request->folder, request->shard_bytes, packing.inputs,

@@ -90,6 +90,7 @@ struct source {
     bool has_doubles; /* the file's numbers may have more digits than float32 */
     int rank;         /* of one input: 1 for a row, 3 for H,W,C, 0 if encoded */
     int extents[3];
+    bool may_be_signal;       /* it is delivered as a grey image, but is as narrow as a signal */
     struct name_list columns; /* of a table with a header */
 
     int label_width;

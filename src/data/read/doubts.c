@@ -15,16 +15,6 @@ enum {
     MOST_COMPARED_ROWS = 64
 };
 
-/* Pictures are seldom as narrow as a few sensors' readings are. */
-static bool is_like_a_signal(const struct row_layout *layout)
-{
-    const int64_t shorter = MIN_OF(layout->extents[0], layout->extents[1]);
-    const int64_t longer = MAX_OF(layout->extents[0], layout->extents[1]);
-
-    return shorter > 1 && layout->extents[2] == 1 &&
-           ((shorter <= 16 && longer >= 3 * shorter) || (shorter <= 128 && longer >= 8 * shorter));
-}
-
 static int doubt_signal(const struct scan *scan, struct error *error)
 {
     const struct catalog_summary *summary = &scan->catalog->summary;
@@ -33,7 +23,7 @@ static int doubt_signal(const struct scan *scan, struct error *error)
     const long width = (long)summary->layout.extents[1];
 
     if (options->shape_rank > 0 || summary->row_shape.rank != 2 ||
-        !is_like_a_signal(&summary->layout))
+        summary->layout.extents[2] != 1 || !layout_may_be_signal(height, width))
         return 0;
     return error_input(
         error,

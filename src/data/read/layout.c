@@ -224,3 +224,12 @@ int row_layout_read(const struct row_layout *layout, const struct array_source *
     free(stored);
     return result;
 }
+
+bool layout_may_be_signal(int64_t height, int64_t width)
+{
+    const int64_t shorter = MIN_OF(height, width);
+    const int64_t longer = MAX_OF(height, width);
+
+    return shorter > 1 &&
+           ((shorter <= 16 && longer >= 3 * shorter) || (shorter <= 128 && longer >= 8 * shorter));
+}

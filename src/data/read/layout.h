@@ -35,6 +35,10 @@ struct row_shape_text row_shape_text(const struct row_shape *shape); /* 28 x 28 
 int row_layout_make(struct row_layout *layout, const struct row_shape *stored, bool reversed,
                     const struct set_options *options, struct error *error);
 
+/* Whether a sample of these two axes is narrow like a few sensors' readings, as pictures seldom
+ * are. */
+bool layout_may_be_signal(int64_t height, int64_t width);
+
 /* The layout of a row of `values`. */
 struct row_layout row_layout_flat(int64_t values);
 
