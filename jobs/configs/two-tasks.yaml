@@ -14,6 +14,6 @@ tasks:
       val:   {path: data/usps.h5, input: /test/data, target: /test/target}
     augment: {size: 28}
 model:     {name: cnn}
-train:     {epochs: 3, batch: 128, micro_batch: 16, task_order: in_turn, epoch_ends: longest}
+train:     {epochs: 3, batch: 128, task_order: in_turn, epoch_ends: longest}
 optimizer: {name: sgd, lr: 0.05, momentum: 0.9, nesterov: true, weight_decay: 5e-4}
 schedule:  {name: cosine, warmup_steps: 100}

@@ -36,6 +36,7 @@ def test_twenty_steps_and_a_validation(fashion, name, momentum, nesterov):
         f"data.val.path={fashion}/test",
         f"model.name={name}",
         f"train.steps={STEPS}",
+        "train.micro_batch=16",
         f"schedule.warmup_steps={WARM_UP}",
         f"optimizer={{lr: 0.01, momentum: {momentum}, nesterov: {nesterov}}}",
     ]

@@ -54,6 +54,7 @@ def test_a_stopped_run_goes_on_as_it_began(name, config):
     assert "resuming" in said and "choosing anew" not in said
     for file in ("last.h5", "best.h5", "metrics.h5"):
         assert_same_numbers(f"runs/{name}/{file}", f"whole/{name}/{file}")
+    stint("compare", f"runs/{name}", f"whole/{name}", "--rtol", 1e-3, "--atol", 1e-5)
     assert status_of(f"runs/{name}")["best"]["step"] == status_of(f"whole/{name}")["best"]["step"]
 
 
@@ -79,6 +80,12 @@ def test_a_finished_run_opens_and_can_be_made_longer(name):
 def test_its_stored_config_starts_a_new_run(name):
     stint("train", f"whole/{name}/config.yaml", "run.dir=new")
     assert status_of("new")["step"] == status_of(f"whole/{name}")["step"]
+
+
+def test_its_runs_serve_as_references_for_new_ones():
+    keys = ["run.dir=new", "compare.reference=whole/images", "compare.rtol=1e-3"]
+    stint("train", "whole/images/config.yaml", *keys, "compare.atol=1e-4", "eval.keep=first_best")
+    stint("train", "whole/images/config.yaml", *keys, "run.dir=other", "run.seed=2", status=5)
 
 
 def test_an_old_run_still_refuses_a_changed_config():

@@ -17,6 +17,7 @@ struct gap {
 struct search {
     const struct findings *findings;
     hid_t files[2];
+    int64_t versions[2];
     int side; /* whose datasets are being visited */
     size_t tensors;
     struct gap *gaps;
@@ -108,13 +109,20 @@ static int search_tensor(struct search *search, const char *name)
     return result;
 }
 
+/* What a checkpoint notes about its data is no result, and each version notes it differently. */
+static bool is_comparable(const struct search *search, const char *name)
+{
+    return search->versions[0] == search->versions[1] || !text_starts_with(name, "data/") ||
+           !(text_ends_with(name, "/description") || text_ends_with(name, "_digest"));
+}
+
 static herr_t visit(hid_t file, const char *name, const H5L_info_t *link, void *context)
 {
     struct search *search = context;
     const bool shared = is_tensor(search->files[!search->side], name);
 
     (void)link;
-    if (!is_tensor(file, name) || (shared && search->side == 1))
+    if (!is_tensor(file, name) || !is_comparable(search, name) || (shared && search->side == 1))
         return 0;
 
     search->tensors++;
@@ -190,6 +198,7 @@ int compare_checkpoints(struct findings *findings, const char *title, const stru
         if (checkpoint_describe(paths[side].text, &summary, error) < 0)
             return -1;
         headers[side] = summary.header;
+        search.versions[side] = summary.version;
         free(summary.config);
     }
 
