@@ -3,6 +3,7 @@
 #include "api/inherit.h"
 #include "api/schema.h"
 #include "api/sweep.h"
+#include "api/unresolve.h"
 #include "base/text.h"
 #include "store/folder.h"
 #include "store/stop_request.h"
@@ -45,19 +46,24 @@ int request_usual_folder(const struct request *request, const char *suffix, stru
                        suffix);
 }
 
+static bool is_a_runs_own(const struct request *request)
+{
+    struct folder beside;
+    struct error ignored;
+
+    return strcmp(path_name(request->config_path), FOLDER_CONFIG) == 0 &&
+           folder_locate(&beside, path_folder(request->config_path).text, &ignored) == 0 &&
+           folder_holds_run(&beside);
+}
+
 static int settle_folder(struct config *config, const struct request *request,
                          const struct job *job, struct error *error)
 {
-    const char *name = path_name(request->config_path);
-    struct folder beside;
     struct path path;
 
     /* A run's own config means that run, wherever its folder has been moved or copied to. */
-    if (folder_locate(&beside, path_folder(request->config_path).text, error) < 0)
-        return -1;
-    if (strcmp(name, FOLDER_CONFIG) == 0 && folder_holds_run(&beside) &&
-        !request_names_folder(request) && !sweep_is_requested(request))
-        return config_set(config, "run.dir", beside.path.text, error);
+    if (is_a_runs_own(request) && !request_names_folder(request) && !sweep_is_requested(request))
+        return config_set(config, "run.dir", path_folder(request->config_path).text, error);
 
     if (config_has(config, "run.dir"))
         return 0;
@@ -107,7 +113,8 @@ static struct config *load(const struct request *request, const struct job *job,
         chosen = (struct request){stored.text, 0, NULL};
 
     struct config *config = sweep_load(&chosen, error);
-    if (config && (settle_folder(config, &chosen, job, error) < 0 ||
+    if (config && ((is_a_runs_own(&chosen) && unresolve_followers(config, &chosen, error) < 0) ||
+                   settle_folder(config, &chosen, job, error) < 0 ||
                    refuse_folder_of_data(config, error) < 0 || consult_folder(config, error) < 0)) {
         config_destroy(config);
         return NULL;

@@ -202,3 +202,18 @@ def test_a_test_pass_that_fails_leaves_the_training_whole():
 
     own("train", config)
     stint("compare", "run", "whole")
+
+
+def test_what_a_stored_config_resolved_follows_the_key_that_it_came_from(toy):
+    def stored(*keys):
+        stint("train", "run/config.yaml", "run.dir=new", *keys)
+        config = stored_config("new")
+        shutil.rmtree("new")
+        return config
+
+    stint("train", toy, "train.steps=1")
+    assert stored()["eval"]["mode"] == "max"
+    assert stored("eval.metric=loss")["eval"]["mode"] == "min"
+    assert stored("eval={metric: loss, mode: max}")["eval"]["mode"] == "max"
+    assert stored("augment.size=8")["augment"]["resize"] == [8, 8]
+    assert "augment.resize=null" in refusal("check", "run/config.yaml", "augment.crop=stretch")
