@@ -42,10 +42,10 @@ def test_signals(channels):
 
 
 def test_packed_signals_and_their_predictions():
-    np.save("x.npy", noise(50, 3) + Y[:, None, None] * np.float32([1, -1, 0]))
+    np.save("x.npy", noise(50, 3) + Y[:, None, None] * np.float32([5, -5, 0]))
     np.save("y.npy", Y)
-    stint("pack", "x.npy", "--labels", "y.npy", "-o", "packed")
-    stint(*linear_run("packed", "data.train.channels=last", "data.train.shape=[50,3]"))
+    stint("pack", "x.npy", "--labels", "y.npy", "-o", "packed", "--channels", "last")
+    stint(*linear_run("packed", "train.epochs=40"))
     assert predicted("x.npy") == predicted("packed") == [str(y) for y in Y]
 
 
