@@ -14,6 +14,8 @@ enum random_purpose {
     RANDOM_BLOCKS = 6,
     RANDOM_DROPOUT = 7,
     RANDOM_TASKS = 9,
+    RANDOM_PATCHES = 10,
+    RANDOM_SAMPLING = 11,
     RANDOM_USER = 100,
     RANDOM_SPLIT = 20,
     RANDOM_TRAIN_EVAL = 21,

@@ -38,7 +38,7 @@ const char *data_description(const struct data *data)
 
 const struct sample_shape *data_sample_shape(const struct data *data)
 {
-    return augment_sample_shape(data->augment);
+    return data->augment ? augment_sample_shape(data->augment) : &data->schema.facts.shape;
 }
 
 const struct set_facts *data_stored(const struct data *data)
@@ -238,8 +238,13 @@ static void finish_target(const struct data *data, void *target)
         memset(values, 0, sample_target_bytes(shape));
         values[label] = 1;
     }
-    for (int i = 0; shape->target == TARGET_REAL && i < shape->outputs; i++)
-        values[i] = (values[i] - statistics->target_mean[i]) / statistics->target_std[i];
+    if (shape->target != TARGET_REAL)
+        return;
+
+    for (int64_t place = field_places(&shape->fields[FIELD_TARGET]); place > 0; place--) {
+        for (int i = 0; i < shape->outputs; i++, values++)
+            *values = (*values - statistics->target_mean[i]) / statistics->target_std[i];
+    }
 }
 
 int data_deliver(const struct data *data, int set, int64_t sample, int64_t epoch,
@@ -257,8 +262,11 @@ int data_deliver(const struct data *data, int set, int64_t sample, int64_t epoch
                                             .sample = sample,
                                             .mean = data->statistics.input_mean},
                                 .input = input};
+    const struct set_request request = {delivery.place, epoch, sample, &data->statistics};
 
-    if (set_read_sample(files, delivery.place, deliver_input, &delivery, target, error) < 0)
+    if ((set_facts(files)->delivers
+             ? set_deliver(files, &request, input, target, error)
+             : set_read_sample(files, delivery.place, deliver_input, &delivery, target, error)) < 0)
         return -1;
     if (target)
         finish_target(data, target);

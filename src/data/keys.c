@@ -289,6 +289,7 @@ bool keys_allow(const struct config *config, const char *name)
 
 void keys_read_reading(struct set_options *options, const struct config *config)
 {
+    options->config = config;
     options->not_strict = !keys_allow(config, "data.strict");
     if (config_has(config, "data.conventions"))
         options->conventions = (enum conventions)config_choice(config, "data.conventions");

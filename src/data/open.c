@@ -38,6 +38,7 @@ static int open_files(struct data *data, struct data_set *set, const struct set_
         return -1;
 
     keys_read_reading(&options, data->config);
+    options.is_split = set == data->sets && split_is_wanted(data->config);
     set->files = set_open(&options, schema, data->cluster, error);
     if (!set->files)
         return -1;
@@ -128,8 +129,8 @@ static int set_up(struct data *data, struct error *error)
     struct data_statistics *statistics = &data->statistics;
 
     if (data_share_cache(data, error) < 0 ||
-        !(data->augment =
-              augment_create(data->config, seed, &stored->shape, stored->encoded, error)))
+        (!stored->delivers && !(data->augment = augment_create(data->config, seed, &stored->shape,
+                                                               stored->encoded, error))))
         return -1;
 
     const struct sample_shape *shape = data_sample_shape(data);

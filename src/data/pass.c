@@ -122,6 +122,23 @@ static int64_t block_start(const struct pass *pass, int64_t block)
                : data_sample_place(pass->data, pass->request->set, block * pass->block_samples);
 }
 
+static int measure_samples(struct reader *reader, int64_t end, struct error *error)
+{
+    const struct pass *pass = reader->pass;
+    struct moments *const all = reader->result->moments;
+
+    for (; reader->place < end; reader->place++) {
+        const bool own = is_own(reader);
+        struct moments *const moments[DATA_SIDES] = {
+            own && pass->channels[DATA_INPUTS] > 0 ? all : NULL,
+            own && pass->channels[DATA_TARGETS] > 0 ? all + pass->channels[DATA_INPUTS] : NULL};
+
+        if (set_measure(pass->files, reader->place, &reader->result->digest, moments, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 /* Targets other than real values are wholly in the fingerprint. */
 static void read_block(void *context, size_t piece, int member)
 {
@@ -129,6 +146,7 @@ static void read_block(void *context, size_t piece, int member)
     struct worker *worker = &pass->workers[member];
     const int64_t block = pass->first_block + (int64_t)piece;
     const int64_t first = block_start(pass, block);
+    const int64_t end = block_start(pass, block + 1);
     struct reader inputs = {
         pass, worker, DATA_INPUTS, first, block * pass->block_samples, pass->results[piece]};
     struct reader targets = {pass, worker, DATA_TARGETS, first, inputs.own, inputs.result};
@@ -136,8 +154,10 @@ static void read_block(void *context, size_t piece, int member)
 
     memset(inputs.result, 0, pass->result_bytes);
     if (worker->failed_block == INT64_MAX &&
-        set_read_run(pass->files, first, block_start(pass, block + 1) - first, take_sample, &inputs,
-                     is_real ? &targets : NULL, &worker->error) < 0)
+        (set_facts(pass->files)->delivers
+             ? measure_samples(&inputs, end, &worker->error)
+             : set_read_run(pass->files, first, end - first, take_sample, &inputs,
+                            is_real ? &targets : NULL, &worker->error)) < 0)
         worker->failed_block = block;
     watchdog_progress();
 }
@@ -249,7 +269,8 @@ static void plan(struct pass *pass)
         sample_input_bytes(facts->encoded ? data_sample_shape(pass->data) : &facts->shape);
     double threads = data_threads(pass->data, cluster->cpus);
 
-    pass->block_samples = MAX_OF(BLOCK_BYTES / (int64_t)sample_bytes, MIN_BLOCK_SAMPLES);
+    pass->block_samples =
+        MAX_OF(BLOCK_BYTES / (int64_t)sample_bytes, facts->delivers ? 1 : MIN_BLOCK_SAMPLES);
     pass->blocks = DIVIDE_UP(data_samples(pass->data, pass->request->set), pass->block_samples);
     for (int side = 0; side < DATA_SIDES; side++) {
         if (pass->request->moments[side])

@@ -16,9 +16,10 @@ struct side_shape {
 static inline struct side_shape side_shape(const struct sample_shape *shape, enum data_side side)
 {
     if (side == DATA_TARGETS)
-        return (struct side_shape){(size_t)shape->outputs, 1, NUMBER_F32};
+        return (struct side_shape){(size_t)shape->outputs,
+                                   (size_t)field_places(&shape->fields[FIELD_TARGET]), NUMBER_F32};
     return (struct side_shape){(size_t)sample_channels(shape),
-                               (size_t)sample_height(shape) * (size_t)sample_width(shape),
+                               (size_t)field_places(&shape->fields[FIELD_INPUT]),
                                sample_element(shape) == ELEMENT_U8 ? NUMBER_U8 : NUMBER_F32};
 }
 

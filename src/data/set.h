@@ -8,6 +8,7 @@
 #define STINT_DATA_SET_H
 
 #include "cluster/cluster.h"
+#include "data/moments.h"
 #include "data/schema.h"
 #include "data/set_access.h"
 
@@ -50,6 +51,16 @@ int set_read_sample(struct set *set, int64_t sample, set_visitor *visit, void *c
  * `targets` is NULL, each one's target with that. */
 int set_read_run(struct set *set, int64_t first, int64_t count, set_visitor *visit, void *inputs,
                  void *targets, struct error *error);
+
+/* A set that `delivers` has this and the next in place of set_read_run(). This one writes the input
+ * and, unless that is NULL, the target. Real targets are not yet standardised. */
+int set_deliver(struct set *set, const struct set_request *request, void *input, void *target,
+                struct error *error);
+
+/* Reads and checks all of one sample, and adds to the digest and to the moments of each side that
+ * has any. Both are the same however the sample is stored. */
+int set_measure(struct set *set, int64_t sample, uint64_t *digest, struct moments *const *moments,
+                struct error *error);
 
 /* Before the set is centred: visits the raw inputs or real targets of rising `samples` as doubles,
  * with all their stored digits. They may not be finite. */

@@ -3,12 +3,21 @@
 #define STINT_DATA_SET_ACCESS_H
 
 #include "base/error.h"
+#include "data/standardization.h"
 
 #include <stddef.h>
 #include <stdint.h>
 
 /* Receives an input, in the set's shape or encoded, which is valid only during the call. */
 typedef int set_visitor(void *context, const void *input, size_t bytes, struct error *error);
+
+/* One sample for the model. */
+struct set_request {
+    int64_t sample;
+    int64_t epoch; /* negative to leave out all that is random */
+    int64_t draw;  /* with the epoch, it keys what is random */
+    const struct data_statistics *statistics;
+};
 
 /* How samples will be asked for. */
 struct set_access {

@@ -19,10 +19,15 @@ enum data_side {
 
 struct set_facts {
     int64_t samples;
+
+    /* Windows of a series overlap, so such a set may cut off the part that is held out itself. That
+     * is its last so many samples. */
+    int64_t held_samples;
     int64_t files;       /* those without samples too */
     int64_t file_bytes;  /* their sizes together */
     int64_t input_bytes; /* of all inputs in `shape`, or as encoded */
     bool encoded;        /* then height and width are 0 unless all pictures share them */
+    bool delivers; /* it makes the model's samples itself, as a set with axes or of tokens does */
     struct sample_shape shape;
     enum channels channels;   /* where they are stored; CHANNELS_AUTO if they have no axis */
     bool target_is_guess;     /* neither the user nor a usual name has spoken for its dataset */

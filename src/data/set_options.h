@@ -30,9 +30,13 @@ struct set_options {
     const char *key; /* under which messages tell the user to look; "data.train" if NULL */
     const char *input;
     const char *target;
+    const char *axes;
+    const char *target_axes;
     const double *shape;
     size_t shape_rank;
     enum channels channels;
+    const struct config *config; /* the run's, for keys that say how all sets are cut; or NULL */
+    bool is_split;               /* it is the training set, of which data.split holds a part out */
     enum conventions conventions;
     enum class_matching classes;
     bool not_strict; /* takes what seems to be a mistake as it is: data.strict=false */

@@ -13,6 +13,8 @@ enum {
 };
 
 struct split {
+    int64_t kept; /* of a set that has cut off the held part itself, which follows; else 0 */
+    int64_t cut_off;
     int64_t stretches;
     uint64_t *held;       /* a bit for each sample, in whole stretches */
     int64_t *held_before; /* for each stretch, and for the end */
@@ -193,9 +195,32 @@ static int count_held(struct split *split, int64_t samples, const char *key, str
         count == 0 ? "none" : "all", count == 0 ? "raise" : "lower", key);
 }
 
+/* Collective, with one outcome. */
+static struct split *adopt_cut(const struct set *files, bool is_inner,
+                               const struct cluster *cluster, struct error *error)
+{
+    const struct set_facts *facts = set_facts(files);
+    struct split *split = NULL;
+
+    if (is_inner)
+        error_describe(error, STINT_BAD_INPUT,
+                       "%s has too few series for data.split.inner; name a data.val to choose by",
+                       set_origin(files));
+    else if ((split = memory_allocate(1, sizeof *split, error)))
+        *split = (struct split){facts->samples - facts->held_samples, facts->held_samples};
+
+    if (cluster_agree(cluster, split ? 0 : -1, error) == 0)
+        return split;
+    free(split);
+    return NULL;
+}
+
 struct split *split_make(const struct config *config, struct set *files, const struct split *outer,
                          const struct cluster *cluster, struct error *error)
 {
+    if (set_facts(files)->held_samples > 0)
+        return adopt_cut(files, outer != NULL, cluster, error);
+
     const int64_t samples = set_facts(files)->samples - (outer ? split_held(outer) : 0);
     struct split *split = cut_create(samples, error);
     int result = split ? 0 : -1;
@@ -223,7 +248,7 @@ void split_destroy(struct split *split)
 
 int64_t split_held(const struct split *split)
 {
-    return split->held_before[split->stretches];
+    return split->cut_off > 0 ? split->cut_off : split->held_before[split->stretches];
 }
 
 static int64_t count_before(const struct split *split, bool held, int64_t stretch)
@@ -235,6 +260,8 @@ int64_t split_place(const struct split *split, bool held, int64_t sample)
 {
     int64_t stretch = 0;
 
+    if (split->cut_off > 0)
+        return held ? split->kept + sample : sample;
     for (int64_t count = split->stretches; count > 1; count -= count / 2)
         stretch += count_before(split, held, stretch + count / 2) <= sample ? count / 2 : 0;
 
@@ -253,5 +280,7 @@ int64_t split_place(const struct split *split, bool held, int64_t sample)
 
 uint64_t split_hash(const struct split *split)
 {
+    if (split->cut_off > 0)
+        return XXH3_64bits(&split->kept, sizeof split->kept);
     return XXH3_64bits(split->held, held_bytes(split));
 }

@@ -44,8 +44,8 @@ struct data {
     char *description;
     struct fingerprint fingerprints[DATA_PRINTS];
     uint64_t digests[DATA_PRINTS];
-    size_t cache_bytes; /* the most that the caches take at one time */
-    struct augment *augment;
+    size_t cache_bytes;      /* the most that the caches take at one time */
+    struct augment *augment; /* NULL where the sets deliver */
     struct data_statistics statistics;
     bool given[DATA_SIDES]; /* whether those statistics are settled without measuring */
 };

@@ -6,8 +6,10 @@
 #include "backend/view.h"
 #include "stint.h"
 
-/* A dense, row-major array. Each axis has a letter: T (time), C (channels), D (depth), H (height),
- * W (width) or L (length). A batch puts N in front of them. */
+#include <string.h>
+
+/* A dense, row-major array. Each axis has a letter: D (depth), H (height), W (width), T (tokens) or
+ * C (channels), which is last. A signal runs along W. A batch puts N in front of them. */
 struct field {
     char name[16];
     enum element element;
@@ -21,11 +23,17 @@ enum field_index {
     FIELD_COUNT
 };
 
+/* A dense target has one of these for each place of the input, and so its axes. It is a class or
+ * real values. A class of TARGET_IGNORED, or a NaN, does not count. */
 enum target_kind {
     TARGET_CLASS,       /* one int32, from 0 */
     TARGET_SOFT,        /* `outputs` floats: each class's probability */
     TARGET_MULTI_LABEL, /* `outputs` floats from 0 to 1 */
     TARGET_REAL         /* `outputs` floats */
+};
+
+enum {
+    TARGET_IGNORED = -1
 };
 
 struct sample_shape {
@@ -34,6 +42,8 @@ struct sample_shape {
     /* What the target's numbers mean. sample_set_target() keeps the field in step with these. */
     enum target_kind target;
     int outputs; /* classes, labels or values */
+
+    bool from_bytes; /* the input's floats are stored as bytes */
 };
 
 /* 1 for an axis that the field does not have. */
@@ -69,18 +79,73 @@ static inline void sample_set_target(struct sample_shape *sample, enum target_ki
                                        : (struct field){"target", ELEMENT_F32, "C", {1, {outputs}}};
 }
 
+/* Floats at the places of one to three spatial axes. `sides` are the depth, the height and the
+ * width, of which the last `rank` count. */
+static inline void sample_set_spatial_input(struct sample_shape *sample, int rank,
+                                            const int64_t *sides, int channels)
+{
+    struct field *field = &sample->fields[FIELD_INPUT];
+
+    *field = (struct field){"input", ELEMENT_F32, "", {rank + 1, {0}}};
+    memcpy(field->axes, &"DHWC"[3 - rank], (size_t)rank + 1);
+    memcpy(field->shape.extents, sides + 3 - rank, (size_t)rank * sizeof *sides);
+    field->shape.extents[rank] = channels;
+}
+
+/* The input's axes other than C. Pictures and rows of tables have two. */
+static inline int sample_spatial_rank(const struct sample_shape *sample)
+{
+    return (int)strcspn(sample->fields[FIELD_INPUT].axes, "C");
+}
+
+/* Once the input is set. `kind` is TARGET_CLASS or TARGET_REAL. */
+static inline void sample_set_dense_target(struct sample_shape *sample, enum target_kind kind,
+                                           int outputs)
+{
+    const struct field *input = &sample->fields[FIELD_INPUT];
+    const int rank = sample_spatial_rank(sample);
+    struct field *field = &sample->fields[FIELD_TARGET];
+
+    sample->target = kind;
+    sample->outputs = outputs;
+    *field = (struct field){"target", kind == TARGET_CLASS ? ELEMENT_I32 : ELEMENT_F32, "", {0}};
+    memcpy(field->axes, input->axes, (size_t)rank);
+    memcpy(field->shape.extents, input->shape.extents, (size_t)rank * sizeof(int64_t));
+    field->shape.rank = rank + (kind != TARGET_CLASS);
+    if (kind != TARGET_CLASS) {
+        field->axes[rank] = 'C';
+        field->shape.extents[rank] = outputs;
+    }
+}
+
+static inline bool sample_is_dense(const struct sample_shape *sample)
+{
+    return strcspn(sample->fields[FIELD_TARGET].axes, "C") > 0;
+}
+
+/* All its axes but C, multiplied. A model has `outputs` outputs at each place of the target. */
+static inline int64_t field_places(const struct field *field)
+{
+    return shape_span(&field->shape, 0, (int)strcspn(field->axes, "C"));
+}
+
 static inline struct sample_shape sample_shape_make(int height, int width, int channels,
                                                     enum element element, enum target_kind target,
                                                     int outputs)
 {
-    struct sample_shape sample;
+    struct sample_shape sample = {.from_bytes = false};
 
     sample_set_input(&sample, element, height, width, channels);
     sample_set_target(&sample, target, outputs);
     return sample;
 }
 
-/* These four are the input's. */
+/* These five are the input's. */
+static inline int sample_depth(const struct sample_shape *sample)
+{
+    return (int)field_extent(&sample->fields[FIELD_INPUT], 'D');
+}
+
 static inline int sample_height(const struct sample_shape *sample)
 {
     return (int)field_extent(&sample->fields[FIELD_INPUT], 'H');
@@ -114,7 +179,7 @@ static inline size_t sample_target_bytes(const struct sample_shape *sample)
 /* What PyTorch's users divide an input by before they standardise it. */
 static inline int sample_input_scale(const struct sample_shape *sample)
 {
-    return sample_element(sample) == ELEMENT_U8 ? 255 : 1;
+    return sample_element(sample) == ELEMENT_U8 || sample->from_bytes ? 255 : 1;
 }
 
 /* Between the kinds of target and the ones that stint.h tells apart. */

@@ -35,6 +35,8 @@ int data_resolve_augment(struct config *config, const struct data *data, struct 
     const bool looks = cluster->rank == 0 && stored->encoded && !config_has(config, "augment.bits");
     bool is_deep = false;
 
+    if (stored->delivers)
+        return 0;
     if (cluster_agree(cluster, looks ? look_for_depth(training_files(data), &is_deep, error) : 0,
                       error) < 0)
         return -1;

@@ -48,7 +48,8 @@ void assembly_begin(struct assembly *assembly, const struct sampler *sampler, in
         assembly->samples = (int)MIN_OF(MAX_OF(left, 0), options->count);
     } else if (options->count > 0) {
         assembly->draw = sampler_draw(sampler, batch);
-        assembly->mix = augment_plan_mix(assembly->data->augment, batch);
+        if (assembly->data->augment)
+            assembly->mix = augment_plan_mix(assembly->data->augment, batch);
     }
     assembly->items = assembly->samples + (assembly->mix.kind != MIX_NONE);
 }

@@ -207,7 +207,7 @@ static int set_up(struct loader *loader, struct data *data, struct error *error)
         assembly->data = data;
         assembly->options = options;
         assembly->buffer = (char *)options->buffers + i * batch_layout(shape, options->count).bytes;
-        if (augment_mixes(data->augment) &&
+        if (data->augment && augment_mixes(data->augment) &&
             !(assembly->partner = memory_allocate(1, batch_layout(shape, 1).bytes, error)))
             return -1;
     }

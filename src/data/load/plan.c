@@ -116,8 +116,8 @@ size_t data_memory_bytes(const struct data *data)
 
     for (int i = 0; i < data->set_count; i++) {
         if (data->sets[i].samples > 0) {
-            const size_t bytes =
-                set_reading_bytes(data->sets[i].files) + augment_workspace_bytes(data->augment);
+            const size_t bytes = set_reading_bytes(data->sets[i].files) +
+                                 (data->augment ? augment_workspace_bytes(data->augment) : 0);
 
             loaders[i != DATA_TRAIN] = MAX_OF(loaders[i != DATA_TRAIN], bytes);
         }

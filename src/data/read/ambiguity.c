@@ -97,7 +97,7 @@ static int64_t find_counter(const struct scan *scan, int64_t width, double *star
     for (int64_t i = 0; i < rows && column < width; i++) {
         const int64_t row =
             (int64_t)((double)(scan->shard.samples - 1) * (double)i / (double)(rows - 1));
-        const struct box box = box_of_rows(array, row, 1);
+        const struct array_box box = box_of_rows(array, row, 1);
 
         if (box_read(scan->datasets[PART_INPUT], &box, array->rank, H5T_NATIVE_DOUBLE, values) < 0)
             return width;

@@ -66,6 +66,11 @@ int64_t array_grain(const struct array *array);
 int array_read(const struct array_source *source, int64_t first, int64_t rows,
                enum number_type type, void *values, struct error *error);
 
+struct array_box;
+
+int array_read_box(const struct array_source *source, const struct array_box *box,
+                   enum number_type type, void *values, struct error *error);
+
 /* Reads rows of text as a JSON array, which the caller releases. Hold HDF5's lock. */
 json_t *array_read_text(const struct array *array, hid_t dataset, int64_t first, int64_t rows,
                         struct error *error);

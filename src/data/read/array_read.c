@@ -1,4 +1,4 @@
-/* Reads rows of an array, by each of its routes. */
+/* Reads boxes of an array, by each of its routes. */
 #include "data/read/array.h"
 
 #include "base/memory.h"
@@ -8,17 +8,18 @@
 #include <stdlib.h>
 
 enum {
-    BOUNCE_BYTES = 1 << 20
+    BOUNCE_BYTES = 1 << 20,
+    MAX_GAP_BYTES = 2048
 };
 
 struct reading {
     const struct array_source *source;
     const struct array *array;
-    struct box wanted;
+    struct array_box wanted;
     enum number_type type;
     char *values;
     struct filter_buffers buffers;
-    struct box held; /* what the buffers hold */
+    struct array_box held; /* what the buffers hold */
 };
 
 static int damaged(const struct reading *reading, struct error *error)
@@ -53,7 +54,8 @@ static hid_t dataset_of(const struct array_source *source, struct error *error)
     return file_dataset(source->file, source->which, source->name, error);
 }
 
-static int fetch_through_hdf5(struct reading *reading, const struct box *piece, struct error *error)
+static int fetch_through_hdf5(struct reading *reading, const struct array_box *piece,
+                              struct error *error)
 {
     reading->held = *piece;
     if (reserve(&reading->buffers, held_bytes(reading), error) < 0)
@@ -119,7 +121,7 @@ static int find_chunk(struct reading *reading, struct stored_chunk *chunk, struc
 }
 
 /* Without filters, only the part of the chunk's first axis that the piece covers is read. */
-static int read_plain_chunk(struct reading *reading, const struct box *piece, haddr_t address,
+static int read_plain_chunk(struct reading *reading, const struct array_box *piece, haddr_t address,
                             struct error *error)
 {
     const size_t layer_bytes = held_bytes(reading) / reading->held.count[0];
@@ -133,8 +135,8 @@ static int read_plain_chunk(struct reading *reading, const struct box *piece, ha
                         reading->buffers.bytes, error);
 }
 
-static int fetch_chunk(struct reading *reading, const struct box *cell, const struct box *piece,
-                       struct error *error)
+static int fetch_chunk(struct reading *reading, const struct array_box *cell,
+                       const struct array_box *piece, struct error *error)
 {
     const struct array *array = reading->array;
     struct filter_buffers *buffers = &reading->buffers;
@@ -163,11 +165,11 @@ static int fetch_chunk(struct reading *reading, const struct box *cell, const st
 }
 
 /* Converts a piece of what is held into its place, in runs that are as long as can be. */
-static void deliver(const struct reading *reading, const struct box *piece)
+static void deliver(const struct reading *reading, const struct array_box *piece)
 {
     const struct number_format *format = &reading->array->format;
     const int rank = reading->array->rank;
-    struct box point = *piece;
+    struct array_box point = *piece;
     int outer = rank - 1;
     size_t run = piece->count[outer];
 
@@ -190,8 +192,8 @@ static void deliver(const struct reading *reading, const struct box *piece)
 static int read_cells(struct reading *reading, struct error *error)
 {
     const struct array *array = reading->array;
-    struct box cell = reading->wanted;
-    struct box cells = reading->wanted;
+    struct array_box cell = reading->wanted;
+    struct array_box cells = reading->wanted;
 
     for (int axis = 0; axis < array->rank && array->chunk[axis] > 0; axis++) {
         const hsize_t before = cell.start[axis] % (hsize_t)array->chunk[axis];
@@ -203,7 +205,7 @@ static int read_cells(struct reading *reading, struct error *error)
     }
 
     do {
-        const struct box piece = box_overlap(&cell, &reading->wanted, array->rank);
+        const struct array_box piece = box_overlap(&cell, &reading->wanted, array->rank);
         const int result = array->route == ROUTE_THROUGH_HDF5
                                ? fetch_through_hdf5(reading, &piece, error)
                                : fetch_chunk(reading, &cell, &piece, error);
@@ -241,38 +243,77 @@ static int read_run(struct reading *reading, size_t from, size_t to, size_t coun
     return 0;
 }
 
-static int read_contiguous(struct reading *reading, size_t first, size_t rows, struct error *error)
+/* Short gaps between runs cost less to read than to skip. */
+static int read_with_gaps(struct reading *reading, const struct array_box *whole, int axis,
+                          struct error *error)
 {
     const struct array *array = reading->array;
-    const size_t row_values = (size_t)array_row_values(array);
+    const size_t bytes = number_bytes(array->format.type);
+    struct array_box piece = reading->wanted;
 
-    if (array->row_axis == 0)
-        return read_run(reading, first * row_values, 0, rows * row_values, error);
+    for (int i = 0; i < axis; i++)
+        piece.count[i] = 1;
+    do {
+        reading->held = piece;
+        for (int i = axis + 1; i < array->rank; i++) {
+            reading->held.start[i] = 0;
+            reading->held.count[i] = whole->count[i];
+        }
 
-    for (size_t i = 0; i < row_values; i++) {
-        if (read_run(reading, i * (size_t)array_rows(array) + first, i * rows, rows, error) < 0)
+        const size_t from = box_place(whole, reading->held.start, array->rank) * bytes;
+        if (reserve(&reading->buffers, held_bytes(reading), error) < 0 ||
+            file_read_at(reading->source->file, array->address + (int64_t)from, held_bytes(reading),
+                         reading->buffers.bytes, error) < 0)
             return -1;
-    }
+        deliver(reading, &piece);
+    } while (box_advance(&reading->wanted, NULL, piece.start, axis));
     return 0;
+}
+
+static int read_contiguous(struct reading *reading, struct error *error)
+{
+    const int rank = reading->array->rank;
+    const struct array_box whole = box_of_rows(reading->array, 0, array_rows(reading->array));
+    const struct array_box *wanted = &reading->wanted;
+    struct array_box point = *wanted;
+    int outer = rank - 1;
+    size_t run = wanted->count[outer];
+    size_t pitch = whole.count[outer] * number_bytes(reading->array->format.type);
+
+    for (; outer > 0 && wanted->count[outer] == whole.count[outer]; pitch *= whole.count[outer])
+        run *= wanted->count[--outer];
+    if (outer > 0 && pitch <= MAX_GAP_BYTES && pitch * wanted->count[outer - 1] <= BOUNCE_BYTES)
+        return read_with_gaps(reading, &whole, outer - 1, error);
+
+    do {
+        if (read_run(reading, box_place(&whole, point.start, rank),
+                     box_place(wanted, point.start, rank), run, error) < 0)
+            return -1;
+    } while (box_advance(wanted, NULL, point.start, outer));
+    return 0;
+}
+
+int array_read_box(const struct array_source *source, const struct array_box *box,
+                   enum number_type type, void *values, struct error *error)
+{
+    struct reading reading = {
+        .source = source, .array = source->array, .wanted = *box, .type = type, .values = values};
+
+    if (box_values(box, source->array->rank) == 0)
+        return 0;
+
+    const int result = source->array->route == ROUTE_CONTIGUOUS ? read_contiguous(&reading, error)
+                                                                : read_cells(&reading, error);
+
+    free(reading.buffers.bytes);
+    free(reading.buffers.spare);
+    return result;
 }
 
 int array_read(const struct array_source *source, int64_t first, int64_t rows,
                enum number_type type, void *values, struct error *error)
 {
-    struct reading reading = {.source = source,
-                              .array = source->array,
-                              .wanted = box_of_rows(source->array, first, rows),
-                              .type = type,
-                              .values = values};
+    const struct array_box box = box_of_rows(source->array, first, rows);
 
-    if (rows == 0)
-        return 0;
-
-    const int result = source->array->route == ROUTE_CONTIGUOUS
-                           ? read_contiguous(&reading, (size_t)first, (size_t)rows, error)
-                           : read_cells(&reading, error);
-
-    free(reading.buffers.bytes);
-    free(reading.buffers.spare);
-    return result;
+    return array_read_box(source, &box, type, values, error);
 }

@@ -27,7 +27,7 @@ static json_t *text_at(const char *stored, size_t size, bool varies)
 json_t *array_read_text(const struct array *array, hid_t dataset, int64_t first, int64_t rows,
                         struct error *error)
 {
-    const struct box box = box_of_rows(array, first, rows);
+    const struct array_box box = box_of_rows(array, first, rows);
     const size_t count = box_values(&box, array->rank);
     const hid_t type = H5Dget_type(dataset);
     const bool varies = H5Tis_variable_str(type) > 0;

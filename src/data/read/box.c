@@ -2,9 +2,9 @@
 
 #include "base/memory.h"
 
-struct box box_of_rows(const struct array *array, int64_t first, int64_t rows)
+struct array_box box_of_rows(const struct array *array, int64_t first, int64_t rows)
 {
-    struct box box = {0};
+    struct array_box box = {0};
 
     for (int axis = 0; axis < array->rank; axis++)
         box.count[axis] = (hsize_t)array->extents[axis];
@@ -13,7 +13,7 @@ struct box box_of_rows(const struct array *array, int64_t first, int64_t rows)
     return box;
 }
 
-size_t box_values(const struct box *box, int rank)
+size_t box_values(const struct array_box *box, int rank)
 {
     size_t values = 1;
 
@@ -22,7 +22,7 @@ size_t box_values(const struct box *box, int rank)
     return values;
 }
 
-size_t box_place(const struct box *box, const hsize_t *point, int rank)
+size_t box_place(const struct array_box *box, const hsize_t *point, int rank)
 {
     size_t place = 0;
 
@@ -31,9 +31,10 @@ size_t box_place(const struct box *box, const hsize_t *point, int rank)
     return place;
 }
 
-struct box box_overlap(const struct box *first, const struct box *second, int rank)
+struct array_box box_overlap(const struct array_box *first, const struct array_box *second,
+                             int rank)
 {
-    struct box both = {0};
+    struct array_box both = {0};
 
     for (int axis = 0; axis < rank; axis++) {
         const hsize_t first_end = first->start[axis] + first->count[axis];
@@ -45,7 +46,7 @@ struct box box_overlap(const struct box *first, const struct box *second, int ra
     return both;
 }
 
-bool box_advance(const struct box *box, const hsize_t *steps, hsize_t *point, int axes)
+bool box_advance(const struct array_box *box, const hsize_t *steps, hsize_t *point, int axes)
 {
     for (int axis = axes - 1; axis >= 0; axis--) {
         point[axis] += steps ? steps[axis] : 1;
@@ -56,7 +57,7 @@ bool box_advance(const struct box *box, const hsize_t *steps, hsize_t *point, in
     return false;
 }
 
-int box_read(hid_t dataset, const struct box *box, int rank, hid_t type, void *values)
+int box_read(hid_t dataset, const struct array_box *box, int rank, hid_t type, void *values)
 {
     const hid_t in_file = H5Dget_space(dataset);
     const hid_t in_memory = H5Screate_simple(rank, box->count, NULL);

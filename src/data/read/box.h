@@ -4,24 +4,25 @@
 
 #include "data/read/array.h"
 
-struct box {
+struct array_box {
     hsize_t start[ARRAY_MAX_RANK];
     hsize_t count[ARRAY_MAX_RANK];
 };
 
-struct box box_of_rows(const struct array *array, int64_t first, int64_t rows);
-size_t box_values(const struct box *box, int rank);
+struct array_box box_of_rows(const struct array *array, int64_t first, int64_t rows);
+size_t box_values(const struct array_box *box, int rank);
 
 /* How many values come before a point of the box. */
-size_t box_place(const struct box *box, const hsize_t *point, int rank);
+size_t box_place(const struct array_box *box, const hsize_t *point, int rank);
 
 /* Of two boxes that do overlap. */
-struct box box_overlap(const struct box *first, const struct box *second, int rank);
+struct array_box box_overlap(const struct array_box *first, const struct array_box *second,
+                             int rank);
 
 /* Moves a point through the box's first `axes` axes, by `steps` or by ones. False past the end. */
-bool box_advance(const struct box *box, const hsize_t *steps, hsize_t *point, int axes);
+bool box_advance(const struct array_box *box, const hsize_t *steps, hsize_t *point, int axes);
 
 /* Through HDF5, whose lock the caller holds. Returns 0 or -1. */
-int box_read(hid_t dataset, const struct box *box, int rank, hid_t type, void *values);
+int box_read(hid_t dataset, const struct array_box *box, int rank, hid_t type, void *values);
 
 #endif

@@ -13,6 +13,11 @@ enum part {
     PART_COUNT
 };
 
+static inline enum part part_of(enum data_side side)
+{
+    return side == DATA_INPUTS ? PART_INPUT : PART_TARGET;
+}
+
 /* A file with at least one sample. */
 struct shard {
     int64_t first; /* its first sample's index in the set */

@@ -244,8 +244,11 @@ hid_t file_dataset(struct open_file *file, int which, const char *name, struct e
             file->datasets[i] = -1;
     }
 
-    if (file->datasets[which] < 0) {
+    if (file->datasets[which] < 0 || file->names[which] != name) {
         const hid_t access = H5Pcreate(H5P_DATASET_ACCESS);
+
+        h5_close(file->datasets[which]);
+        file->names[which] = name;
 
         /* The set has a cache of its own, within a budget. */
         H5Pset_chunk_cache(access, 0, 0, 0);

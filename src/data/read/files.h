@@ -29,6 +29,7 @@ struct open_file {
     /* Opened on first use, and only touched under HDF5's lock. */
     hid_t handle;
     hid_t datasets[FILE_MAX_DATASETS];
+    const char *names[FILE_MAX_DATASETS];
 };
 
 struct files;
@@ -51,7 +52,8 @@ int file_check(const struct open_file *file, struct error *error);
 int file_read_at(const struct open_file *file, int64_t address, size_t size, void *bytes,
                  struct error *error);
 
-/* The file's dataset `name`, kept open in place `which`. Hold HDF5's lock. */
+/* The file's dataset `name`, kept open in place `which` until another name is asked for there.
+ * The name outlives the files. Hold HDF5's lock. */
 hid_t file_dataset(struct open_file *file, int which, const char *name, struct error *error);
 
 #endif

@@ -132,7 +132,7 @@ static int hash_texts(const struct labels *labels, int64_t first, int64_t rows, 
 static int hash_numbers(const struct labels *labels, int64_t first, int64_t rows, uint64_t *groups,
                         struct error *error)
 {
-    const struct box box = box_of_rows(&labels->array, first, rows);
+    const struct array_box box = box_of_rows(&labels->array, first, rows);
     const struct number_format *format = &labels->array.format;
     long double values[RUN_ROWS];
 

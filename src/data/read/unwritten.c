@@ -41,8 +41,8 @@ static int refuse(const struct scan *scan, enum part part, struct gap gap, const
 /* Whether any chunk of the rows from `row` on is stored. */
 static bool has_chunk(const struct array *array, hid_t dataset, int64_t row)
 {
-    const struct box rows = box_of_rows(array, row, 1);
-    struct box cell = rows;
+    const struct array_box rows = box_of_rows(array, row, 1);
+    struct array_box cell = rows;
 
     for (int axis = 0; axis < array->rank; axis++)
         cell.count[axis] = (hsize_t)array->chunk[axis];
@@ -113,7 +113,7 @@ static int read_contents(const struct scan *scan, enum part part, int64_t first,
                          struct row_content *contents, struct error *error)
 {
     const struct array *array = &scan->shard.arrays[part];
-    const struct box box = box_of_rows(array, first, rows);
+    const struct array_box box = box_of_rows(array, first, rows);
     const int64_t width = array_row_values(array);
     const double fill = fill_value(scan->datasets[part]);
     double *values = memory_allocate((size_t)(rows * width), sizeof *values, error);
