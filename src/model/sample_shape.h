@@ -123,6 +123,23 @@ static inline bool sample_is_dense(const struct sample_shape *sample)
     return strcspn(sample->fields[FIELD_TARGET].axes, "C") > 0;
 }
 
+/* A window of `context` token ids. The target at each place is the id that follows. */
+static inline void sample_set_tokens(struct sample_shape *sample, int context, int vocabulary)
+{
+    sample->fields[FIELD_INPUT] = (struct field){"input", ELEMENT_I32, "T", {1, {context}}};
+    sample_set_dense_target(sample, TARGET_CLASS, vocabulary);
+}
+
+static inline bool sample_has_tokens(const struct sample_shape *sample)
+{
+    return sample->fields[FIELD_INPUT].axes[0] == 'T';
+}
+
+static inline int sample_context(const struct sample_shape *sample)
+{
+    return (int)field_extent(&sample->fields[FIELD_INPUT], 'T');
+}
+
 /* All its axes but C, multiplied. A model has `outputs` outputs at each place of the target. */
 static inline int64_t field_places(const struct field *field)
 {
