@@ -4,7 +4,7 @@
 
 python_folder=${STINT_PYTHON:-${XDG_CACHE_HOME:-$HOME/.cache}/stint/python}
 conda_packages=(python=3.12 pip pytorch-cpu 'torchvision[build=cpu*]' timm safetensors scikit-learn
-    transformers h5py netcdf4 pillow pyyaml pytest pytest-xdist ruff mypy micromamba)
+    transformers h5py hdf5plugin netcdf4 nibabel tifffile pillow pyyaml pytest pytest-xdist ruff mypy micromamba)
 
 make_python() {
     local verb=create installer=$python_folder-installer
