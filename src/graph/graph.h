@@ -37,6 +37,9 @@ struct loss_settings {
     float smoothing;
     float delta;
     bool weighs_classes;
+    bool sums_weights; /* as op.h has it */
+    bool adds_dice;    /* to cross entropy */
+    bool is_relative;  /* the norm of the miss over that of the target, in place of MSE */
     struct stint_options custom;
 };
 

@@ -8,9 +8,15 @@
 #include <string.h>
 
 enum {
-    OWN_KEYS = 4,
-    MAX_KEYS = 256,
-    MODELS_OWN = LOSS_HUBER + 1 /* the choice after those that a kernel computes */
+    OWN_KEYS = 5,
+    MAX_KEYS = 256
+};
+
+/* The choices after those that a kernel computes. */
+enum {
+    DICE_CROSS_ENTROPY = LOSS_HUBER + 1,
+    RELATIVE_L2,
+    MODELS_OWN
 };
 
 static struct user_parts custom_losses;
@@ -21,6 +27,8 @@ static const char *const losses[] = {
     [LOSS_MSE] = "mse",
     [LOSS_L1] = "l1",
     [LOSS_HUBER] = "huber",
+    [DICE_CROSS_ENTROPY] = "dice_cross_entropy",
+    [RELATIVE_L2] = "relative_l2",
     [MODELS_OWN] = "model",
 };
 
@@ -47,15 +55,21 @@ struct config_key loss_keys[MAX_KEYS + 1] = {
      .type = CONFIG_REAL,
      .fallback = "0",
      .most = 1,
-     .only_with = "loss.name=cross_entropy|auto",
+     .only_with = "loss.name=cross_entropy|dice_cross_entropy|auto",
      .aliases = "smoothing",
      .help = "The share of each target that is spread evenly over all classes."},
     {.name = "loss.class_weights",
      .type = CONFIG_REALS,
      .most = 1e9,
-     .only_with = "loss.name=cross_entropy|auto",
+     .only_with = "loss.name=cross_entropy|dice_cross_entropy|auto",
      .aliases = "weight weights class_weight",
      .help = "A weight for each class, in the classes' order."},
+    {.name = "loss.ignore_index",
+     .type = CONFIG_INTEGER,
+     .least = INT32_MIN,
+     .most = INT32_MAX,
+     .aliases = "ignore ignore_label void_label",
+     .help = "The label of a mask's places that count neither in the loss nor in the metrics."},
     {.name = "loss.delta",
      .type = CONFIG_REAL,
      .fallback = "1",
@@ -158,14 +172,15 @@ static const struct user_part *chosen_part(const struct config *config)
 bool loss_is_chosen(const struct config *config, enum op_loss *loss)
 {
     const struct user_part *part = chosen_part(config);
+    const size_t choice = config_choice(config, "loss.name");
 
-    if (config_choice(config, "loss.name") == MODELS_OWN) {
-        *loss = LOSS_CROSS_ENTROPY;
-        return false;
-    }
-    *loss = part ? targets[target_kind_from_public(part->loss.targets)].loss
-                 : (enum op_loss)config_choice(config, "loss.name");
-    return config_has(config, "loss.name");
+    if (part)
+        *loss = targets[target_kind_from_public(part->loss.targets)].loss;
+    else if (choice <= LOSS_HUBER)
+        *loss = (enum op_loss)choice;
+    else
+        *loss = choice == RELATIVE_L2 ? LOSS_MSE : LOSS_CROSS_ENTROPY;
+    return choice != MODELS_OWN && config_has(config, "loss.name");
 }
 
 bool loss_is_for_values(enum op_loss loss)
@@ -228,6 +243,40 @@ static int resolve_own(struct config *config, struct error *error)
     return config_set(config, "loss.name", losses[MODELS_OWN], error);
 }
 
+static bool has_masks(const struct sample_shape *form)
+{
+    return form->target == TARGET_CLASS && sample_is_dense(form) && !sample_has_tokens(form);
+}
+
+/* The choice that auto stands for. */
+static size_t usual_loss(const struct sample_shape *form)
+{
+    return has_masks(form) ? DICE_CROSS_ENTROPY : (size_t)targets[form->target].loss;
+}
+
+/* Refuses what needs a target for each place, or one for each sample. */
+static int check_places(const struct config *config, const struct sample_shape *form,
+                        struct error *error)
+{
+    const char *usual = losses[usual_loss(form)];
+
+    if (config_has(config, "loss.ignore_index") && !has_masks(form))
+        return error_input(error, "loss.ignore_index is for masks, which have a class at each "
+                                  "place, and these targets are none; remove it");
+    if (config_choice(config, "loss.name") == DICE_CROSS_ENTROPY && !has_masks(form))
+        return error_input(error,
+                           "loss.name=dice_cross_entropy is for masks, which have a class at each "
+                           "place, and these targets are none; use loss.name=%s",
+                           usual);
+    if (chosen_part(config) && sample_is_dense(form))
+        return error_input(error,
+                           "loss.name=%s takes one target for each sample, but these targets have "
+                           "one for each place; use loss.name=%s, or a model.file that returns its "
+                           "own loss",
+                           config_text(config, "loss.name"), usual);
+    return 0;
+}
+
 int loss_resolve(struct config *config, const struct sample_shape *form, bool own,
                  struct error *error)
 {
@@ -237,6 +286,8 @@ int loss_resolve(struct config *config, const struct sample_shape *form, bool ow
     const struct user_part *part = chosen_part(config);
     enum op_loss loss;
 
+    if (check_places(config, form, error) < 0)
+        return -1;
     if (own)
         return resolve_own(config, error);
     if (config_choice(config, "loss.name") == MODELS_OWN)
@@ -244,13 +295,15 @@ int loss_resolve(struct config *config, const struct sample_shape *form, bool ow
             error,
             "loss.name=model needs a model.file whose forward() takes the input and the target, "
             "and returns its loss; save one with an example of both, or use loss.name=%s",
-            losses[suited]);
-    if (!loss_is_chosen(config, &loss))
+            losses[usual_loss(form)]);
+
+    const bool chosen = loss_is_chosen(config, &loss);
+    if (!chosen)
         loss = suited;
 
     if (loss != suited && !(loss_is_for_values(loss) && loss_is_for_values(suited)))
         return error_input(error, "loss.name is %s, but the targets are %s; use loss.name=%s",
-                           config_text(config, "loss.name"), description, losses[suited]);
+                           config_text(config, "loss.name"), description, losses[usual_loss(form)]);
     if (part)
         return check_options(config, part, error);
     if (key && loss != LOSS_CROSS_ENTROPY)
@@ -258,7 +311,9 @@ int loss_resolve(struct config *config, const struct sample_shape *form, bool ow
                            description);
     if (check_class_weights(config, form->outputs, error) < 0)
         return -1;
-    return config_set(config, "loss.name", losses[loss], error);
+    return config_set(config, "loss.name",
+                      losses[chosen ? config_choice(config, "loss.name") : usual_loss(form)],
+                      error);
 }
 
 struct loss_settings loss_settings(const struct config *config)
@@ -268,6 +323,8 @@ struct loss_settings loss_settings(const struct config *config)
         .smoothing = (float)config_real(config, "loss.label_smoothing"),
         .delta = (float)config_real(config, "loss.delta"),
         .weighs_classes = config_list(config, "loss.class_weights", &weights) > 0,
+        .adds_dice = config_choice(config, "loss.name") == DICE_CROSS_ENTROPY,
+        .is_relative = config_choice(config, "loss.name") == RELATIVE_L2,
         .custom = {chosen_part(config), config},
     };
 

@@ -9,8 +9,8 @@
 /* The options of registered losses are added to its end. */
 extern struct config_key loss_keys[];
 
-/* False if loss.name is auto or model, which say nothing of the targets. A registered loss gives
- * the built-in one that takes the same targets. */
+/* False if loss.name is auto or model, which say nothing of the targets. A loss that no
+ * kernel computes, such as a registered one, gives the one that takes the same targets. */
 bool loss_is_chosen(const struct config *config, enum op_loss *loss);
 
 /* Whether it is one for real values. */

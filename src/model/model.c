@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "graph/ops/kernels.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,7 +34,8 @@ struct phrase layer_output_text(const struct layer *layer)
     return layer->shape.channels > 0 ? layer_shape_text(layer->shape) : phrase;
 }
 
-size_t model_reserve(struct model *model, size_t count)
+/* Takes `count` floats at the end of the state, and gives their offset. */
+static size_t reserve(struct model *model, size_t count)
 {
     const size_t offset = model->state_count;
 
@@ -51,7 +53,7 @@ static size_t place_tensors(struct model *model, enum tensor_kind kind)
         for (struct tensor *tensor = first; begins && tensor < end; tensor++) {
             if (tensor->kind == kind &&
                 (kind != TENSOR_RUNNING || tensor->momentum == first->momentum))
-                tensor->offset = model_reserve(model, tensor->count);
+                tensor->offset = reserve(model, tensor->count);
         }
     }
     return model->state_count;
@@ -67,8 +69,32 @@ void model_lay_out(struct model *model)
     model->running_end = place_tensors(model, TENSOR_RUNNING);
     place_tensors(model, TENSOR_FROZEN);
     place_tensors(model, TENSOR_FROZEN_RUNNING);
-    model->input_mean = model_reserve(model, (size_t)sample_channels(&model->form));
-    model->input_std = model_reserve(model, (size_t)sample_channels(&model->form));
+    model_place_statistics(model, model);
+}
+
+void model_place_statistics(struct model *model, struct model *whole)
+{
+    const struct sample_shape *form = &model->form;
+
+    model->input_mean = reserve(whole, (size_t)sample_channels(form));
+    model->input_std = reserve(whole, (size_t)sample_channels(form));
+    if (form->target == TARGET_REAL)
+        model->target_units = reserve(whole, 2 * (size_t)form->outputs);
+}
+
+void model_set_target_units(const struct model *model, const float *std, const float *mean,
+                            const double *origin, float *state)
+{
+    const int count = model->form.target == TARGET_REAL ? model->form.outputs : 0;
+    float *units = state + model->target_units;
+    double largest = 0;
+
+    for (int i = 0; i < count; i++)
+        largest = fmax(largest, std[i] + fabs(mean[i] + origin[i]));
+    for (int i = 0; i < count; i++) {
+        units[i] = (float)(std[i] / largest);
+        units[count + i] = (float)((mean[i] + origin[i]) / largest);
+    }
 }
 
 void model_destroy(struct model *model)
@@ -82,18 +108,25 @@ void model_destroy(struct model *model)
     free(model);
 }
 
+static int load_field(struct graph *graph, enum op_space space, const struct field *field,
+                      int samples)
+{
+    struct shape shape = {field->shape.rank + 1, {samples}};
+
+    memcpy(shape.extents + 1, field->shape.extents, (size_t)field->shape.rank * sizeof(int64_t));
+    return graph_load(graph, floats_at(space, 0), field->element, shape);
+}
+
 /* The samples, standardised. */
 static int add_input(const struct model *model, struct graph *graph, struct model_ends *ends)
 {
     const struct sample_shape *form = &model->form;
-    const int samples = ends->samples;
     const struct shape channels = SHAPE(sample_channels(form));
     struct node node = {&input_operation};
 
     graph->layer = model->layers[0].name;
     node.at[ROLE_X] = ends->raw_input =
-        graph_load(graph, floats_at(SPACE_INPUT, 0), sample_element(form),
-                   SHAPE(samples, sample_height(form), sample_width(form), channels.extents[0]));
+        load_field(graph, SPACE_INPUT, &form->fields[FIELD_INPUT], ends->samples);
     node.at[ROLE_MEAN] =
         graph_load(graph, floats_at(SPACE_STATE, model->input_mean), ELEMENT_F32, channels);
     node.at[ROLE_STD] =
@@ -101,19 +134,11 @@ static int add_input(const struct model *model, struct graph *graph, struct mode
     return graph_add(graph, &node);
 }
 
-static int add_target(const struct model *model, struct graph *graph, int samples)
-{
-    const struct field *field = &model->form.fields[FIELD_TARGET];
-    struct shape shape = {field->shape.rank + 1, {samples}};
-
-    memcpy(shape.extents + 1, field->shape.extents, (size_t)field->shape.rank * sizeof(int64_t));
-    return graph_load(graph, floats_at(SPACE_TARGET, 0), field->element, shape);
-}
-
 void model_build(const struct model *model, struct graph *graph, struct model_ends *ends)
 {
     ends->input = add_input(model, graph, ends);
-    ends->target = add_target(model, graph, ends->samples);
+    ends->target =
+        load_field(graph, SPACE_TARGET, &model->form.fields[FIELD_TARGET], ends->samples);
     model->front_end(model, graph, ends);
 }
 

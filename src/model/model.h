@@ -135,10 +135,10 @@ struct model_ends {
     bool training;  /* an imported model has another graph for evaluation */
     float *momenta; /* NULL, or where an imported model notes those of its tensors */
 
-    int raw_input; /* [N, H, W, C] */
+    int raw_input; /* N, and then the axes of the sample's input */
     int input;     /* standardised */
     int target;
-    int outputs; /* 0 if the model returns its loss alone */
+    int outputs; /* with the channels last; 0 if the model returns its loss alone */
     int loss;    /* its own mean loss, or 0 */
 };
 
@@ -167,6 +167,7 @@ struct model {
     size_t running_end; /* where a result has the loss */
     size_t input_mean;
     size_t input_std;
+    size_t target_units; /* of real targets: see model_set_target_units() */
     size_t state_count;
 
     size_t layer_capacity;
@@ -175,11 +176,17 @@ struct model {
 
 void model_destroy(struct model *model);
 
-/* Gives each tensor its offset, by kind, momentum and order, and the inputs' statistics theirs. */
+/* Gives each tensor its offset, by kind, momentum and order, and the samples' statistics theirs. */
 void model_lay_out(struct model *model);
 
-/* Takes `count` floats at the end of the state, and gives their offset. */
-size_t model_reserve(struct model *model, size_t count);
+/* Takes room for the statistics of the model's samples at the end of the state of `whole`, which is
+ * the model itself unless there are tasks. */
+void model_place_statistics(struct model *model, struct model *whole);
+
+/* Notes in the state how real targets were standardised: a factor for each output, and then a term
+ * for each, which give them back in their own units, but for one scale that keeps them near 1. */
+void model_set_target_units(const struct model *model, const float *std, const float *mean,
+                            const double *origin, float *state);
 
 /* Adds all from the samples to the outputs, and fills in the values of `ends`. */
 void model_build(const struct model *model, struct graph *graph, struct model_ends *ends);

@@ -1,7 +1,9 @@
 #include "model/plan.h"
 
 #include "graph/compile.h"
+#include "graph/ops/formula.h"
 #include "graph/ops/kernels.h"
+#include "model/weighted_loss.h"
 
 #include <stdlib.h>
 
@@ -12,7 +14,6 @@ static void add_loss(const struct model *model, struct graph *graph, const struc
                         .at = {[ROLE_X] = ends->outputs, [ROLE_TARGET] = ends->target},
                         .loss = loss};
 
-    graph->layer = model->layers[model->layer_count - 1].name;
     if (precision_is_scaled(options->precision))
         node.at[ROLE_SCALER] = graph_load(graph, floats_at(SPACE_SCALER, 0), ELEMENT_U8,
                                           SHAPE(sizeof(struct loss_scaler)));
@@ -28,11 +29,47 @@ static void add_loss(const struct model *model, struct graph *graph, const struc
                 floats_at(SPACE_OUTPUT, (size_t)ends->samples * (size_t)model->form.outputs));
 }
 
+static int loss_scale(struct graph *graph, const struct plan_options *options)
+{
+    return precision_is_scaled(options->precision)
+               ? graph_load(graph, floats_at(SPACE_SCALER, 0), ELEMENT_F32, (struct shape){0})
+               : graph_scalar(graph, 1);
+}
+
+static void add_weighted_loss(const struct plan *plan, const struct model *model,
+                              struct graph *graph, const struct model_ends *ends,
+                              const struct plan_options *options)
+{
+    const struct weighted_loss loss = weighted_loss(model, graph, ends, &options->loss);
+    const size_t outputs = (size_t)ends->samples * plan->sample_outputs;
+    const int share = graph_scalar(graph, 1.0 / options->batch);
+
+    /* An imported model is evaluated by a graph of its own. */
+    if (!ends->training || !model->exported) {
+        graph_store(graph, ends->outputs, floats_at(SPACE_OUTPUT, 0));
+        graph_store(graph, FORMULA("where(b, a / b, 0)", loss.losses, loss.weights),
+                    floats_at(SPACE_OUTPUT, outputs));
+        graph_store(graph, loss.weights, floats_at(SPACE_OUTPUT, outputs + (size_t)ends->samples));
+    }
+    if (!ends->training)
+        return;
+
+    /* Evaluation runs the forward pass, and must leave the result alone. */
+    graph->backward = true;
+    const int sums[] = {graph_reduce(graph, loss.losses, 1, REDUCE_SUM),
+                        graph_reduce(graph, loss.weights, 1, REDUCE_SUM)};
+    graph_store(graph, FORMULA("a * b", graph_concatenate(graph, sums, 2, 0), share),
+                floats_at(SPACE_RESULT, model->running_end));
+    graph_seed(graph, loss.losses,
+               graph_broadcast(graph, FORMULA("a * b", loss_scale(graph, options), share),
+                               SHAPE(ends->samples)));
+}
+
 /* The slot's share of the batch's mean. In evaluation, each sample is given the slot's mean. */
-static void add_own_loss(const struct model *model, struct graph *graph,
+static void add_own_loss(const struct plan *plan, const struct model *model, struct graph *graph,
                          const struct model_ends *ends, const struct plan_options *options)
 {
-    const struct shape outputs = SHAPE(ends->samples, model->form.outputs);
+    const struct shape outputs = SHAPE(ends->samples, (int64_t)plan->sample_outputs);
     const int share = graph_scalar(graph, (double)ends->samples / options->batch);
 
     if (!ends->training) {
@@ -43,10 +80,7 @@ static void add_own_loss(const struct model *model, struct graph *graph,
         return;
     }
 
-    const int scale =
-        precision_is_scaled(options->precision)
-            ? graph_load(graph, floats_at(SPACE_SCALER, 0), ELEMENT_F32, (struct shape){0})
-            : graph_scalar(graph, 1);
+    const int scale = loss_scale(graph, options);
     graph_store(graph, graph_map(graph, FUNCTION_MUL, ends->loss, share, 0),
                 floats_at(SPACE_RESULT, model->running_end));
     graph_seed(graph, ends->loss, graph_map(graph, FUNCTION_MUL, scale, share, 0));
@@ -68,9 +102,14 @@ static int add_graph(struct plan *plan, const struct model *model,
         return -1;
 
     loss.scale = 1 / (float)options->batch;
+    loss.sums_weights = plan->sums_weights;
     model_build(model, graph, &ends);
+    if (!ends.loss)
+        graph->layer = model->layers[model->layer_count - 1].name;
     if (ends.loss)
-        add_own_loss(model, graph, &ends, options);
+        add_own_loss(plan, model, graph, &ends, options);
+    else if (plan->weighs_samples)
+        add_weighted_loss(plan, model, graph, &ends, options);
     else
         add_loss(model, graph, &ends, options, &loss);
 
@@ -87,19 +126,37 @@ static int add_graph(struct plan *plan, const struct model *model,
     return done ? 0 : -1;
 }
 
+/* All that is known of a plan before it has operations. */
+static struct plan outline(const struct model *model, const struct plan_options *options)
+{
+    const struct sample_shape *form = &model->form;
+    struct plan plan = {
+        .sample_outputs = (size_t)field_places(&form->fields[FIELD_TARGET]) * (size_t)form->outputs,
+        .scales_loss = precision_is_scaled(options->precision),
+        .weighs_samples =
+            !model->has_own_loss && (sample_is_dense(form) || options->loss.is_relative),
+    };
+
+    plan.sums_weights =
+        plan.weighs_samples || (options->loss.weighs_classes && form->target == TARGET_CLASS);
+    plan.output_bytes = (size_t)options->micro_batch *
+                        (plan.sample_outputs + 1 + plan.weighs_samples) * sizeof(float);
+    return plan;
+}
+
 static struct plan *build(const struct model *model, const struct plan_options *options,
                           bool recomputes, struct error *error)
 {
     const struct compile_options first = {options->seed, !options->forward_only, recomputes};
     struct plan *plan = memory_allocate(1, sizeof *plan, error);
 
-    if (plan && add_graph(plan, model, options, first, error) == 0) {
+    if (!plan)
+        return NULL;
+
+    *plan = outline(model, options);
+    if (add_graph(plan, model, options, first, error) == 0) {
         plan->forward_count = plan->evaluation.end;
         plan->step_count = plan->op_count;
-        plan->output_bytes =
-            (size_t)options->micro_batch * ((size_t)model->form.outputs + 1) * sizeof(float);
-        plan->scales_loss = precision_is_scaled(options->precision);
-        plan->sums_weights = options->loss.weighs_classes && model->form.target == TARGET_CLASS;
         if (!model->exported || options->forward_only ||
             add_graph(plan, model, options, (struct compile_options){options->seed}, error) == 0)
             return plan;

@@ -8,7 +8,7 @@ struct plan_options {
     int micro_batch;
     int batch; /* a slot's loss and gradients are its share of the batch's mean */
     enum precision precision;
-    struct loss_settings loss; /* but for its scale */
+    struct loss_settings loss; /* but for its scale and sums_weights */
     uint64_t seed;             /* the run's, for dropout */
     bool forward_only;
 
@@ -31,10 +31,13 @@ struct plan {
     size_t forward_count; /* and of those, the first so many its forward pass */
 
     /* That forward pass, or an imported model's own. It leaves the model's outputs at the start of
-     * output space, and after them each sample's loss. */
+     * output space, with their channels last; after them each sample's loss; and then, if it
+     * `weighs_samples`, each one's weight in a mean of those. */
     struct op_range evaluation;
     size_t scratch_bytes;
     size_t output_bytes;
+    size_t sample_outputs; /* floats */
+    bool weighs_samples;
     bool scales_loss;
     bool sums_weights; /* as OP_LOSS does */
 };

@@ -128,8 +128,7 @@ static void share_table(struct model *whole, struct model *model, int task)
     model->tensor_count = whole->tensor_count;
     model->trained_end = whole->trained_end;
     model->running_end = whole->running_end;
-    model->input_mean = model_reserve(whole, (size_t)sample_channels(&model->form));
-    model->input_std = model_reserve(whole, (size_t)sample_channels(&model->form));
+    model_place_statistics(model, whole);
 }
 
 struct model *trunk_join(struct model *const *models, const char *const *tasks, int count,

@@ -96,6 +96,17 @@ int resolved_initialise(const struct resolved_run *resolved, float *state, struc
                             state, error);
 }
 
+void resolved_copy_statistics(const struct resolved_run *task, float *state)
+{
+    const struct data_statistics *statistics = data_statistics(task->data);
+    const size_t bytes = (size_t)sample_channels(&task->model->form) * sizeof(float);
+
+    memcpy(state + task->model->input_mean, statistics->input_mean, bytes);
+    memcpy(state + task->model->input_std, statistics->input_std, bytes);
+    model_set_target_units(task->model, statistics->target_std, statistics->target_mean,
+                           statistics->target_origin, state);
+}
+
 static int check_fixed_samples(const struct model *model, const struct config *config,
                                struct error *error)
 {

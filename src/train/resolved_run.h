@@ -65,4 +65,7 @@ int resolved_initialise(const struct resolved_run *resolved, float *state, struc
 /* The run's length if it had that config. */
 int64_t resolved_steps_under(const struct resolved_run *resolved, const struct config *config);
 
+/* Puts the means and deviations of a task's samples where its graph reads them. */
+void resolved_copy_statistics(const struct resolved_run *task, float *state);
+
 #endif

@@ -73,14 +73,8 @@ static void complete(const struct training *training)
     const struct resolved_run *resolved = training->engine->resolved;
     const struct checkpoint_arrays *arrays = &training->snapshot;
 
-    for (int i = 0; i < resolved->task_count; i++) {
-        const struct resolved_run *task = resolved_task(resolved, i);
-        const struct data_statistics *statistics = data_statistics(task->data);
-        const size_t bytes = (size_t)sample_channels(&task->model->form) * sizeof(float);
-
-        memcpy(arrays->state + task->model->input_mean, statistics->input_mean, bytes);
-        memcpy(arrays->state + task->model->input_std, statistics->input_std, bytes);
-    }
+    for (int i = 0; i < resolved->task_count; i++)
+        resolved_copy_statistics(resolved_task(resolved, i), arrays->state);
 
     /* The average begins as the state, and a checkpoint holds no constants for it. */
     if (arrays->average) {

@@ -301,10 +301,8 @@ const struct operation custom_operation = {
 static void loss_shape(struct graph *graph, struct node *node)
 {
     const struct shape shape = shape_at(graph, node, ROLE_X);
-    const bool sums_weights =
-        node->loss->weighs_classes && graph_element(graph, node->at[ROLE_TARGET]) == ELEMENT_I32;
 
-    graph_result(graph, node, ROLE_LOSS, ELEMENT_F32, SHAPE(1 + sums_weights));
+    graph_result(graph, node, ROLE_LOSS, ELEMENT_F32, SHAPE(1 + node->loss->sums_weights));
     graph_result(graph, node, ROLE_DX, graph->activation, shape);
     graph_result(graph, node, ROLE_OUTPUT, ELEMENT_F32, shape);
     graph_result(graph, node, ROLE_SAMPLE_LOSS, ELEMENT_F32, SHAPE(shape.extents[0]));

@@ -125,7 +125,7 @@ static void set_loss(const struct graph *graph, const struct node *node, struct 
     op->delta = node->loss->delta;
     op->custom = node->loss->custom;
     op->source = graph_element(graph, node->at[ROLE_TARGET]);
-    op->sums_weights = graph_count(graph, node->at[ROLE_LOSS]) == 2;
+    op->sums_weights = node->loss->sums_weights;
 }
 
 static void lower_kernel(struct lowering *lowering, const struct node *node)

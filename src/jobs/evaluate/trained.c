@@ -124,8 +124,6 @@ static int read_plans(struct loading *loading, int task, struct error *error)
 static int read_weights(struct loading *loading, struct error *error)
 {
     const struct resolved_run *resolved = loading->trained->resolved;
-    const struct data_statistics *statistics = data_statistics(resolved->data);
-    const size_t input_bytes = (size_t)sample_channels(&resolved->model->form) * sizeof(float);
     struct extracted *origin = &loading->trained->origin;
     struct checkpoint_target target = {.arrays.model = resolved->model};
     struct checkpoint_summary summary;
@@ -142,8 +140,7 @@ static int read_weights(struct loading *loading, struct error *error)
                            origin->checkpoint.text, target.misfit);
 
     origin->step = summary.header.step;
-    memcpy(loading->state + resolved->model->input_mean, statistics->input_mean, input_bytes);
-    memcpy(loading->state + resolved->model->input_std, statistics->input_std, input_bytes);
+    resolved_copy_statistics(resolved, loading->state);
     return result;
 }
 

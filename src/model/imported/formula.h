@@ -2,14 +2,14 @@
 #ifndef STINT_MODEL_IMPORTED_FORMULA_H
 #define STINT_MODEL_IMPORTED_FORMULA_H
 
+#include "graph/ops/formula.h"
 #include "model/imported/importer.h"
 
 enum {
     MAX_EXACT_INTEGER = 1 << 24 /* in fp32, which holds whole numbers too */
 };
 
-/* The text has numbers, + - * / < and >, brackets, the functions of backend/functions.h by name,
- * and the letters from a on, which are the values. They broadcast. */
+/* As graph_formula(), but a failure leaves the rule. */
 int formula(struct importer *importer, const char *text, const int *values);
 
 #define COMPUTE(text, ...) formula(importer, text, (const int[]){__VA_ARGS__})
@@ -17,8 +17,5 @@ int formula(struct importer *importer, const char *text, const int *values);
 
 /* 0, 1, 2 and so on, along the first of `rank` axes. */
 int count_up(struct importer *importer, int64_t count, int rank);
-
-/* The same numbers, in fp32 whatever the precision. */
-int widened(struct importer *importer, int value);
 
 #endif

@@ -49,7 +49,7 @@ int integers_fit(struct importer *importer, int value)
         value = COMPUTE("trunc(a)", value);
     for (size_t i = 0; i < COUNT_OF(narrow); i++) {
         if (strcmp(dtype, narrow[i].dtype) == 0)
-            return COMPUTE("a - floor((a - b) / c) * c", widened(importer, value),
+            return COMPUTE("a - floor((a - b) / c) * c", graph_widen(importer->graph, value),
                            NUMBER(narrow[i].least), NUMBER(narrow[i].count));
     }
     return value;

@@ -103,12 +103,12 @@ void translate_node(struct importer *importer)
         import_refuse(importer, "its argument %.80s", unread_argument(importer));
 
     if (value && destination) {
-        variable_write(importer,
-                       importer->no_grad
-                           ? variable_create(importer, (struct variable){VARIABLE_DETACHED,
-                                                                         .parent = destination})
-                           : destination,
-                       dtype_is_real(output_dtype(importer)) ? value : widened(importer, value));
+        variable_write(
+            importer,
+            importer->no_grad ? variable_create(importer, (struct variable){VARIABLE_DETACHED,
+                                                                            .parent = destination})
+                              : destination,
+            dtype_is_real(output_dtype(importer)) ? value : graph_widen(importer->graph, value));
         bind_variable(importer, 0, destination);
     } else if (value) {
         bind_value(importer, 0, value);

@@ -90,6 +90,11 @@ int custom_scorer_check(const struct config *config, const struct sample_shape *
     for (size_t i = 0; i < custom_metric_count(config); i++) {
         const struct user_part *part = custom_metric_part(config, i);
 
+        if (sample_is_dense(shape))
+            return error_input(error,
+                               "metrics.extra: %s takes one target for each sample, but these "
+                               "targets have one for each place; remove it",
+                               part->name);
         if (part->metric.targets && !(part->metric.targets & actual))
             return error_input(error,
                                "metrics.extra: %s is not for %s, which the targets are; remove it",

@@ -97,7 +97,7 @@ int forward_run(struct forward *forward, const char *buffer, int samples, struct
 
 static float *losses_of(const struct forward *forward, size_t slot)
 {
-    const size_t outputs = (size_t)forward->engine->resolved->model->form.outputs;
+    const size_t outputs = forward->engine->resolved->plan->sample_outputs;
 
     return forward->outputs + slot * forward->slot_outputs + micro_batch_of(forward) * outputs;
 }
@@ -202,7 +202,7 @@ static const float *slot_of(const struct forward *forward, int place)
 
 const float *forward_outputs(const struct forward *forward, int place)
 {
-    const size_t outputs = (size_t)forward->engine->resolved->model->form.outputs;
+    const size_t outputs = forward->engine->resolved->plan->sample_outputs;
 
     return slot_of(forward, place) + (size_t)place % micro_batch_of(forward) * outputs;
 }
@@ -212,6 +212,15 @@ float forward_loss(const struct forward *forward, int place)
     const size_t micro_batch = micro_batch_of(forward);
 
     return losses_of(forward, (size_t)place / micro_batch)[(size_t)place % micro_batch];
+}
+
+float forward_weight(const struct forward *forward, int place)
+{
+    const size_t micro_batch = micro_batch_of(forward);
+    const float *weights = losses_of(forward, (size_t)place / micro_batch) + micro_batch;
+
+    return forward->engine->resolved->plan->weighs_samples ? weights[(size_t)place % micro_batch]
+                                                           : 1;
 }
 
 int forward_interrupted(unsigned signals, struct error *error)

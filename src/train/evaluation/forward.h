@@ -42,6 +42,9 @@ void forward_gather(struct forward *forward);
 const float *forward_outputs(const struct forward *forward, int place);
 float forward_loss(const struct forward *forward, int place);
 
+/* What that loss weighs in a mean over samples: 1, unless the plan `weighs_samples`. */
+float forward_weight(const struct forward *forward, int place);
+
 /* For a command that keeps no checkpoint, and that these signals have cut short. Returns -1. */
 int forward_interrupted(unsigned signals, struct error *error);
 

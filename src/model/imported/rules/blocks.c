@@ -21,14 +21,9 @@ int mean_over(struct importer *importer, int value, unsigned axes)
     return COMPUTE("a / b", sum_over(importer, value, axes), NUMBER(count));
 }
 
-int safe_root(struct importer *importer, int value)
-{
-    return COMPUTE("where(b, 0, sqrt(where(b, 1, a)))", value, COMPUTE("equal(a, 0)", value));
-}
-
 int log_sum_exp(struct importer *importer, int value, unsigned axes)
 {
-    const int x = widened(importer, value);
+    const int x = graph_widen(importer->graph, value);
     const int largest = COMPUTE("where(abs(a) < 1e38, detach(a), 0)",
                                 graph_reduce(importer->graph, x, axes, REDUCE_MAX));
 

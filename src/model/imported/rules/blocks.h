@@ -14,8 +14,6 @@ int64_t count_over(struct shape shape, unsigned axes);
 int sum_over(struct importer *importer, int value, unsigned axes);
 int mean_over(struct importer *importer, int value, unsigned axes);
 
-/* The square root, with a gradient of 0 at 0, as PyTorch's norms have. */
-int safe_root(struct importer *importer, int value);
 int log_sum_exp(struct importer *importer, int value, unsigned axes);
 
 int unsqueezed(struct importer *importer, int value, int axis);

@@ -48,8 +48,8 @@ static int by_element(struct importer *importer)
         {"binary_cross_entropy_with_logits", "((1 - b) * softplus(a) + b * e * softplus(-a)) * d"},
         {"soft_margin_loss", "softplus(-a * b)"},
     };
-    const int values[] = {widened(importer, input_of(importer)),
-                          widened(importer, value_argument(importer, "target")),
+    const int values[] = {graph_widen(importer->graph, input_of(importer)),
+                          graph_widen(importer->graph, value_argument(importer, "target")),
                           or_one(importer, "delta|beta"), or_one(importer, "weight"),
                           or_one(importer, "pos_weight")};
     const char *text = number_argument(importer, "log_target", 0) != 0
@@ -63,7 +63,7 @@ static int by_element(struct importer *importer)
 
 static int by_class(struct importer *importer)
 {
-    const int given = widened(importer, input_of(importer));
+    const int given = graph_widen(importer->graph, input_of(importer));
     const int x = move_axis(importer, given, rank_of(importer, given) > 1, -1);
     const struct shape shape = shape_of(importer, x);
     const int last = shape.rank - 1;

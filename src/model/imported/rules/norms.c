@@ -10,7 +10,7 @@ struct moments {
 
 static struct moments normalise(struct importer *importer, int value, unsigned axes)
 {
-    const int x = widened(importer, value);
+    const int x = graph_widen(importer->graph, value);
     const int mean = mean_over(importer, x, axes);
     const int gap = COMPUTE("a - b", x, mean);
     const int variance = mean_over(importer, COMPUTE("a * a", gap), axes);
@@ -155,7 +155,7 @@ static int layer_norm(struct importer *importer)
     const int first = shape.rank - MAX_OF(count, 1);
 
     if (is_op(importer, "rms_norm")) {
-        const int wide = widened(importer, x);
+        const int wide = graph_widen(importer->graph, x);
         const int squares =
             mean_over(importer, COMPUTE("a * a", wide), axes_from(first, shape.rank));
 

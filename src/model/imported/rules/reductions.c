@@ -104,7 +104,7 @@ static int extreme(struct importer *importer)
 
 static int variance(struct importer *importer)
 {
-    const int x = widened(importer, input_of(importer));
+    const int x = graph_widen(importer->graph, input_of(importer));
     const unsigned axes = axes_of(importer, x);
     const double count = (double)count_over(shape_of(importer, x), axes) -
                          number_argument(importer, "correction|unbiased", 1);
@@ -114,16 +114,17 @@ static int variance(struct importer *importer)
         COMPUTE("a / b", sum_over(importer, COMPUTE("a * a", gap), axes), NUMBER(fmax(count, 0)));
 
     bind_value(importer, 1, finished(importer, mean, axes));
-    return finished(importer,
-                    is_op(importer, "std|std_mean") ? safe_root(importer, spread) : spread, axes);
+    return finished(
+        importer,
+        is_op(importer, "std|std_mean") ? graph_safe_root(importer->graph, spread) : spread, axes);
 }
 
 static int norm_over(struct importer *importer, int value, unsigned axes, double order)
 {
-    const int x = widened(importer, value);
+    const int x = graph_widen(importer->graph, value);
 
     if (order == 2)
-        return safe_root(importer, sum_over(importer, COMPUTE("a * a", x), axes));
+        return graph_safe_root(importer->graph, sum_over(importer, COMPUTE("a * a", x), axes));
     if (isinf(order))
         return largest_over(importer, COMPUTE("abs(a)", x), axes, order < 0);
     if (order == 0 || order == 1)
@@ -168,7 +169,8 @@ static int along_one(struct importer *importer)
     if (is_op(importer, "cumsum"))
         return graph_cumsum(graph, x, axis);
     if (is_op(importer, "log_softmax|_log_softmax"))
-        return COMPUTE("a - b", widened(importer, x), log_sum_exp(importer, x, 1U << axis));
+        return COMPUTE("a - b", graph_widen(importer->graph, x),
+                       log_sum_exp(importer, x, 1U << axis));
 
     const int rows = move_axis(importer, x, axis, -1);
     const struct order order = order_of_rows(importer, rows);
