@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/pack/labelling.h"
+#include "data/tokens/unit.h"
 #include "jobs/status/inspect.h"
 
 #include <stdio.h>
@@ -37,6 +38,16 @@ static void print_inputs(const struct set_facts *facts)
                facts->encoded                       ? "JPEG or PNG"
                : sample_element(form) == ELEMENT_U8 ? "uint8"
                                                     : "float32");
+}
+
+static void print_vocabulary(const struct set_facts *facts)
+{
+    printf("input     %s: ", facts->input);
+    if (facts->shape.outputs == SET_MAX_CLASSES)
+        puts("ids, too many to search for the largest");
+    else
+        printf("a vocabulary of %s %s\n", text_count(facts->shape.outputs).text,
+               token_unit_names[facts->unit]);
 }
 
 static void print_class(const struct set_inspection *set, int index, const char *remark)
@@ -74,13 +85,19 @@ static void print_balance(const struct set_inspection *set, bool all)
 static void print_set(const struct set_inspection *set, const struct arguments *arguments)
 {
     const struct set_facts *facts = &set->facts;
+    const bool has_tokens = sample_has_tokens(&facts->shape);
 
-    printf("samples   %s\n", text_count(facts->samples).text);
+    printf("%-10s%s\n", has_tokens ? "tokens" : "samples",
+           text_count(has_tokens ? facts->tokens : facts->samples).text);
     printf("files     %s, %s\n", text_count(facts->files).text,
            text_bytes((double)facts->file_bytes).text);
-    print_inputs(facts);
-    printf("target    %s: %s\n", facts->target,
-           labelling_describe(facts->shape.target, facts->shape.outputs).text);
+    if (has_tokens) {
+        print_vocabulary(facts);
+    } else {
+        print_inputs(facts);
+        printf("target    %s: %s\n", facts->target,
+               labelling_describe(facts->shape.target, facts->shape.outputs).text);
+    }
 
     if (arguments->verify && set->checksummed_files == facts->files)
         puts("verified  every checksum matches");

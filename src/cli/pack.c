@@ -6,7 +6,8 @@
 #include "base/text.h"
 #include "cli/source_options.h"
 #include "data/image/image.h"
-#include "data/pack/pack.h"
+#include "data/pack/tokens.h"
+#include "data/tokens/unit.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,6 +34,7 @@ enum {
     OPTION_LABELS_HEADER,
     OPTION_KEEP_ROW_NUMBERS,
     OPTION_RESIZE,
+    OPTION_TOKENS,
     OPTION_QUALITY,
     OPTION_THREADS
 };
@@ -48,6 +50,7 @@ static const struct option pack_options[] = {
     SOURCE_OPTIONS,
     {"labels-header", required_argument, NULL, OPTION_LABELS_HEADER},
     {"keep-row-numbers", no_argument, NULL, OPTION_KEEP_ROW_NUMBERS},
+    {"tokens", required_argument, NULL, OPTION_TOKENS},
     {"resize", required_argument, NULL, OPTION_RESIZE},
     {"quality", required_argument, NULL, OPTION_QUALITY},
     {"threads", required_argument, NULL, OPTION_THREADS},
@@ -159,16 +162,38 @@ static int take_option(int option, struct pack_request *request, struct error *e
     }
 }
 
-static int parse(const struct command *command, int argc, char **argv, struct pack_request *request,
-                 struct error *error)
+/* The option's name, or NULL if it does apply to tokens. */
+static const char *idle_for_tokens(int option)
 {
+    const struct option *row = pack_options;
+
+    while (row->name && row->val != option)
+        row++;
+    return option == 'o' || option == OPTION_CLASSES_FROM || option == OPTION_SHARD_SIZE ||
+                   option == OPTION_TOKENS
+               ? NULL
+               : row->name;
+}
+
+static int parse(const struct command *command, int argc, char **argv, struct pack_request *request,
+                 struct token_sources *tokens, struct error *error)
+{
+    const char *idle = NULL;
+
     for (int option;
          (option = command_option(command, argc, argv, ":o:", pack_options, error)) != -1;) {
-        if (take_option(option, request, error) < 0)
+        if (option == OPTION_TOKENS)
+            tokens->format = optarg;
+        else if (take_option(option, request, error) < 0)
             return -1;
+        idle = idle ? idle : idle_for_tokens(option);
     }
 
-    if (argc - optind != 1)
+    tokens->paths = argv + optind;
+    tokens->count = argc - optind;
+    if (tokens->format && idle)
+        return error_input(error, "--%s has no effect with --tokens; leave it out", idle);
+    if (tokens->format ? tokens->count < 1 : tokens->count != 1)
         return command_misuse(command, error, "name one file or folder to pack");
     if (!request->folder || !request->folder[0])
         return command_misuse(command, error, "name a folder for the shards with -o");
@@ -204,6 +229,21 @@ static void print_summary(const char *folder, const struct pack_summary *summary
     putchar('\n');
 }
 
+static void print_tokens(const char *folder, const struct token_summary *summary)
+{
+    const struct writer_summary *written = &summary->written;
+
+    printf("%s: %s%s token%s, ", folder, written->existed ? "packed already, " : "",
+           text_count(written->samples).text, text_plural(written->samples));
+    if (summary->unit == TOKENS_IDS)
+        printf("with ids up to %d", summary->vocabulary - 1);
+    else
+        printf("a vocabulary of %s %s", text_count(summary->vocabulary).text,
+               token_unit_names[summary->unit]);
+    printf(", %s in %s shard%s\n", text_bytes((double)written->bytes).text,
+           text_count(written->totals.shards).text, text_plural(written->totals.shards));
+}
+
 static int run(const struct command *command, int argc, char **argv)
 {
     struct display display = {.terminal = isatty(STDERR_FILENO), .shown = clock_seconds()};
@@ -212,9 +252,12 @@ static int run(const struct command *command, int argc, char **argv)
         .progress = {show_progress, &display},
     };
     struct pack_summary summary;
+    struct token_sources tokens = {0};
+    struct token_summary token_summary;
     struct error error;
-    const bool packed =
-        parse(command, argc, argv, &request, &error) == 0 && pack(&request, &summary, &error) == 0;
+    const bool packed = parse(command, argc, argv, &request, &tokens, &error) == 0 &&
+                        (tokens.format ? pack_tokens(&request, &tokens, &token_summary, &error)
+                                       : pack(&request, &summary, &error)) == 0;
 
     names_clear(&request.options.targets);
     names_clear(&request.options.dropped);
@@ -223,14 +266,17 @@ static int run(const struct command *command, int argc, char **argv)
 
     if (display.terminal)
         fputs("\r\033[K", stderr);
-    print_summary(request.folder, &summary);
+    if (tokens.format)
+        print_tokens(request.folder, &token_summary);
+    else
+        print_summary(request.folder, &summary);
     return STINT_OK;
 }
 
 const struct command pack_command = {
     .name = "pack",
     .usage = "SOURCE -o DIR [--labels FILE] [--target COLUMN] [--classes-from DIR] ...",
-    .summary = "Turn images, IDX, CSV or NumPy files into HDF5 shards.",
+    .summary = "Turn images, text, IDX, CSV or NumPy files into HDF5 shards.",
     .details =
         "SOURCE is a folder with a folder of JPEG and PNG files for each class, or an IDX, .npy,\n"
         "CSV or TSV file, plain or gzipped.\n\n"
@@ -248,6 +294,8 @@ const struct command pack_command = {
         "  --header yes|no         whether the first row names the columns\n"
         "  --labels-header yes|no  the same for the file of labels\n"
         "  --decimal comma|point   what numbers such as 1,234 mean\n\n"
+        "Tokens, for a language model. Several files, or a folder's, are joined.\n"
+        "  --tokens KIND           characters or bytes of text; uint16 or uint32 for raw ids\n\n"
         "Arrays of images:\n"
         "  --channels first|last   N,C,H,W or N,H,W,C, where the shape does not tell\n\n"
         "Folders of images:\n"

@@ -8,7 +8,7 @@
 
 bool data_would_measure(const struct data *data, enum data_side side)
 {
-    if (data->given[side])
+    if (data->given[side] || sample_has_tokens(data_sample_shape(data)))
         return false;
     if (side == DATA_INPUTS)
         return config_flag(data->config, "data.standardize_inputs");

@@ -48,6 +48,10 @@ static const char *const shuffles[] = {
      .type = CONFIG_TEXT,                                                                          \
      .traits = CONFIG_FREE,                                                                        \
      .help = "As data.train.target."},                                                             \
+    {.name = section ".mask",                                                                      \
+     .type = CONFIG_TEXT,                                                                          \
+     .traits = CONFIG_FREE,                                                                        \
+     .help = "As data.train.mask, which it follows if it has that dataset."},                      \
     {.name = section ".shape",                                                                     \
      .type = CONFIG_INTEGERS,                                                                      \
      .least = 1,                                                                                   \
@@ -84,6 +88,12 @@ const struct config_key data_keys[] = {
      .traits = CONFIG_FREE,
      .aliases = "y label labels",
      .help = "The dataset with the targets, if there is more than one choice."},
+    {.name = "data.train.mask",
+     .type = CONFIG_TEXT,
+     .traits = CONFIG_FREE,
+     .aliases = "loss_mask completion_mask assistant_masks",
+     .help = "With data.context, a dataset with 1 for each token that counts in the loss, and 0 "
+             "for each that does not."},
     {.name = "data.train.shape",
      .type = CONFIG_INTEGERS,
      .least = 1,
@@ -156,7 +166,7 @@ const struct config_key data_keys[] = {
     {.name = "data.context",
      .type = CONFIG_INTEGER,
      .least = 1,
-     .most = 1 << 20,
+     .most = SET_MAX_CONTEXT,
      .aliases = "context_length sequence_length seq_len max_seq_len n_ctx n_positions",
      .help = "For a language model: the data is a sequence of token ids, and a sample is a window "
              "of this many. The target is the next token."},
@@ -169,6 +179,12 @@ const struct config_key data_keys[] = {
      .aliases = "vocab_size vocab n_vocab",
      .help = "How many token ids there are; auto takes that from model.weights, model.file or the "
              "packed data, or else is the largest id plus 1."},
+    {.name = "data.shift",
+     .type = CONFIG_FLAG,
+     .traits = CONFIG_AUTO,
+     .fallback = "auto",
+     .help = "With data.context, move the windows by a random distance in each epoch after the "
+             "first; auto does unless there is a mask."},
     {.name = "data.classes",
      .type = CONFIG_CHOICE,
      .traits = CONFIG_AUTO | CONFIG_INHERITED,
@@ -263,7 +279,8 @@ static struct config_name key_of(const char *section, const char *key)
 
 bool keys_have_set(const struct config *config, const char *section)
 {
-    static const char *const keys[] = {"path", "source", "input", "target", "shape", "channels"};
+    static const char *const keys[] = {"path",   "mask",  "source",  "input",
+                                       "target", "shape", "channels"};
 
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         if (config_has(config, key_of(section, keys[i]).text))
@@ -282,6 +299,7 @@ int keys_read_set(struct set_options *options, const struct config *config, cons
                                     .input = config_text(config, key_of(section, "input").text),
                                     .target = config_text(config, key_of(section, "target").text)};
     config_items(config, key_of(section, "source").text, &options->source);
+    options->mask = config_text(config, key_of(section, "mask").text);
     options->shape_rank = config_list(config, key_of(section, "shape").text, &options->shape);
     options->has_loss = loss_is_chosen(config, &options->loss);
     if (config_has(config, channels.text))
@@ -306,6 +324,8 @@ bool keys_allow(const struct config *config, const char *name)
 void keys_read_reading(struct set_options *options, const struct config *config)
 {
     options->config = config;
+    options->context = (int)config_integer(config, "data.context");
+    options->vocabulary = (int)config_integer(config, "data.vocabulary");
     options->not_strict = !keys_allow(config, "data.strict");
     if (config_has(config, "data.conventions"))
         options->conventions = (enum conventions)config_choice(config, "data.conventions");

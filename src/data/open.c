@@ -6,6 +6,8 @@
 #include "data/augment/resolve.h"
 #include "data/data.h"
 #include "data/keys.h"
+#include "data/tokens/scan.h"
+#include "data/tokens/unit.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -17,7 +19,7 @@ static void note_datasets(const struct set *files)
     const struct set_options *given = set_given(files);
     const struct set_facts *facts = set_facts(files);
 
-    if (given->source || facts->encoded)
+    if (given->source || facts->encoded || strcmp(facts->input, "/" TOKENS_DATASET) == 0)
         return;
     if (given->no_targets && !given->input && strcmp(facts->input, "/x") != 0)
         log_note("%s: inputs from %s", given->path, facts->input);
@@ -39,7 +41,14 @@ static int open_files(struct data *data, struct data_set *set, const struct set_
 
     keys_read_reading(&options, data->config);
     options.is_split = set == data->sets && split_is_wanted(data->config);
+    options.is_training = set == data->sets;
     set->files = set_open(&options, schema, data->cluster, error);
+    if (!set->files && !schema && options.path && options.context == 0 &&
+        tokens_recognise(options.path))
+        error_describe(error, STINT_BAD_INPUT,
+                       "%s holds a sequence of tokens; to train a language model on it, set "
+                       "data.context to the length of a window",
+                       options.path);
     if (!set->files)
         return -1;
 

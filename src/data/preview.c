@@ -88,7 +88,7 @@ static int add_ends(const struct data *data, enum data_side side, struct preview
 static bool has_numbers(const struct set *files, enum data_side side)
 {
     if (side == DATA_INPUTS)
-        return !set_facts(files)->encoded;
+        return !set_facts(files)->encoded && !sample_has_tokens(&set_facts(files)->shape);
     return set_facts(files)->shape.target == TARGET_REAL && !set_given(files)->no_targets;
 }
 

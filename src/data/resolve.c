@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "data/data.h"
 #include "data/keys.h"
+#include "data/tokens/keys.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -75,6 +76,10 @@ int data_resolve_keys(struct config *config, struct data *data, struct error *er
         {"data.split.stratify", data->split ? flag_text(target == TARGET_CLASS) : NULL},
     };
 
+    if (sample_has_tokens(&data->schema.facts.shape))
+        return tokens_resolve_keys(config, &data->schema.facts, error) < 0
+                   ? -1
+                   : resolve_shuffle(config, data, error);
     if (keys_allow(config, "data.strict") && refuse_idle_keys(data, has_classes, error) < 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(values); i++) {

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "data/read/classes.h"
 #include "data/shard.h"
+#include "data/tokens/unit.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,12 +23,13 @@ void set_schema_release(struct set_schema *schema)
 {
     free(schema->class_names);
     free(schema->column_names);
+    free(schema->characters);
     scale_release(&schema->scales[DATA_INPUTS]);
     scale_release(&schema->scales[DATA_TARGETS]);
 }
 
 /* How the inputs are stored only matters where the config says how to read them. */
-char *set_schema_write(const struct set_schema *schema, struct error *error)
+static json_t *describe_samples(const struct set_schema *schema)
 {
     const struct sample_shape *shape = &schema->facts.shape;
     const bool is_told =
@@ -48,7 +50,14 @@ char *set_schema_write(const struct set_schema *schema, struct error *error)
         scale_write(&schema->scales[DATA_TARGETS]));
     if (schema->is_matlab)
         json_object_set_new(whole, "matlab", json_true());
+    return whole;
+}
 
+char *set_schema_write(const struct set_schema *schema, struct error *error)
+{
+    json_t *whole = sample_has_tokens(&schema->facts.shape)
+                        ? tokens_describe(&schema->facts, schema->characters)
+                        : describe_samples(schema);
     char *text = json_dumps(whole, 0);
 
     json_decref(whole);
@@ -79,7 +88,10 @@ static bool take_values(struct set_schema *schema, json_t *whole)
     int channels;
     int outputs;
     int encoded;
+    const char *characters;
 
+    if (tokens_read_description(whole, &schema->facts, &characters))
+        return !characters || (schema->characters = strdup(characters));
     if (json_unpack(whole, "{si si si ss sb ss si si}", "height", &height, "width", &width,
                     "channels", &channels, "element", &element, "encoded", &encoded, "target",
                     &target, "outputs", &outputs, "first_label", &schema->first_label) != 0 ||
@@ -166,7 +178,10 @@ int set_schema_check_renaming(const struct set_schema *schema, const char *earli
     json_t *before = names_or_numbers(old, outputs);
     json_t *now = names_or_numbers(own, outputs);
     json_t *index = classes_index(now);
-    int result = 0;
+    const char *characters = json_string_value(json_object_get(whole, "characters"));
+    int result = characters && schema->characters && strcmp(characters, schema->characters) != 0
+                     ? error_input(error, "its ids stand for other characters")
+                     : 0;
 
     for (size_t i = 0; result == 0 && i < MIN_OF(json_array_size(before), json_array_size(now));
          i++) {

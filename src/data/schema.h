@@ -32,6 +32,7 @@ struct set_schema {
     bool has_own_labels;             /* known to be stored otherwise than as the classes' numbers */
     char *class_names;               /* a JSON array, or NULL */
     char *column_names;              /* the same */
+    char *characters;                /* that token ids stand for, in UTF-8; or NULL */
     const char *first_file;          /* or NULL; the path of its set, if the schema was read */
     struct scale scales[DATA_SIDES]; /* known on rank 0, and on all if the schema was read */
 };

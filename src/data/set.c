@@ -5,6 +5,7 @@
 #include "data/read/row_set.h"
 #include "data/read/stage.h"
 #include "data/source_set.h"
+#include "data/tokens/token_set.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -21,6 +22,8 @@ struct set *set_open(const struct set_options *given, const struct set_schema *s
     h5_lock();
     filter_register();
     h5_unlock();
+    if (options.context > 0)
+        return token_set_open(&options, schema, cluster, error);
     return row_set_open(&options, schema, cluster, error);
 }
 

@@ -8,6 +8,7 @@
 enum {
     SET_MAX_NAME = 512,             /* bytes in the name of a dataset */
     SET_MAX_CLASSES = 1000000,      /* and values in one target */
+    SET_MAX_CONTEXT = 1 << 20,      /* tokens in a window */
     SET_MAX_SAMPLE_VALUES = 1 << 28 /* in one input, or bytes in an encoded one */
 };
 
@@ -15,6 +16,13 @@ enum data_side {
     DATA_INPUTS,
     DATA_TARGETS,
     DATA_SIDES
+};
+
+/* What the ids in a sequence of tokens stand for. */
+enum token_unit {
+    TOKENS_IDS, /* stint does not know */
+    TOKENS_CHARACTERS,
+    TOKENS_BYTES
 };
 
 struct set_facts {
@@ -33,6 +41,11 @@ struct set_facts {
     bool target_is_guess;     /* neither the user nor a usual name has spoken for its dataset */
     char input[SET_MAX_NAME]; /* the datasets that are read */
     char target[SET_MAX_NAME];
+
+    /* Of a set of tokens, whose samples are windows, and whose `target` is its mask or "". */
+    int64_t tokens;
+    int64_t held_tokens;
+    enum token_unit unit;
 };
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "data/data.h"
 #include "data/keys.h"
+#include "data/tokens/keys.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -112,7 +113,8 @@ int data_list_sets(struct data *data, const struct data_choice *choice, struct e
         return -1;
 
     add(data, "train", "data.train", ROLE_TRAIN, PORTION_KEPT);
-    if (split_check_keys(data->config, error) < 0 || add_configured(data, error) < 0)
+    if (tokens_check_keys(data->config, error) < 0 || split_check_keys(data->config, error) < 0 ||
+        add_configured(data, error) < 0)
         return -1;
     return choice ? keep_chosen(data, choice, error) : 0;
 }

@@ -44,6 +44,12 @@ struct set_options {
     enum op_loss loss;
     bool lenient;    /* whole numbers that may or may not be classes are real values */
     bool no_targets; /* with a schema: any that there are go unread, and read as zeros */
+
+    /* With a context, the samples are windows of that many tokens. */
+    int context;
+    int vocabulary; /* or 0 */
+    const char *mask;
+    bool is_training;
 };
 
 #endif

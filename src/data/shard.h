@@ -5,7 +5,7 @@
 #include "model/sample_shape.h"
 
 #define SHARD_FORMAT "stint-shard"
-#define SHARD_VERSION 2
+#define SHARD_VERSION 3
 
 /* The words for the kinds of target, which schemas and the command line use too. */
 extern const char *const target_kind_names[TARGET_REAL + 1];

@@ -25,6 +25,8 @@ struct dense_header {
 typedef int dense_header_reader(struct stream *stream, struct dense_header *header,
                                 struct error *error);
 
+dense_header_reader npy_read_header;
+
 /* For a header: reads exactly `size` bytes. */
 int dense_read(struct stream *stream, void *bytes, size_t size, struct error *error);
 

@@ -112,7 +112,7 @@ static int parse_dictionary(const char *text, struct dense_header *header, struc
     return parse_shape(find_value(text, "shape"), header, error);
 }
 
-static int read_header(struct stream *stream, struct dense_header *header, struct error *error)
+int npy_read_header(struct stream *stream, struct dense_header *header, struct error *error)
 {
     uint8_t start[8];
     uint32_t length = 0;
@@ -144,7 +144,7 @@ static int read_header(struct stream *stream, struct dense_header *header, struc
 
 static int open_npy(struct source *source, struct error *error)
 {
-    return dense_open(source, read_header, error);
+    return dense_open(source, npy_read_header, error);
 }
 
 const struct source_type npy_source = {

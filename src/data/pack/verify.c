@@ -13,8 +13,8 @@ enum {
     MAX_NAMED_BYTES = 3000 /* of a message, after which damaged files are only counted */
 };
 
-static const char *const DATASETS[] = {"x",     "encoded", "offsets",     "y",
-                                       "names", "group",   "class_names", "columns"};
+static const char *const DATASETS[] = {"x",     "encoded",     "offsets", "y",      "names",
+                                       "group", "class_names", "columns", "tokens", "characters"};
 
 static int verify_file(hid_t file, const char *path, struct error *error)
 {

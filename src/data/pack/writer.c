@@ -229,18 +229,29 @@ static int stage_shard(const struct writer *writer, int64_t index, const void *i
     return file_write(path.text, image, size, error);
 }
 
-static int close_shard(struct writer *writer, struct error *error)
+int writer_number_shard(const struct writer *writer, hid_t file, struct error *error)
+{
+    if (h5_set_integer(file, "shard", writer->summary.totals.shards, error) < 0)
+        return -1;
+    return h5_set_integer(file, "shards", writer->existing.shards, error);
+}
+
+int writer_add_shard(struct writer *writer, const void *image, size_t size, struct error *error)
 {
     const int64_t index = writer->summary.totals.shards++;
-    size_t size;
-    void *image = shard_builder_finish(&writer->builder, index, writer->existing, &size, error);
 
-    if (!image)
-        return -1;
-
-    const int result = writer->summary.existed ? compare_shard(writer, index, image, size, error)
-                                               : stage_shard(writer, index, image, size, error);
     writer->summary.bytes += (int64_t)size;
+    return writer->summary.existed ? compare_shard(writer, index, image, size, error)
+                                   : stage_shard(writer, index, image, size, error);
+}
+
+static int close_shard(struct writer *writer, struct error *error)
+{
+    size_t size;
+    void *image = shard_builder_finish(&writer->builder, writer->summary.totals.shards,
+                                       writer->existing, &size, error);
+    const int result = image ? writer_add_shard(writer, image, size, error) : -1;
+
     free(image);
     return result;
 }
@@ -280,7 +291,7 @@ static int publish(struct writer *writer, struct error *error)
 
 int writer_finish(struct writer *writer, struct writer_summary *summary, struct error *error)
 {
-    if (close_shard(writer, error) < 0)
+    if (writer->builder.samples > 0 && close_shard(writer, error) < 0)
         return -1;
 
     *summary = writer->summary;

@@ -6,6 +6,7 @@
 #ifndef STINT_DATA_PACK_WRITER_H
 #define STINT_DATA_PACK_WRITER_H
 
+#include "base/h5.h"
 #include "data/pack/shard_builder.h"
 
 struct writer_summary {
@@ -30,7 +31,12 @@ void writer_destroy(struct writer *writer);
 int writer_add(struct writer *writer, const struct source_sample *sample, const void *target,
                struct error *error);
 
-/* Needs at least one sample. */
+/* For a writer without a source, whose caller makes each shard with h5_create(): the first gives
+ * the next shard the attributes that say its place, and the second takes its h5_image(). */
+int writer_number_shard(const struct writer *writer, hid_t file, struct error *error);
+int writer_add_shard(struct writer *writer, const void *image, size_t size, struct error *error);
+
+/* Needs at least one sample, or one shard. */
 int writer_finish(struct writer *writer, struct writer_summary *summary, struct error *error);
 
 #endif

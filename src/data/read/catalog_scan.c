@@ -93,14 +93,18 @@ static int count_samples(struct scan *scan, struct error *error)
     return -1;
 }
 
-/* Of the inputs or the targets, beside what array_describe() finds. */
-static int examine_dataset(struct scan *scan, enum part part, struct error *error)
+int scan_describe(struct scan *scan, enum part part, struct error *error)
 {
     struct catalog *catalog = scan->catalog;
     struct array *array = &scan->shard.arrays[part];
     const char *name = catalog_dataset(catalog, part);
-    const hid_t dataset = H5Dopen2(scan->file, name, H5P_DEFAULT);
 
+    if (array_describe(array, scan->file, scan->path, name, error) < 0)
+        return -1;
+    if (part == PART_OFFSETS)
+        return 0;
+
+    const hid_t dataset = H5Dopen2(scan->file, name, H5P_DEFAULT);
     scan->datasets[part] = dataset;
     if (!array->text &&
         conventions_read(&array->format, dataset, catalog->options.conventions, error) < 0) {
@@ -124,8 +128,7 @@ static int describe_arrays(struct scan *scan, struct error *error)
 
         if (part == PART_TARGET && catalog->options.no_targets)
             continue;
-        if (array_describe(&arrays[part], scan->file, scan->path, name, error) < 0 ||
-            (part != PART_OFFSETS && examine_dataset(scan, (enum part)part, error) < 0))
+        if (scan_describe(scan, (enum part)part, error) < 0)
             return -1;
         if (arrays[part].text && part != PART_TARGET)
             return error_input(error, "%s: %s holds text, not numbers; check %s.input", scan->path,
@@ -287,7 +290,7 @@ static int append_linked(struct scan *scan, struct error *error)
     return catalog->linked ? 0 : -1;
 }
 
-static int append_shard(struct scan *scan, struct error *error)
+int scan_append_shard(struct scan *scan, struct error *error)
 {
     struct catalog *catalog = scan->catalog;
     struct set_facts *facts = &catalog->summary.facts;
@@ -322,13 +325,13 @@ static const struct set_facts *guide(const struct scan *scan)
     return &training->facts;
 }
 
-static int scan_open_file(struct scan *scan, struct error *error)
+static int scan_rows(struct scan *scan, void *context, struct error *error)
 {
     struct catalog *catalog = scan->catalog;
     struct set_facts *facts = &catalog->summary.facts;
 
-    facts->file_bytes += scan->shard.stamp.bytes;
-    if (facts->files++ == 0 &&
+    (void)context;
+    if (facts->files == 1 &&
         choose_datasets(facts, scan->file, scan->path, &catalog->options, guide(scan), error) < 0)
         return -1;
     if (scan_note_packing(scan, error) < 0 || describe_arrays(scan, error) < 0)
@@ -344,12 +347,13 @@ static int scan_open_file(struct scan *scan, struct error *error)
         return -1;
     if (facts->encoded)
         scan_note_pictures(scan);
-    return append_shard(scan, error);
+    return scan_append_shard(scan, error);
 }
 
 static bool needs_packing(const char *path)
 {
-    static const char *const endings[] = {".csv", ".tsv", ".npy", "-ubyte", "-ubyte.gz"};
+    static const char *const endings[] = {".csv", ".tsv",   ".npy",     ".txt",
+                                          ".bin", "-ubyte", "-ubyte.gz"};
 
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         if (text_ends_with(path, endings[i]))
@@ -358,7 +362,8 @@ static bool needs_packing(const char *path)
     return false;
 }
 
-static int scan_file(struct scan *scan, const char *path, struct error *error)
+static int scan_file(struct scan *scan, const char *path, scan_visitor *visit, void *context,
+                     struct error *error)
 {
     scan->path = path;
     scan->shard = (struct shard){0};
@@ -366,9 +371,12 @@ static int scan_file(struct scan *scan, const char *path, struct error *error)
     if (file_stamp_take(&scan->shard.stamp, path, error) < 0)
         return -1;
 
+    scan->catalog->summary.facts.files++;
+    scan->catalog->summary.facts.file_bytes += scan->shard.stamp.bytes;
+
     h5_lock();
     scan->file = h5_open(path, error);
-    const int result = scan->file < 0 ? -1 : scan_open_file(scan, error);
+    const int result = scan->file < 0 ? -1 : visit(scan, context, error);
 
     watchdog_progress();
     if (scan->file < 0 && needs_packing(path))
@@ -380,7 +388,7 @@ static int scan_file(struct scan *scan, const char *path, struct error *error)
     return result;
 }
 
-int catalog_scan(struct catalog *catalog, struct error *error)
+int scan_files(struct catalog *catalog, scan_visitor *visit, void *context, struct error *error)
 {
     struct scan scan = {.catalog = catalog, .first_missing = -1};
     struct listing listing;
@@ -389,7 +397,7 @@ int catalog_scan(struct catalog *catalog, struct error *error)
     if (result == 0 && !catalog->options.not_strict)
         result = scan_check_roles(&listing, &catalog->options, error);
     for (size_t i = 0; i < listing.count && result == 0; i++)
-        result = scan_file(&scan, listing.paths[i], error);
+        result = scan_file(&scan, listing.paths[i], visit, context, error);
     if (result == 0)
         result = append_linked(&scan, error);
     names_clear(&scan.linked);
@@ -398,4 +406,9 @@ int catalog_scan(struct catalog *catalog, struct error *error)
     if (result < 0 || scan_check_whole(&scan, error) < 0)
         return -1;
     return catalog_reopen(catalog, error);
+}
+
+int catalog_scan(struct catalog *catalog, struct error *error)
+{
+    return scan_files(catalog, scan_rows, NULL, error);
 }

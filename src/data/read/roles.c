@@ -121,7 +121,8 @@ int scan_check_roles(const struct listing *listing, const struct set_options *op
     const char *paths[ROLE_UNSAID] = {NULL}; /* the plainest so far of each role */
     struct naming namings[ROLE_UNSAID] = {{0}};
 
-    if (options->no_targets || (strchr(options->path, '{') && !file_exists(options->path)))
+    if ((options->no_targets && options->context == 0) ||
+        (strchr(options->path, '{') && !file_exists(options->path)))
         return 0;
 
     for (size_t i = 0; i < listing->count; i++) {

@@ -25,6 +25,18 @@ struct scan {
     struct shard shard;
 };
 
+/* Looks at the file at hand, under HDF5's lock, and appends its shard if it has any samples. */
+typedef int scan_visitor(struct scan *scan, void *context, struct error *error);
+
+/* catalog_scan(), for any way of storing samples. */
+int scan_files(struct catalog *catalog, scan_visitor *visit, void *context, struct error *error);
+
+/* Describes that part of the shard at hand, and notes the other files that it lies in. */
+int scan_describe(struct scan *scan, enum part part, struct error *error);
+
+/* Once its arrays and `samples` are known, and the shape of a sample. */
+int scan_append_shard(struct scan *scan, struct error *error);
+
 /* Each notes what the file at hand says of itself, if anything. Hold HDF5's lock. */
 int scan_note_packing(struct scan *scan, struct error *error);
 void scan_note_target(struct scan *scan);

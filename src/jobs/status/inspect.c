@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "data/pack/verify.h"
+#include "data/tokens/scan.h"
 
 #include <jansson.h>
 #include <stdlib.h>
@@ -21,7 +22,7 @@ static int count_classes(struct set *set, struct set_inspection *inspection, str
 {
     const struct sample_shape *form = &inspection->facts.shape;
 
-    if (form->target == TARGET_REAL)
+    if (form->target == TARGET_REAL || sample_has_tokens(form))
         return 0;
 
     inspection->counts = memory_allocate(form->outputs, sizeof *inspection->counts, error);
@@ -63,7 +64,12 @@ static int inspect_set(const struct set_options *options, bool verify,
     if (inspection->checksummed_files < 0)
         return -1;
 
-    struct set *set = set_open(options, NULL, &alone, error);
+    /* Of tokens, the windows are only a way to read them all. */
+    struct set_options chosen = *options;
+    if (!options->target && tokens_recognise(options->path))
+        chosen.context = 4096;
+
+    struct set *set = set_open(&chosen, NULL, &alone, error);
     if (!set)
         return -1;
 
