@@ -70,12 +70,14 @@ static void show_progress(const struct console *console, const struct event *eve
     const double timed_steps = (double)(event->step - console->first_step - 1);
     const double step_seconds = (now - console->started_at) / MAX_OF(timed_steps, 1);
     const double loss = console->loss_sum / (double)console->loss_count;
+    const struct sample_shape *shape = &resolved_task(resolved, 0)->model->form;
     char pace[128] = "";
     char text[256];
 
     if (timed_steps > 0)
-        snprintf(pace, sizeof pace, "  %.0f samples/s  %s left",
-                 resolved->plan_options.batch / step_seconds,
+        snprintf(pace, sizeof pace, "  %.0f %s/s  %s left",
+                 (double)resolved->plan_options.batch * sample_context(shape) / step_seconds,
+                 sample_has_tokens(shape) ? "tokens" : "samples",
                  text_duration(step_seconds * (double)(resolved->steps - event->step)).text);
     snprintf(text, sizeof text, "step %" PRId64 "/%" PRId64 "  loss %.4f  lr %.3g%s", event->step,
              resolved->steps, loss, event->rate, pace);

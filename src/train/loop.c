@@ -69,6 +69,7 @@ static bool checkpoint_is_due(const struct loop *loop)
     const int64_t step = loop->header->step;
 
     return (loop->every_steps > 0 && step > 0 && step % loop->every_steps == 0) ||
+           step == schedule_step_before_decay(&loop->resolved->schedule) ||
            (loop->every_seconds > 0 && clock_seconds() - loop->saved_at >= loop->every_seconds);
 }
 
@@ -82,6 +83,8 @@ static void take_step(struct loop *loop, double data_wait)
     if (header->step % loop->resolved->epoch_steps == 0)
         loop_announce(loop, (struct event){EVENT_EPOCH_START, .step = step});
     loop_announce(loop, (struct event){EVENT_STEP_START, step, .rate = rate});
+
+    loop->step_starts[step % SIDES] = clock_seconds() - data_wait;
 
     const double waited = cluster_waited_seconds();
     step_submit(loop->engine, loop->supply.batches, (struct step_controls){step, (float)rate});

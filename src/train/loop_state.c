@@ -1,5 +1,6 @@
 #include "train/loop_state.h"
 
+#include "base/clock.h"
 #include "train/step.h"
 
 #include <inttypes.h>
@@ -34,6 +35,19 @@ void loop_record(struct loop *loop, const char *stream, int64_t step, const stru
             metrics_append(loop->training->metrics, stream, step, row, count, loop->error);
 }
 
+/* Steps that overlap, as on a GPU, count from the end of the one before. */
+static void record_time(struct loop *loop, int64_t step)
+{
+    const struct sample_shape *shape = &resolved_task(loop->resolved, 0)->model->form;
+    const double tokens = (double)loop->resolved->plan_options.batch * sample_context(shape);
+    const double began = fmax(loop->step_starts[step % SIDES], loop->collected_at);
+
+    loop->collected_at = clock_seconds();
+    const struct metric row[] = {{"data_wait", loop->step_waits[step % SIDES]},
+                                 {"tokens_per_second", tokens / (loop->collected_at - began)}};
+    loop_record(loop, "time", step, row, sample_has_tokens(shape) ? 2 : 1);
+}
+
 void loop_collect(struct loop *loop, int left)
 {
     while (loop->result == 0 && step_pending(loop->engine) > left) {
@@ -49,8 +63,7 @@ void loop_collect(struct loop *loop, int left)
         struct metric row[2 + MAX_TASKS] = {{"loss", outcome.loss}, {"lr", rate}};
         memcpy(row + 2, outcome.losses, outcome.count * sizeof *row);
         loop_record(loop, "train", step, row, 2 + outcome.count);
-        loop_record(loop, "time", step,
-                    &(struct metric){"data_wait", loop->step_waits[step % SIDES]}, 1);
+        record_time(loop, step);
         loop_announce(loop, (struct event){EVENT_STEP, step, .loss = outcome.loss, .rate = rate});
 
         if (!isfinite(outcome.loss))

@@ -26,6 +26,8 @@ struct loop {
     bool evaluated_since_checkpoint;
     bool state_is_final; /* the last step is done and sound, whatever its evaluation comes to */
     double step_waits[SIDES];
+    double step_starts[SIDES];
+    double collected_at;
 
     /* What this rank's listeners have asked for, and its own first failure. The next consensus
      * makes them everyone's. */

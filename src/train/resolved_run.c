@@ -418,7 +418,7 @@ static int complete(struct resolved_run *resolved, struct config *config, struct
     if (task_schedule_settle(config, resolved->tasks != NULL, error) < 0 ||
         optimizer_resolve(&optimizer, config, error) < 0 ||
         (resolved->tasks && join_tasks(resolved, config, error) < 0) ||
-        plan_steps(resolved, error) < 0)
+        policy_resolve_period(config, resolved->data, error) < 0 || plan_steps(resolved, error) < 0)
         return -1;
 
     for (int i = 0; i < resolved->task_count; i++) {

@@ -3,7 +3,6 @@
 #include "base/h5_text.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "data/keys.h"
 #include "data/read/choose.h"
 #include "data/read/scan.h"
 #include "data/tokens/unit.h"
@@ -179,7 +178,8 @@ static int note_meaning(const struct scan *scan, enum token_unit unit, int64_t v
 static int scan_tokens(struct scan *scan, void *characters, struct error *error)
 {
     const struct set_options *options = &scan->catalog->options;
-    const bool verifies = !options->config || keys_allow(options->config, "data.verify");
+    const bool verifies = !options->config || !config_has(options->config, "data.verify") ||
+                          config_flag(options->config, "data.verify");
     enum token_unit unit;
     int64_t vocabulary;
 

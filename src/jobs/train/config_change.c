@@ -1,5 +1,7 @@
 #include "jobs/train/config_change.h"
 
+#include "store/run/folder.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -53,6 +55,9 @@ int config_change_check(const struct resolved_run *resolved, const struct config
             schedule_rate(&resolved->schedule, past, &level)) {
             error_append(error, ", which would have given step %" PRId64 " another learning rate",
                          past);
+            if (schedule_step_before_decay(&earlier) > 0)
+                error_append(error, " (the run's " FOLDER_BEFORE_DECAY
+                                    " is the checkpoint to make it longer from)");
             return -1;
         }
     }

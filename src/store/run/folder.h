@@ -15,6 +15,7 @@
 #define FOLDER_TENSORBOARD "tensorboard"
 #define FOLDER_LAST "last.h5"
 #define FOLDER_BEST "best.h5"
+#define FOLDER_BEFORE_DECAY "before-decay.h5"
 #define FOLDER_TASK_BESTS "best-*.h5"
 #define FOLDER_SUMMARY "summary.json"
 #define FOLDER_MODEL "initial.pt2"

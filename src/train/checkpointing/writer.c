@@ -31,6 +31,7 @@ struct checkpoint_writer {
     size_t state_floats;
     size_t kept_floats; /* of optimizer space */
     int64_t keep;
+    int64_t step_before_decay;
     double retry_seconds;
     char digest[sizeof((struct checkpoint_header){0}.digest)];
     pthread_t thread;
@@ -101,7 +102,9 @@ static int write_files(const struct checkpoint_writer *writer, struct save *save
     if (save->name_count > 0)
         return 0;
 
-    if (folder_adopt_checkpoint(folder, step, error) < 0)
+    if ((step == writer->step_before_decay &&
+         file_link(path.text, folder_file(folder, FOLDER_BEFORE_DECAY).text, error) < 0) ||
+        folder_adopt_checkpoint(folder, step, error) < 0)
         return -1;
     if (!save->hurried)
         folder_prune(folder, writer->keep);
@@ -256,6 +259,7 @@ struct checkpoint_writer *checkpoint_writer_create(const struct resolved_run *re
     writer->snapshot = *snapshot;
     writer->state_floats = resolved->model->state_count;
     writer->kept_floats = resolved->update.kept_floats;
+    writer->step_before_decay = schedule_step_before_decay(&resolved->schedule);
     writer->keep = config_integer(resolved->config, "checkpoint.keep");
     writer->retry_seconds = config_real(resolved->config, "checkpoint.retry_seconds");
     pthread_mutex_init(&writer->lock, NULL);

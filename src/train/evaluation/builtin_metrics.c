@@ -25,6 +25,35 @@ static void mean_loss(double *state, const struct metric_setup *setup, double *v
     values[0] = state[1] > 0 ? state[0] / state[1] : 0;
 }
 
+static bool has_tokens(const struct metric_setup *setup)
+{
+    return sample_has_tokens(setup->shape);
+}
+
+static bool has_no_tokens(const struct metric_setup *setup)
+{
+    return !has_tokens(setup);
+}
+
+/* A window's loss is the mean over its tokens that count. */
+static void add_token_loss(double *state, const struct metric_setup *setup,
+                           const struct scored_sample *sample)
+{
+    const int32_t *targets = sample->target;
+    int counted = 0;
+
+    for (int i = 0; i < sample_context(setup->shape); i++)
+        counted += targets[i] != TARGET_IGNORED;
+    state[0] += counted > 0 ? (double)sample->loss * counted : 0;
+    state[1] += counted;
+}
+
+static void mean_token_loss(double *state, const struct metric_setup *setup, double *values)
+{
+    mean_loss(state, setup, values);
+    values[1] = exp(values[0]);
+}
+
 /* Of one output, in the target's own units. */
 struct errors {
     double absolute;
@@ -288,7 +317,10 @@ static void mean_auroc(double *state, const struct metric_setup *setup, double *
 
 /* clang-format off */
 const struct builtin_metric builtin_metrics[] = {
-    {add_loss, mean_loss, MERGE_IN_ORDER, 2, STATE_ONCE, .scores = {{"loss", false}}},
+    {add_loss, mean_loss, MERGE_IN_ORDER, 2, STATE_ONCE, 0, has_no_tokens,
+     .scores = {{"loss", false}}},
+    {add_token_loss, mean_token_loss, MERGE_IN_ORDER, 2, STATE_ONCE, 0, has_tokens,
+     .scores = {{"loss", false}, {"perplexity", false}}},
     {add_errors, mean_errors, MERGE_IN_ORDER, 4, STATE_PER_OUTPUT, STINT_VALUES,
      .scores = {{"mae", false}, {"rmse", false}, {"r2", true}}},
     {add_undecided, warn_of_undecided, MERGE_SUM, 1, STATE_ONCE, .targets = DECISIONS},

@@ -1,6 +1,7 @@
 #include "train/evaluation/policy.h"
 
 #include "base/log.h"
+#include "base/text.h"
 #include "data/keys.h"
 #include "data/load/balance.h"
 #include "train/evaluation/score.h"
@@ -8,6 +9,7 @@
 #include <string.h>
 
 #define USUAL_SET "val"
+#define USUAL_EPOCHS "1"
 #define INNER_SHARE "0.1"
 #define NEEDS_VALIDATION "%s has no effect without a validation set; set data.val, or remove it"
 
@@ -23,10 +25,13 @@ const struct config_key policy_keys[] = {
      .help = "Validate before the first step too."},
     {.name = "eval.every_epochs",
      .type = CONFIG_INTEGER,
-     .fallback = "1",
+     .traits = CONFIG_AUTO,
+     .fallback = "auto",
      .most = 1e7,
      .aliases = "check_val_every_n_epoch val_every",
-     .help = "Validate after this many epochs, and at the end; 0 is at the end only."},
+     .help = "Validate after this many epochs, and at the end; 0 is at the end only. auto is 1, or "
+             "for a long set of tokens sets eval.every_steps to about three times the batches of a "
+             "validation."},
     {.name = "eval.every_steps",
      .type = CONFIG_INTEGER,
      .least = 1,
@@ -161,6 +166,36 @@ int policy_resolve(struct config *config, const struct model *model, const struc
     return config_resolve(config, "eval.keep", keeps[KEEP_BEST], error);
 }
 
+/* A language model may never see a second epoch. A batch of validation costs about a third of a
+ * step, so this takes a tenth of the time at most, and does not depend on the run's length. */
+static int64_t period_for_tokens(const struct config *config, const struct data *data)
+{
+    const int64_t batch = config_integer(config, "train.batch");
+    int64_t batches = 0;
+
+    for (int set = 1; set < data_set_count(data); set++) {
+        if (data_set_role(data, set) != ROLE_TEST)
+            batches += DIVIDE_UP(data_samples(data, set), batch);
+    }
+
+    const int64_t period = ROUND_UP(3 * batches, 250);
+    return period < data_samples(data, DATA_TRAIN) / batch ? period : 0;
+}
+
+int policy_resolve_period(struct config *config, const struct data *data, struct error *error)
+{
+    const bool is_open =
+        config_is_auto(config, "eval.every_epochs") && !config_has(config, "eval.every_steps");
+    const int64_t period = is_open && data && sample_has_tokens(data_sample_shape(data))
+                               ? period_for_tokens(config, data)
+                               : 0;
+
+    if (period > 0 &&
+        config_set(config, "eval.every_steps", text_real((double)period).text, error) < 0)
+        return -1;
+    return config_resolve(config, "eval.every_epochs", USUAL_EPOCHS, error);
+}
+
 static int choose_set(struct criterion *criterion, const struct policy_task *task,
                       struct error *error)
 {
@@ -292,9 +327,11 @@ static const char *first_changed(const struct config *config, bool has_tasks, si
 {
     for (const struct config_key *key = policy_keys + first; key->name; key++) {
         const char *value = config_text(config, key->name);
+        const bool is_period = strcmp(key->name, "eval.every_epochs") == 0;
+        const char *usual = is_period ? USUAL_EPOCHS : key->fallback;
 
-        if (value && (has_tasks || !(key->traits & CONFIG_AUTO)) &&
-            (!key->fallback || strcmp(value, key->fallback) != 0))
+        if (value && (has_tasks || is_period || !(key->traits & CONFIG_AUTO)) &&
+            (!usual || strcmp(value, usual) != 0))
             return key->name;
     }
     return NULL;

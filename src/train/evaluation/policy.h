@@ -51,6 +51,9 @@ int policy_hold_out(struct config *config, struct error *error);
 int policy_resolve(struct config *config, const struct model *model, const struct data *data,
                    struct error *error);
 
+/* Says how often a whole run validates. `data` is NULL if it has tasks. */
+int policy_resolve_period(struct config *config, const struct data *data, struct error *error);
+
 /* Refuses keys that would have no effect. */
 int policy_settle(struct policy *policy, const struct config *config,
                   const struct policy_task *tasks, int task_count, int64_t epoch_steps,

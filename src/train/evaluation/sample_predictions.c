@@ -206,6 +206,7 @@ void sample_predictions_renew(struct sample_predictions *sample_predictions, str
     if (engine->backend->options.cluster->rank != 0 ||
         config_integer(engine->resolved->config, KEY) == 0 ||
         engine->resolved->model->lacks_outputs ||
+        sample_has_tokens(&engine->resolved->model->form) ||
         (started < sample_predictions->due_at && !is_last))
         return;
 

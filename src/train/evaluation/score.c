@@ -69,7 +69,7 @@ static struct scorer plan_scorer(const struct model *model, struct metric_setup 
     scorer.setup.top_k = (int)config_integer(setup.config, "metrics.top_k");
     config_list(setup.config, "loss.class_weights", &scorer.setup.class_weights);
     for (const struct builtin_metric *kind = builtin_metrics; kind->update; kind++) {
-        if ((kind->targets && model->lacks_outputs) ||
+        if ((kind->targets && (model->lacks_outputs || sample_has_tokens(setup.shape))) ||
             (kind->targets && !(kind->targets & sample_public_targets(setup.shape))) ||
             (kind->is_wanted && !kind->is_wanted(&scorer.setup)))
             continue;
@@ -134,6 +134,10 @@ int scorer_check(const struct config *config, const struct model *model, struct 
                          : custom_metric_count(config) > 0          ? "metrics.extra"
                                                                     : NULL;
 
+    if (sample_has_tokens(shape) && (wanted || config_integer(config, "metrics.top_k") != 5))
+        return error_input(
+            error, "%s is not for tokens, which are scored by loss and perplexity; remove it",
+            wanted ? wanted : "metrics.top_k");
     if (wanted && model->lacks_outputs)
         return error_input(error,
                            "%s needs outputs, but the model returns only its loss; remove it, or "
@@ -211,7 +215,8 @@ void scorer_add(struct scorer *scorer, enum merge merge, struct scored_sample sa
 {
     const struct sample_shape *shape = scorer->setup.shape;
 
-    sample.decided = finite_all(sample.outputs, (size_t)shape->outputs);
+    sample.decided =
+        !sample_has_tokens(shape) && finite_all(sample.outputs, (size_t)shape->outputs);
     sample.actual = sample.predicted = -1;
     if (scores_classes(shape))
         sample.actual = shape->target == TARGET_CLASS ? *(const int32_t *)sample.target

@@ -34,7 +34,7 @@ extern const struct config_key score_keys[];
 
 static inline bool scores_classes(const struct sample_shape *shape)
 {
-    return sample_public_targets(shape) == STINT_CLASSES;
+    return sample_public_targets(shape) == STINT_CLASSES && !sample_has_tokens(shape);
 }
 
 /* Refuses a metric that does not suit the targets. A model without outputs has only its loss. */

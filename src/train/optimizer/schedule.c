@@ -1,5 +1,6 @@
 #include "train/optimizer/schedule.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 /* The share by which a loss must fall to count as better; PyTorch's. */
@@ -51,6 +52,15 @@ static double polynomial(const struct schedule *schedule, struct moment moment)
                                       pow(1 - moment.done / moment.length, schedule->power);
 }
 
+static double warmup_stable_decay(const struct schedule *schedule, struct moment moment)
+{
+    const double length = (double)schedule->decay_steps;
+    const double done = moment.done - (moment.length - length);
+
+    return done <= 0 ? schedule->rate
+                     : polynomial(schedule, (struct moment){.done = done, .length = length});
+}
+
 static double one_cycle(const struct schedule *schedule, struct moment moment)
 {
     const double first = schedule->rate / schedule->first_divisor;
@@ -74,9 +84,9 @@ static const struct {
     const char *name;
     double (*rate)(const struct schedule *schedule, struct moment moment);
 } schedules[] = {
-    {"constant", constant},     {"cosine", cosine},         {"step", stepped},
-    {"multi_step", multi_step}, {"polynomial", polynomial}, {"one_cycle", one_cycle},
-    {"plateau", on_plateau},
+    {"constant", constant},     {"cosine", cosine},           {"step", stepped},
+    {"multi_step", multi_step}, {"polynomial", polynomial},   {"one_cycle", one_cycle},
+    {"plateau", on_plateau},    {"wsd", warmup_stable_decay},
 };
 
 const struct config_key schedule_keys[] = {
@@ -101,7 +111,7 @@ const struct config_key schedule_keys[] = {
      .type = CONFIG_REAL,
      .fallback = "0",
      .most = 1e38,
-     .only_with = "schedule.name=cosine|polynomial|plateau",
+     .only_with = "schedule.name=cosine|polynomial|plateau|wsd",
      .aliases = "eta_min min_lr",
      .help = "The rate that the schedule falls towards."},
     {.name = "schedule.gamma",
@@ -129,8 +139,16 @@ const struct config_key schedule_keys[] = {
      .type = CONFIG_REAL,
      .fallback = "1",
      .most = 100,
-     .only_with = "schedule.name=polynomial",
+     .only_with = "schedule.name=polynomial|wsd",
      .help = "The power of the share of steps that is left; 1 is linear."},
+    {.name = "schedule.decay_steps",
+     .type = CONFIG_INTEGER,
+     .least = 1,
+     .most = 1e15,
+     .only_with = "schedule.name=wsd",
+     .aliases = "num_decay_steps cooldown_steps",
+     .help = "The run's last steps, in which the rate falls; without this key, a fifth of those "
+             "after the warm-up."},
     {.name = "schedule.pct_start",
      .type = CONFIG_REAL,
      .fallback = "0.3",
@@ -180,6 +198,10 @@ struct schedule schedule_from(const struct config *config, int64_t epoch_steps, 
         .patience = config_integer(config, "schedule.patience"),
     };
 
+    if (schedules[schedule.kind].rate == warmup_stable_decay)
+        schedule.decay_steps = config_has(config, "schedule.decay_steps")
+                                   ? config_integer(config, "schedule.decay_steps")
+                                   : MAX_OF(steps - schedule.warmup_steps, 0) / 5;
     schedule.milestone_count = config_list(config, "schedule.milestones", &schedule.milestones);
     return schedule;
 }
@@ -189,6 +211,12 @@ int schedule_check(const struct schedule *schedule, bool has_validation, struct 
     if (schedules[schedule->kind].rate == multi_step && schedule->milestone_count == 0)
         return error_input(error, "schedule.name=multi_step needs the epochs after which the rate "
                                   "drops, such as schedule.milestones=[30,60,80]");
+    if (schedule->decay_steps > MAX_OF(schedule->steps - schedule->warmup_steps, 0))
+        return error_input(error,
+                           "schedule.decay_steps is %" PRId64 ", but the run has %" PRId64
+                           " steps after its warm-up; lower it, or raise train.steps",
+                           schedule->decay_steps,
+                           MAX_OF(schedule->steps - schedule->warmup_steps, 0));
     if (schedules[schedule->kind].rate == on_plateau && !has_validation)
         return error_input(error,
                            "schedule.name=plateau follows the loss of regular validations; set "

@@ -12,6 +12,7 @@ struct schedule {
     int64_t warmup_steps;
     int64_t epoch_steps;
     int64_t steps;
+    int64_t decay_steps; /* of wsd; else 0 */
     double gamma;
     int64_t step_epochs;
     const double *milestones; /* the config's */
@@ -29,6 +30,14 @@ struct schedule schedule_from(const struct config *config, int64_t epoch_steps, 
 
 /* Refuses a schedule that lacks what it needs. */
 int schedule_check(const struct schedule *schedule, bool has_validation, struct error *error);
+
+/* Of wsd, the step from whose checkpoint a longer run can branch off; or -1. */
+static inline int64_t schedule_step_before_decay(const struct schedule *schedule)
+{
+    const int64_t step = schedule->steps - schedule->decay_steps;
+
+    return schedule->decay_steps > 0 && step > 0 ? step : -1;
+}
 
 /* Steps count from 1. */
 double schedule_rate(const struct schedule *schedule, int64_t step, const struct plateau *plateau);
