@@ -9,22 +9,34 @@
 #define RESNETS "resnet18|resnet34|resnet50"
 #define VITS "vit_tiny|vit_small|vit_base"
 
+/* What a model can take, beyond pictures and signals with one target each. */
+enum {
+    TAKES_ROWS = 1,
+    TAKES_DENSE_TARGETS = 2,
+    TAKES_VOLUMES = 4
+};
+
 static const struct named_model {
     const char *name;
     model_builder *build;
-    bool needs_images;
+    unsigned takes;
 } named_models[] = {
-    {"mlp", build_mlp, false},
-    {"cnn", build_cnn, true},
-    {"resnet18", build_resnet18, true},
-    {"resnet34", build_resnet34, true},
-    {"resnet50", build_resnet50, true},
-    {"vit_tiny", build_vit_tiny, true},
-    {"vit_small", build_vit_small, true},
-    {"vit_base", build_vit_base, true},
+    {"mlp", build_mlp, TAKES_ROWS},
+    {"cnn", build_cnn},
+    {"resnet18", build_resnet18},
+    {"resnet34", build_resnet34},
+    {"resnet50", build_resnet50},
+    {"vit_tiny", build_vit_tiny},
+    {"vit_small", build_vit_small},
+    {"vit_base", build_vit_base},
+    {"unet", build_unet, TAKES_DENSE_TARGETS | TAKES_VOLUMES},
 };
 
 static const char *const stems[] = {[STEM_STANDARD] = "standard", [STEM_SMALL] = "small"};
+static const char *const norms[] = {[UNET_GROUP_NORM] = "group",
+                                    [UNET_INSTANCE_NORM] = "instance",
+                                    [UNET_BATCH_NORM] = "batch",
+                                    [UNET_NO_NORM] = "none"};
 
 const struct config_key model_keys[] = {
     {.name = "model.name",
@@ -64,8 +76,23 @@ const struct config_key model_keys[] = {
      .least = 1,
      .most = 1 << 20,
      .only_with = "model.name=mlp",
-     .aliases = "hidden_sizes hidden_dims widths",
+     .aliases = "hidden_sizes hidden_dims",
      .help = "The widths of the hidden layers; [] gives a linear model."},
+    {.name = "model.widths",
+     .type = CONFIG_INTEGERS,
+     .fallback = "[16, 32, 64, 128]",
+     .least = 1,
+     .most = 1 << 14,
+     .only_with = "model.name=unet",
+     .aliases = "channels features filters",
+     .help = "The channels at each level of a U-Net, from the finest to the coarsest."},
+    {.name = "model.norm",
+     .type = CONFIG_CHOICE,
+     .fallback = "group",
+     .choices = CONFIG_CHOICES(norms),
+     .only_with = "model.name=unet",
+     .aliases = "normalization norm_layer",
+     .help = "The norm after each of a U-Net's convolutions."},
     {.name = "model.stem",
      .type = CONFIG_CHOICE,
      .fallback = "standard",
@@ -112,21 +139,40 @@ static int finish(struct network *network, const struct config *config, const ch
     return freeze_apply(network->model, config, network->error);
 }
 
+static int check_form(const struct named_model *named, const char *key,
+                      const struct sample_shape *form, struct error *error)
+{
+    const bool is_volume = sample_spatial_rank(form) == 3;
+
+    if (is_volume && !(named->takes & TAKES_VOLUMES))
+        return error_input(error,
+                           "%s%s takes pictures and signals, but the samples are volumes; use "
+                           "model.name=unet, or a model.file",
+                           key, named->name);
+    if (sample_is_dense(form) && !(named->takes & TAKES_DENSE_TARGETS))
+        return error_input(error,
+                           "%s%s gives one result for each sample, but the targets have one for "
+                           "each place; use model.name=unet, or a model.file",
+                           key, named->name);
+    if (field_places(&form->fields[FIELD_INPUT]) == 1 && !(named->takes & TAKES_ROWS))
+        return error_input(error,
+                           "model.name=%s needs images, but a sample is a row of %d values; use "
+                           "model.name=mlp or, if they are flattened images, set data.train.shape",
+                           named->name, sample_channels(form));
+    return 0;
+}
+
 struct model *model_create(const struct config *config, const char *task,
                            const struct sample_shape *form, struct error *error)
 {
-    static const struct named_model described = {"model.layers", build_described, false};
+    static const struct named_model described = {"model.layers", build_described,
+                                                 TAKES_ROWS | TAKES_DENSE_TARGETS};
     const struct named_model *named = config_has(config, "model.layers")
                                           ? &described
                                           : &named_models[config_choice(config, "model.name")];
 
-    if (named->needs_images && sample_height(form) == 1 && sample_width(form) == 1) {
-        error_describe(error, STINT_BAD_INPUT,
-                       "model.name=%s needs images, but a sample is a row of %d values; use "
-                       "model.name=mlp or, if they are flattened images, set data.train.shape",
-                       named->name, sample_channels(form));
+    if (check_form(named, named == &described ? "" : "model.name=", form, error) < 0)
         return NULL;
-    }
 
     struct network network = network_begin(form, error);
     if (network.failed)

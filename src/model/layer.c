@@ -13,7 +13,8 @@ enum {
 static int resize(struct layer *layer, int64_t height, int64_t width, int64_t channels,
                   struct error *error)
 {
-    const double count = (double)height * (double)width * (double)channels;
+    const double count =
+        MAX_OF(layer->shape.depth, 1) * (double)height * (double)width * (double)channels;
 
     if (count > MAX_ACTIVATIONS)
         return error_input(
@@ -25,6 +26,7 @@ static int resize(struct layer *layer, int64_t height, int64_t width, int64_t ch
     return 0;
 }
 
+/* A volume keeps its depth. */
 static int slide_window(struct layer *layer, int channels, struct error *error)
 {
     const struct window *window = &layer->window;
@@ -102,11 +104,29 @@ static int shape_pool(const struct model *model, struct layer *layer, struct err
     return slide_window(layer, layer->shape.channels, error);
 }
 
+static int shape_halve(const struct model *model, struct layer *layer, struct error *error)
+{
+    struct layer_shape *shape = &layer->shape;
+
+    (void)model;
+    shape->depth = DIVIDE_UP(shape->depth, 2);
+    return resize(layer, DIVIDE_UP(shape->height, 2), DIVIDE_UP(shape->width, 2), shape->channels,
+                  error);
+}
+
+static int shape_transposed(const struct model *model, struct layer *layer, struct error *error)
+{
+    layer->groups = 1;
+    layer->shape = model->layers[layer->inputs[1]].shape;
+    return resize(layer, layer->shape.height, layer->shape.width, layer->outputs, error);
+}
+
 static int shape_global_pool(const struct model *model, struct layer *layer, struct error *error)
 {
     (void)model;
     layer->window = window_square(1, 1, 0);
-    layer->window.size[0] = layer->shape.height;
+    layer->window.size[0] = MAX_OF(layer->shape.depth, 1) * layer->shape.height;
+    layer->shape.depth = 0;
     layer->window.size[1] = layer->shape.width;
     layer->shape.tokens = false;
     return resize(layer, 1, 1, layer->shape.channels, error);
@@ -253,6 +273,9 @@ static const struct rule {
     [LAYER_CLASS_TOKEN] = {"class_token", 1, shape_class_token, NULL},
     [LAYER_FUNCTION] = {"function", 1, NULL, NULL},
     [LAYER_CUSTOM] = {"registered", 1, NULL, set_up_custom},
+    [LAYER_GROUP_NORM] = {"group_norm", 1, NULL, parameters_of_layer_norm},
+    [LAYER_HALVE] = {"max_pool", 1, shape_halve, NULL},
+    [LAYER_TRANSPOSED] = {"transposed_convolution", 2, shape_transposed, parameters_of_convolution},
 };
 
 const char *layer_kind_name(enum layer_kind kind)

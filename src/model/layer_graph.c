@@ -1,7 +1,9 @@
 #include "model/layer_graph.h"
 
 #include "graph/functions.h"
-#include "graph/ops/kernels.h"
+#include "graph/ops/formula.h"
+#include "graph/ops/normalize.h"
+#include "graph/ops/spatial.h"
 
 #include <stdlib.h>
 
@@ -13,9 +15,17 @@ struct emitter {
     int *values;        /* of each layer */
 };
 
+/* A volume's slices lie one below the other. */
 static struct shape as_image(const struct emitter *emitter, struct layer_shape shape)
 {
-    return SHAPE(emitter->samples, shape.height, shape.width, shape.channels);
+    return SHAPE(emitter->samples, (int64_t)MAX_OF(shape.depth, 1) * shape.height, shape.width,
+                 shape.channels);
+}
+
+static struct shape as_volume(const struct emitter *emitter, struct layer_shape shape)
+{
+    return SHAPE(emitter->samples, MAX_OF(shape.depth, 1), shape.height, shape.width,
+                 shape.channels);
 }
 
 /* A vector is an image of one pixel. */
@@ -57,6 +67,55 @@ static int add_product(const struct emitter *emitter, const struct layer *layer,
     return layer->bias ? graph_map(emitter->graph, FUNCTION_ADD, product,
                                    vector_of(emitter, layer, LAYER_BIAS), 0)
                        : product;
+}
+
+static struct geometry geometry_of(const struct layer *layer)
+{
+    const struct window *window = &layer->window;
+    struct geometry geometry = {.size = {1}, .stride = {1}, .dilation = {1}};
+
+    for (int axis = layer->shape.depth > 0 ? 0 : 1; axis < 3; axis++) {
+        const int own = axis != 1;
+
+        geometry.size[axis] = window->size[own];
+        geometry.stride[axis] = window->stride[own];
+        geometry.padding[axis] = window->padding[own];
+        geometry.dilation[axis] = window->dilation[own];
+    }
+    return geometry;
+}
+
+/* One that is transposed, or of a volume. */
+static int add_convolution(const struct emitter *emitter, const struct layer *layer, int x)
+{
+    struct graph *graph = emitter->graph;
+    const struct layer_shape in = emitter->model->layers[layer->inputs[0]].shape;
+    const struct tensor *tensor = &emitter->model->tensors[layer->tensors[LAYER_WEIGHT]];
+    const struct convolution convolution = {geometry_of(layer), layer->groups,
+                                            layer->kind == LAYER_TRANSPOSED};
+    const int *size = layer->window.size;
+    const int weight =
+        model_load(emitter->model, graph, layer->tensors[LAYER_WEIGHT],
+                   SHAPE(tensor->shape.extents[0], size[0], size[1], tensor->channels));
+    struct shape (*const view)(const struct emitter *, struct layer_shape) =
+        in.depth > 0 ? as_volume : as_image;
+    const int y = graph_convolve(graph, graph_reshape(graph, x, view(emitter, in)), weight,
+                                 vector_of(emitter, layer, LAYER_BIAS), &convolution);
+
+    return graph_reshape(graph, graph_slice(graph, y, box_whole(view(emitter, layer->shape))),
+                         as_image(emitter, layer->shape));
+}
+
+static int add_group_norm(const struct emitter *emitter, const struct layer *layer, int x)
+{
+    struct graph *graph = emitter->graph;
+    const int normalised = graph_normalise_groups(graph, graph_permute(graph, x, ORDER(0, 3, 1, 2)),
+                                                  layer->groups, layer->epsilon);
+    const int y =
+        FORMULA("a * b + c", graph_permute(graph, normalised, ORDER(0, 2, 3, 1)),
+                vector_of(emitter, layer, LAYER_WEIGHT), vector_of(emitter, layer, LAYER_BIAS));
+
+    return graph_dense(graph, y, graph->activation);
 }
 
 /* A layer that is one kernel, with each of its tensors as a vector. */
@@ -116,7 +175,18 @@ static int add_layer(const struct emitter *emitter, int index, struct node *node
         return graph_alias(graph, x, node->shape);
     case LAYER_CLASS_TOKEN:
         return graph_copy(graph, graph_narrow(graph, x, 1, 0, 1), graph->activation);
+    case LAYER_GROUP_NORM:
+        return add_group_norm(emitter, layer, x);
+    case LAYER_HALVE:
+        return graph_halve(
+            graph,
+            graph_reshape(graph, x,
+                          as_volume(emitter, emitter->model->layers[layer->inputs[0]].shape)));
+    case LAYER_TRANSPOSED:
+        return add_convolution(emitter, layer, x);
     case LAYER_CONVOLUTION:
+        return layer->shape.depth > 0 ? add_convolution(emitter, layer, x)
+                                      : add_product(emitter, layer, node);
     case LAYER_PATCH_EMBEDDING:
     case LAYER_LINEAR:
         return add_product(emitter, layer, node);

@@ -15,6 +15,9 @@ struct phrase layer_shape_text(struct layer_shape shape)
 
     if (shape.tokens)
         snprintf(phrase.text, sizeof phrase.text, "%dx%d", shape_pixels(shape), shape.channels);
+    else if (shape.depth > 0)
+        snprintf(phrase.text, sizeof phrase.text, "%dx%dx%dx%d", shape.depth, shape.height,
+                 shape.width, shape.channels);
     else if (shape_pixels(shape) == 1)
         snprintf(phrase.text, sizeof phrase.text, "%d", shape.channels);
     else

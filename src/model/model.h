@@ -38,7 +38,10 @@ enum layer_kind {
     LAYER_CLASS_TOKEN,        /* keeps the first token alone */
     LAYER_FUNCTION,           /* the element-wise function that its type names */
     LAYER_CUSTOM,             /* one that the user's program has registered */
-    LAYER_MODULE,             /* of an imported model, unless it is a batch norm */
+    LAYER_GROUP_NORM,
+    LAYER_HALVE,      /* a max pool of 2 along every axis, which rounds odd sides up */
+    LAYER_TRANSPOSED, /* a transposed convolution, cut to the sides of its second input */
+    LAYER_MODULE,     /* of an imported model, unless it is a batch norm */
     LAYER_KINDS
 };
 
@@ -53,6 +56,7 @@ struct layer_shape {
     int folded;
 
     bool tokens; /* the pixels are a sequence, which PyTorch too keeps with its channels last */
+    int depth;   /* 0 unless it is a volume */
 };
 
 /* How the weight and bias of a convolution or a linear layer start. */
@@ -76,7 +80,8 @@ struct layer {
     char name[NAME_BYTES]; /* PyTorch's for the module */
     int inputs[2];         /* earlier layers */
     int outputs;           /* channels of a convolution or a linear layer */
-    struct window window;
+    struct window window;  /* in a volume, the same along the depth as along the width */
+    bool is_1d;            /* a convolution whose weight has no height in PyTorch */
     int groups;
     bool bias;
     enum layer_start start;
@@ -161,6 +166,7 @@ struct model {
     int fixed_samples; /* the one size of slot that it allows, or 0 */
     bool has_own_loss;
     bool lacks_outputs;
+    int ignore_index; /* what its own loss is given for a place that does not count */
 
     /* Offsets in floats. */
     size_t trained_end;
@@ -197,10 +203,11 @@ void model_store(const struct model *model, struct graph *graph, int tensor, int
 
 static inline int shape_pixels(struct layer_shape shape)
 {
-    return shape.height * shape.width;
+    return MAX_OF(shape.depth, 1) * shape.height * shape.width;
 }
 
-/* "28x28x32" for an image, "197x192" for tokens, or "128" for a vector. */
+/* "28x28x32" for an image, "8x28x28x32" for a volume, "197x192" for tokens, or "128" for a vector.
+ */
 struct phrase layer_shape_text(struct layer_shape shape);
 struct phrase layer_output_text(const struct layer *layer);
 

@@ -11,7 +11,8 @@ struct network network_begin(const struct sample_shape *form, struct error *erro
     struct network network = {memory_allocate(1, sizeof *network.model, error), error, false};
     const struct layer input = {
         .kind = LAYER_INPUT,
-        .shape = {sample_height(form), sample_width(form), sample_channels(form), 1, false}};
+        .shape = {sample_height(form), sample_width(form), sample_channels(form), 1,
+                  .depth = sample_spatial_rank(form) == 3 ? sample_depth(form) : 0}};
 
     network.failed = !network.model;
     if (network.model)

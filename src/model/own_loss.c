@@ -12,8 +12,7 @@ bool own_loss_takes_target(const struct exported *exported, bool *is_whole)
 {
     const json_t *target =
         json_array_get(json_object_get(exported->graphs[EXPORTED_TRAINING], "inputs"), 1);
-    const struct exported_dtype *dtype =
-        exported_dtype_named(json_string_value(json_object_get(target, "dtype")));
+    const struct exported_dtype *dtype = exported_dtype_named(exported_text(target, "dtype"));
 
     *is_whole = dtype && dtype->whole && strcmp(dtype->name, "bool") != 0;
     return target != NULL;

@@ -52,8 +52,9 @@ static struct tensor by_channel(const struct layer *layer, enum tensor_kind kind
                            .places = layer->shape.folded};
 }
 
+/* The weight is used once for each pixel of `uses`. */
 static int add_product(struct model *model, struct layer *layer, struct tensor weight,
-                       struct error *error)
+                       struct layer_shape uses, struct error *error)
 {
     const double fan_in = (double)weight.channels * weight.places;
     const double fan_out = (double)layer->outputs * (weight.shape.rank == 4 ? weight.places : 1);
@@ -62,7 +63,7 @@ static int add_product(struct model *model, struct layer *layer, struct tensor w
                               [LAYER_START_NORMAL] = TIMM_STD};
     struct tensor bias = by_channel(layer, TENSOR_TRAINED, 0);
 
-    layer->flops = 2 * fan_in * layer->outputs * shape_pixels(layer->shape);
+    layer->flops = 2 * fan_in * (double)weight.shape.extents[0] * shape_pixels(uses);
     weight.start = START_NORMAL;
     weight.spread = spreads[layer->start];
     if (layer->start == LAYER_START_UNIFORM) {
@@ -75,15 +76,22 @@ static int add_product(struct model *model, struct layer *layer, struct tensor w
     return layer->bias ? parameters_add(model, layer, LAYER_BIAS, bias, error) : 0;
 }
 
+/* A transposed one has its inputs first, and uses its weight once for each pixel of those. */
 int parameters_of_convolution(struct model *model, struct layer *layer, struct error *error)
 {
-    const int inputs = model->layers[layer->inputs[0]].shape.channels / layer->groups;
+    const struct layer_shape in = model->layers[layer->inputs[0]].shape;
+    const bool transposed = layer->kind == LAYER_TRANSPOSED;
+    const int first = transposed ? in.channels : layer->outputs;
+    const int second = transposed ? layer->outputs : in.channels / layer->groups;
     const int *size = layer->window.size;
-    const struct tensor weight = {.shape = SHAPE(layer->outputs, inputs, size[0], size[1]),
-                                  .channels = inputs,
+    const struct tensor weight = {.shape = in.depth > 0
+                                               ? SHAPE(first, second, size[1], size[0], size[1])
+                                           : layer->is_1d ? SHAPE(first, second, size[1])
+                                                          : SHAPE(first, second, size[0], size[1]),
+                                  .channels = second * (in.depth > 0 ? size[1] : 1),
                                   .places = size[0] * size[1]};
 
-    return add_product(model, layer, weight, error);
+    return add_product(model, layer, weight, transposed ? in : layer->shape, error);
 }
 
 int parameters_of_linear(struct model *model, struct layer *layer, struct error *error)
@@ -93,7 +101,7 @@ int parameters_of_linear(struct model *model, struct layer *layer, struct error 
                                   .channels = in.channels / in.folded,
                                   .places = in.folded};
 
-    return add_product(model, layer, weight, error);
+    return add_product(model, layer, weight, layer->shape, error);
 }
 
 int parameters_of_layer_norm(struct model *model, struct layer *layer, struct error *error)

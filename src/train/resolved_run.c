@@ -47,7 +47,9 @@ const struct config_key resolved_keys[] = {
      .aliases = "micro_batch_size",
      .help = "Samples in a slot, which one thread or GPU computes whole; on a GPU, auto is as much "
              "of the batch as has up to 8 GB of activations. On a CPU it is the batch's smallest "
-             "divisor that is at least a 32nd of it, and at least 16, or 32 with batch norm."},
+             "divisor that is at least a 32nd of it, and at least 16, or 32 with batch norm. "
+             "For masks, fields and volumes, every 1024 places count as a sample, so a large patch "
+             "is a slot by itself, or 4 are with batch norm."},
     {.name = "run.share_memory",
      .type = CONFIG_FLAG,
      .traits = CONFIG_FREE,

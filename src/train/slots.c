@@ -8,7 +8,11 @@
 enum {
     MIN_SIZE = 16,
     MIN_WITH_BATCH_NORM = 32, /* the statistics of fewer samples are too noisy to train well */
-    MAX_CPU_SLOTS = 32
+    MAX_CPU_SLOTS = 32,
+
+    /* A sample that is a volume, or has a dense target, counts as one for every so many places. */
+    PLACES_OF_A_SAMPLE = 1024,
+    MIN_LARGE_WITH_BATCH_NORM = 4
 };
 
 /* Of a slot's activations. A slot of this size keeps a GPU busy, and fits one of 16 GB. */
@@ -23,13 +27,26 @@ int slots_size_from(int batch, int least)
     return size;
 }
 
-static int least_size(const struct model *model)
+static bool has_batch_norm(const struct model *model)
 {
     for (int i = 0; i < model->layer_count; i++) {
         if (model->layers[i].kind == LAYER_BATCH_NORM)
-            return MIN_WITH_BATCH_NORM;
+            return true;
     }
-    return MIN_SIZE;
+    return false;
+}
+
+static int least_size(const struct model *model)
+{
+    const struct sample_shape *form = &model->form;
+    const int64_t worth =
+        sample_is_dense(form) || sample_spatial_rank(form) == 3
+            ? DIVIDE_UP(field_places(&form->fields[FIELD_INPUT]), PLACES_OF_A_SAMPLE)
+            : 1;
+
+    return has_batch_norm(model)
+               ? (int)MAX_OF(MIN_WITH_BATCH_NORM / worth, MIN_LARGE_WITH_BATCH_NORM)
+               : (int)MAX_OF(MIN_SIZE / worth, 1);
 }
 
 /* The whole batch, as PyTorch would have it on one GPU, unless that takes too much memory. */

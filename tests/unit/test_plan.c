@@ -80,13 +80,25 @@ static double run_plan(const struct machine *machine, const struct model *model)
     return machine->spaces[SPACE_RESULT][model->running_end];
 }
 
+/* Every seventh value of a dense target does not count. */
+static void fill_targets(const struct sample_shape *shape, double *targets)
+{
+    const bool real = shape->target == TARGET_REAL;
+
+    for (size_t i = 0; i < SAMPLES * sample_target_bytes(shape) / sizeof(float); i++) {
+        targets[i] = (double)(i % CLASSES);
+        if (sample_is_dense(shape) && i % 7 == 0)
+            targets[i] = real ? NAN : TARGET_IGNORED;
+    }
+}
+
 /* Destroys the model. */
-static void check_gradient_of(struct model *model)
+static void check_gradient_under(struct model *model, struct loss_settings loss)
 {
     static double spaces[SPACE_COUNT][1 << 16];
     static double gradient[1 << 16];
     static float first_state[1 << 16];
-    const struct plan_options options = {.micro_batch = SAMPLES, .batch = SAMPLES};
+    const struct plan_options options = {.micro_batch = SAMPLES, .batch = SAMPLES, .loss = loss};
     struct random_stream random = random_stream(1, RANDOM_TESTS, 0, 0);
     struct error error;
     struct plan *plan = plan_create(model, &options, &error);
@@ -100,10 +112,9 @@ static void check_gradient_of(struct model *model)
     assert_succeeds(model_initialise(model, 1, first_state, &error) == 0, error);
     for (size_t i = 0; i < model->state_count; i++)
         spaces[SPACE_STATE][i] = i >= model->input_std ? 1 : first_state[i];
-    for (size_t i = 0; i < SAMPLES * sample_input_bytes(&form) / sizeof(float); i++)
+    for (size_t i = 0; i < SAMPLES * sample_input_bytes(&model->form) / sizeof(float); i++)
         spaces[SPACE_INPUT][i] = random_normal(&random);
-    for (int i = 0; i < SAMPLES; i++)
-        spaces[SPACE_TARGET][i] = i % CLASSES;
+    fill_targets(&model->form, spaces[SPACE_TARGET]);
 
     run_plan(&machine, model);
     memcpy(gradient, spaces[SPACE_RESULT], sizeof gradient);
@@ -126,6 +137,38 @@ static void check_gradient_of(struct model *model)
 
     plan_destroy(plan);
     model_destroy(model);
+}
+
+static void check_gradient_of(struct model *model)
+{
+    check_gradient_under(model, (struct loss_settings){LOSS_CROSS_ENTROPY});
+}
+
+TEST(a_unet_has_the_gradient_of_each_dense_loss)
+{
+    static config_schema schema = {model_keys, NULL};
+    static const struct loss_settings losses[] = {
+        {LOSS_CROSS_ENTROPY, .smoothing = 0.1F, .adds_dice = true},
+        {LOSS_MSE, .is_relative = true},
+        {LOSS_HUBER, .delta = 0.5F},
+    };
+    struct error error;
+    struct config *config =
+        config_parse(schema, "the test", "model: {name: unet, widths: [2, 3]}", &error);
+
+    assert_succeeds(config, error);
+    for (int rank = 1; rank <= 3; rank++) {
+        const struct loss_settings loss = losses[3 - rank];
+        struct sample_shape shape = {0};
+
+        sample_set_spatial_input(&shape, rank, (int64_t[]){3, 2, 5}, 1);
+        sample_set_dense_target(&shape, loss.adds_dice ? TARGET_CLASS : TARGET_REAL, CLASSES);
+
+        struct model *model = model_create(config, NULL, &shape, &error);
+        assert_succeeds(model, error);
+        check_gradient_under(model, loss);
+    }
+    config_destroy(config);
 }
 
 TEST(a_branching_plan_has_the_gradient_of_its_loss)
@@ -334,6 +377,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_branching_plan_has_the_gradient_of_its_loss),
+        cmocka_unit_test(a_unet_has_the_gradient_of_each_dense_loss),
         cmocka_unit_test(what_leads_only_to_the_class_token_takes_that_token_alone),
         cmocka_unit_test(a_narrowed_plan_has_the_gradient_of_its_loss),
         cmocka_unit_test(buffers_share_memory_but_no_operands_overlap),

@@ -321,6 +321,27 @@ int graph_insert(struct graph *graph, int whole, int part, struct box box)
     return graph_permute(graph, graph_append(graph, &node), order);
 }
 
+int graph_pad(struct graph *graph, int value, const int64_t *before, const int64_t *after,
+              int filling)
+{
+    struct shape shape = graph_shape(graph, value);
+    struct box kept = box_whole(shape);
+    struct box placed = kept;
+
+    for (int axis = 0; axis < shape.rank; axis++) {
+        kept.starts[axis] = MAX_OF(-before[axis], 0);
+        kept.shape.extents[axis] += MIN_OF(before[axis], 0) + MIN_OF(after[axis], 0);
+        placed.starts[axis] = MAX_OF(before[axis], 0);
+        shape.extents[axis] += before[axis] + after[axis];
+    }
+
+    value = graph_slice(graph, value, kept);
+    placed.shape = graph_shape(graph, value);
+    if (shape_equal(shape, placed.shape))
+        return value;
+    return graph_insert(graph, graph_broadcast(graph, filling, shape), value, placed);
+}
+
 /* The last is written first, so that the backward pass takes them in their order. */
 int graph_concatenate(struct graph *graph, const int *values, int count, int axis)
 {

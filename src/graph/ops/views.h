@@ -48,6 +48,10 @@ int graph_narrow(struct graph *graph, int value, int axis, int64_t start, int64_
 int graph_insert(struct graph *graph, int whole, int part, struct box box);
 int graph_concatenate(struct graph *graph, const int *values, int count, int axis);
 
+/* The amounts are for each axis, and cut if they are below 0. */
+int graph_pad(struct graph *graph, int value, const int64_t *before, const int64_t *after,
+              int filling);
+
 /* Over the axes whose bits are set, which stay with an extent of 1. */
 int graph_reduce(struct graph *graph, int value, unsigned axes, enum op_reduction reduction);
 

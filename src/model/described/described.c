@@ -222,6 +222,20 @@ static bool is_used(const struct model *model, int layer)
     return false;
 }
 
+static int check_dense_end(const struct model *model, struct layer_shape shape, struct error *error)
+{
+    struct layer_shape wanted = model->layers[0].shape;
+
+    wanted.channels = model->form.outputs;
+    if (shape.height == wanted.height && shape.width == wanted.width &&
+        shape.channels == wanted.channels && shape.folded == 1)
+        return 0;
+    return error_input(error,
+                       "it is the last and gives %s, but the targets need %s; keep the input's "
+                       "sides and end with a convolution without outputs, or use model.name=unet",
+                       layer_shape_text(shape).text, layer_shape_text(wanted).text);
+}
+
 static int check_layer(const struct builder *builder, int index)
 {
     const struct model *model = builder->network->model;
@@ -235,6 +249,8 @@ static int check_layer(const struct builder *builder, int index)
     if (index == builder->fitted && index != network_head(builder->network))
         return error_input(error, "only the last linear layer or convolution takes its size from "
                                   "the data; give this one its outputs");
+    if (is_last && sample_is_dense(&model->form))
+        return check_dense_end(model, shape, error);
     if (is_last && (shape.tokens || shape_pixels(shape) > 1 || shape.channels != builder->targets))
         return error_input(
             error,

@@ -26,12 +26,6 @@ extern const char *const exported_kind_names[EXPORTED_CONSTANT + 1];
 /* Yields -1, for a value that Jansson could not make. */
 #define exported_no_memory(error) error_failure(error, "out of memory for the model's graph")
 
-/* A member that is a string, or else NULL. */
-static inline const char *exported_text(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
 /* Reads a list of extents, which may be 0. False if it is none, or is past the limits. */
 bool exported_shape_from(const json_t *list, struct shape *shape);
 

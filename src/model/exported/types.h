@@ -126,4 +126,10 @@ struct exported {
     json_t *table;              /* owns the tensors' strings */
 };
 
+/* A member that is a string, or else NULL. */
+static inline const char *exported_text(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
 #endif

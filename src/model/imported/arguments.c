@@ -65,7 +65,7 @@ int variable_named(struct importer *importer, const char *name)
 
 int variable_in(struct importer *importer, const json_t *item)
 {
-    const char *name = json_string_value(json_object_get(item, "value"));
+    const char *name = exported_text(item, "value");
 
     if (!item || json_is_null(item))
         return 0;
@@ -87,7 +87,7 @@ int value_in(struct importer *importer, const json_t *item)
 
 double number_in(struct importer *importer, const json_t *item)
 {
-    const char *special = json_string_value(json_object_get(item, "float"));
+    const char *special = exported_text(item, "float");
 
     if (json_is_number(item) || json_is_boolean(item))
         return json_is_boolean(item) ? json_is_true(item) : json_number_value(item);
@@ -160,7 +160,7 @@ struct shape each_axis_argument(struct importer *importer, const char *name, int
 
 bool is_op(const struct importer *importer, const char *names)
 {
-    const char *op = json_string_value(json_object_get(importer->node, "op"));
+    const char *op = exported_text(importer->node, "op");
     const bool in_place = text_ends_with(op, "_") && !text_ends_with(op, "__");
 
     return name_is_among(op, strlen(op) - in_place, names);
@@ -173,7 +173,7 @@ static const json_t *output_record(const struct importer *importer, size_t outpu
 
 static const char *dtype_in(const json_t *record)
 {
-    return record ? json_string_value(json_object_get(record, "dtype")) : "float32";
+    return record ? exported_text(record, "dtype") : "float32";
 }
 
 const char *dtype_of(const struct importer *importer, int variable)
@@ -235,7 +235,7 @@ void bind_record(struct importer *importer, const json_t *record, int variable)
         importer->variables[variable].record = record;
         importer->variables[variable].dtype = dtype_in(record);
     }
-    if (json_object_set_new(importer->names, json_string_value(json_object_get(record, "name")),
+    if (json_object_set_new(importer->names, exported_text(record, "name"),
                             json_integer(variable)) < 0)
         import_refuse(importer, "no memory for its result's name");
 }

@@ -1,6 +1,6 @@
 #include "model/imported/ends.h"
 
-#include "graph/ops/elementwise.h"
+#include "graph/ops/formula.h"
 #include "graph/ops/ports.h"
 #include "graph/ops/views.h"
 #include "model/imported/arguments.h"
@@ -20,6 +20,13 @@ static bool has_channels_last(struct shape wanted, struct shape given)
            wanted.extents[wanted.rank - 1] == given.extents[1] &&
            shape_equal(without_ones(shape_remove(wanted, wanted.rank - 1)),
                        without_ones(shape_remove(given, 1)));
+}
+
+static int channels_first(struct graph *graph, int value)
+{
+    const int rank = graph_shape(graph, value).rank;
+
+    return graph_permute(graph, value, order_moving(rank, rank - 1, 1));
 }
 
 /* The value in the shape of the model's input, if that differs only by axes of extent 1 or by being
@@ -61,7 +68,7 @@ static int fitted(struct graph *graph, int value, const json_t *record, const ch
 
 static bool is_real(const json_t *record)
 {
-    return dtype_is_real(json_string_value(json_object_get(record, "dtype")));
+    return dtype_is_real(exported_text(record, "dtype"));
 }
 
 static void check_samples(struct graph *graph, const json_t *json, int samples)
@@ -96,7 +103,33 @@ static int target_for(const struct model *model, struct graph *graph, int target
         return graph_fail(
             graph, "the model takes classes as whole numbers, but the targets are probabilities, "
                    "as mixup and cutmix make them; save it with such an example");
+
+    if (sample_is_dense(&model->form) && model->form.target == TARGET_CLASS)
+        target = FORMULA("where(equal(a, b), c, a)", target, graph_scalar(graph, TARGET_IGNORED),
+                         graph_scalar(graph, model->ignore_index));
+    else if (sample_is_dense(&model->form))
+        target = channels_first(graph, target);
     return fitted(graph, target, record, "targets");
+}
+
+/* In PyTorch's order: the samples, so many channels, and then the places of a dense target. */
+static struct shape output_shape(const struct model *model, int samples, int channels)
+{
+    const struct field *target = &model->form.fields[FIELD_TARGET];
+    struct shape shape = SHAPE(samples, channels);
+
+    for (int axis = 0; axis < target->shape.rank && target->axes[axis] != 'C'; axis++)
+        shape.extents[shape.rank++] = target->shape.extents[axis];
+    return shape;
+}
+
+/* With its channels last, or 0 if it differs from that shape by more than axes of extent 1. */
+static int output_as(struct graph *graph, int output, struct shape wanted)
+{
+    if (!output || !shape_equal(without_ones(graph_shape(graph, output)), without_ones(wanted)))
+        return 0;
+    return graph_permute(graph, graph_reshape(graph, output, wanted),
+                         order_moving(wanted.rank, 1, wanted.rank - 1));
 }
 
 /* A binary classifier's one logit z becomes the two logits 0 and z. Their softmax is the sigmoid of
@@ -104,16 +137,16 @@ static int target_for(const struct model *model, struct graph *graph, int target
  */
 static int two_logits(const struct model *model, struct graph *graph, int output, int samples)
 {
-    const struct shape column = SHAPE(samples, 1);
-
-    if (!output || model->form.outputs != 2 ||
-        (model->form.target != TARGET_CLASS && model->form.target != TARGET_SOFT) ||
-        !shape_equal(without_ones(graph_shape(graph, output)), without_ones(column)))
+    if (model->form.outputs != 2 ||
+        (model->form.target != TARGET_CLASS && model->form.target != TARGET_SOFT))
         return 0;
 
-    const int zeros = graph_fill(graph, 0, column);
-    const int logits[] = {zeros, graph_reshape(graph, output, column)};
-    return graph_concatenate(graph, logits, 2, 1);
+    const int logit = output_as(graph, output, output_shape(model, samples, 1));
+    const struct shape shape = graph_shape(graph, logit);
+
+    return logit ? graph_concatenate(graph, (int[]){graph_fill(graph, 0, shape), logit}, 2,
+                                     shape.rank - 1)
+                 : 0;
 }
 
 /* `target` is the record of the model's second input, or NULL. */
@@ -121,16 +154,15 @@ static void find_outputs(const struct model *model, struct graph *graph, const i
                          const json_t *target, struct model_ends *ends)
 {
     const bool has_loss = target != NULL;
-    const struct shape wanted = SHAPE(ends->samples, model->form.outputs);
+    const struct shape wanted = output_shape(model, ends->samples, model->form.outputs);
 
     for (int i = TRANSLATION_MAX_OUTPUTS - 1; i >= 0; i--) {
-        const struct shape shape = graph_shape(graph, outputs[i]);
+        const int fitting = has_loss || i == 0 ? output_as(graph, outputs[i], wanted) : 0;
 
-        if (outputs[i] && has_loss && shape.rank == 0)
+        if (outputs[i] && has_loss && graph_shape(graph, outputs[i]).rank == 0)
             ends->loss = outputs[i];
-        else if (outputs[i] && (has_loss || i == 0) &&
-                 shape_equal(without_ones(shape), without_ones(wanted)))
-            ends->outputs = graph_reshape(graph, outputs[i], wanted);
+        else if (fitting)
+            ends->outputs = fitting;
     }
 
     /* A binary loss of the model's own takes real targets. */
@@ -148,9 +180,10 @@ static void find_outputs(const struct model *model, struct graph *graph, const i
     if (!has_loss && !ends->outputs)
         graph_fail(graph,
                    "the model returns a tensor of shape %s for %d samples, but the targets need "
-                   "%s; give its last layer %d outputs",
+                   "%s; give its last layer %d outputs%s",
                    shape_text(graph_shape(graph, outputs[0])).text, ends->samples,
-                   shape_text(wanted).text, model->form.outputs);
+                   shape_text(wanted).text, model->form.outputs,
+                   sample_is_dense(&model->form) ? ", and the sides of its input" : "");
 }
 
 void imported_graph(const struct model *model, struct graph *graph, struct model_ends *ends)
@@ -169,10 +202,9 @@ void imported_graph(const struct model *model, struct graph *graph, struct model
                    json_array_size(inputs));
 
     /* Whole numbers, such as tokens, are not standardised. */
-    translation.inputs[0] = fitted(
-        graph,
-        graph_permute(graph, is_real(first) ? ends->input : ends->raw_input, ORDER(0, 3, 1, 2)),
-        first, "inputs");
+    translation.inputs[0] =
+        fitted(graph, channels_first(graph, is_real(first) ? ends->input : ends->raw_input), first,
+               "inputs");
     if (json_array_size(inputs) == 2)
         translation.inputs[1] = target_for(model, graph, ends->target, json_array_get(inputs, 1));
 

@@ -10,6 +10,10 @@
 #include <math.h>
 #include <stdlib.h>
 
+enum {
+    PYTORCH_IGNORE_INDEX = -100
+};
+
 /* As PyTorch's optimizers do, a run leaves alone a parameter that no gradient reaches. */
 static void settle_kinds(struct model *model, const struct graph *graph, const float *momenta,
                          bool *reached)
@@ -111,6 +115,9 @@ struct model *imported_model(struct exported *exported, const struct config *con
         .name = "model.file",
         .form = *form,
         .exported = exported,
+        .ignore_index = config_has(config, "loss.ignore_index")
+                            ? (int)config_integer(config, "loss.ignore_index")
+                            : PYTORCH_IGNORE_INDEX,
         .fixed_samples = (int)MIN_OF(
             json_integer_value(json_object_get(exported->graphs[EXPORTED_TRAINING], "batch")),
             INT32_MAX)};

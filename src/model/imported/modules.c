@@ -67,7 +67,7 @@ static int add_tensor(struct lister *lister, int index)
 
 static int tensor_in(const struct lister *lister, const json_t *item)
 {
-    const char *name = json_string_value(json_object_get(item, "value"));
+    const char *name = exported_text(item, "value");
     const json_t *index =
         name ? json_object_get(json_object_get(lister->json, "tensors"), name) : NULL;
 
@@ -170,8 +170,8 @@ static bool only_rearranges(const char *op)
 static struct layer *add_node(struct lister *lister, struct layer *layer, const json_t *node)
 {
     static const char *const of_norms[] = {"weight", "bias", "running_mean", "running_var"};
-    const char *op = json_string_value(json_object_get(node, "op"));
-    const char *type = json_string_value(json_object_get(node, "class"));
+    const char *op = exported_text(node, "op");
+    const char *type = exported_text(node, "class");
     json_t *arguments = json_object_get(node, "args");
     const int weight = tensor_in(lister, json_object_get(arguments, "weight"));
     const bool is_norm = strstr(op, "batch_norm") &&

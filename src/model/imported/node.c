@@ -70,7 +70,7 @@ static bool is_empty(struct shape shape)
 /* The variable that the node writes its result to, or 0 if it makes a new one. */
 static int destination_of(struct importer *importer)
 {
-    const char *op = json_string_value(json_object_get(importer->node, "op"));
+    const char *op = exported_text(importer->node, "op");
 
     if (text_ends_with(op, "_") && !text_ends_with(op, "__"))
         return variable_in(importer, argument(importer, "self"));

@@ -33,7 +33,7 @@ static const char *const formulas[][2] = {
 
 static double number_of(struct importer *importer)
 {
-    const char *op = json_string_value(json_object_get(importer->node, "op"));
+    const char *op = exported_text(importer->node, "op");
     const char *name = strrchr(op, '.') ? strrchr(op, '.') + 1 : op;
     int values[2] = {0};
     int count = 0;

@@ -41,7 +41,7 @@ static void remark_on(const struct names *names, const char *remark, remark_sink
 
 static const char *op_of(const json_t *node)
 {
-    return json_string_value(json_object_get(node, "op"));
+    return exported_text(node, "op");
 }
 
 static bool is_in_eval_mode(const json_t *node)

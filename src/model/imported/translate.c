@@ -21,11 +21,6 @@ struct translator {
     json_t *faults; /* for each kind of fault: [the first node with it, how many have it] */
 };
 
-static const char *text_of(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
 /* In PyTorch's shape. */
 static int load_tensor(const struct model *model, struct graph *graph, int index)
 {
@@ -86,7 +81,7 @@ static void note_fault(struct translator *translator)
     const bool is_first = json_object_size(translator->faults) == 0;
 
     if (importer->unsupported || is_first) {
-        error_prepend(error, "%.100s%s", text_of(importer->node, "op"),
+        error_prepend(error, "%.100s%s", exported_text(importer->node, "op"),
                       !error->message[0]      ? ""
                       : importer->unsupported ? " with "
                                               : ", as ");
@@ -116,7 +111,7 @@ static void list_faults(const struct translator *translator)
     {
         const json_t *node = json_array_get(fault, 0);
         const json_int_t more = json_integer_value(json_array_get(fault, 1)) - 1;
-        const char *module = text_of(node, "module");
+        const char *module = exported_text(node, "module");
 
         if (strlen(graph->error->message) > sizeof graph->error->message * 3 / 4) {
             error_append(graph->error, "\n  and %zu more", left);
@@ -124,9 +119,9 @@ static void list_faults(const struct translator *translator)
         }
         left--;
         error_append(graph->error, "\n  %s: in %.100s (%.50s)", what,
-                     module[0] ? module : "the model", text_of(node, "class"));
-        if (text_of(node, "source")[0])
-            error_append(graph->error, " at %.100s", text_of(node, "source"));
+                     module[0] ? module : "the model", exported_text(node, "class"));
+        if (exported_text(node, "source")[0])
+            error_append(graph->error, " at %.100s", exported_text(node, "source"));
         if (more > 0)
             error_append(graph->error, ", and in %lld more place%s", more, text_plural(more));
     }

@@ -29,7 +29,7 @@ static inline json_t *translated_graph(const struct model *model, enum exported_
 
 static inline const char *imported_layer_name(const json_t *node)
 {
-    const char *module = json_string_value(json_object_get(node, "module"));
+    const char *module = exported_text(node, "module");
 
     return module[0] ? module : "model";
 }

@@ -9,10 +9,18 @@ enum stem {
     STEM_SMALL
 };
 
+enum unet_norm {
+    UNET_GROUP_NORM,
+    UNET_INSTANCE_NORM,
+    UNET_BATCH_NORM,
+    UNET_NO_NORM
+};
+
 typedef void model_builder(struct network *network, const struct config *config, int outputs);
 
 model_builder build_mlp, build_cnn;
 model_builder build_resnet18, build_resnet34, build_resnet50;
 model_builder build_vit_tiny, build_vit_small, build_vit_base;
+model_builder build_unet;
 
 #endif

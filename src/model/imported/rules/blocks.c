@@ -14,13 +14,6 @@ int sum_over(struct importer *importer, int value, unsigned axes)
     return graph_reduce(importer->graph, value, axes, REDUCE_SUM);
 }
 
-int mean_over(struct importer *importer, int value, unsigned axes)
-{
-    const int64_t count = count_over(shape_of(importer, value), axes);
-
-    return COMPUTE("a / b", sum_over(importer, value, axes), NUMBER(count));
-}
-
 int log_sum_exp(struct importer *importer, int value, unsigned axes)
 {
     const int x = graph_widen(importer->graph, value);
@@ -107,30 +100,6 @@ int take(struct importer *importer, int value, int axis, int index)
     return graph_reshape(
         importer->graph,
         gather_along(importer, value, axis, graph_reshape(importer->graph, index, line)), shape);
-}
-
-int pad_constant(struct importer *importer, int value, const int64_t *before, const int64_t *after,
-                 int filling)
-{
-    struct graph *graph = importer->graph;
-    struct shape shape = shape_of(importer, value);
-    struct box kept = box_whole(shape);
-    struct box placed = kept;
-
-    for (int axis = 0; axis < shape.rank; axis++) {
-        kept.starts[axis] = MAX_OF(-before[axis], 0);
-        kept.shape.extents[axis] += MIN_OF(before[axis], 0) + MIN_OF(after[axis], 0);
-        placed.starts[axis] = MAX_OF(before[axis], 0);
-        shape.extents[axis] += before[axis] + after[axis];
-    }
-
-    value = graph_slice(graph, value, kept);
-    placed.shape = shape_of(importer, value);
-    if (shape_equal(shape, placed.shape))
-        return value;
-    filling = graph_broadcast(graph, filling, shape);
-    shape_of(importer, filling);
-    return graph_insert(graph, filling, value, placed);
 }
 
 struct order order_of_rows(struct importer *importer, int value)

@@ -2,6 +2,7 @@
 #ifndef STINT_MODEL_IMPORTED_RULES_BLOCKS_H
 #define STINT_MODEL_IMPORTED_RULES_BLOCKS_H
 
+#include "graph/ops/normalize.h"
 #include "model/imported/rules/rules.h"
 
 /* Sets of axes are bits. What is reduced stays, with an extent of 1. */
@@ -12,7 +13,6 @@ static inline unsigned axes_from(int first, int end)
 
 int64_t count_over(struct shape shape, unsigned axes);
 int sum_over(struct importer *importer, int value, unsigned axes);
-int mean_over(struct importer *importer, int value, unsigned axes);
 
 int log_sum_exp(struct importer *importer, int value, unsigned axes);
 
@@ -29,10 +29,6 @@ int take(struct importer *importer, int value, int axis, int index);
  */
 int gather_along(struct importer *importer, int value, int axis, int index);
 int scatter_along(struct importer *importer, int value, int axis, int index, int64_t rows);
-
-/* Amounts for each axis, which cut if they are below 0. */
-int pad_constant(struct importer *importer, int value, const int64_t *before, const int64_t *after,
-                 int filling);
 
 /* What a function of the last axis alone needs, to work on data as it lies: the value's order, if
  * that leaves the last axis last, and else none. */

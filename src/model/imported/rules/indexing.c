@@ -259,7 +259,7 @@ static int columns_of(struct importer *importer, int x)
     const int64_t sides[MAX_RANK] = {0, 0, padding.extents[0], padding.extents[1]};
 
     shape_with_rank(importer, x, 4, 4);
-    x = pad_constant(importer, x, sides, sides, NUMBER(0));
+    x = graph_pad(importer->graph, x, sides, sides, NUMBER(0));
     for (int i = 1; i >= 0; i--)
         x = windows(importer, x, 2 + i, size.extents[i], stride.extents[i], dilation.extents[i]);
     x = graph_permute(importer->graph, x, ORDER(0, 1, 3, 5, 2, 4));

@@ -153,7 +153,7 @@ static int pad(struct importer *importer)
     for (int i = 0; i < amounts.rank / 2 * 2; i++)
         (i % 2 ? after : before)[shape.rank - 1 - i / 2] = amounts.extents[i];
     if (strcmp(mode, "constant") == 0)
-        return pad_constant(importer, value, before, after, filling);
+        return graph_pad(importer->graph, value, before, after, filling);
 
     const char *source = strcmp(mode, "reflect") == 0     ? "b - 1 - abs(b - 1 - abs(a))"
                          : strcmp(mode, "replicate") == 0 ? "clamp(a, 0, b - 1)"

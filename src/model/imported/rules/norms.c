@@ -2,22 +2,9 @@
  * out. */
 #include "model/imported/rules/blocks.h"
 
-struct moments {
-    int normalised;
-    int mean;
-    int variance; /* without a correction */
-};
-
-static struct moments normalise(struct importer *importer, int value, unsigned axes)
+static double epsilon_of(struct importer *importer)
 {
-    const int x = graph_widen(importer->graph, value);
-    const int mean = mean_over(importer, x, axes);
-    const int gap = COMPUTE("a - b", x, mean);
-    const int variance = mean_over(importer, COMPUTE("a * a", gap), axes);
-
-    return (struct moments){
-        COMPUTE("a * rsqrt(b + c)", gap, variance, NUMBER(number_argument(importer, "eps", 1e-5))),
-        mean, variance};
+    return number_argument(importer, "eps", 1e-5);
 }
 
 /* With the node's weight and bias, given that many axes. */
@@ -41,7 +28,7 @@ static void set_affine(struct importer *importer, struct node *node, int64_t cha
                                    : graph_fill(graph, 1, SHAPE(channels));
     node->at[ROLE_BIAS] =
         bias ? graph_reshape(graph, bias, SHAPE(channels)) : graph_fill(graph, 0, SHAPE(channels));
-    node->epsilon = (float)number_argument(importer, "eps", 1e-5);
+    node->epsilon = (float)epsilon_of(importer);
 }
 
 /* The move is put off, so that it is the optimizer's if nothing reads the statistic again. */
@@ -80,15 +67,16 @@ static int batch_norm(struct importer *importer)
     if (measures && (by_instance || !mean || !importer->training)) {
         const unsigned axes = axes_from(2, shape.rank) | !by_instance;
         const double count = (double)count_over(shape, axes);
-        const struct moments moments = normalise(importer, x, axes);
+        const struct moments moments =
+            graph_normalise(importer->graph, x, axes, epsilon_of(importer));
 
         if (count == 1 && asked)
             import_refuse(importer, "one value for each channel%s",
                           by_instance ? "" : "; make train.micro_batch larger than 1");
         if (mean) {
-            track(importer, "running_mean", mean_over(importer, moments.mean, 1));
+            track(importer, "running_mean", graph_mean(importer->graph, moments.mean, 1));
             track(importer, "running_var",
-                  COMPUTE("a * b", mean_over(importer, moments.variance, 1),
+                  COMPUTE("a * b", graph_mean(importer->graph, moments.variance, 1),
                           NUMBER(count / (count - 1))));
         }
         return affine(importer, moments.normalised, shape.rank - 1);
@@ -133,16 +121,12 @@ static int group_norm(struct importer *importer)
     const struct shape shape = shape_with_rank(importer, x, 2, MAX_RANK);
     const int64_t groups =
         each_axis_argument(importer, "num_groups|group", 1, 1, SHAPE(0)).extents[0];
-    const int grouped = graph_reshape(importer->graph, x,
-                                      SHAPE(shape.extents[0], groups, shape.extents[1] / groups,
-                                            shape_span(&shape, 2, shape.rank)));
 
     argument(importer, "N");
     argument(importer, "C");
     argument(importer, "HxW");
     return affine(importer,
-                  graph_reshape(importer->graph,
-                                normalise(importer, grouped, axes_from(2, 4)).normalised, shape),
+                  graph_normalise_groups(importer->graph, x, groups, epsilon_of(importer)),
                   shape.rank - 1);
 }
 
@@ -157,7 +141,7 @@ static int layer_norm(struct importer *importer)
     if (is_op(importer, "rms_norm")) {
         const int wide = graph_widen(importer->graph, x);
         const int squares =
-            mean_over(importer, COMPUTE("a * a", wide), axes_from(first, shape.rank));
+            graph_mean(importer->graph, COMPUTE("a * a", wide), axes_from(first, shape.rank));
 
         return affine(importer,
                       COMPUTE("a * rsqrt(b + c)", x, squares,

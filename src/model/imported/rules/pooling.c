@@ -140,7 +140,7 @@ static int pool_axis(struct importer *importer, int x, int axis, const struct po
 
 static int pool(struct importer *importer)
 {
-    const char *op = json_string_value(json_object_get(importer->node, "op"));
+    const char *op = exported_text(importer->node, "op");
     struct pooling pooling = {.count = strpbrk(op, "123")[0] - '0', .takes_max = strstr(op, "max")};
     int x = input_of(importer);
     const struct shape shape = shape_with_rank(importer, x, pooling.count + 1, pooling.count + 2);

@@ -48,7 +48,7 @@ static int bernoulli(struct importer *importer)
 {
     const int x = input_of(importer);
     const struct shape shape = shape_of(importer, x);
-    const char *op = json_string_value(json_object_get(importer->node, "op"));
+    const char *op = exported_text(importer->node, "op");
     const int given = value_argument(importer, "p");
     const int p = given ? given : op[sizeof "bernoulli" - 1] == '_' ? NUMBER(0.5) : x;
 

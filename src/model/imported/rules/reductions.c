@@ -46,7 +46,7 @@ static int reduce(struct importer *importer)
     if (is_op(importer, "sum"))
         y = sum_over(importer, x, axes);
     else if (is_op(importer, "mean"))
-        y = mean_over(importer, x, axes);
+        y = graph_mean(importer->graph, x, axes);
     else if (is_op(importer, "logsumexp"))
         y = log_sum_exp(importer, x, axes);
     else
@@ -69,7 +69,7 @@ static int product(struct importer *importer)
             const int64_t half = (left + 1) / 2;
 
             after[axis] = left % 2;
-            x = pad_constant(importer, x, (int64_t[MAX_RANK]){0}, after, NUMBER(1));
+            x = graph_pad(importer->graph, x, (int64_t[MAX_RANK]){0}, after, NUMBER(1));
             x = COMPUTE("a * b", graph_narrow(graph, x, axis, 0, half),
                         graph_narrow(graph, x, axis, half, half));
         }
@@ -108,7 +108,7 @@ static int variance(struct importer *importer)
     const unsigned axes = axes_of(importer, x);
     const double count = (double)count_over(shape_of(importer, x), axes) -
                          number_argument(importer, "correction|unbiased", 1);
-    const int mean = mean_over(importer, x, axes);
+    const int mean = graph_mean(importer->graph, x, axes);
     const int gap = COMPUTE("a - b", x, mean);
     const int spread =
         COMPUTE("a / b", sum_over(importer, COMPUTE("a * a", gap), axes), NUMBER(fmax(count, 0)));

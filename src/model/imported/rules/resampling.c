@@ -33,7 +33,7 @@ static int antialias(struct importer *importer, int x, int axis, int64_t out, do
 /* `scale` is the input's step for one of the output. */
 static int resample(struct importer *importer, int x, int axis, int64_t out, double scale)
 {
-    const char *op = json_string_value(json_object_get(importer->node, "op"));
+    const char *op = exported_text(importer->node, "op");
     const struct shape shape = shape_of(importer, x);
     const int last = NUMBER(shape.extents[axis] - 1);
     const int steps = count_up(importer, out, 1);
