@@ -109,12 +109,14 @@ static int add_convolution(const struct emitter *emitter, const struct layer *la
 static int add_group_norm(const struct emitter *emitter, const struct layer *layer, int x)
 {
     struct graph *graph = emitter->graph;
-    const int normalised = graph_normalise_groups(graph, graph_permute(graph, x, ORDER(0, 3, 1, 2)),
-                                                  layer->groups, layer->epsilon);
-    const int y =
-        FORMULA("a * b + c", graph_permute(graph, normalised, ORDER(0, 2, 3, 1)),
-                vector_of(emitter, layer, LAYER_WEIGHT), vector_of(emitter, layer, LAYER_BIAS));
+    const struct order swap = ORDER(0, 2, 1);
+    const struct shape rows =
+        SHAPE(emitter->samples, shape_pixels(layer->shape), layer->shape.channels);
+    int y = graph_permute(graph, graph_reshape(graph, x, rows), swap);
 
+    y = graph_permute(graph, graph_normalise_groups(graph, y, layer->groups, layer->epsilon), swap);
+    y = FORMULA("a * b + c", graph_reshape(graph, y, as_image(emitter, layer->shape)),
+                vector_of(emitter, layer, LAYER_WEIGHT), vector_of(emitter, layer, LAYER_BIAS));
     return graph_dense(graph, y, graph->activation);
 }
 

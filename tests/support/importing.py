@@ -55,6 +55,8 @@ def config_for(samples, file="model.pt2", **sections):
 
 
 def first(result):
+    if isinstance(result, dict):
+        result = list(result.values())
     return result if isinstance(result, torch.Tensor) else first(result[0])
 
 
