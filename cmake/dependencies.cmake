@@ -9,13 +9,14 @@ add_library(stint_dependencies INTERFACE)
 
 # Adds a library to a target, or stops with the name of the package that provides it.
 function(stint_require target)
-  cmake_parse_arguments(PARSE_ARGV 1 wanted "" "HEADER;PACKAGE" "NAMES;HINTS")
+  cmake_parse_arguments(PARSE_ARGV 1 wanted "" "HEADER;PACKAGE" "NAMES;HINTS;SUFFIXES")
   if(STINT_STATIC)
     list(PREPEND CMAKE_FIND_LIBRARY_SUFFIXES .a)
   endif()
   string(MAKE_C_IDENTIFIER "STINT_${wanted_HEADER}" found)
 
-  find_path(${found}_INCLUDE ${wanted_HEADER} HINTS ${wanted_HINTS})
+  find_path(${found}_INCLUDE ${wanted_HEADER} HINTS ${wanted_HINTS}
+            PATH_SUFFIXES ${wanted_SUFFIXES})
   set(library "")
   if(wanted_NAMES)
     find_library(${found}_LIBRARY NAMES ${wanted_NAMES} HINTS ${wanted_HINTS})
@@ -32,6 +33,25 @@ function(stint_require target)
   set(stint_last_library "${library}" PARENT_SCOPE)
 endfunction()
 
+# If the last library is an archive, adds those that it may have been built with, where they exist.
+function(stint_complete_archive)
+  if(NOT stint_last_library MATCHES "\\.a$")
+    return()
+  endif()
+  list(PREPEND CMAKE_FIND_LIBRARY_SUFFIXES .a)
+  foreach(name ${ARGN})
+    find_library(STINT_${name}_LIBRARY ${name})
+    if(STINT_${name}_LIBRARY)
+      target_link_libraries(stint_dependencies INTERFACE ${STINT_${name}_LIBRARY})
+    endif()
+  endforeach()
+
+  # Lerc and Snappy are written in C++.
+  if(Lerc IN_LIST ARGN OR snappy IN_LIST ARGN)
+    set(stint_cxx_runtime stdc++ PARENT_SCOPE)
+  endif()
+endfunction()
+
 # Debian keeps HDF5 in a folder of its own, which only pkg-config knows.
 pkg_search_module(HDF5 QUIET hdf5-serial hdf5)
 stint_require(stint_dependencies HEADER hdf5.h NAMES hdf5 PACKAGE libhdf5-dev
@@ -40,15 +60,21 @@ if(stint_last_library MATCHES "\\.a$")
   stint_require(stint_dependencies HEADER szlib.h NAMES sz PACKAGE libaec-dev)
   stint_require(stint_dependencies HEADER libaec.h NAMES aec PACKAGE libaec-dev)
 endif()
+stint_require(stint_dependencies HEADER tiffio.h NAMES tiff PACKAGE libtiff-dev)
+stint_complete_archive(webp sharpyuv lzma Lerc jbig deflate)
+stint_require(stint_dependencies HEADER nifti2_io.h NAMES nifti2 PACKAGE libnifti2-dev
+              SUFFIXES nifti)
+stint_require(stint_dependencies HEADER znzlib.h NAMES znz PACKAGE libznz-dev SUFFIXES nifti)
+stint_require(stint_dependencies HEADER blosc.h NAMES blosc PACKAGE libblosc-dev)
+stint_complete_archive(snappy)
+stint_require(stint_dependencies HEADER zstd.h NAMES zstd PACKAGE libzstd-dev)
+stint_require(stint_dependencies HEADER lz4.h NAMES lz4 PACKAGE liblz4-dev)
 stint_require(stint_dependencies HEADER png.h NAMES png16 png PACKAGE libpng-dev)
 stint_require(stint_dependencies HEADER jpeglib.h NAMES jpeg PACKAGE libjpeg-dev)
 stint_require(stint_dependencies HEADER libexif/exif-data.h NAMES exif PACKAGE libexif-dev)
 
 # Spack's libexif takes its translations from libintl. Elsewhere the C library has them.
-find_library(STINT_INTL_LIBRARY intl)
-if(stint_last_library MATCHES "\\.a$" AND STINT_INTL_LIBRARY)
-  target_link_libraries(stint_dependencies INTERFACE ${STINT_INTL_LIBRARY})
-endif()
+stint_complete_archive(intl)
 
 stint_require(stint_dependencies HEADER csv.h NAMES csv PACKAGE libcsv-dev)
 stint_require(stint_dependencies HEADER utf8proc.h NAMES utf8proc PACKAGE libutf8proc-dev)
@@ -67,8 +93,8 @@ pkg_search_module(LZF QUIET liblzf)
 stint_require(stint_dependencies HEADER lzf.h NAMES lzf PACKAGE liblzf-dev
               HINTS ${LZF_INCLUDE_DIRS} ${LZF_LIBRARY_DIRS})
 
-target_link_libraries(stint_dependencies INTERFACE OpenMP::OpenMP_C Threads::Threads m
-                                                   ${CMAKE_DL_LIBS})
+target_link_libraries(stint_dependencies INTERFACE ${stint_cxx_runtime} OpenMP::OpenMP_C
+                                                   Threads::Threads m ${CMAKE_DL_LIBS})
 
 if(STINT_MPI)
   find_package(MPI COMPONENTS C)

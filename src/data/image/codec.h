@@ -35,6 +35,8 @@ struct codec_request {
     int width;
     bool colour; /* even if the file is grey */
     bool floats; /* from 0 to 1, in place of the upper bytes; only of a deep picture */
+    bool deep;   /* or as the uint16_t that a deep picture stores; only of whole rows */
+    bool labels; /* a PNG's own numbers: a palette's indices, and any alpha as a last channel */
 };
 
 /* The box's pixels: grey, RGB, or with 4 channels CMYK where 255 is no ink. */

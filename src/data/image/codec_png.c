@@ -176,10 +176,16 @@ static int read_box(struct reader *reader, const struct codec_request *request,
         return -1;
 
     reader_start(reader);
-    png_set_expand(png);
-    if (!request->floats)
+    if (request->labels) {
+        png_set_packing(png);
+    } else {
+        png_set_expand(png);
+        png_set_strip_alpha(png);
+    }
+    if (request->deep)
+        png_set_swap(png);
+    else if (!request->floats)
         png_set_strip_16(png);
-    png_set_strip_alpha(png);
     if (request->colour)
         png_set_gray_to_rgb(png);
     const int passes = png_set_interlace_handling(png);

@@ -92,7 +92,7 @@ bool image_is_deep(struct image_file file)
     return picture_open(&picture, file, &ignored) == 0 && picture.stored.is_deep;
 }
 
-static void cmyk_to_rgb(uint8_t *row, int width)
+void picture_cmyk_to_rgb(uint8_t *row, int width)
 {
     for (int pixel = 0; pixel < width; pixel++) {
         const int white = row[4 * pixel + 3];
@@ -129,7 +129,7 @@ int picture_decode(const struct picture *picture, const struct codec_request *re
         uint8_t *first = pixels->first + (size_t)row * pixels->stride;
 
         if (pixels->channels == 4)
-            cmyk_to_rgb(first, request->width);
+            picture_cmyk_to_rgb(first, request->width);
         if (pixels->channels > 1 && !request->colour && request->floats)
             floats_to_grey((float *)first, request->width);
         else if (pixels->channels > 1 && !request->colour)

@@ -25,6 +25,9 @@ int picture_open(struct picture *picture, struct image_file file, struct error *
 /* Has an open picture turned as this orientation tag says, in place of the one that was found. */
 void picture_turn(struct picture *picture, int tag);
 
+/* In place, for `width` pixels of a codec's 4 channels. */
+void picture_cmyk_to_rgb(uint8_t *row, int width);
+
 /* Decodes a box into `buffer`, with 3 channels if the request is for colour and otherwise 1. */
 int picture_decode(const struct picture *picture, const struct codec_request *request,
                    struct byte_buffer *buffer, struct codec_pixels *pixels, struct error *error);

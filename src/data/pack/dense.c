@@ -48,14 +48,18 @@ int dense_read(struct stream *stream, void *bytes, size_t size, struct error *er
     return read < 0 ? -1 : 0;
 }
 
-static int refuse_shape(const struct dense *array, const char *problem, struct error *error)
+void dense_describe_shape(const char *path, const struct dense_header *header, struct error *error)
 {
-    const struct dense_header *header = &array->header;
-
-    error_describe(error, STINT_BAD_INPUT, "%s has the shape (", array->stream.path);
+    error_describe(error, STINT_BAD_INPUT, "%s has the shape (", path);
     for (int axis = 0; axis < MIN_OF(header->rank, DENSE_MAX_AXES); axis++)
         error_append(error, "%s%" PRId64, axis > 0 ? ", " : "", header->extents[axis]);
-    error_append(error, "%s), %s", header->rank > DENSE_MAX_AXES ? ", ..." : "", problem);
+    error_append(error, "%s), ", header->rank > DENSE_MAX_AXES ? ", ..." : "");
+}
+
+static int refuse_shape(const struct dense *array, const char *problem, struct error *error)
+{
+    dense_describe_shape(array->stream.path, &array->header, error);
+    error_append(error, "%s", problem);
     return -1;
 }
 

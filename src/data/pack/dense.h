@@ -30,8 +30,14 @@ dense_header_reader npy_read_header;
 /* For a header: reads exactly `size` bytes. */
 int dense_read(struct stream *stream, void *bytes, size_t size, struct error *error);
 
+/* Begins a message about bad input with the file and its shape. */
+void dense_describe_shape(const char *path, const struct dense_header *header, struct error *error);
+
 int dense_open(struct source *source, dense_header_reader *read_header, struct error *error);
 int dense_next(struct source *source, struct source_sample *sample, struct error *error);
 void dense_close(struct source *source);
+
+/* NumPy's name for a type, such as "f4". */
+const char *npy_type_code(enum number_type type);
 
 #endif

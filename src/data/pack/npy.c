@@ -25,6 +25,16 @@ static const struct {
     {"i8", NUMBER_I64}, {"f2", NUMBER_F16}, {"f4", NUMBER_F32}, {"f8", NUMBER_F64},
 };
 
+const char *npy_type_code(enum number_type type)
+{
+    /* From the end, since bytes are booleans too. */
+    size_t row = COUNT_OF(number_types) - 1;
+
+    while (row > 0 && number_types[row].type != type)
+        row--;
+    return number_types[row].code;
+}
+
 static bool recognise(const char *start, size_t size)
 {
     return size >= strlen(NPY_MAGIC) && text_starts_with(start, NPY_MAGIC);

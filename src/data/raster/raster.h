@@ -26,6 +26,7 @@ struct raster_hint {
     int channels;
     enum raster_channel_axis channel_axis; /* of a .npy file */
     int64_t sides[3];
+    int orientation; /* EXIF's tag, for a file that has none */
 };
 
 /* Plain bytes, which may be stored: a file's format, size, order of axes and place in the world. */
