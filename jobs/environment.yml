@@ -1,5 +1,5 @@
 # Compiler, tools and libraries from conda-forge, to build stint without root. jobs/conda.sh makes
-# this environment, and adds libcsv and Random123 to it. The versions are those that are tested.
+# this environment, and adds libcsv, Random123 and nifticlib to it. The versions are the tested ones.
 name: stint
 channels:
   - conda-forge

@@ -4,7 +4,9 @@
 # shellcheck disable=SC2034
 build_packages=(build-essential cmake pkg-config libhdf5-dev libaec-dev zlib1g-dev libdnnl-dev
     libopenmpi-dev openmpi-bin libyaml-dev libjansson-dev libxxhash-dev librandom123-dev liblzf-dev
-    libjpeg-dev libpng-dev libexif-dev libcsv-dev libutf8proc-dev libcurl4-openssl-dev libzip-dev)
+    libjpeg-dev libpng-dev libexif-dev libcsv-dev libutf8proc-dev libcurl4-openssl-dev libzip-dev
+    libtiff-dev libnifti2-dev libniftiio-dev libznz-dev libblosc-dev libsnappy-dev libzstd-dev
+    liblz4-dev)
 # shellcheck disable=SC2034
 slurm_packages=(slurmctld slurmd slurm-client munge libnss-wrapper)
 

@@ -4,7 +4,11 @@
 
 python_folder=${STINT_PYTHON:-${XDG_CACHE_HOME:-$HOME/.cache}/stint/python}
 conda_packages=(python=3.12 pip pytorch-cpu 'torchvision[build=cpu*]' timm safetensors scikit-learn
-    transformers h5py hdf5plugin netcdf4 nibabel tifffile pillow pyyaml pytest pytest-xdist ruff mypy micromamba)
+    transformers h5py netcdf4 nibabel tifffile pillow pyyaml pytest pytest-xdist ruff mypy
+    micromamba)
+
+# From its makers, on PyPI: conda-forge's build would hold HDF5 back at 1.14.
+plugin_package=hdf5plugin==7.1.0
 
 make_python() {
     local verb=create installer=$python_folder-installer
@@ -24,9 +28,11 @@ make_python() {
     "$installer/bin/python" tests/support/conda_install.py "$python_folder" "${conda_packages[@]}"
 }
 
-if [[ $(cat "$python_folder/stint-packages" 2>/dev/null) != "${conda_packages[*]}" ]]; then
+python_packages="${conda_packages[*]} $plugin_package"
+if [[ $(cat "$python_folder/stint-packages" 2>/dev/null) != "$python_packages" ]]; then
     make_python
-    echo "${conda_packages[*]}" >"$python_folder/stint-packages"
+    "$python_folder/bin/python" -m pip install --quiet --no-deps "$plugin_package"
+    echo "$python_packages" >"$python_folder/stint-packages"
 fi
 
 # MLflow, TensorBoard, Aim and Polyaxon come from their makers, on PyPI, into a Python of their own.

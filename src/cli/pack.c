@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/source_options.h"
 #include "data/image/image.h"
+#include "data/pack/masks.h"
 #include "data/pack/tokens.h"
 #include "data/tokens/unit.h"
 
@@ -26,6 +27,7 @@ static const double SECONDS_BETWEEN_LINES = 15;
 
 enum {
     OPTION_LABELS = 256,
+    OPTION_MASKS,
     OPTION_TARGET,
     OPTION_GROUP,
     OPTION_TARGET_KIND,
@@ -42,6 +44,7 @@ enum {
 static const struct option pack_options[] = {
     {"output", required_argument, NULL, 'o'},
     {"labels", required_argument, NULL, OPTION_LABELS},
+    {"masks", required_argument, NULL, OPTION_MASKS},
     {"target", required_argument, NULL, OPTION_TARGET},
     {"target-kind", required_argument, NULL, OPTION_TARGET_KIND},
     {"classes-from", required_argument, NULL, OPTION_CLASSES_FROM},
@@ -162,33 +165,40 @@ static int take_option(int option, struct pack_request *request, struct error *e
     }
 }
 
-/* The option's name, or NULL if it does apply to tokens. */
-static const char *idle_for_tokens(int option)
+/* The name of an option that is neither for all packing nor among `heeded`, which ends with 0. */
+static const char *name_if_idle(int option, const int *heeded)
 {
     const struct option *row = pack_options;
 
     while (row->name && row->val != option)
         row++;
-    return option == 'o' || option == OPTION_CLASSES_FROM || option == OPTION_SHARD_SIZE ||
-                   option == OPTION_TOKENS
-               ? NULL
-               : row->name;
+    while (*heeded && *heeded != option)
+        heeded++;
+    return *heeded || option == 'o' || option == OPTION_SHARD_SIZE ? NULL : row->name;
 }
 
 static int parse(const struct command *command, int argc, char **argv, struct pack_request *request,
-                 struct token_sources *tokens, struct error *error)
+                 struct token_sources *tokens, const char **masks, struct error *error)
 {
+    static const int for_tokens[] = {OPTION_TOKENS, OPTION_CLASSES_FROM, 0};
+    static const int for_masks[] = {OPTION_MASKS, OPTION_TARGET_KIND, OPTION_CHANNELS, 0};
     const char *idle = NULL;
+    const char *idle_for_masks = NULL;
 
     for (int option;
          (option = command_option(command, argc, argv, ":o:", pack_options, error)) != -1;) {
         if (option == OPTION_TOKENS)
             tokens->format = optarg;
+        else if (option == OPTION_MASKS)
+            *masks = optarg;
         else if (take_option(option, request, error) < 0)
             return -1;
-        idle = idle ? idle : idle_for_tokens(option);
+        idle = idle ? idle : name_if_idle(option, for_tokens);
+        idle_for_masks = idle_for_masks ? idle_for_masks : name_if_idle(option, for_masks);
     }
 
+    if (*masks && idle_for_masks)
+        return error_input(error, "--%s has no effect with --masks; leave it out", idle_for_masks);
     tokens->paths = argv + optind;
     tokens->count = argc - optind;
     if (tokens->format && idle)
@@ -244,6 +254,28 @@ static void print_tokens(const char *folder, const struct token_summary *summary
            text_count(written->totals.shards).text, text_plural(written->totals.shards));
 }
 
+static void print_masks(const char *folder, const struct mask_summary *summary)
+{
+    const struct writer_summary *written = &summary->written;
+
+    printf("%s: %s%s sample%s of", folder, written->existed ? "packed already, " : "",
+           text_count(written->samples).text, text_plural(written->samples));
+    for (int axis = 3 - summary->rank; axis < 3; axis++) {
+        printf(" %d", (int)summary->least[axis]);
+        if (summary->most[axis] > summary->least[axis])
+            printf("-%d", (int)summary->most[axis]);
+        fputs(axis < 2 ? " x" : "", stdout);
+    }
+    printf(" with %d channel%s, ", summary->channels, text_plural(summary->channels));
+    if (summary->target == TARGET_CLASS)
+        printf("masks of labels");
+    else
+        printf("fields of %d real value%s", summary->target_channels,
+               text_plural(summary->target_channels));
+    printf(", %s in %s shard%s\n", text_bytes((double)written->bytes).text,
+           text_count(written->totals.shards).text, text_plural(written->totals.shards));
+}
+
 static int run(const struct command *command, int argc, char **argv)
 {
     struct display display = {.terminal = isatty(STDERR_FILENO), .shown = clock_seconds()};
@@ -254,19 +286,28 @@ static int run(const struct command *command, int argc, char **argv)
     struct pack_summary summary;
     struct token_sources tokens = {0};
     struct token_summary token_summary;
+    const char *masks = NULL;
+    struct mask_summary mask_summary;
     struct error error;
-    const bool packed = parse(command, argc, argv, &request, &tokens, &error) == 0 &&
-                        (tokens.format ? pack_tokens(&request, &tokens, &token_summary, &error)
-                                       : pack(&request, &summary, &error)) == 0;
+    int result = parse(command, argc, argv, &request, &tokens, &masks, &error);
+
+    if (result == 0 && masks)
+        result = pack_masks(&request, masks, &mask_summary, &error);
+    else if (result == 0 && tokens.format)
+        result = pack_tokens(&request, &tokens, &token_summary, &error);
+    else if (result == 0)
+        result = pack(&request, &summary, &error);
 
     names_clear(&request.options.targets);
     names_clear(&request.options.dropped);
-    if (!packed)
+    if (result < 0)
         return command_fail(&error);
 
     if (display.terminal)
         fputs("\r\033[K", stderr);
-    if (tokens.format)
+    if (masks)
+        print_masks(request.folder, &mask_summary);
+    else if (tokens.format)
         print_tokens(request.folder, &token_summary);
     else
         print_summary(request.folder, &summary);
@@ -275,7 +316,7 @@ static int run(const struct command *command, int argc, char **argv)
 
 const struct command pack_command = {
     .name = "pack",
-    .usage = "SOURCE -o DIR [--labels FILE] [--target COLUMN] [--classes-from DIR] ...",
+    .usage = "SOURCE -o DIR [--labels FILE] [--masks DIR] [--target COLUMN] ...",
     .summary = "Turn images, text, IDX, CSV or NumPy files into HDF5 shards.",
     .details =
         "SOURCE is a folder with a folder of JPEG and PNG files for each class, or an IDX, .npy,\n"
@@ -294,6 +335,8 @@ const struct command pack_command = {
         "  --header yes|no         whether the first row names the columns\n"
         "  --labels-header yes|no  the same for the file of labels\n"
         "  --decimal comma|point   what numbers such as 1,234 mean\n\n"
+        "Segmentation and fields. SOURCE is a folder of PNG, JPEG, TIFF, NIfTI or .npy files.\n"
+        "  --masks DIR             a mask or a field for each, under the same name\n\n"
         "Tokens, for a language model. Several files, or a folder's, are joined.\n"
         "  --tokens KIND           characters or bytes of text; uint16 or uint32 for raw ids\n\n"
         "Arrays of images:\n"

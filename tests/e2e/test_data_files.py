@@ -257,10 +257,10 @@ def test_the_newest_format_is_read_or_named():
 
 def test_an_unknown_filter_is_named():
     with h5py.File("a.h5", "w") as file:
-        file.create_dataset("x", X.shape, "f4", compression=32015, allow_unknown_filter=True)
+        file.create_dataset("x", X.shape, "f4", compression=32013, allow_unknown_filter=True)
         file["y"] = Y
     message = complaint("a.h5")
-    assert "/x is compressed with filter 32015 (Zstandard)" in message
+    assert "/x is compressed with filter 32013 (ZFP)" in message
     assert "set HDF5_PLUGIN_PATH" in message
 
 

@@ -161,14 +161,11 @@ def test_the_man_page_has_every_command_and_key(prefix):
 
 def test_the_shared_libraries_are_the_documented_ones():
     manual = (ROOT / "docs/installing.md").read_text()
-    rows = re.findall(r"^\| (`lib.*?) \| (always|with CUDA|on demand)", manual, re.M)
+    rows = re.findall(r"^\| (`lib.*?) \| (always|on demand)", manual, re.M)
 
     def listed(when):
         return {n for names, w in rows if w == when for n in re.findall(r"`(lib[^.`]+)", names)}
 
-    has_cuda = "STINT_CUDA:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
-    assert needed_libraries(STINT) == listed("always") | (
-        listed("with CUDA") if has_cuda else set()
-    )
+    assert needed_libraries(STINT) == listed("always")
     sources = "".join(path.read_text() for path in (ROOT / "src").rglob("*.[ch]"))
     assert set(re.findall(r'"(lib[\w-]+)\.so\.', sources)) == listed("on demand")

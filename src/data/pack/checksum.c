@@ -22,6 +22,18 @@ static void add_strings(XXH3_state_t *state, char **strings, size_t count)
     }
 }
 
+/* 1 unless it is stored in chunks. */
+static size_t rows_in_chunk(hid_t dataset)
+{
+    const hid_t creation = H5Dget_create_plist(dataset);
+    hsize_t rows = 1;
+
+    if (H5Pget_layout(creation) == H5D_CHUNKED)
+        H5Pget_chunk(creation, 1, &rows);
+    h5_close(creation);
+    return MAX_OF(rows, 1);
+}
+
 /* Reads whole rows, a block at a time. */
 static bool add_dataset(XXH3_state_t *state, hid_t dataset, hid_t type, hid_t space)
 {
@@ -34,7 +46,8 @@ static bool add_dataset(XXH3_state_t *state, hid_t dataset, hid_t type, hid_t sp
         return rank >= 1;
 
     const size_t row_bytes = H5Sget_simple_extent_npoints(space) / rows * H5Tget_size(type);
-    const size_t block_rows = MAX_OF(BLOCK_BYTES / MAX_OF(row_bytes, 1), 1);
+    const size_t unit = rows_in_chunk(dataset);
+    const size_t block_rows = MAX_OF(BLOCK_BYTES / MAX_OF(row_bytes * unit, 1), 1) * unit;
     void *block = calloc(block_rows, MAX_OF(row_bytes, 1));
     bool read = block != NULL;
 

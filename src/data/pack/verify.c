@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/pack/checksum.h"
+#include "data/pack/pair_shard.h"
 #include "data/pack/shard_builder.h"
 #include "data/read/listing.h"
 
@@ -32,14 +33,14 @@ static int verify_file(hid_t file, const char *path, struct error *error)
     if (!sound)
         return error_input(error, "%s: its attributes are damaged", path);
 
-    for (size_t i = 0; i < COUNT_OF(DATASETS); i++) {
-        if (H5Lexists(file, DATASETS[i], H5P_DEFAULT) != 0 &&
-            checksum_verify(file, DATASETS[i], error) < 0) {
-            error_prepend(error, "%s: ", path);
-            return -1;
-        }
+    int result = H5Aexists(file, "target_axes") != 0 ? pair_shard_verify(file, error) : 0;
+    for (size_t i = 0; result == 0 && i < COUNT_OF(DATASETS); i++) {
+        if (H5Lexists(file, DATASETS[i], H5P_DEFAULT) != 0)
+            result = checksum_verify(file, DATASETS[i], error);
     }
-    return 1;
+    if (result < 0)
+        error_prepend(error, "%s: ", path);
+    return result < 0 ? -1 : 1;
 }
 
 /* Returns 1 for a sound shard, 0 for another HDF5 file, or -1. */

@@ -129,8 +129,7 @@ static int refuse_filter(int id, const char *stored_name, struct error *error)
         int id;
         const char *name;
     } usual[] = {
-        {307, "bzip2"}, {32001, "Blosc"},     {32004, "LZ4"},    {32008, "bitshuffle"},
-        {32013, "ZFP"}, {32015, "Zstandard"}, {32026, "Blosc2"},
+        {307, "bzip2"}, {32008, "bitshuffle"}, {32013, "ZFP"}, {32017, "SZ"}, {32026, "Blosc2"},
     };
     const char *name = stored_name[0] ? stored_name : "unnamed";
     const char *searched = getenv("HDF5_PLUGIN_PATH");
@@ -143,9 +142,9 @@ static int refuse_filter(int id, const char *stored_name, struct error *error)
                    (int)strcspn(name, ";"), name);
     if (searched)
         error_append(error, " that it can load in %s", searched);
-    error_append(error,
-                 "; set HDF5_PLUGIN_PATH to a folder that has one, such as Python's "
-                 "hdf5plugin.PLUGIN_PATH, or save the data with gzip, LZF or no compression");
+    error_append(error, "; set HDF5_PLUGIN_PATH to a folder that has one, such as Python's "
+                        "hdf5plugin.PLUGIN_PATH, or save the data with gzip, LZF, Blosc, LZ4, "
+                        "Zstandard or no compression");
     return -1;
 }
 

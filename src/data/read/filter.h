@@ -29,7 +29,8 @@ bool filter_is_known(int id);
 /* Bit i of `skipped` says that filter i was not applied. False if the chunk is damaged. */
 bool filter_undo(const struct filters *filters, unsigned skipped, struct filter_buffers *buffers);
 
-/* Teaches HDF5 to read LZF, for the datasets that it reads itself. Hold its lock. */
+/* Teaches HDF5 LZF, Blosc, LZ4 and Zstandard, for the datasets that it reads itself. Hold its
+ * lock. */
 void filter_register(void);
 
 #endif
