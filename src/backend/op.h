@@ -27,7 +27,8 @@ enum op_kind {
     OP_CONVOLUTION_DATA,    /* DY, WEIGHT -> DX */
     OP_CONVOLUTION_WEIGHTS, /* X, DY -> DWEIGHT */
 
-    /* The same three for Y = X WEIGHT', where each pixel is a row and its channels the columns. */
+    /* The same three for Y = X WEIGHT', where each pixel is a row and its channels the columns.
+     * If the last `adds`, it adds to what DWEIGHT holds. */
     OP_LINEAR,
     OP_LINEAR_DATA,
     OP_LINEAR_WEIGHTS,
@@ -55,7 +56,7 @@ enum op_kind {
     OP_NORM_BACK,
 
     /* Layer norm of each pixel over its channels, with WEIGHT and BIAS. It always writes SAVED: the
-     * pixels' means, then their inverse deviations. */
+     * pixels' means, then their inverse deviations. If `uncentred`, the means are 0: RMSNorm. */
     OP_LAYER_NORM,
     OP_LAYER_NORM_BACK, /* X, WEIGHT, SAVED, DY -> DX, [DWEIGHT], [DBIAS] */
 
@@ -107,6 +108,11 @@ enum op_kind {
      * samples' classes, by which OP_ADVANCE divides once the slots are summed. A user's loss in
      * `custom` takes the place of `loss`. */
     OP_LOSS,
+    /* For the long rows of a language model's logits, in training or not. X (a row for each sample)
+     * and TARGET (a class) -> SAMPLE_LOSS, smoothed as above, and [DX] = `scale` times the gradient
+     * of their sum, times the scale in [SCALER]. A target below 0 gives zeros, and one past the
+     * classes a loss of NaN. DX may be X. */
+    OP_CROSS_ENTROPY,
 
     /* The generic operations, from here to OP_RANDOM, take their types and shapes from their
      * operands' views, and need those aligned only for their element. They compute in fp32, or sum
@@ -124,7 +130,8 @@ enum op_kind {
      * of one floating type. INDEX has Y's extents, any strides and any type. */
     OP_GATHER,
     /* Its gradient. Y, dense fp32, starts as zeros, and X[o, c, i] is added to Y[o, INDEX[o, c, i],
-     * i] in the order of c, unless Y has no such place. X is dense, and INDEX has its extents. */
+     * i] in the order of c, unless Y has no such place. X is dense, and INDEX has its extents. If
+     * it `adds`, Y starts as it is. */
     OP_SCATTER,
     /* Y[p, q] = ARGUMENT 0 [p, q] times ARGUMENT 1 [p, q]. Those are [P, Q, M, K] and [P, Q, K, N]
      * with any strides, and Y is dense. All three are of the activations' type. */
@@ -133,6 +140,17 @@ enum op_kind {
      * type. A row of nothing but -infinity gives zeros if `clear`, and else NaNs. Y may be X. */
     OP_SOFTMAX,
     OP_SOFTMAX_BACK, /* Y, DY -> DX. DX may be DY. */
+    /* Attention of each token to itself and those before it, whose scores never exist whole. The
+     * ARGUMENTs are queries [N, T, H, D], keys and values [N, T, G, D], of the activations' type
+     * and with any strides but the last, which is 1. G divides H, and H / G neighbouring heads
+     * share their keys and values. Y, dense and like the queries, is the softmax of `scale` Q K',
+     * times V. SAVED, fp32 [N, H, T], has the logarithm of each softmax's divisor.
+     *
+     * With a `probability`, training drops from the softmax as OP_DROPOUT does, but the block for
+     * query q and key k has the key `seed` + the head, and the counter k / 4, the sample, the
+     * step's low word and q. */
+    OP_CAUSAL_ATTENTION,
+    OP_CAUSAL_ATTENTION_BACK, /* the same, Y, SAVED and a dense DY -> three dense DARGUMENTs */
     /* Y, dense fp32, is uniform in [0, 1): element e is the top 24 bits of the word that OP_DROPOUT
      * would draw for element e of the slot's first sample. Outside training, the step is 0. */
     OP_RANDOM,
@@ -360,6 +378,8 @@ struct op {
     bool frozen;
     bool repeats;
     bool clear;
+    bool adds;
+    bool uncentred;
     enum op_gate gate;
     int heads;
     bool first_only;

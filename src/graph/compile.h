@@ -3,11 +3,12 @@
 #define STINT_GRAPH_COMPILE_H
 
 #include "graph/passes/lower.h"
+#include "graph/passes/passes.h"
 
 struct compile_options {
     uint64_t seed; /* the run's, for random numbers */
     bool differentiates;
-    bool recomputes;
+    enum recomputation recomputes;
 };
 
 /* The graph outlives the operations, which the caller frees even if this fails. */

@@ -89,6 +89,14 @@ int graph_result(struct graph *graph, struct node *node, enum op_role role, enum
                : 0;
 }
 
+int graph_result_or_sum(struct graph *graph, struct node *node, enum op_role role,
+                        enum element element, struct shape shape)
+{
+    return node->adds ? graph_view_result(graph, node, role, node->at[ROLE_ARGUMENT],
+                                          view_dense(element, shape), 0)
+                      : graph_result(graph, node, role, element, shape);
+}
+
 int graph_append(struct graph *graph, struct node *node)
 {
     bool needs_gradient = false;

@@ -57,11 +57,13 @@ struct node {
     struct window window;
     int groups;
     int heads;
-    bool relu, pool, frozen, repeats, first_only, clear;
+    bool relu, pool, frozen, repeats, first_only, clear, uncentred;
+    bool adds; /* onto its ARGUMENT, whose memory its result is */
     enum op_gate gate;
     enum op_reduction reduction;
     float probability;
     float epsilon;
+    float scale;
     uint64_t stream; /* tells its random numbers from those of other nodes */
     struct stint_options custom;
     const struct loss_settings *loss;
@@ -128,6 +130,10 @@ int graph_result(struct graph *graph, struct node *node, enum op_role role, enum
                  struct shape shape);
 int graph_view_result(struct graph *graph, struct node *node, enum op_role role, int of,
                       struct view view, int64_t start);
+
+/* As graph_result(), but a node that `adds` gets the memory of its ARGUMENT, which is dense. */
+int graph_result_or_sum(struct graph *graph, struct node *node, enum op_role role,
+                        enum element element, struct shape shape);
 
 static inline struct shape graph_shape(const struct graph *graph, int value)
 {

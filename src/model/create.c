@@ -3,6 +3,7 @@
 #include "model/described/described.h"
 #include "model/described/kinds.h"
 #include "model/freeze.h"
+#include "model/named/decoder.h"
 #include "model/named/named.h"
 #include "model/trunk.h"
 
@@ -30,6 +31,8 @@ static const struct named_model {
     {"vit_small", build_vit_small},
     {"vit_base", build_vit_base},
     {"unet", build_unet, TAKES_DENSE_TARGETS | TAKES_VOLUMES},
+    {"gpt", build_decoder, TAKES_ROWS | TAKES_DENSE_TARGETS},
+    {"llama", build_decoder, TAKES_ROWS | TAKES_DENSE_TARGETS},
 };
 
 static const char *const stems[] = {[STEM_STANDARD] = "standard", [STEM_SMALL] = "small"};
@@ -67,7 +70,7 @@ const struct config_key model_keys[] = {
      .help = "Layers or parameters that are not trained, by name or by a pattern with *, ? or []."},
     {.name = "model.head",
      .type = CONFIG_TEXT,
-     .aliases = "heads head_from trunk backbone",
+     .aliases = "head_from trunk backbone",
      .help = "With tasks, the layer or block from which on each task has layers of its own; by "
              "default the last linear layer or convolution."},
     {.name = "model.hidden",
@@ -110,26 +113,63 @@ const struct config_key model_keys[] = {
      .help = "The side of a patch in pixels; it must divide the image's sides."},
     {.name = "model.depth",
      .type = CONFIG_INTEGER,
-     .fallback = "12",
+     .traits = CONFIG_AUTO | CONFIG_INHERITED,
+     .fallback = "auto",
      .least = 1,
      .most = 256,
-     .only_with = "model.name=" VITS,
-     .aliases = "num_layers blocks",
-     .help = "The number of transformer blocks."},
+     .only_with = "model.name=" VITS "|gpt|llama",
+     .aliases = "num_layers blocks n_layer num_hidden_layers",
+     .help = "The number of transformer blocks; auto is 12."},
     {.name = "model.dropout",
      .type = CONFIG_REAL,
      .fallback = "0",
      .least = 0,
      .most = 0.99,
-     .only_with = "model.name=" RESNETS "|" VITS,
+     .only_with = "model.name=" RESNETS "|" VITS "|gpt|llama",
      .aliases = "drop_rate drop",
-     .help = "The share of values dropped before a ResNet's head, or throughout a ViT."},
+     .help = "The share of values dropped before a ResNet's head, throughout a ViT or gpt, or "
+             "from llama's attention."},
     {0},
 };
+
+static bool is_language_model(const struct config *config)
+{
+    return config_has(config, "model.name") &&
+           named_models[config_choice(config, "model.name")].build == build_decoder;
+}
+
+static int check_tokens(const struct config *config, const struct sample_shape *form,
+                        struct error *error)
+{
+    if (sample_has_tokens(form) && !is_language_model(config))
+        return error_input(error, "the data is tokens, which need a language model; use "
+                                  "model.name=gpt or llama, or a model.file");
+    if (!sample_has_tokens(form) && is_language_model(config))
+        return error_input(error,
+                           "model.name=%s takes tokens; set data.context, and give it a dataset of "
+                           "ids, such as stint pack --tokens writes",
+                           config_text(config, "model.name"));
+    return 0;
+}
+
+int model_resolve(struct config *config, const struct sample_shape *form, struct error *error)
+{
+    const char *name = config_text(config, "model.name");
+
+    if (check_tokens(config, form, error) < 0)
+        return -1;
+    if (is_language_model(config))
+        return decoder_resolve(config, form, error);
+    if (name && text_starts_with(name, "vit_") && !config_has(config, "model.depth"))
+        return config_set(config, "model.depth", text_real(USUAL_DEPTH).text, error);
+    return 0;
+}
 
 /* The patterns of a run with tasks are checked once its models are joined. */
 static int finish(struct network *network, const struct config *config, const char *task)
 {
+    if (task && is_language_model(config))
+        return error_input(network->error, "a language model cannot have tasks; remove tasks");
     if (task && trunk_set_apart(network, config, task) < 0)
         return -1;
     if (!task && config_has(config, "model.head"))

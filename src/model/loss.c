@@ -268,6 +268,9 @@ static int check_places(const struct config *config, const struct sample_shape *
                            "loss.name=dice_cross_entropy is for masks, which have a class at each "
                            "place, and these targets are none; use loss.name=%s",
                            usual);
+    if (config_has(config, "loss.class_weights") && sample_has_tokens(form))
+        return error_input(error, "loss.class_weights cannot weigh tokens; remove it, and mask out "
+                                  "those that are not to count");
     if (chosen_part(config) && sample_is_dense(form))
         return error_input(error,
                            "loss.name=%s takes one target for each sample, but these targets have "

@@ -105,6 +105,7 @@ void model_destroy(struct model *model)
     if (!model)
         return;
     exported_destroy(model->exported);
+    free(model->decoder);
     free(model->layers);
     if (model->task == 0)
         free(model->tensors);
@@ -130,6 +131,9 @@ static int add_input(const struct model *model, struct graph *graph, struct mode
     graph->layer = model->layers[0].name;
     node.at[ROLE_X] = ends->raw_input =
         load_field(graph, SPACE_INPUT, &form->fields[FIELD_INPUT], ends->samples);
+    if (sample_has_tokens(form))
+        return ends->raw_input;
+
     node.at[ROLE_MEAN] =
         graph_load(graph, floats_at(SPACE_STATE, model->input_mean), ELEMENT_F32, channels);
     node.at[ROLE_STD] =

@@ -141,7 +141,7 @@ struct model_ends {
     float *momenta; /* NULL, or where an imported model notes those of its tensors */
 
     int raw_input; /* N, and then the axes of the sample's input */
-    int input;     /* standardised */
+    int input;     /* standardised; or tokens as they are, [N, T] */
     int target;
     int outputs; /* with the channels last; 0 if the model returns its loss alone */
     int loss;    /* its own mean loss, or 0 */
@@ -160,6 +160,8 @@ struct model {
     struct tensor *tensors;
     int tensor_count;
     int task; /* from 1 once the tasks are joined, when its table of tensors is theirs together */
+
+    struct decoder *decoder; /* the sizes of gpt or llama */
 
     /* Of an imported model. */
     struct exported *exported;

@@ -3,9 +3,19 @@
 #include "graph/compile.h"
 #include "graph/ops/formula.h"
 #include "graph/ops/kernels.h"
+#include "model/token_loss.h"
 #include "model/weighted_loss.h"
 
 #include <stdlib.h>
+
+/* 0 in a precision that needs none. */
+static int load_scaler(struct graph *graph, const struct plan_options *options)
+{
+    return precision_is_scaled(options->precision)
+               ? graph_load(graph, floats_at(SPACE_SCALER, 0), ELEMENT_U8,
+                            SHAPE(sizeof(struct loss_scaler)))
+               : 0;
+}
 
 static void add_loss(const struct model *model, struct graph *graph, const struct model_ends *ends,
                      const struct plan_options *options, const struct loss_settings *loss)
@@ -14,9 +24,7 @@ static void add_loss(const struct model *model, struct graph *graph, const struc
                         .at = {[ROLE_X] = ends->outputs, [ROLE_TARGET] = ends->target},
                         .loss = loss};
 
-    if (precision_is_scaled(options->precision))
-        node.at[ROLE_SCALER] = graph_load(graph, floats_at(SPACE_SCALER, 0), ELEMENT_U8,
-                                          SHAPE(sizeof(struct loss_scaler)));
+    node.at[ROLE_SCALER] = load_scaler(graph, options);
     if (loss->weighs_classes)
         node.at[ROLE_CLASS_WEIGHTS] = graph_load(graph, floats_at(SPACE_CLASS_WEIGHTS, 0),
                                                  ELEMENT_F32, SHAPE(model->form.outputs));
@@ -36,6 +44,40 @@ static int loss_scale(struct graph *graph, const struct plan_options *options)
                : graph_scalar(graph, 1);
 }
 
+/* For evaluation, after so many floats of outputs. */
+static void store_sample_losses(struct graph *graph, struct weighted_loss loss, size_t outputs)
+{
+    graph_store(graph, FORMULA("where(b, a / b, 0)", loss.losses, loss.weights),
+                floats_at(SPACE_OUTPUT, outputs));
+    graph_store(graph, loss.weights,
+                floats_at(SPACE_OUTPUT, outputs + (size_t)graph_count(graph, loss.weights)));
+}
+
+/* Evaluation runs the forward pass, and must leave the result alone. */
+static void store_slot_loss(const struct model *model, struct graph *graph,
+                            struct weighted_loss loss, int share)
+{
+    graph->backward = true;
+    const int sums[] = {graph_reduce(graph, loss.losses, 1, REDUCE_SUM),
+                        graph_reduce(graph, loss.weights, 1, REDUCE_SUM)};
+    graph_store(graph, FORMULA("a * b", graph_concatenate(graph, sums, 2, 0), share),
+                floats_at(SPACE_RESULT, model->running_end));
+}
+
+static void add_token_loss(const struct model *model, struct graph *graph,
+                           const struct model_ends *ends, const struct plan_options *options,
+                           struct loss_settings *settings)
+{
+    settings->scale = (float)(1.0 / options->batch / sample_context(&model->form));
+
+    const struct weighted_loss loss =
+        token_loss(graph, ends, settings, load_scaler(graph, options));
+    if (ends->training)
+        store_slot_loss(model, graph, loss, graph_scalar(graph, 1.0 / options->batch));
+    else
+        store_sample_losses(graph, loss, 0);
+}
+
 static void add_weighted_loss(const struct plan *plan, const struct model *model,
                               struct graph *graph, const struct model_ends *ends,
                               const struct plan_options *options)
@@ -47,19 +89,12 @@ static void add_weighted_loss(const struct plan *plan, const struct model *model
     /* An imported model is evaluated by a graph of its own. */
     if (!ends->training || !model->exported) {
         graph_store(graph, ends->outputs, floats_at(SPACE_OUTPUT, 0));
-        graph_store(graph, FORMULA("where(b, a / b, 0)", loss.losses, loss.weights),
-                    floats_at(SPACE_OUTPUT, outputs));
-        graph_store(graph, loss.weights, floats_at(SPACE_OUTPUT, outputs + (size_t)ends->samples));
+        store_sample_losses(graph, loss, outputs);
     }
     if (!ends->training)
         return;
 
-    /* Evaluation runs the forward pass, and must leave the result alone. */
-    graph->backward = true;
-    const int sums[] = {graph_reduce(graph, loss.losses, 1, REDUCE_SUM),
-                        graph_reduce(graph, loss.weights, 1, REDUCE_SUM)};
-    graph_store(graph, FORMULA("a * b", graph_concatenate(graph, sums, 2, 0), share),
-                floats_at(SPACE_RESULT, model->running_end));
+    store_slot_loss(model, graph, loss, share);
     graph_seed(graph, loss.losses,
                graph_broadcast(graph, FORMULA("a * b", loss_scale(graph, options), share),
                                SHAPE(ends->samples)));
@@ -106,7 +141,11 @@ static int add_graph(struct plan *plan, const struct model *model,
     model_build(model, graph, &ends);
     if (!ends.loss)
         graph->layer = model->layers[model->layer_count - 1].name;
-    if (ends.loss)
+    if (options->one_position)
+        graph_store(graph, token_logits_at(graph, &ends), floats_at(SPACE_OUTPUT, 0));
+    else if (sample_has_tokens(&model->form))
+        add_token_loss(model, graph, &ends, options, &loss);
+    else if (ends.loss)
         add_own_loss(plan, model, graph, &ends, options);
     else if (plan->weighs_samples)
         add_weighted_loss(plan, model, graph, &ends, options);
@@ -137,6 +176,10 @@ static struct plan outline(const struct model *model, const struct plan_options 
             !model->has_own_loss && (sample_is_dense(form) || options->loss.is_relative),
     };
 
+    if (sample_has_tokens(form)) {
+        plan.sample_outputs = options->one_position ? (size_t)form->outputs : 0;
+        plan.weighs_samples = true;
+    }
     plan.sums_weights =
         plan.weighs_samples || (options->loss.weighs_classes && form->target == TARGET_CLASS);
     plan.output_bytes = (size_t)options->micro_batch *
@@ -145,7 +188,7 @@ static struct plan outline(const struct model *model, const struct plan_options 
 }
 
 static struct plan *build(const struct model *model, const struct plan_options *options,
-                          bool recomputes, struct error *error)
+                          enum recomputation recomputes, struct error *error)
 {
     const struct compile_options first = {options->seed, !options->forward_only, recomputes};
     struct plan *plan = memory_allocate(1, sizeof *plan, error);
@@ -157,7 +200,7 @@ static struct plan *build(const struct model *model, const struct plan_options *
     if (add_graph(plan, model, options, first, error) == 0) {
         plan->forward_count = plan->evaluation.end;
         plan->step_count = plan->op_count;
-        if (!model->exported || options->forward_only ||
+        if ((!model->exported && !sample_has_tokens(&model->form)) || options->forward_only ||
             add_graph(plan, model, options, (struct compile_options){options->seed}, error) == 0)
             return plan;
     }
@@ -165,19 +208,34 @@ static struct plan *build(const struct model *model, const struct plan_options *
     return NULL;
 }
 
+/* One that computes that much again, if that saves so many bytes; else the plan itself. */
+static struct plan *leaner(struct plan *plan, const struct model *model,
+                           const struct plan_options *options, enum recomputation recomputes,
+                           size_t saving, struct error *error)
+{
+    struct plan *lean = build(model, options, recomputes, error);
+    const bool keep = lean && lean->scratch_bytes + saving > plan->scratch_bytes;
+
+    plan_destroy(keep ? lean : plan);
+    return keep ? plan : lean;
+}
+
 struct plan *plan_create(const struct model *model, const struct plan_options *options,
                          struct error *error)
 {
-    struct plan *plain = build(model, options, false, error);
+    const bool has_tokens = sample_has_tokens(&model->form);
+    struct plan *plan = build(model, options, RECOMPUTE_NOTHING, error);
 
-    if (!plain || options->least_saving == 0 || plain->scratch_bytes <= options->least_saving)
-        return plain;
-
-    struct plan *lean = build(model, options, true, error);
-    const bool keep = lean && lean->scratch_bytes + options->least_saving > plain->scratch_bytes;
-
-    plan_destroy(keep ? lean : plain);
-    return keep ? plain : lean;
+    if (options->forward_only)
+        return plan;
+    if (plan && options->least_saving > 0 && plan->scratch_bytes > options->least_saving)
+        plan =
+            leaner(plan, model, options, has_tokens ? RECOMPUTE_POINTWISE : RECOMPUTE_BATCH_NORMS,
+                   options->least_saving, error);
+    if (plan && has_tokens && options->block_limit > 0 &&
+        plan->scratch_bytes > options->block_limit)
+        plan = leaner(plan, model, options, RECOMPUTE_BLOCKS, 1, error);
+    return plan;
 }
 
 void plan_destroy(struct plan *plan)

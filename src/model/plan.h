@@ -12,9 +12,15 @@ struct plan_options {
     uint64_t seed;             /* the run's, for dropout */
     bool forward_only;
 
-    /* Batch norms are computed again in the backward pass, if that saves this many bytes of scratch
-     * space; never if it is 0. */
+    /* With `forward_only` and tokens: a sample's outputs are its logits at one position, which its
+     * first target gives, and there are no losses. */
+    bool one_position;
+
+    /* Batch norms, and a language model's norms and activations, are computed again in the backward
+     * pass if that saves `least_saving` bytes of scratch space. Its whole blocks are, if scratch
+     * space would else be more than `block_limit`. Neither is if its number is 0. */
     size_t least_saving;
+    size_t block_limit;
 };
 
 /* Operations from `first` up to, but without, `end`. */
@@ -30,13 +36,13 @@ struct plan {
     size_t step_count;    /* the first so many are a slot of training, */
     size_t forward_count; /* and of those, the first so many its forward pass */
 
-    /* That forward pass, or an imported model's own. It leaves the model's outputs at the start of
-     * output space, with their channels last; after them each sample's loss; and then, if it
-     * `weighs_samples`, each one's weight in a mean of those. */
+    /* That forward pass, or an imported or a language model's own. It leaves the model's outputs at
+     * the start of output space, with their channels last; after them each sample's loss; and then,
+     * if it `weighs_samples`, each one's weight in a mean of those. */
     struct op_range evaluation;
     size_t scratch_bytes;
     size_t output_bytes;
-    size_t sample_outputs; /* floats */
+    size_t sample_outputs; /* floats; none for tokens, but at `one_position` */
     bool weighs_samples;
     bool scales_loss;
     bool sums_weights; /* as OP_LOSS does */

@@ -49,7 +49,8 @@ const struct config_key resolved_keys[] = {
              "of the batch as has up to 8 GB of activations. On a CPU it is the batch's smallest "
              "divisor that is at least a 32nd of it, and at least 16, or 32 with batch norm. "
              "For masks, fields and volumes, every 1024 places count as a sample, so a large patch "
-             "is a slot by itself, or 4 are with batch norm."},
+             "is a slot by itself, or 4 are with batch norm. For a language model it has at "
+             "least 128 tokens, and grows with the batch only up to 1024."},
     {.name = "run.share_memory",
      .type = CONFIG_FLAG,
      .traits = CONFIG_FREE,
@@ -58,11 +59,15 @@ const struct config_key resolved_keys[] = {
              "through MPI. The bits are the same."},
     {.name = "train.recompute",
      .type = CONFIG_FLAG,
-     .traits = CONFIG_FREE,
-     .fallback = "true",
+     .traits = CONFIG_FREE | CONFIG_AUTO,
+     .fallback = "auto",
      .aliases = "gradient_checkpointing activation_checkpointing",
-     .help = "On the CPU, compute batch norms again in the backward pass where that saves each "
-             "thread 128 MB. The bits are the same."},
+     .help =
+         "Save memory by computing values again in the backward pass; the bits are the same. "
+         "With true, a language model does so with its whole blocks, and with auto only if a "
+         "slot would else take 1 GB on a CPU or 10 GB on a GPU. With either, a CPU does so with "
+         "batch norms, and a language model's norms and activations, where that saves each "
+         "thread 128 MB."},
     {0},
 };
 
@@ -162,6 +167,7 @@ static int build_model(struct resolved_run *task, struct config *config, struct 
     if (task->import ? build_imported(task, config, error) < 0
                      : check_micro_batch(config, error) < 0 ||
                            loss_resolve(config, form, false, error) < 0 ||
+                           model_resolve(config, form, error) < 0 ||
                            !(task->model = model_create(config, task->task, form, error)))
         return -1;
     if (imported_check_ranges(task->model, config, error) < 0)
@@ -169,10 +175,16 @@ static int build_model(struct resolved_run *task, struct config *config, struct 
     return scorer_check(config, task->model, error);
 }
 
-/* A GPU's batch norms take too large a share of its time to be done twice. */
-static size_t least_saving(const struct config *config)
+/* A GPU's norms take too large a share of its time to be done twice for so little. */
+static void read_recomputation(struct plan_options *options, const struct config *config)
 {
-    return !backend_takes_gpu(config) && config_flag(config, "train.recompute") ? 128000000 : 0;
+    const bool is_auto = config_is_auto(config, "train.recompute");
+    const bool on_gpu = backend_takes_gpu(config);
+
+    if (!is_auto && !config_flag(config, "train.recompute"))
+        return;
+    options->least_saving = on_gpu ? 0 : 128000000;
+    options->block_limit = !is_auto ? 1 : on_gpu ? 10000000000 : 1000000000;
 }
 
 static struct resolved_run *task_at(struct resolved_run *resolved, int index)
@@ -188,7 +200,7 @@ static void read_plan_options(struct resolved_run *task, int index)
     options->batch = (int)config_integer(task->config, "train.batch");
     options->seed = (uint64_t)config_integer(task->config, "run.seed") + ((uint64_t)index << 56);
     options->precision = (enum precision)config_choice(task->config, "train.precision");
-    options->least_saving = least_saving(task->config);
+    read_recomputation(options, task->config);
     options->loss = loss_settings(task->config);
 }
 

@@ -7,6 +7,8 @@
 
 enum {
     MIN_SIZE = 16,
+    MIN_TOKENS = 128,
+    ENOUGH_TOKENS = 1024, /* a slot with more would take more memory, and be no faster on a CPU */
     MIN_WITH_BATCH_NORM = 32, /* the statistics of fewer samples are too noisy to train well */
     MAX_CPU_SLOTS = 32,
 
@@ -44,6 +46,8 @@ static int least_size(const struct model *model)
             ? DIVIDE_UP(field_places(&form->fields[FIELD_INPUT]), PLACES_OF_A_SAMPLE)
             : 1;
 
+    if (sample_has_tokens(form))
+        return DIVIDE_UP(MIN_TOKENS, sample_context(form));
     return has_batch_norm(model)
                ? (int)MAX_OF(MIN_WITH_BATCH_NORM / worth, MIN_LARGE_WITH_BATCH_NORM)
                : (int)MAX_OF(MIN_SIZE / worth, 1);
@@ -53,9 +57,11 @@ static int least_size(const struct model *model)
 static int gpu_size(const struct model *model, struct plan_options options, struct error *error)
 {
     const int least = options.micro_batch = slots_size_from(options.batch, least_size(model));
-    struct plan *plan = plan_create(model, &options, error);
     int size = options.batch;
 
+    /* The size must not follow from train.recompute, which may change on resume. */
+    options.block_limit = 0;
+    struct plan *plan = plan_create(model, &options, error);
     if (!plan)
         return -1;
 
@@ -73,8 +79,11 @@ int slots_default_size(const struct model *model, const struct plan_options *opt
         return model->fixed_samples;
     if (on_gpu)
         return gpu_size(model, *options, error);
-    return slots_size_from(options->batch,
-                           MAX_OF(least_size(model), options->batch / MAX_CPU_SLOTS));
+
+    int share = options->batch / MAX_CPU_SLOTS;
+    if (sample_has_tokens(&model->form))
+        share = MIN_OF(share, ENOUGH_TOKENS / sample_context(&model->form));
+    return slots_size_from(options->batch, MAX_OF(least_size(model), share));
 }
 
 double slots_idle_share(int slots, int workers)

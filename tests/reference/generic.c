@@ -122,7 +122,7 @@ void reference_gather(const struct reference_call *call)
 
 void reference_scatter(const struct reference_call *call)
 {
-    for (int64_t e = 0; e < count_of(call, ROLE_Y); e++)
+    for (int64_t e = 0; e < count_of(call, ROLE_Y) && !call->op->adds; e++)
         call->at[ROLE_Y][e] = 0;
     for (int64_t e = 0; e < count_of(call, ROLE_X); e++) {
         double *y = indexed(call, ROLE_Y, e);

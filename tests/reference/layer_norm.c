@@ -13,7 +13,7 @@ void reference_layer_norm(const struct reference_call *call)
         double mean = 0;
         double variance = 0;
 
-        for (int c = 0; c < channels; c++)
+        for (int c = 0; c < channels && !call->op->uncentred; c++)
             mean += x[c] / channels;
         for (int c = 0; c < channels; c++)
             variance += (x[c] - mean) * (x[c] - mean) / channels;
@@ -43,7 +43,8 @@ void reference_layer_norm_back(const struct reference_call *call)
 
         at[ROLE_DX][i] = 0;
         for (size_t c = 0; c < channels; c++) {
-            const double through_statistics = 1 + normalised * (x[c] - mean) * inverse;
+            const double through_statistics =
+                !call->op->uncentred + normalised * (x[c] - mean) * inverse;
             const double slope = (c == i % channels) - through_statistics / (double)channels;
 
             at[ROLE_DX][i] += dy[c] * at[ROLE_WEIGHT][c] * inverse * slope;

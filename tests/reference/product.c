@@ -58,7 +58,8 @@ void reference_linear(const struct reference_call *call)
     const size_t inputs = (size_t)call->op->in.channels;
     const size_t outputs = (size_t)call->op->out.channels;
 
-    clear_result(call);
+    if (!call->op->adds)
+        clear_result(call);
     for (size_t row = 0; row < extent_pixels(call->op->in); row++) {
         for (size_t o = 0; o < outputs; o++) {
             for (size_t i = 0; i < inputs; i++)

@@ -52,7 +52,8 @@ reference reference_gate, reference_gate_back, reference_layer_norm, reference_l
     reference_attention, reference_attention_back;
 
 reference reference_map, reference_reduce, reference_cumsum, reference_gather, reference_scatter,
-    reference_matmul, reference_softmax, reference_softmax_back, reference_random;
+    reference_matmul, reference_softmax, reference_softmax_back, reference_random,
+    reference_causal_attention, reference_cross_entropy;
 
 /* How far from a view's first element the one with that row-major index lies. */
 int64_t reference_place(const struct view *view, int64_t index);

@@ -158,6 +158,9 @@ TEST(every_named_model_has_exact_plans)
         key++;
 
     for (size_t row = 0; row < key->choices.count; row++) {
+        /* These have only matrix products, which are not cuDNN's. */
+        if (strstr("gpt llama", config_choice_name(key, row)))
+            continue;
         check_model(config_choice_name(key, row), &small, 16, 0);
         check_model(config_choice_name(key, row), &imagenet, 16, 0);
     }

@@ -4,7 +4,7 @@
 #include "support/unit.h"
 
 #include "graph/functions.h"
-#include "graph/ops/generic.h"
+#include "graph/ops/language.h"
 
 #define DRAW(least, most) trial_draw(trial, least, most)
 #define PARAMETER(...) trial_parameter(trial, SHAPE(__VA_ARGS__))
@@ -106,6 +106,7 @@ static int norms(struct graph_trial *trial)
     node.at[ROLE_MEAN] = node.at[ROLE_VARIANCE] = graph_fill(graph, 1, SHAPE(channels));
 
     second.operation = &layer_norm_operation;
+    second.uncentred = trial->variant >= 3;
     second.at[ROLE_X] = ending(trial, graph_add(graph, &node));
     return graph_add(graph, &second);
 }
@@ -137,6 +138,24 @@ static int tokens(struct graph_trial *trial)
                               .at = {[ROLE_X] = last, [ROLE_CONTROLS] = graph_controls(graph)},
                               .probability = 0.25F});
     return trial->variant % 2 ? graph_narrow(graph, last, 1, 0, 1) : last;
+}
+
+/* Less than a tile of tokens and more, and heads of up to three tiles of channels. The keys lie
+ * with their heads outermost. */
+static int causal_attention(struct graph_trial *trial)
+{
+    static const int64_t sizes[][5] = {{2, 5, 2, 3, 7},  {1, 1, 1, 1, 1},   {1, 131, 1, 2, 4},
+                                       {2, 66, 2, 1, 3}, {1, 9, 1, 2, 133}, {1, 64, 1, 1, 16}};
+    const int64_t *size = sizes[trial->variant]; /* N, T, G, H / G and D */
+    struct graph *graph = trial->graph;
+    struct causal_attention attention = {.scale = 0.5F / (float)size[4],
+                                         .dropout = trial->variant % 3 ? 0 : 0.25F};
+
+    attention.queries = PARAMETER(size[0], size[1], size[2] * size[3], size[4]);
+    attention.keys =
+        graph_permute(graph, PARAMETER(size[0], size[2], size[1], size[4]), ORDER(0, 2, 1, 3));
+    attention.values = PARAMETER(size[0], size[1], size[2], size[4]);
+    return graph_causal_attention(graph, attention);
 }
 
 static int views(struct graph_trial *trial)
@@ -205,6 +224,7 @@ TEST(every_kernel_is_reached_and_has_its_gradient)
                  {"norms", norms},
                  {"pools", pools},
                  {"tokens", tokens},
+                 {"causal attention", causal_attention},
                  {"views", views},
                  {"reductions", reductions},
                  {"indexing", indexing},
@@ -213,8 +233,10 @@ TEST(every_kernel_is_reached_and_has_its_gradient)
     for (size_t i = 0; i < 6 * COUNT_OF(cases); i++)
         graph_trial_run(cases[i / 6].name, cases[i / 6].build, (int)(i % 6), ran);
 
-    /* A model's two ends are in test_plan.c, and users' layers in test_parts.c. */
-    ran[OP_INPUT] = ran[OP_LOSS] = ran[OP_CUSTOM] = ran[OP_CUSTOM_BACK] = true;
+    /* A model's two ends are in test_plan.c and test_ops_language.c, and users' layers in
+     * test_parts.c. */
+    ran[OP_CROSS_ENTROPY] = ran[OP_INPUT] = ran[OP_LOSS] = ran[OP_CUSTOM] = ran[OP_CUSTOM_BACK] =
+        true;
     for (int kind = 0; kind < OP_OVERFLOW; kind++)
         require(ran[kind], "no case runs the %s", op_name(kind));
 }

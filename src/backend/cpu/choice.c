@@ -93,6 +93,9 @@ static const struct cpu_choice choices[] = {
     {KIND(MATMUL), multiplies_fp32, matmul_avx2_run, matmul_avx2_bytes},
     {KIND(MATMUL), NULL, matmul_run, matmul_bytes},
     {KIND(SOFTMAX) | KIND(SOFTMAX_BACK), has_only_activations, cpu_softmax},
+    {KIND(CAUSAL_ATTENTION) | KIND(CAUSAL_ATTENTION_BACK), NULL, cpu_causal_attention,
+     cpu_causal_attention_bytes},
+    {KIND(CROSS_ENTROPY), NULL, cpu_cross_entropy},
     {KIND(RANDOM), gives_fp32, cpu_random},
 
     {KIND(OVERFLOW), NULL, cpu_overflow},

@@ -87,6 +87,7 @@ VECTORISED static void scatter(const struct cpu_call *call)
 
 void cpu_scatter(const struct cpu_call *call)
 {
-    memset(call->at[ROLE_Y], 0, op_operand_bytes(call->op, ROLE_Y, PRECISION_FP32));
+    if (!call->op->adds)
+        memset(call->at[ROLE_Y], 0, op_operand_bytes(call->op, ROLE_Y, PRECISION_FP32));
     scatter(call);
 }

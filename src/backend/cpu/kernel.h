@@ -34,7 +34,11 @@ cpu_kernel cpu_input, cpu_activate, cpu_activate_back, cpu_norm, cpu_norm_back, 
     cpu_max_pool_back, cpu_loss, cpu_overflow, cpu_accumulate, cpu_advance, cpu_sgd, cpu_adam,
     cpu_blend, cpu_rescale;
 
-cpu_kernel cpu_map, cpu_reduce, cpu_gather, cpu_scatter, cpu_softmax, cpu_random;
+cpu_kernel cpu_map, cpu_reduce, cpu_gather, cpu_scatter, cpu_softmax, cpu_random, cpu_cross_entropy;
+
+/* It and its gradient. */
+size_t cpu_causal_attention_bytes(const struct op *op);
+cpu_kernel cpu_causal_attention;
 
 /* A faster OP_REDUCE, for long rows of neighbours. */
 bool cpu_reduces_rows(const struct op *op);

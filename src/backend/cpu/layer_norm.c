@@ -20,7 +20,7 @@ INLINE void layer_norm(const struct cpu_call *call, bool bf16)
         float squares[LANES] = {0};
 
         BY_LANE(c, lane, channels, sums[lane] += load(x, start + c, bf16));
-        const float mean = fold(sums, false) / (float)channels;
+        const float mean = call->op->uncentred ? 0 : fold(sums, false) / (float)channels;
 
         BY_LANE(c, lane, channels, {
             const float centred = load(x, start + c, bf16) - mean;
@@ -58,7 +58,7 @@ INLINE void input_gradient(const struct cpu_call *call, size_t pixel, float mean
         gradients[lane] += gradient;
         products[lane] += gradient * (load(x, start + c, bf16) - mean);
     });
-    const float offset = fold(gradients, false) / (float)channels;
+    const float offset = call->op->uncentred ? 0 : fold(gradients, false) / (float)channels;
     const float slope = fold(products, false) / (float)channels * inverse * inverse;
 
 #pragma omp simd

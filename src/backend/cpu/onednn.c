@@ -10,6 +10,7 @@
 #define DESCRIBE(old_type, old_name, name, ...)                                                    \
     return dnnl_##name##_primitive_desc_create(description, engine, __VA_ARGS__)
 #define THEN(...) , __VA_ARGS__
+#define APPEND_SUM(steps) dnnl_post_ops_append_sum(steps, 1, 0, dnnl_data_type_undef)
 #else
 #define LAYOUT(held) (&(held))
 #define LAYOUT_BY_TAG dnnl_memory_desc_init_by_tag
@@ -25,6 +26,7 @@
                    : dnnl_primitive_desc_create(description, &operation, attributes, engine, 0);   \
     } while (0)
 #define THEN(...)
+#define APPEND_SUM(steps) dnnl_post_ops_append_sum(steps, 1)
 #endif
 
 /* Each instruction set's value has the bits of those that it includes. */
@@ -115,6 +117,19 @@ static dnnl_primitive_attr_t shared_between_workers(void)
     return attributes;
 }
 
+static dnnl_status_t add_to_result(dnnl_primitive_attr_t attributes)
+{
+    dnnl_post_ops_t steps = NULL;
+    dnnl_status_t status = dnnl_post_ops_create(&steps);
+
+    if (status == dnnl_success)
+        status = APPEND_SUM(steps);
+    if (status == dnnl_success)
+        status = dnnl_primitive_attr_set_post_ops(attributes, steps);
+    dnnl_post_ops_destroy(steps);
+    return status;
+}
+
 dnnl_status_t onednn_describe(dnnl_primitive_desc_t *description, dnnl_engine_t engine,
                               const struct op *op, enum precision precision)
 {
@@ -124,7 +139,7 @@ dnnl_status_t onednn_describe(dnnl_primitive_desc_t *description, dnnl_engine_t 
     dnnl_memory_desc_t x = activations(op, op->in, type, false);
     dnnl_memory_desc_t y = activations(op, op->out, type, for_weights);
     dnnl_memory_desc_t w = weights(op, for_weights ? dnnl_f32 : type, false);
-    dnnl_status_t status;
+    dnnl_status_t status = op->adds ? add_to_result(attributes) : dnnl_success;
 
     if (op_is_convolution(op))
         status = describe_convolution(description, engine, attributes, op, LAYOUT(x), LAYOUT(w),
@@ -135,7 +150,7 @@ dnnl_status_t onednn_describe(dnnl_primitive_desc_t *description, dnnl_engine_t 
     else if (op->kind == OP_LINEAR_DATA)
         status = describe_matrix_product(description, engine, attributes, LAYOUT(y), LAYOUT(w),
                                          LAYOUT(x));
-    else
+    else if (status == dnnl_success)
         status = describe_matrix_product(description, engine, attributes, LAYOUT(y), LAYOUT(x),
                                          LAYOUT(w));
 

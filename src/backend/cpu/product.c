@@ -89,7 +89,7 @@ static int compare_geometries(const struct op *a, const struct op *b)
     struct {
         struct extent in, out;
         struct window window;
-        int settings[4];
+        int settings[5];
     } keys[2];
 
     for (int i = 0; i < 2; i++) {
@@ -100,6 +100,7 @@ static int compare_geometries(const struct op *a, const struct op *b)
         keys[i].settings[1] = ops[i]->groups;
         keys[i].settings[2] = ops[i]->heads;
         keys[i].settings[3] = ops[i]->first_only;
+        keys[i].settings[4] = ops[i]->adds;
     }
     return memcmp(&keys[0], &keys[1], sizeof keys[0]);
 }

@@ -138,7 +138,7 @@ static void multiply(const struct cpu_call *call, float *rows, size_t first, siz
                               work);
     else
         matrix_multiply_dense("TN", outputs, length, count, y, rows, call->at[ROLE_DWEIGHT],
-                              first > 0, work);
+                              first > 0 || call->op->adds, work);
 }
 
 void unfold_run(const struct cpu_call *call)

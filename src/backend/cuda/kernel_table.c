@@ -87,6 +87,10 @@ static const struct kernel_row rows[] = {
     {OP_MATMUL, ROUTE_OWN, is_uniform, kernel_matmul, NULL},
     {OP_SOFTMAX, ROUTE_OWN, is_uniform, kernel_softmax, NULL},
     {OP_SOFTMAX_BACK, ROUTE_OWN, is_uniform, kernel_softmax_back, NULL},
+    {OP_CAUSAL_ATTENTION, ROUTE_OWN, NULL, kernel_causal_attention, NULL},
+    {OP_CAUSAL_ATTENTION_BACK, ROUTE_OWN, NULL, kernel_causal_attention_back,
+     causal_attention_back_workspace},
+    {OP_CROSS_ENTROPY, ROUTE_OWN, NULL, kernel_cross_entropy, NULL},
     {OP_RANDOM, ROUTE_OWN, NULL, kernel_random, NULL},
 
     {OP_OVERFLOW, ROUTE_OWN, NULL, kernel_overflow, NULL},

@@ -136,8 +136,9 @@ static void indexed_shape(struct graph *graph, struct node *node)
         graph_fail(graph, "the shape of its index does not fit its input's");
     if ((gathers ? in : node->shape).extents[1] > MAX_ROWS)
         graph_fail(graph, "it indexes an axis that is longer than the limit of 2^24");
-    graph_result(graph, node, ROLE_Y,
-                 gathers ? graph_element(graph, node->at[ROLE_X]) : ELEMENT_F32, node->shape);
+    graph_result_or_sum(graph, node, ROLE_Y,
+                        gathers ? graph_element(graph, node->at[ROLE_X]) : ELEMENT_F32,
+                        node->shape);
 }
 
 static void indexed_gradient(struct graph *graph, const struct node *node, int dy, int *gradients)
@@ -168,11 +169,11 @@ int graph_gather(struct graph *graph, int value, int index)
     return add_indexed(graph, &operation, value, index, graph_shape(graph, index).extents[1]);
 }
 
+const struct operation scatter_operation = {OP_SCATTER, indexed_shape, indexed_gradient};
+
 int graph_scatter(struct graph *graph, int value, int index, int64_t rows)
 {
-    static const struct operation operation = {OP_SCATTER, indexed_shape, indexed_gradient};
-
-    return add_indexed(graph, &operation, value, index, rows);
+    return add_indexed(graph, &scatter_operation, value, index, rows);
 }
 
 static void random_shape(struct graph *graph, struct node *node)

@@ -4,6 +4,8 @@
 
 #include "graph/ops/kernels.h"
 
+extern const struct operation scatter_operation;
+
 /* As NumPy's, of values with two axes or more. */
 int graph_matmul(struct graph *graph, int left, int right);
 

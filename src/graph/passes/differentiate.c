@@ -1,4 +1,4 @@
-#include "graph/ops/elementwise.h"
+#include "graph/ops/language.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/rewrite.h"
 
@@ -11,7 +11,10 @@ static int accumulate(struct graph *graph, int sum, int part, enum element eleme
     const struct node *insert = graph_maker(graph, part, &insert_operation);
     struct node node = {&map_operation, .at = {[ROLE_ARGUMENT] = part, sum},
                         .function = FUNCTION_ADD};
+    const int tied = graph_add_to_output_layer(graph, sum, part);
 
+    if (tied)
+        return tied;
     if (insert && graph_is_constant(graph, insert->at[ROLE_X]) &&
         graph_constant(graph, insert->at[ROLE_X]) == 0) {
         node = *insert;

@@ -143,6 +143,8 @@ static void lower_kernel(struct lowering *lowering, const struct node *node)
         .frozen = node->frozen,
         .repeats = node->repeats,
         .clear = node->clear,
+        .adds = node->adds,
+        .uncentred = node->uncentred,
         .gate = node->gate,
         .heads = node->heads,
         .first_only = node->first_only,
@@ -150,6 +152,7 @@ static void lower_kernel(struct lowering *lowering, const struct node *node)
         .seed = random_word(&random),
         .source = graph_element(graph, at[ROLE_X]),
         .epsilon = node->epsilon,
+        .scale = node->scale,
         .custom = node->custom,
         .reduction = node->reduction,
     };
@@ -160,7 +163,7 @@ static void lower_kernel(struct lowering *lowering, const struct node *node)
     }
     if (node->loss)
         set_loss(graph, node, &op);
-    EACH_ROLE (role, node->reads | node->writes) {
+    EACH_ROLE (role, (node->reads | node->writes) & ~(node->adds * ROLE_BIT(ARGUMENT))) {
         if (lowering->uses[at[role]].count > 0 || !(node->operation->optional >> role & 1))
             op.operands[role] = operand_of(graph, at[role]);
     }

@@ -19,11 +19,20 @@ void pass_fuse(struct graph *graph);
  */
 void pass_differentiate(struct graph *graph, bool wanted);
 
-/* Trades a little time for memory: the backward pass makes the batch norms' outputs again from
- * their inputs, which it keeps anyway. The bits stay the same. */
-void pass_recompute(struct graph *graph);
-
 /* Marks the element-wise nodes that their one user can compute as it goes. */
 void pass_chain(struct graph *graph);
+
+/* What the backward pass computes again. Each includes those before it. A block is a module with a
+ * number for its name, such as model.layers.3. */
+enum recomputation {
+    RECOMPUTE_NOTHING,
+    RECOMPUTE_BATCH_NORMS, /* whose inputs it keeps anyway */
+    RECOMPUTE_POINTWISE,   /* the layer norms and activations in blocks */
+    RECOMPUTE_BLOCKS       /* all that does not leave its block */
+};
+
+/* Trades time for memory. It comes after the chains, which decide where a value is rounded, so the
+ * bits stay the same. */
+void pass_recompute(struct graph *graph, enum recomputation extent);
 
 #endif

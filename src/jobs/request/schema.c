@@ -52,6 +52,7 @@ config_schema run_schema = {
     data_keys,
     augment_keys,
     model_keys,
+    decoder_keys,
     weights_keys,
     loss_keys,
     resolved_keys,

@@ -86,9 +86,10 @@ int check_pass_build(struct check_pass *pass, const struct model *model,
         translation.inputs[i] = add_input(pass, i, check->inputs[i].shape);
     translate(model, pass->graph, &translation);
     add_outputs(pass, translation.outputs);
-    if (graph_compile(pass->graph,
-                      (struct compile_options){.differentiates = trains, .recomputes = trains},
-                      &pass->lowered) < 0)
+    if (graph_compile(
+            pass->graph,
+            (struct compile_options){0, trains, trains ? RECOMPUTE_BLOCKS : RECOMPUTE_NOTHING},
+            &pass->lowered) < 0)
         return -1;
 
     for (size_t i = 0; i < pass->lowered.op_count; i++)

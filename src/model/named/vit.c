@@ -67,6 +67,7 @@ static void build_vit(struct network *network, const struct config *config, int 
 {
     const struct vit vit = {network, heads, heads * HEAD_CHANNELS,
                             (float)config_real(config, "model.dropout")};
+    const int64_t depth = config_integer(config, "model.depth");
     const int patch = (int)config_integer(config, "model.patch_size");
     const struct layer patches = {.kind = LAYER_PATCH_EMBEDDING,
                                   .outputs = vit.width,
@@ -79,7 +80,7 @@ static void build_vit(struct network *network, const struct config *config, int 
         error_append(network->error, " (model.patch_size)");
     last = network_add(network, last, positions, "pos_embed");
     last = add_dropout(&vit, last, "", "pos_drop");
-    for (int block = 0; block < config_integer(config, "model.depth"); block++)
+    for (int block = 0; block < (depth ? depth : USUAL_DEPTH); block++)
         last = add_mlp(&vit, add_attention(&vit, last, block), block);
 
     /* timm normalises every token and then keeps the first, which comes to the same. */

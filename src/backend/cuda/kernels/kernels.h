@@ -45,6 +45,8 @@ kernel_launcher kernel_reduce, kernel_cumsum;
 kernel_launcher kernel_gather, kernel_scatter, kernel_sorted_scatter;
 kernel_launcher kernel_matmul, kernel_small_matmul;
 kernel_launcher kernel_softmax, kernel_softmax_back;
+kernel_launcher kernel_causal_attention, kernel_causal_attention_back;
+kernel_launcher kernel_cross_entropy;
 kernel_launcher kernel_random;
 
 /* Whether a kernel can compute an operation of its kind, and is meant to. */
@@ -60,7 +62,7 @@ kernel_supports matmul_is_small;
 typedef size_t kernel_workspace(const struct op *op, enum element element);
 
 kernel_workspace columns_workspace; /* for up to two sums by channel */
-kernel_workspace loss_workspace;
+kernel_workspace loss_workspace, causal_attention_back_workspace;
 kernel_workspace reduce_workspace, cumsum_workspace, sorted_scatter_workspace;
 
 cudaError_t kernel_sum(cudaStream_t stream, const struct sum *sum);

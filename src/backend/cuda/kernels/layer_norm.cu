@@ -7,6 +7,7 @@ template <class T> struct layer_norm_job {
     size_t rows;
     int channels;
     float epsilon;
+    bool uncentred;
     const T *x;
     const T *dy;
     const float *weight;
@@ -46,7 +47,8 @@ template <class T, int N> KERNEL layer_norm(layer_norm_job<T> job)
 
     const size_t start = row * job.channels;
     const T *x = job.x + start;
-    const float mean = row_mean<N>(x, job.channels, [](float value) { return value; });
+    const float mean =
+        job.uncentred ? 0 : row_mean<N>(x, job.channels, [](float value) { return value; });
     const float variance =
         row_mean<N>(x, job.channels, [&](float value) { return (value - mean) * (value - mean); });
     const float inverse = 1 / sqrtf(variance + job.epsilon);
@@ -97,7 +99,7 @@ template <class T, int N> KERNEL layer_norm_back(layer_norm_job<T> job)
             slope = fmaf(gradient[index], x[index], slope);
         }
     });
-    level = warp_sum(level) / float(job.channels);
+    level = job.uncentred ? 0 : warp_sum(level) / float(job.channels);
     slope = warp_sum(slope) / float(job.channels);
 
     each_gradient([&](int first, const floats<N> &x, floats<N> gradient) {
@@ -147,6 +149,7 @@ template <class T> static layer_norm_job<T> job_of(const kernel_call *call, op_r
     job.rows = extent_pixels(call->op->in);
     job.channels = call->op->in.channels;
     job.epsilon = call->op->epsilon;
+    job.uncentred = call->op->uncentred;
     job.x = operand<T>(call, ROLE_X);
     job.dy = operand<T>(call, ROLE_DY);
     job.weight = operand<float>(call, ROLE_WEIGHT);

@@ -1,20 +1,13 @@
 /* OP_MATMUL for any strides, without tensor cores. Each sum runs along K in order, in fp32. */
-#include "backend/cuda/kernels/operand.cuh"
+#include "backend/cuda/kernels/tile.cuh"
 
-constexpr int TILE = 64;  /* rows and columns of Y for a block */
-constexpr int DEPTH = 16; /* how much of K a block holds at a time */
-constexpr int PATCH = 4;  /* rows and columns for a thread */
-constexpr int LOADS = TILE * DEPTH / THREADS;
-
-static_assert(TILE * TILE == PATCH * PATCH * THREADS, "the patches cover a tile");
-
-/* A line is a row of the left factor, or a column of the right one. */
+/* A batch of lines. */
 template <class T> struct factor {
     const T *memory;
     int64_t batch_strides[2];
     int64_t line_stride;
     int64_t depth_stride;
-    size_t lines;
+    size_t count;
 };
 
 template <class T> struct product {
@@ -38,8 +31,8 @@ DEVICE const T *line_of(const product<T> &job, const factor<T> &side, size_t bat
 template <class T> KERNEL multiply_directly(product<T> job)
 {
     size_t batch = thread_in_grid();
-    const size_t column = take_place(batch, job.right.lines);
-    const size_t row = take_place(batch, job.left.lines);
+    const size_t column = take_place(batch, job.right.count);
+    const size_t row = take_place(batch, job.left.count);
     float sum = 0;
 
     if (batch >= job.batches[0] * job.batches[1])
@@ -55,69 +48,27 @@ template <class T> KERNEL multiply_directly(product<T> job)
     job.y[thread_in_grid()] = T(sum);
 }
 
-/* The padding spreads a line over the banks, and keeps patches aligned. */
-using panel = float[DEPTH][TILE + PATCH];
-
-/* Neighbouring threads read along whichever way the factor is denser. Past its edges it is 0. */
-template <class T>
-DEVICE void fill_panel(panel &to, const factor<T> &side, const T *corner, size_t lines,
-                       size_t depth)
-{
-    const bool along_depth = llabs(side.depth_stride) < llabs(side.line_stride);
-
-    FOR_EACH (turn, LOADS) {
-        const unsigned slot = turn * THREADS + threadIdx.x;
-        const unsigned line = along_depth ? slot / DEPTH : slot % TILE;
-        const unsigned k = along_depth ? slot % DEPTH : slot / TILE;
-
-        to[k][line] = line < lines && k < depth
-                          ? float(corner[line * side.line_stride + k * side.depth_stride])
-                          : 0;
-    }
-}
-
 template <class T> KERNEL multiply_tiles(product<T> job)
 {
-    alignas(16) __shared__ panel left_panel;
-    alignas(16) __shared__ panel right_panel;
+    alignas(16) __shared__ panel panels[2];
     size_t batch = blockIdx.x;
-    const size_t first_column = take_place(batch, DIVIDE_UP(job.right.lines, TILE)) * TILE;
-    const size_t first_row = take_place(batch, DIVIDE_UP(job.left.lines, TILE)) * TILE;
-    const size_t rows = job.left.lines - first_row;
-    const size_t columns = job.right.lines - first_column;
+    const size_t first_column = take_place(batch, DIVIDE_UP(job.right.count, TILE)) * TILE;
+    const size_t first_row = take_place(batch, DIVIDE_UP(job.left.count, TILE)) * TILE;
+    const size_t rows = job.left.count - first_row;
+    const size_t columns = job.right.count - first_column;
     const T *left = line_of(job, job.left, batch, first_row);
     const T *right = line_of(job, job.right, batch, first_column);
-    const unsigned row = threadIdx.x / (TILE / PATCH) * PATCH;
-    const unsigned column = threadIdx.x % (TILE / PATCH) * PATCH;
-    floats<PATCH> sums[PATCH] = {};
-
-    for (size_t done = 0; done < job.depth; done += DEPTH) {
-        fill_panel(left_panel, job.left, left + int64_t(done) * job.left.depth_stride, rows,
-                   job.depth - done);
-        fill_panel(right_panel, job.right, right + int64_t(done) * job.right.depth_stride, columns,
-                   job.depth - done);
-        __syncthreads();
-        if (row < rows && column < columns) {
-#pragma unroll 4
-            for (int k = 0; k < DEPTH; k++) {
-                const floats<PATCH> down = load<PATCH>(&left_panel[k][row]);
-                const floats<PATCH> across = load<PATCH>(&right_panel[k][column]);
-
-                FOR_EACH (i, PATCH) {
-                    FOR_EACH (j, PATCH)
-                        sums[i][j] = fmaf(down[i], across[j], sums[i][j]);
-                }
-            }
-        }
-        __syncthreads();
-    }
-
-    T *y = job.y + (batch * job.left.lines + first_row) * job.right.lines + first_column;
+    const unsigned row = patch_row();
+    const unsigned column = patch_column();
+    const patch sums = multiply_tile(
+        panels, lines<T>{left, job.left.line_stride, job.left.depth_stride, rows},
+        lines<T>{right, job.right.line_stride, job.right.depth_stride, columns}, job.depth);
+    T *y = job.y + (batch * job.left.count + first_row) * job.right.count + first_column;
 
     FOR_EACH (i, PATCH) {
         FOR_EACH (j, PATCH) {
             if (row + i < rows && column + j < columns)
-                y[(row + i) * job.right.lines + column + j] = T(sums[i][j]);
+                y[(row + i) * job.right.count + column + j] = T(sums[i][j]);
         }
     }
 }

@@ -33,6 +33,8 @@ static cudaError_t clear_result(const kernel_call *call)
 {
     const size_t count = size_t(shape_count(&view_of(call->op, ROLE_Y).shape));
 
+    if (call->op->adds)
+        return cudaSuccess;
     return cudaMemsetAsync(operand<void>(call, ROLE_Y), 0, count * sizeof(float), call->stream);
 }
 
@@ -122,7 +124,8 @@ KERNEL sum_sorted(slab shape, slab lists, size_t rows, const key *keys, const vo
         return;
 
     const size_t count = count_below(own, shape.length - first, key(row + 1) << 32);
-    floats<N> sum = {};
+    float *result = y + (outer * rows + row) * shape.inner + inner;
+    floats<N> sum = load_anywhere<N>(result);
 
     with_element(type, [&](auto item) {
         constexpr int AT_ONCE = 8; /* packs that are loaded before any is waited for */
@@ -144,7 +147,7 @@ KERNEL sum_sorted(slab shape, slab lists, size_t rows, const key *keys, const vo
         for (; done < count; done++)
             add_to(sum, load_anywhere<N>(term(done)));
     });
-    store_anywhere(y + (outer * rows + row) * shape.inner + inner, sum);
+    store_anywhere(result, sum);
 }
 
 bool sorted_scatter_supports(const op *op, precision)

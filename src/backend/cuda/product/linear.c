@@ -51,7 +51,7 @@ struct matmul {
     cublasLtMatmulDesc_t operation;
     cublasLtMatrixLayout_t a;
     cublasLtMatrixLayout_t b;
-    cublasLtMatrixLayout_t d; /* and C, which is never read */
+    cublasLtMatrixLayout_t d; /* and C */
 };
 
 struct linear {
@@ -348,7 +348,7 @@ static enum outcome run(const struct product_plan *plan, const struct call *call
     const struct matmul *matmul = &self->matmul;
     const enum product_tensor *tensors = directions[shape_result(plan->op)];
     const float one = 1;
-    const float zero = 0;
+    const float kept = call->adds ? 1 : 0;
     cublasStatus_t status = CUBLAS_STATUS_SUCCESS;
 
     for (int64_t done = 0; done < self->gemm.calls && status == CUBLAS_STATUS_SUCCESS; done++) {
@@ -361,7 +361,7 @@ static enum outcome run(const struct product_plan *plan, const struct call *call
                           (size_t)(done * matrix->call_stride) * element_bytes(matrix->element);
         }
         status = lt.cublasLtMatmul(handle_of(plan->provider), matmul->operation, &one, at[GEMM_A],
-                                   matmul->a, at[GEMM_B], matmul->b, &zero, at[GEMM_D], matmul->d,
+                                   matmul->a, at[GEMM_B], matmul->b, &kept, at[GEMM_D], matmul->d,
                                    at[GEMM_D], matmul->d, &self->algorithm, call->workspace,
                                    plan->workspace_bytes, call->stream);
     }

@@ -84,6 +84,7 @@ int products_run(struct products *products, size_t op, int part, int worker, cud
         .tensors = {[TENSOR_X] = operands->x,
                     [TENSOR_WEIGHT] = operands->weight,
                     [TENSOR_Y] = operands->y},
+        .adds = products->ops[op].adds,
     };
 
     if (products->workspaces)

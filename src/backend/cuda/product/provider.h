@@ -37,6 +37,7 @@ struct call {
     cudaStream_t stream;
     void *tensors[TENSOR_COUNT];
     void *workspace; /* aligned to OP_ALIGNMENT */
+    bool adds;       /* as the operation does, which may differ in that from its plan's */
 };
 
 struct provider_type {

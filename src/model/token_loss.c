@@ -1,0 +1,41 @@
+#include "model/token_loss.h"
+
+#include "graph/ops/formula.h"
+#include "graph/ops/language.h"
+
+static int mean_by_sample(struct graph *graph, const struct model_ends *ends, int value)
+{
+    const struct shape shape = graph_shape(graph, ends->target);
+    const int sums = graph_reduce(graph, graph_reshape(graph, value, shape), 2, REDUCE_SUM);
+
+    return FORMULA("a / b", graph_reshape(graph, sums, SHAPE(ends->samples)),
+                   graph_scalar(graph, (double)shape.extents[1]));
+}
+
+struct weighted_loss token_loss(struct graph *graph, const struct model_ends *ends,
+                                const struct loss_settings *settings, int scaler)
+{
+    const int losses =
+        graph_cross_entropy(graph, graph_output_layer(graph, ends->outputs),
+                            (struct cross_entropy){ends->target, scaler, settings, ends->training});
+    struct weighted_loss loss = {mean_by_sample(graph, ends, losses)};
+
+    loss.weights = mean_by_sample(graph, ends, FORMULA("at_most(0, a)", ends->target));
+    return loss;
+}
+
+int token_logits_at(struct graph *graph, const struct model_ends *ends)
+{
+    struct output_layer layer = graph_output_layer(graph, ends->outputs);
+    const int64_t samples = ends->samples;
+    const int64_t tokens = graph_shape(graph, ends->target).extents[1];
+    const int64_t width = graph_shape(graph, layer.x).extents[1];
+    const int first =
+        graph_reshape(graph, graph_narrow(graph, ends->target, 1, 0, 1), SHAPE(samples, 1, 1));
+    const int index = graph_broadcast(graph, first, SHAPE(samples, 1, width));
+
+    layer.x =
+        graph_gather(graph, graph_reshape(graph, layer.x, SHAPE(samples, tokens, width)), index);
+    layer.x = graph_reshape(graph, layer.x, SHAPE(samples, width));
+    return graph_logits(graph, layer);
+}
