@@ -54,11 +54,13 @@ static int run(const struct command *command, int argc, char **argv)
 
 const struct command export_command = {
     .name = "export",
-    .usage = "RUN -o FILE.safetensors [--best | --last] [--task NAME] [--ema | --no-ema]",
+    .usage = "RUN -o (FILE.safetensors | DIR/) [--best | --last] [--task NAME] [--ema | --no-ema]",
     .summary = "Write a run's weights as a safetensors file, for PyTorch.",
     .details =
         "RUN is a run's folder, or one checkpoint. The weights are those of stint predict.\n\n"
         "  -o, --output FILE  the file to write; an earlier export there is replaced\n"
+        "  -o DIR/            for gpt and llama, a folder that transformers' from_pretrained "
+        "loads\n"
         "  --best, --last     the run's best checkpoint (default, if it has one), or its newest\n"
         "  --task NAME        one task's model alone, by default at that task's best\n"
         "  --ema              the moving average (default, if the run has one)\n"

@@ -4,6 +4,7 @@
 #include "base/h5.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/sampling.h"
 #include "cli/source_options.h"
 #include "jobs/evaluate/inference.h"
 
@@ -70,6 +71,9 @@ static int run(const struct command *command, int argc, char **argv)
     struct arguments arguments = {.shared = inference_begin()};
     struct error error;
 
+    if (sampling_is_asked_for(argc, argv))
+        return sampling_command(command, argc, argv);
+
     /* HDF5's own clean-up would crash on a file that a full disk has kept it from closing. */
     H5dont_atexit();
 
@@ -83,7 +87,8 @@ static int run(const struct command *command, int argc, char **argv)
 
 const struct command predict_command = {
     .name = "predict",
-    .usage = "RUN (INPUT | --set NAME) -o FILE [key=value ...] [--best | --last] [--task NAME] "
+    .usage = "RUN ((INPUT | --set NAME) -o FILE | --prompt TEXT) [key=value ...] [--best | --last] "
+             "[--task NAME] "
              "[--ranks N]",
     .summary = "Write a trained model's prediction for each sample, as CSV or HDF5.",
     .details =
@@ -92,6 +97,6 @@ const struct command predict_command = {
         "  -o, --output     the FILE, .csv or .h5; earlier predictions there are replaced\n"
         "  key=value        such as run.device=cpu, or data.test.input=/images for "
         "HDF5\n" INFERENCE_HELP "  --name COLUMN    the column of a table that names its samples\n"
-        "  --drop, --header, --decimal, --channels    as for stint pack\n",
+        "  --drop, --header, --decimal, --channels    as for stint pack\n\n" SAMPLING_HELP,
     .run = run,
 };

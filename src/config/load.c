@@ -1,4 +1,5 @@
-/* Puts a config together from a file and the command line, and checks it as a whole. */
+#include "config/load.h"
+
 #include "config/reader.h"
 
 #include "base/file.h"
@@ -192,18 +193,33 @@ static int check_whole(const struct config *config, const char *path, const char
     return 0;
 }
 
-struct config *config_load(config_schema schema, const char *path, int override_count,
-                           char *const *overrides, struct error *error)
+struct config *config_load_unchecked(config_schema schema, const char *path, int override_count,
+                                     char *const *overrides, struct error *error)
 {
     struct config *config = config_create(schema, error);
 
     if (!config || config_read_file(config, path, error) < 0 ||
-        apply_overrides(config, path_folder(path).text, override_count, overrides, error) < 0 ||
-        check_whole(config, path, "", error) < 0) {
+        apply_overrides(config, path_folder(path).text, override_count, overrides, error) < 0) {
         config_destroy(config);
         return NULL;
     }
     return config;
+}
+
+int config_check(const struct config *config, const char *path, struct error *error)
+{
+    return check_whole(config, path, "", error);
+}
+
+struct config *config_load(config_schema schema, const char *path, int override_count,
+                           char *const *overrides, struct error *error)
+{
+    struct config *config = config_load_unchecked(schema, path, override_count, overrides, error);
+
+    if (!config || config_check(config, path, error) == 0)
+        return config;
+    config_destroy(config);
+    return NULL;
 }
 
 struct config *config_parse(config_schema schema, const char *name, const char *yaml,

@@ -152,6 +152,11 @@ const char *data_column_names(const struct data *data)
     return data->schema.column_names;
 }
 
+const char *data_characters(const struct data *data)
+{
+    return data->schema.characters;
+}
+
 struct data_statistics *data_statistics(struct data *data)
 {
     return &data->statistics;

@@ -89,6 +89,9 @@ int data_verify(struct data *data, enum data_print print, uint64_t was, bool has
 const char *data_class_names(const struct data *data);
 const char *data_column_names(const struct data *data);
 
+/* The character of each token id, in UTF-8; NULL unless the tokens are characters. */
+const char *data_characters(const struct data *data);
+
 /* A sample's place in the files that it comes from, which for a part of them is not its own. */
 int64_t data_sample_place(const struct data *data, int set, int64_t sample);
 

@@ -248,7 +248,14 @@ static int read_schema(struct data *data, const char *description, struct error 
         snprintf(schema->facts.target, SET_MAX_NAME, "/%s",
                  options->target + (*options->target == '/'));
     schema->first_file = options->path;
-    return set_schema_read(schema, description, error);
+    if (set_schema_read(schema, description, error) < 0)
+        return -1;
+
+    /* Sampling may have asked for shorter windows than training had. */
+    if (sample_has_tokens(&schema->facts.shape))
+        sample_set_tokens(&schema->facts.shape, (int)config_integer(data->config, "data.context"),
+                          schema->facts.shape.outputs);
+    return 0;
 }
 
 /* Collective. Where all sets are asked for, those with files of their own can do without the rest.

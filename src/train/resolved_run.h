@@ -53,9 +53,9 @@ struct resolved_run *resolved_create(struct config *config, struct import *impor
 
 /* A resolved run that only runs its model forward, with a run's settled config, or one derived from
  * it for `task`. It takes the import and the data over, even if it fails, and needs only the
- * data's form. */
+ * data's form. `one_position` is the plan's. */
 struct resolved_run *resolved_create_forward(struct config *config, struct import *import,
-                                             const char *task, struct data *data,
+                                             const char *task, struct data *data, bool one_position,
                                              struct error *error);
 void resolved_destroy(struct resolved_run *resolved);
 

@@ -141,6 +141,14 @@ static struct config *describe_files(struct set_options *options,
     return config;
 }
 
+static int refuse_language_model(const struct trained_request *request, struct error *error)
+{
+    return error_input(error,
+                       "%s is a language model; sample from it with --prompt, or score a set with "
+                       "'stint eval'",
+                       request->source.path);
+}
+
 static int run_prediction(const struct trained_request *request,
                           const struct file_loader_request *input, const char *output,
                           struct prediction_result *outcome, const struct cluster *cluster,
@@ -151,6 +159,8 @@ static int run_prediction(const struct trained_request *request,
 
     if (result == 0 && !trained.engine)
         result = trained_refuse_task(&trained, "choose one of the run's heads with --task", error);
+    if (result == 0 && sample_has_tokens(&trained.resolved->model->form))
+        result = refuse_language_model(request, error);
     if (result == 0)
         result = cluster_agree(cluster,
                                own_loss_check_prediction(trained.resolved->model,

@@ -1,6 +1,7 @@
 #include "jobs/evaluate/trained.h"
 
 #include "base/log.h"
+#include "base/text.h"
 #include "cluster/signals.h"
 #include "cluster/watchdog.h"
 #include "jobs/request/load.h"
@@ -66,6 +67,25 @@ static int derive_task(struct trained *trained, const char *task, struct error *
     return -1;
 }
 
+/* One window at a time, and none longer than the text will be, where the model allows that. */
+static int prepare_sampling(const struct loading *loading, struct error *error)
+{
+    struct config *config = loading->trained->config;
+
+    if (!config_has(config, "data.context") || config_has(config, "tasks"))
+        return error_input(error, "%s is no language model, so it takes an input and no --prompt",
+                           loading->request->source.path);
+    if (!config_has(config, "model.name"))
+        return config_set(config, "train.batch", config_text(config, "train.micro_batch"), error);
+
+    const int64_t context = MIN_OF(config_integer(config, "data.context"),
+                                   ROUND_UP(loading->request->sampled_tokens, 64));
+    if (config_set(config, "data.context", text_real((double)context).text, error) < 0 ||
+        config_set(config, "train.batch", "1", error) < 0)
+        return -1;
+    return config_set(config, "train.micro_batch", "1", error);
+}
+
 /* Collective, with one outcome. */
 static int open_resolved(const struct loading *loading, struct error *error)
 {
@@ -95,7 +115,8 @@ static int open_resolved(const struct loading *loading, struct error *error)
         return -1;
     }
 
-    trained->resolved = resolved_create_forward(config, import, task, data, error);
+    trained->resolved = resolved_create_forward(config, import, task, data,
+                                                loading->request->sampled_tokens > 0, error);
     return cluster_agree(loading->cluster,
                          trained->resolved
                              ? snapshot_get_data(&loading->target.extras, trained->resolved, error)
@@ -193,6 +214,8 @@ static int load(struct loading *loading, struct error *error)
         return -1;
 
     watchdog_guard(cluster, trained->config);
+    if (loading->request->sampled_tokens > 0 && prepare_sampling(loading, error) < 0)
+        return -1;
     if (!name && config_has(trained->config, "tasks"))
         return 0;
 

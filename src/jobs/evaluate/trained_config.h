@@ -10,6 +10,7 @@ struct trained_request {
     int override_count;
     char *const *overrides;
     struct data_choice sets;
+    int64_t sampled_tokens; /* to sample from a language model: the most that it will see; else 0 */
 };
 
 /* That of the run whose folder the checkpoint is in, which also says where the data is; else

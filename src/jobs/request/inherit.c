@@ -1,6 +1,7 @@
 #include "jobs/request/inherit.h"
 
 #include "jobs/request/migration.h"
+#include "jobs/request/pretrained.h"
 #include "store/run/folder.h"
 
 #include <stdlib.h>
@@ -13,6 +14,9 @@ static bool inherits(const struct config *config, const struct config *begun,
     if (strcmp(key->name, "train.micro_batch") == 0 &&
         config_integer(config, "train.batch") != config_integer(begun, "train.batch"))
         return false;
+
+    if (strcmp(key->name, "model.name") == 0)
+        return pretrained_names_model(config) && config_has(begun, key->name);
 
     return (key->traits & CONFIG_INHERITED) && config_knows(config, key->name) &&
            config_has(begun, key->name) && config_is_unresolved(config, key->name);
@@ -49,7 +53,7 @@ int inherit_from_run(struct config *config, struct error *error)
         return 0;
 
     struct config *begun = migration_read_config(path.text, &summary, &ignored);
-    const int result = begun ? inherit_values(config, begun, error) : 0;
+    const int result = !begun ? 0 : inherit_values(config, begun, error) < 0 ? -1 : 1;
 
     config_destroy(begun);
     free(summary.config);

@@ -8,7 +8,8 @@
 /* Those of the keys that are "auto" in `config` take their values from `begun`. */
 int inherit_values(struct config *config, const struct config *begun, struct error *error);
 
-/* The same from a checkpoint in the config's run.dir. If none can be read, nothing changes. */
+/* The same from a checkpoint in the config's run.dir. Returns 1 if one can be read, and else 0
+ * or -1. */
 int inherit_from_run(struct config *config, struct error *error);
 
 #endif

@@ -1,7 +1,9 @@
 #include "jobs/request/load.h"
 
 #include "base/text.h"
+#include "config/load.h"
 #include "jobs/request/inherit.h"
+#include "jobs/request/pretrained.h"
 #include "jobs/request/schema.h"
 #include "jobs/request/sweep.h"
 #include "jobs/request/unresolve.h"
@@ -59,10 +61,16 @@ static int refuse_folder_of_data(const struct config *config, struct error *erro
 }
 
 /* Reading a checkpoint can be slow, and a stop that comes meanwhile is meant for this stint. */
-static int consult_folder(struct config *config, struct error *error)
+static int consult_folder(struct config *config, const char *config_path, struct error *error)
 {
+    const bool is_unchecked = pretrained_names_model(config);
+
     stop_request_note_earlier(config_text(config, "run.dir"));
-    return inherit_from_run(config, error);
+
+    const int begun = inherit_from_run(config, error);
+    if (begun < 0 || (!begun && pretrained_complete(config, error) < 0))
+        return -1;
+    return is_unchecked ? config_check(config, config_path, error) : 0;
 }
 
 /* For a requeued job whose run has stored its config. */
@@ -112,7 +120,8 @@ static struct config *load(const struct request *request, const struct job *job,
     struct config *config = sweep_load(&chosen, error);
     if (config && ((is_a_runs_own(&chosen) && unresolve_followers(config, &chosen, error) < 0) ||
                    settle_folder(config, &chosen, job, error) < 0 ||
-                   refuse_folder_of_data(config, error) < 0 || consult_folder(config, error) < 0)) {
+                   refuse_folder_of_data(config, error) < 0 ||
+                   consult_folder(config, chosen.config_path, error) < 0)) {
         config_destroy(config);
         return NULL;
     }

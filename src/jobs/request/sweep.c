@@ -1,7 +1,9 @@
 #include "jobs/request/sweep.h"
 
 #include "base/text.h"
+#include "config/load.h"
 #include "jobs/request/grid.h"
+#include "jobs/request/pretrained.h"
 #include "jobs/request/schema.h"
 
 #include <inttypes.h>
@@ -57,9 +59,14 @@ static struct request request_of(struct sweep *sweep, const json_t *overrides)
 
 static struct config *load(const struct request *request, struct error *error)
 {
-    struct config *config = config_load(run_schema, request->config_path, request->override_count,
-                                        request->overrides, error);
+    struct config *config = config_load_unchecked(
+        run_schema, request->config_path, request->override_count, request->overrides, error);
 
+    if (config && !pretrained_names_model(config) &&
+        config_check(config, request->config_path, error) < 0) {
+        config_destroy(config);
+        return NULL;
+    }
     if (!config || !config_has(config, "run.array"))
         return config;
 

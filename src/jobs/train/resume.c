@@ -80,7 +80,7 @@ static int check_earlier_config(const struct folder *folder, const struct resolv
 
     /* Like the new config, it takes from a best.h5 what "auto" stood for. */
     const bool changed = before && config_set(before, "run.dir", folder->path.text, error) == 0 &&
-                         inherit_from_run(before, error) == 0 &&
+                         inherit_from_run(before, error) >= 0 &&
                          config_change_check(resolved, before, 0, error) < 0;
 
     config_destroy(before);

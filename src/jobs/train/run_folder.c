@@ -6,6 +6,7 @@
 #include "cluster/slurm/slurm.h"
 #include "jobs/train/branch.h"
 #include "jobs/train/verify_import.h"
+#include "jobs/weights/language.h"
 #include "jobs/weights/weights.h"
 #include "model/imported/remarks.h"
 #include "store/run/submission.h"
@@ -158,8 +159,11 @@ int run_folder_furnish(const struct run_folder *run, const struct resolved_run *
 {
     const char *model_file =
         resolved->import && !run->resumption.found ? resolved->import->file : NULL;
+    const char *parent = run->resumption.branched ? run->resumption.path.text : NULL;
 
     if (folder_keep_model(&run->folder, model_file, error) < 0 ||
+        (run_folder_saved_step(run) < 0 &&
+         language_keep_files(&run->folder, resolved, parent, error) < 0) ||
         store_config(&run->folder, resolved->config, error) < 0 ||
         store_script(&run->folder, job, error) < 0)
         return -1;

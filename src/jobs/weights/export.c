@@ -1,6 +1,7 @@
 #include "jobs/weights/export.h"
 
 #include "base/text.h"
+#include "jobs/weights/language.h"
 #include "model/trunk.h"
 #include "store/checkpoint/checkpoint.h"
 #include "store/weights/safetensors.h"
@@ -105,12 +106,31 @@ static int keep_task(struct state_dict *dict, const char *task, const char *sour
                                                   : state_dict_set_text(dict, "task", task, error);
 }
 
+/* Only a language model can be a folder. For any other, the error stays what it is. */
+static int export_folder(const struct extract_options *options, const char *output,
+                         struct extracted *extracted, struct error *error)
+{
+    struct state_dict dict = {0};
+    struct error own;
+    int result = -1;
+
+    if (extract(&dict, options, extracted, &own) < 0)
+        *error = own;
+    else if (language_is_in(&dict))
+        result = options->task ? keep_task(&dict, options->task, options->path, error)
+                               : language_export(&dict, extracted->checkpoint.text, output, error);
+    state_dict_clear(&dict);
+    return result;
+}
+
 int export_weights(const struct extract_options *options, const char *output,
                    struct extracted *extracted, struct error *error)
 {
     struct state_dict dict = {0};
     int result = check_output(output, error);
 
+    if (result < 0 && !text_ends_with(output, SUFFIX))
+        return export_folder(options, output, extracted, error);
     if (result == 0)
         result = extract(&dict, options, extracted, error);
     if (result == 0 && options->task)

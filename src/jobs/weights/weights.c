@@ -1,17 +1,17 @@
 #include "jobs/weights/weights.h"
 
 #include "base/log.h"
+#include "jobs/weights/language.h"
 #include "jobs/weights/match.h"
 #include "jobs/weights/statistics.h"
 #include "store/run/folder.h"
 #include "store/weights/extract.h"
+#include "store/weights/model_folder.h"
 #include "store/weights/safetensors.h"
 #include "train/checkpointing/origin.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-#define PUBLISHED_NAME "model.safetensors"
 
 /* Free, since the weights may move once the run has a checkpoint. jobs/train/identity.h refuses
  * others. */
@@ -20,8 +20,10 @@ const struct config_key weights_keys[] = {
      .type = CONFIG_PATH,
      .traits = CONFIG_FREE,
      .aliases = "pretrained init_from initial_checkpoint ckpt_path state_dict",
-     .help = "A safetensors file or its folder, a checkpoint or a run's folder, for a new run to "
-             "start from. On resume it may only name the same weights elsewhere."},
+     .help = "A safetensors file or a Hugging Face folder, a checkpoint or a run's folder, for a "
+             "new run to "
+             "start from. A language model's gives model.name and the sizes too. On resume it may "
+             "only name the same weights elsewhere."},
     {0},
 };
 
@@ -37,9 +39,13 @@ static int read_weights(struct state_dict *dict, struct path *file, const char *
     if (folder_locate(&folder, path, error) < 0)
         return -1;
 
-    *file = folder_file(&folder, PUBLISHED_NAME);
-    if (file_exists(file->text) && !folder_holds_run(&folder))
-        return safetensors_read(dict, file->text, error);
+    const bool is_index = strcmp(path_name(path), MODEL_FOLDER_INDEX) == 0;
+    const int found =
+        folder_holds_run(&folder)
+            ? 0
+            : model_folder_read(dict, is_index ? path_folder(path).text : path, file, error);
+    if (found != 0)
+        return MIN_OF(found, 0);
 
     *file = folder.path;
     if (file_is_folder(path) || checkpoint_is_one(path, &newer))
@@ -79,6 +85,8 @@ static int make_state(float **state, const char *path, const struct resolved_run
     struct path file;
     int result = read_weights(&dict, &file, path, error);
 
+    if (result == 0)
+        result = language_prepare(&dict, file.text, resolved, error);
     if (result == 0 &&
         !(*state = memory_allocate(resolved->model->state_count, sizeof **state, error)))
         result = -1;

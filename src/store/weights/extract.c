@@ -243,7 +243,24 @@ static int note_outputs(const struct extraction *extraction)
     return result;
 }
 
-static int note_preprocessing(const struct extraction *extraction)
+/* Tokens are not standardised. Returns 1 if the description is of tokens, and else 0 or -1. */
+static int note_tokens(const struct extraction *extraction, const char *description)
+{
+    static const char *const keys[] = {"tokens", "characters"};
+    json_t *whole = json_loads(description, 0, NULL);
+    int result = json_object_get(whole, "tokens") != NULL;
+
+    for (size_t i = 0; result > 0 && i < COUNT_OF(keys); i++) {
+        const char *text = json_string_value(json_object_get(whole, keys[i]));
+
+        if (text && state_dict_set_text(extraction->dict, keys[i], text, extraction->error) < 0)
+            result = -1;
+    }
+    json_decref(whole);
+    return result;
+}
+
+static int note_data(const struct extraction *extraction)
 {
     const struct name name = dataset_of(extraction, "description");
     struct error *error = extraction->error;
@@ -254,17 +271,14 @@ static int note_preprocessing(const struct extraction *extraction)
                              : -1;
 
     if (result == 0)
-        result =
-            preprocessing_note(extraction->dict, key_of(extraction, "").text, description, error);
+        result = note_tokens(extraction, description);
+    if (result == 0 && (note_inputs(extraction) < 0 ||
+                        preprocessing_note(extraction->dict, key_of(extraction, "").text,
+                                           description, error) < 0 ||
+                        note_outputs(extraction) < 0))
+        result = -1;
     free(description);
-    return result;
-}
-
-static int note_data(const struct extraction *extraction)
-{
-    if (note_inputs(extraction) < 0 || note_preprocessing(extraction) < 0)
-        return -1;
-    return note_outputs(extraction);
+    return MIN_OF(result, 0);
 }
 
 static herr_t list_task(hid_t group, const char *name, const H5L_info_t *link, void *tasks)

@@ -1,0 +1,225 @@
+#include "jobs/weights/language.h"
+
+#include "base/log.h"
+#include "config/flat.h"
+#include "data/tokens/unit.h"
+#include "store/weights/model_folder.h"
+#include "store/weights/safetensors.h"
+#include "store/weights/tokenizer.h"
+#include "store/weights/transformers.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static enum token_unit unit_of(const struct state_dict *dict)
+{
+    enum token_unit unit = TOKENS_IDS;
+
+    token_unit_from_name(state_dict_text(dict, "tokens"), &unit);
+    return unit;
+}
+
+static int check_meaning(const struct state_dict *dict, const char *source, const struct data *data,
+                         struct error *error)
+{
+    const enum token_unit ours = data_stored(data)->unit;
+    const char *characters = state_dict_text(dict, "characters");
+    const char *origin = data_set_origin(data, DATA_TRAIN);
+
+    if (ours == TOKENS_IDS)
+        return 0;
+    if (unit_of(dict) == TOKENS_IDS) {
+        log_warning("%s holds %s, which are probably not the tokens that %s has learnt; tokenize "
+                    "the text with that model's own tokenizer",
+                    origin, token_unit_names[ours], source);
+        return 0;
+    }
+    if (unit_of(dict) != ours)
+        return error_input(error, "%s has learnt %s, but %s holds %s; pack it with --tokens %s",
+                           source, token_unit_names[unit_of(dict)], origin, token_unit_names[ours],
+                           token_unit_names[unit_of(dict)]);
+    if (characters && ours == TOKENS_CHARACTERS && strcmp(characters, data_characters(data)) != 0)
+        return error_input(error,
+                           "%s numbers its characters otherwise than %s; pack the text with "
+                           "--classes-from and the folder that those weights were trained on",
+                           origin, source);
+    return 0;
+}
+
+int language_prepare(struct state_dict *dict, const char *source, const struct resolved_run *run,
+                     struct error *error)
+{
+    if (!run->data || !sample_has_tokens(data_sample_shape(run->data)))
+        return 0;
+    if (check_meaning(dict, source, run->data, error) < 0)
+        return -1;
+    if (run->import)
+        return 0;
+
+    if (transformers_tidy(dict, strcmp(config_text(run->config, "model.name"), "llama") == 0,
+                          config_flag(run->config, "model.tie_embeddings"), error) == 0)
+        return 0;
+    error_prepend(error, "%s: ", source);
+    return -1;
+}
+
+/* Where the run of that folder or checkpoint keeps them. False if it is no run's. */
+static bool find_kept(const char *path, struct path *kept)
+{
+    struct error ignored;
+    struct folder folder;
+    struct path place;
+
+    if (!realpath(path, place.text))
+        return false;
+    for (int up = file_is_folder(path) ? 0 : 2; up >= 0; up--, place = path_folder(place.text)) {
+        if (folder_locate(&folder, place.text, &ignored) == 0 && folder_holds_run(&folder)) {
+            *kept = folder_file(&folder, FOLDER_PRETRAINED);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* An export may lie in the folder of some run. */
+static bool find_source(const char *weights, struct path *source)
+{
+    if (file_is_folder(weights))
+        return find_kept(weights, source) || model_folder_of(weights, source);
+    return model_folder_of(weights, source) || find_kept(weights, source);
+}
+
+/* A run that starts over may have begun with other weights. */
+static int keep_file(const char *from, const char *name, const char *to, struct error *error)
+{
+    const int copied = from ? model_folder_copy(from, name, to, error) : 0;
+    struct path stale;
+
+    if (copied != 0 || path_format(&stale, error, "%s/%s", to, name) < 0)
+        return MIN_OF(copied, 0);
+    return file_exists(stale.text) ? file_remove(stale.text, error) : 0;
+}
+
+int language_keep_files(const struct folder *folder, const struct resolved_run *run,
+                        const char *parent, struct error *error)
+{
+    const char *weights = config_text(run->config, "model.weights");
+    const struct path kept = folder_file(folder, FOLDER_PRETRAINED);
+    struct path source;
+
+    if (!config_has(run->config, "data.context"))
+        return 0;
+
+    const bool has_source =
+        (parent && find_kept(parent, &source)) || (weights && find_source(weights, &source));
+    const char *from = has_source ? source.text : NULL;
+
+    for (const char *const *name = model_folder_companions; *name; name++) {
+        if (keep_file(from, *name, kept.text, error) < 0)
+            return -1;
+    }
+    return keep_file(from, MODEL_FOLDER_CONFIG, kept.text, error);
+}
+
+bool language_is_in(const struct state_dict *dict)
+{
+    return state_dict_text(dict, "tokens") != NULL;
+}
+
+static bool holds(const char *folder, const char *name, struct path *path)
+{
+    struct error ignored;
+
+    return folder && path_format(path, &ignored, "%s/%s", folder, name) == 0 &&
+           file_exists(path->text);
+}
+
+static int refuse_replacing(const char *folder, const char *name, struct error *error)
+{
+    return error_input(
+        error, "%s has a %s, which stint export did not write; give the export a new folder",
+        folder, name);
+}
+
+/* A tokenizer that is there already is the user's, and stays if the export brings none. */
+static int check_folder(const char *folder, bool brings_tokenizer, struct error *error)
+{
+    struct path path;
+
+    if (file_exists(folder) && !file_is_folder(folder))
+        return error_input(error, "%s is a file; name a folder, or a .safetensors file", folder);
+    if (holds(folder, MODEL_FOLDER_WEIGHTS, &path))
+        return extract_wrote(path.text) ? 0 : refuse_replacing(folder, MODEL_FOLDER_WEIGHTS, error);
+    if (holds(folder, MODEL_FOLDER_CONFIG, &path))
+        return refuse_replacing(folder, MODEL_FOLDER_CONFIG, error);
+
+    for (const char *const *name = model_folder_companions; brings_tokenizer && *name; name++) {
+        if (holds(folder, *name, &path))
+            return refuse_replacing(folder, *name, error);
+    }
+    return 0;
+}
+
+static int write_tokenizer(const struct state_dict *dict, const char *source, const char *folder,
+                           struct error *error)
+{
+    struct path path;
+
+    if (unit_of(dict) != TOKENS_IDS)
+        return tokenizer_write(folder, state_dict_text(dict, "characters"), error);
+
+    for (const char *const *name = model_folder_companions; source && *name; name++) {
+        if (model_folder_copy(source, *name, folder, error) < 0)
+            return -1;
+    }
+    if (!holds(folder, "tokenizer_config.json", &path) && !holds(folder, "tokenizer.json", &path))
+        log_note("the run has no tokenizer; add yours with tokenizer.save_pretrained('%s')",
+                 folder);
+    return 0;
+}
+
+/* The weights come first, since they mark the folder as an export. It loads only once config.json
+ * is there too, and so never as a mix of two. */
+static int write_folder(const struct state_dict *dict, const json_t *keys, const char *source,
+                        const char *folder, struct error *error)
+{
+    struct path weights;
+    struct path path;
+    json_t *config = holds(source, MODEL_FOLDER_CONFIG, &path) ? json_file_read(path.text, error)
+                                                               : json_object();
+
+    if (!config)
+        return -1;
+    transformers_write_config(config, keys);
+
+    const bool is_written = path_format(&path, error, "%s/" MODEL_FOLDER_CONFIG, folder) == 0 &&
+                            path_format(&weights, error, "%s/" MODEL_FOLDER_WEIGHTS, folder) == 0 &&
+                            file_make_folder(folder, error) == 0 &&
+                            file_remove(path.text, error) == 0 &&
+                            safetensors_write(dict, weights.text, error) == 0 &&
+                            write_tokenizer(dict, source, folder, error) == 0 &&
+                            json_file_write(path.text, config, error) == 0;
+    json_decref(config);
+    return is_written ? 0 : -1;
+}
+
+int language_export(const struct state_dict *dict, const char *checkpoint, const char *folder,
+                    struct error *error)
+{
+    json_t *keys = config_flat_text(checkpoint, state_dict_text(dict, "config"), error);
+    struct path kept;
+    const char *source = find_kept(checkpoint, &kept) && file_exists(kept.text) ? kept.text : NULL;
+    int result = keys ? 0 : -1;
+
+    if (keys && !transformers_has_model(keys))
+        result = error_input(error,
+                             "%s is of an imported model, whose config.json stint does not know; "
+                             "export it as a .safetensors file, and load that into your model",
+                             checkpoint);
+    if (result == 0)
+        result = check_folder(folder, source || unit_of(dict) != TOKENS_IDS, error);
+    if (result == 0)
+        result = write_folder(dict, keys, source, folder, error);
+    json_decref(keys);
+    return result;
+}

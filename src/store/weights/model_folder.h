@@ -1,0 +1,28 @@
+/* A model's folder, as Hugging Face has them: config.json, weights in one safetensors file or in
+ * several with an index, and a tokenizer's files. Any of them may be a symbolic link. */
+#ifndef STINT_STORE_WEIGHTS_MODEL_FOLDER_H
+#define STINT_STORE_WEIGHTS_MODEL_FOLDER_H
+
+#include "base/file.h"
+#include "store/weights/state_dict.h"
+
+#define MODEL_FOLDER_CONFIG "config.json"
+#define MODEL_FOLDER_WEIGHTS "model.safetensors"
+#define MODEL_FOLDER_INDEX MODEL_FOLDER_WEIGHTS ".index.json"
+
+/* The files that say what a model's ids mean, and how it generates; up to a NULL. */
+extern const char *const model_folder_companions[];
+
+/* The folder that a path stands for: itself, or that of the weights or the index that it names.
+ * False if it is neither. */
+bool model_folder_of(const char *path, struct path *folder);
+
+/* Fills an empty dict as safetensors_read() does, and `*file` with the name to report it under.
+ * Returns 1, or 0 if the folder is no model's. */
+int model_folder_read(struct state_dict *dict, const char *folder, struct path *file,
+                      struct error *error);
+
+/* Copies that file if `from` has it. Returns 1 if it does, and else 0 or -1. */
+int model_folder_copy(const char *from, const char *name, const char *to, struct error *error);
+
+#endif
