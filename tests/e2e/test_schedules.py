@@ -16,6 +16,12 @@ CASES = {
     "step": ("{step_epochs: 5, gamma: 0.5}", "StepLR", {"step_size": 5, "gamma": 0.5}, True),
     "multi_step": ("{milestones: [2, 7, 7]}", "MultiStepLR", {"milestones": [2, 7, 7]}, True),
     "polynomial": ("{power: 2}", "PolynomialLR", {"total_iters": STEPS, "power": 2}, False),
+    "wsd": (
+        f"{{decay_steps: {STEPS}, power: 2}}",
+        "PolynomialLR",
+        {"total_iters": STEPS, "power": 2},
+        False,
+    ),
     "one_cycle": (
         "{pct_start: 0.4, div_factor: 10, final_div_factor: 50}",
         "OneCycleLR",

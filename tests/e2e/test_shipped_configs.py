@@ -14,10 +14,10 @@ CONFIGS = ROOT / "jobs/configs"
 SMALL = ["run.device=cpu", "train.precision=fp32", "train.batch=4", "train.micro_batch=2"]
 
 
-def pack_as_commented(name):
+def pack_as_commented(name, count=2):
     lines = (CONFIGS / name).read_text().splitlines()
     commands = [shlex.split(line[1:]) for line in lines if line.startswith("#   stint pack")]
-    assert len(commands) == 2
+    assert len(commands) == count
     for command in commands:
         stint(*command[1:])
 
@@ -72,6 +72,14 @@ def test_vit():
     paths = [f"data.{split}.path=data/mine/{split}" for split in ("train", "val")]
     assert_trains("vit.yaml", "run", *paths)
     assert "ema/pos_embed" in datasets("run/last.h5")
+
+
+def test_shakespeare():
+    Path("shakespeare.txt").write_text("ROMEO: But soft, what light is that?\n" * 30)
+    pack_as_commented("shakespeare.yaml", count=1)
+
+    assert "gpt with" in assert_trains("shakespeare.yaml", "run")
+    assert stint("predict", "run", "--prompt", "ROMEO:").stdout.startswith("ROMEO:")
 
 
 def test_regression():

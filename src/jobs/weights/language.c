@@ -74,7 +74,7 @@ static bool find_kept(const char *path, struct path *kept)
         return false;
     for (int up = file_is_folder(path) ? 0 : 2; up >= 0; up--, place = path_folder(place.text)) {
         if (folder_locate(&folder, place.text, &ignored) == 0 && folder_holds_run(&folder)) {
-            *kept = folder_file(&folder, FOLDER_PRETRAINED);
+            *kept = folder_file(&folder, FOLDER_TOKENIZER);
             return true;
         }
     }
@@ -104,7 +104,7 @@ int language_keep_files(const struct folder *folder, const struct resolved_run *
                         const char *parent, struct error *error)
 {
     const char *weights = config_text(run->config, "model.weights");
-    const struct path kept = folder_file(folder, FOLDER_PRETRAINED);
+    const struct path kept = folder_file(folder, FOLDER_TOKENIZER);
     struct path source;
 
     if (!config_has(run->config, "data.context"))

@@ -158,7 +158,7 @@ int folder_check_vacant(const struct folder *folder, struct error *error)
     static const char *const patterns[] = {
         FOLDER_CONFIG, FOLDER_PLANS,        FOLDER_METRICS,   FOLDER_LAST,       FOLDER_BEST,
         FOLDER_SCRIPT, FOLDER_SUMMARY,      FOLDER_SAMPLES,   FOLDER_TASK_BESTS, FOLDER_SUBMISSION,
-        FOLDER_MODEL,  FOLDER_BEFORE_DECAY, FOLDER_PRETRAINED};
+        FOLDER_MODEL,  FOLDER_BEFORE_DECAY, FOLDER_TOKENIZER};
 
     if (file_exists(folder->path.text) && !file_is_folder(folder->path.text))
         return error_input(error, "%s is a file; give run.dir a folder", folder->path.text);
@@ -184,7 +184,7 @@ int folder_check_vacant(const struct folder *folder, struct error *error)
 /* In every folder where a stint replaces files. An earlier owner can then finish none of them. */
 static int remove_drafts(const struct folder *folder, struct error *error)
 {
-    static const char *const places[] = {".", CHECKPOINTS, FOLDER_TENSORBOARD, FOLDER_PRETRAINED};
+    static const char *const places[] = {".", CHECKPOINTS, FOLDER_TENSORBOARD, FOLDER_TOKENIZER};
 
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         if (file_remove_drafts(folder_file(folder, places[i]).text, error) < 0)

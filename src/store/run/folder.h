@@ -18,7 +18,7 @@
 #define FOLDER_BEFORE_DECAY "before-decay.h5"
 #define FOLDER_TASK_BESTS "best-*.h5"
 #define FOLDER_SUMMARY "summary.json"
-#define FOLDER_PRETRAINED "initial-files"
+#define FOLDER_TOKENIZER "initial-tokenizer"
 #define FOLDER_MODEL "initial.pt2"
 
 struct folder {

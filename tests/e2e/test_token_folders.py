@@ -1,0 +1,268 @@
+"""Hugging Face folders of language models, in and out, and samples from them."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from harness import ROOT, assert_same_bits, datasets, refusal, stint
+from token_runs import (
+    CONTEXT,
+    LLAMA_3,
+    random_ids,
+    random_model,
+    tiny_config,
+    token_losses,
+    write_tokens,
+)
+
+pytestmark = pytest.mark.slow
+
+IDS = random_ids(400)
+TEXT = "Früh singt\tder Vogel, 東京 😀 !\n" * 40
+
+
+@pytest.fixture
+def config():
+    write_tokens("train.h5", IDS)
+    return tiny_config(
+        data={"train": {"path": "train.h5"}, "val": {"path": "train.h5"}, "context": CONTEXT},
+        model={"weights": "model"},
+        eval={"at_start": True},
+    )
+
+
+def edit_config(**changes):
+    path = Path("model/config.json")
+    settings = json.loads(path.read_text()) | changes
+    path.write_text(json.dumps({name: it for name, it in settings.items() if it != "absent"}))
+
+
+def edit_weights(change):
+    weights = change(load_file("model/model.safetensors"))
+    save_file(weights, "model/model.safetensors", {"format": "pt"})
+
+
+def as_first_published():
+    """Without the prefix, and with each block's causal mask."""
+    masks = {f"h.{i}.attn.bias": torch.ones(1, 1, 32, 32).tril() for i in range(2)}
+    edit_weights(lambda old: {k.removeprefix("transformer."): v for k, v in old.items()} | masks)
+    edit_config(tie_word_embeddings="absent", n_inner="absent")
+
+
+def as_transformers_4():
+    scaling = {name: value for name, value in LLAMA_3.items() if name != "rope_theta"}
+    edit_config(rope_parameters="absent", head_dim="absent", rope_theta=50, rope_scaling=scaling)
+    edit_weights(lambda old: old | {"model.layers.0.self_attn.rotary_emb.inv_freq": torch.ones(4)})
+
+
+def with_both_tied_names():
+    edit_weights(lambda old: old | {"lm_head.weight": old["model.embed_tokens.weight"].clone()})
+
+
+def as_in_the_cache():
+    Path("model").rename("blobs")
+    Path("model").mkdir()
+    for index, path in enumerate(sorted(Path("blobs").iterdir())):
+        Path("model", path.name).symlink_to(f"../blobs/{index}")
+        path.rename(f"blobs/{index}")
+
+
+# The kind, its settings, the type of its weights, the size of a shard, and what else is done.
+FOLDERS = {
+    "gpt": ("gpt", {"n_inner": 24, "tie_word_embeddings": False}, torch.float16, "1GB", None),
+    "old gpt": ("gpt", {"layer_norm_epsilon": 0.1}, torch.float32, "1GB", as_first_published),
+    "llama": ("llama", {"head_dim": 6, "mlp_bias": True}, torch.bfloat16, "9KB", as_in_the_cache),
+    "llama 3": ("llama", {"rope_parameters": LLAMA_3}, torch.float32, "1GB", None),
+    "old llama 3": ("llama", {"rope_parameters": LLAMA_3}, torch.float32, "1GB", as_transformers_4),
+    "tied": ("llama", {"tie_word_embeddings": True}, torch.float32, "1GB", with_both_tied_names),
+}
+
+
+def loss_of(folder):
+    model, problems = AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.float32, output_loading_info=True
+    )
+    assert not any(problems.values())
+    return token_losses(model, IDS).mean()
+
+
+@pytest.mark.parametrize("case", FOLDERS)
+def test_a_folder_gives_transformers_loss_and_comes_back(config, case):
+    kind, settings, dtype, shard_size, change = FOLDERS[case]
+    random_model(kind, **settings).to(dtype).save_pretrained("model", max_shard_size=shard_size)
+    expected = loss_of("model")
+    if change:
+        change()
+
+    stint("train", config)
+    stint("export", "run", "--last", "-o", "tuned/")
+    first, last = datasets("run/metrics.h5")["val/loss"]
+    assert first == pytest.approx(expected, abs=1e-5)
+    assert last == pytest.approx(loss_of("tuned"), abs=1e-5) and last < first - 0.1
+
+
+def test_a_run_outlives_its_folder_and_passes_the_tokenizer_on(config):
+    random_model("llama", eos_token_id=7).save_pretrained("model")
+    Path("model/tokenizer.model").write_bytes(b"\0pieces")
+    stint("train", config, "run.dir=whole")
+    stint("train", config, "--stop-after", 2, status=75)
+    shutil.rmtree("model")
+    stint("train", config)
+    assert_same_bits("whole", "run")
+
+    stint("train", config, "model.weights=run", "run.dir=second")
+    stint("train", "run/config.yaml", "run.dir=branch", "train.steps=8", "--from", "run/last.h5")
+    for run in ("run", "second", "branch"):
+        stint("export", run, "-o", f"from-{run}")
+        assert Path(f"from-{run}/tokenizer.model").read_bytes() == b"\0pieces"
+        assert json.loads(Path(f"from-{run}/config.json").read_text())["eos_token_id"] == 7
+
+
+REFUSED = {
+    "gpt": [
+        ({}, ["model.depth=3"], "model.depth is 3, but model/config.json has 2"),
+        ({}, ["model.name=llama"], "model.name is llama"),
+        ({}, ["model.kv_heads=2"], "only with model.name=llama"),
+        ({}, ["data.vocabulary=60"], "data.vocabulary is 60"),
+        ({}, ["data.context=33"], "lower data.context"),
+        ({}, ["data.context=null"], "set data.context"),
+        ({}, ["model.weights=openai-community/gpt2"], "does not exist"),
+        ({"activation_function": "relu"}, [], 'activation_function: "relu"'),
+        ({"scale_attn_by_inverse_layer_idx": True}, [], "scale_attn_by_inverse_layer_idx"),
+        ({"model_type": "qwen2"}, [], 'model_type: "qwen2"'),
+        ({"n_layer": "two"}, [], "n_layer"),
+        ({"n_layer": 1}, [], "unexpected: transformer.h.1"),
+    ],
+    "llama": [
+        ({"rope_scaling": {"type": "linear", "factor": 2.0}}, [], 'type: "linear"'),
+        ({"rope_parameters": {"rope_type": "yarn"}}, [], 'rope_type: "yarn"'),
+        ({"hidden_act": "gelu"}, [], "hidden_act"),
+        ({"quantization_config": {}}, [], "quantization_config"),
+        ({"tie_word_embeddings": True}, [], "lm_head.weight differs"),
+        ({}, ["model.rope_theta=500"], "model.rope_theta is 500"),
+    ],
+}
+
+
+@pytest.mark.parametrize("kind", REFUSED)
+def test_what_stint_would_compute_otherwise_is_refused_by_name(config, kind):
+    model = random_model(kind)
+    for changes, overrides, cause in REFUSED[kind]:
+        model.save_pretrained("model")
+        edit_config(**changes)
+        assert cause in refusal("check", config, *overrides)
+
+
+def test_missing_weights_are_named(config):
+    random_model("gpt").save_pretrained("model", max_shard_size="9KB")
+    lost = sorted(Path("model").glob("*.safetensors"))[1]
+    lost.unlink()
+    assert lost.name in refusal("check", config)
+
+    Path("model/model.safetensors.index.json").rename("model/pytorch_model.bin")
+    assert "save_pretrained" in refusal("check", config)
+
+
+def test_an_export_replaces_only_an_export(config):
+    random_model("gpt").save_pretrained("model")
+    before = Path("model/model.safetensors").read_bytes()
+    stint("train", config)
+
+    assert "did not write" in refusal("export", "run", "-o", "model/")
+    assert Path("model/model.safetensors").read_bytes() == before
+    for _ in range(2):
+        assert "has no tokenizer" in stint("export", "run", "-o", "tuned/").stderr
+
+
+def train_on_text(unit):
+    Path("a.txt").write_text(TEXT)
+    stint("pack", "a.txt", "-o", "text", "--tokens", unit)
+    longer = ["train.steps=600", "train.micro_batch=6", "schedule.name=cosine"]
+    stint("train", tiny_config(), "data.train.path=text", *longer)
+
+
+@pytest.mark.parametrize("unit", ["characters", "bytes"])
+def test_a_run_on_text_writes_it_and_exports_its_tokenizer(unit):
+    train_on_text(unit)
+    sample = stint("predict", "run", "--prompt", "Früh s", "--temperature", 0).stdout
+    assert sample[:100] == TEXT[:100]
+    wild = stint("predict", "run", "--prompt", "Früh", "--temperature", 100, "--tokens", 30).stdout
+    assert wild.startswith("Früh") and not TEXT.startswith(wild[:10])
+
+    stint("export", "run", "-o", "out/")
+    tokenizer = AutoTokenizer.from_pretrained("out")
+    ids = datasets("text/shard-00000.h5")["tokens"].tolist()
+    assert tokenizer(TEXT).input_ids == ids and tokenizer.decode(ids) == TEXT
+    assert token_losses(AutoModelForCausalLM.from_pretrained("out"), ids).mean() < 0.5
+
+    assert "it is empty" in refusal("predict", "run", "--prompt", "")
+    assert "--prompt" in refusal("predict", "run", "--set", "train", "-o", "out.csv")
+    if unit == "characters":
+        assert "'Q' (U+0051) is not among" in refusal("predict", "run", "--prompt", "Q")
+
+
+@pytest.mark.parametrize("kind", ["gpt", "llama"])
+def test_samples_follow_the_models_probabilities(config, kind):
+    model = random_model(kind)
+    model.save_pretrained("model")
+    stint("train", config, "optimizer.lr=0", "train.steps=1")
+
+    def sample(*options):
+        said = stint("predict", "run", "--prompt", "[3, 14,15]", *options).stdout
+        return [int(word) for word in said.split()]
+
+    def logits_before(ids):
+        """The model sees one window at most."""
+        first = model(torch.tensor([ids[:CONTEXT]])).logits[0, 2:-1]
+        later = model(torch.tensor(ids[:-1]).unfold(0, CONTEXT, 1)).logits[:, -1]
+        return torch.cat([first, later]).detach()
+
+    greedy = sample("--temperature", 0, "--tokens", 20)
+    assert greedy == [3, 14, 15, *logits_before(greedy).argmax(1).tolist()]
+    assert sample("--top-k", 1, "--tokens", 20) == greedy
+    assert sample("--seed", 5) == sample("--seed", 5) != sample("--seed", 6)
+
+    drawn = sample("--temperature", 0.5, "--top-k", 4, "--tokens", 2000)
+    top = logits_before(drawn).topk(4)
+    counts = (top.indices == torch.tensor(drawn[3:])[:, None]).sum(0).numpy()
+    expected = (top.values / 0.5).softmax(1).sum(0).numpy()
+    assert counts.sum() == 2000 and (np.abs(counts - expected) < 4 * np.sqrt(expected)).all()
+
+    assert "ids are 0 to 49" in refusal("predict", "run", "--prompt", "3 50")
+    assert "'Hello' is no id" in refusal("predict", "run", "--prompt", "Hello")
+
+
+def test_the_manuals_code_tokenizes_fine_tunes_and_loads():
+    from tokenizers import ByteLevelBPETokenizer
+    from transformers import PreTrainedTokenizerFast
+
+    Path("corpus.txt").write_text(TEXT * 5)
+    pieces = ByteLevelBPETokenizer()
+    pieces.train(["corpus.txt"], vocab_size=270, special_tokens=["<end>"], show_progress=False)
+    pieces.save("pieces.json")
+    tokenizer = PreTrainedTokenizerFast(tokenizer_file="pieces.json", eos_token="<end>")
+    tokenizer.save_pretrained("smol")
+    random_model("llama", vocab_size=270).save_pretrained("smol")
+
+    page = (ROOT / "docs/language-models.md").read_text()
+    tokenize, mask, load = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    Path("smol.yaml").write_text(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
+    small = ["smol.yaml", "run.device=cpu", "train.steps=2", "train.batch=2", "data.context=8"]
+
+    exec(tokenize, {})
+    assert tokenizer.decode(datasets("corpus.h5")["tokens"].tolist()) == TEXT * 5
+    stint("train", *small)
+    exec(mask, {})
+    answers = ["data.train={path: answers.h5, mask: mask}", "data.split=null", "run.dir=answers"]
+    stint("train", *small, *answers)
+    stint("export", "runs/smol", "-o", "tuned/")
+    loaded: dict = {}
+    exec(load, loaded)
+    assert loaded["tokenizer"].decode(loaded["ids"][0]).startswith("The")
