@@ -20,6 +20,9 @@ prefix=$(realpath -m "${STINT_CONDA:-${XDG_CACHE_HOME:-$HOME/.cache}/stint/conda
 export PATH=$prefix/bin:$PATH CC=$prefix/bin/gcc CONDA_PREFIX=$prefix
 export CMAKE_PREFIX_PATH=$prefix${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}
 
+# The system's nifticlib was built against a newer C library than the one that conda links with.
+export LDFLAGS="-Wl,--allow-shlib-undefined${LDFLAGS:+ $LDFLAGS}"
+
 make_environment() {
     local client verb=(env create --yes)
 
@@ -65,9 +68,31 @@ add_what_conda_lacks() {
     rm -rf "$from"
 }
 
+# Debian's archive cannot go into libstint.so, so this takes its shared libraries.
+add_nifticlib() {
+    local from=$prefix/stint-sources
+
+    mkdir -p "$prefix/include/nifti"
+    if command -v apt-get >/dev/null; then
+        unpack_packages "$from" libnifti2-dev libniftiio-dev libznz-dev libnifti2-2 libznz3
+        cp "$from"/usr/include/nifti/*.h "$prefix/include/nifti"
+        cp -P "$from"/usr/lib/*/lib{nifti2,znz}.so* "$prefix/lib"
+    else
+        say "Cloning nifticlib from its makers"
+        clone https://github.com/NIFTI-Imaging/nifti_clib \
+            96b9954fafcf3bd69a4ee2091b0d707ed2077697 "$from"
+        cp "$from"/{nifti2,znzlib}/*.h "$prefix/include/nifti"
+        "$CC" -O2 -fPIC -shared -I"$from/znzlib" "$from/znzlib/znzlib.c" -o "$prefix/lib/libznz.so"
+        "$CC" -O2 -fPIC -shared -I"$from/znzlib" "$from/nifti2/nifti2_io.c" -L"$prefix/lib" -lznz \
+            -lm -o "$prefix/lib/libnifti2.so"
+    fi
+    rm -rf "$from"
+}
+
 if ! cmp -s "$jobs/environment.yml" "$prefix/stint-environment.yml"; then
     make_environment
     add_what_conda_lacks
+    add_nifticlib
     cp "$jobs/environment.yml" "$prefix/stint-environment.yml"
 fi
 exec "$@"

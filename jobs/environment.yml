@@ -15,6 +15,7 @@ dependencies:
   - openmpi=5.0
   - libjpeg-turbo=3.2
   - libpng=1.6
+  - libtiff=4.7
   - libexif=0.6
   - libutf8proc=2.11
   - libzip=1.12
@@ -23,4 +24,7 @@ dependencies:
   - jansson=2.15
   - xxhash=0.8
   - liblzf=3.6
+  - blosc=1.21
+  - zstd=1.5
+  - lz4-c=1.10
   - libcurl=8

@@ -38,6 +38,11 @@ class Stint(CMakePackage, CudaPackage):
     depends_on("zlib-api")
     depends_on("libjpeg-turbo")
     depends_on("libpng@1.6.37:")
+    depends_on("libtiff@4.1:")
+    depends_on("nifticlib")
+    depends_on("c-blosc@1.17:")
+    depends_on("zstd")
+    depends_on("lz4")
     depends_on("libexif")
     depends_on("gettext", when="+static")  # for libintl, which libexif's archive needs
     depends_on("libcsv")
