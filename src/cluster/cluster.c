@@ -217,6 +217,19 @@ int cluster_share(const struct cluster *cluster, void **bytes, size_t *size, str
     return 0;
 }
 
+int cluster_share_array(const struct cluster *cluster, void *array, size_t *count, size_t size,
+                        struct error *error)
+{
+    size_t bytes = *count * size;
+    void *items;
+
+    memcpy(&items, array, sizeof items);
+    const int result = cluster_share(cluster, &items, &bytes, error);
+    memcpy(array, &items, sizeof items);
+    *count = items ? bytes / size : 0;
+    return result;
+}
+
 int cluster_share_text(const struct cluster *cluster, char **text, struct error *error)
 {
     void *bytes = cluster->rank == 0 ? *text : NULL;

@@ -41,6 +41,10 @@ void cluster_broadcast(const struct cluster *cluster, int root, void *bytes, siz
 /* Collective. Rank 0 has `*size` bytes at `*bytes`; every other rank gets a copy, to free. */
 int cluster_share(const struct cluster *cluster, void **bytes, size_t *size, struct error *error);
 
+/* Collective. The same for `*count` items of that size. `array` is the address of their pointer. */
+int cluster_share_array(const struct cluster *cluster, void *array, size_t *count, size_t size,
+                        struct error *error);
+
 /* Collective. The same for text, which may be NULL. */
 int cluster_share_text(const struct cluster *cluster, char **text, struct error *error);
 

@@ -17,7 +17,7 @@ enum {
 static int assign_list(struct reader *reader, struct config_entry *entry, const yaml_node_t *list,
                        const char *origin, struct error *error)
 {
-    const bool words = entry->key->type == CONFIG_WORDS;
+    const bool words = entry->key->type == CONFIG_WORDS || entry->key->type == CONFIG_TEXT;
     char *text = memory_allocate(CONFIG_MAX_ITEMS + 2, MAX_ITEM_LENGTH + 1, error);
     const yaml_node_item_t *item = list->data.sequence.items.start;
     char *end = text ? stpcpy(text, "[") : NULL;
@@ -34,7 +34,7 @@ static int assign_list(struct reader *reader, struct config_entry *entry, const 
             end = stpcpy(stpcpy(end, one), ",");
     }
     if (result == 0) {
-        *end = ']';
+        end[end[-1] == ',' ? -1 : 0] = ']';
         result = config_assign(entry, text, origin, error);
     }
     free(text);
@@ -50,7 +50,8 @@ static int assign_node(struct reader *reader, struct config_entry *entry, const 
     if (entry->key->traits & CONFIG_SINGLE ? !is_null(node)
                                            : node->type == YAML_SEQUENCE_NODE && has_items)
         return reader_assign_items(reader, entry, node, origin, error);
-    if (node->type == YAML_SEQUENCE_NODE && config_is_list(entry->key))
+    if (node->type == YAML_SEQUENCE_NODE &&
+        (config_is_list(entry->key) || entry->key->traits & CONFIG_SEVERAL))
         return assign_list(reader, entry, node, origin, error);
     if (!text)
         return error_input(error, "%s: %s takes %s, not a %s", origin, entry->key->name,

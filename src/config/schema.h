@@ -41,6 +41,7 @@ enum config_trait {
     CONFIG_FREE = 4,       /* does not touch the numbers, so it may change when a run resumes */
     CONFIG_SINGLE = 8,     /* of CONFIG_ITEMS: just one, which is written without a list */
     CONFIG_INHERITED = 16, /* in a run that has begun, "auto" is the value that it began with */
+    CONFIG_SEVERAL = 64,   /* of CONFIG_TEXT: it may be a list, which reads as "[a,b]" */
     CONFIG_UNNAMED =
         32 /* of CONFIG_ITEMS with one kind: each is `{key: value}`, with its first key */
 };

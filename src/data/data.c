@@ -85,6 +85,18 @@ int64_t data_samples(const struct data *data, int set)
     return set >= 0 && set < data->set_count ? data->sets[set].samples : 0;
 }
 
+static int64_t patches_per_sample(const struct data *data)
+{
+    return data->schema.facts.has_axes
+               ? MAX_OF(config_integer(data->config, "augment.patches_per_sample"), 1)
+               : 1;
+}
+
+int64_t data_epoch_samples(const struct data *data)
+{
+    return data_samples(data, DATA_TRAIN) * patches_per_sample(data);
+}
+
 const char *data_fingerprint(const struct data *data, enum data_print print)
 {
     return data->fingerprints[print].text[0] ? data->fingerprints[print].text : NULL;
@@ -230,11 +242,21 @@ static int deliver_input(void *context, const void *stored, size_t bytes, struct
     return 0;
 }
 
+void data_standardize_targets(const struct data *data, float *values, int64_t places)
+{
+    const struct data_statistics *statistics = &data->statistics;
+    const int outputs = data_sample_shape(data)->outputs;
+
+    for (int64_t place = 0; place < places; place++) {
+        for (int i = 0; i < outputs; i++, values++)
+            *values = (*values - statistics->target_mean[i]) / statistics->target_std[i];
+    }
+}
+
 /* Classes that may be mixed are delivered as probabilities. */
 static void finish_target(const struct data *data, void *target)
 {
     const struct sample_shape *shape = data_sample_shape(data);
-    const struct data_statistics *statistics = &data->statistics;
     float *values = target;
     int32_t label;
 
@@ -243,13 +265,8 @@ static void finish_target(const struct data *data, void *target)
         memset(values, 0, sample_target_bytes(shape));
         values[label] = 1;
     }
-    if (shape->target != TARGET_REAL)
-        return;
-
-    for (int64_t place = field_places(&shape->fields[FIELD_TARGET]); place > 0; place--) {
-        for (int i = 0; i < shape->outputs; i++, values++)
-            *values = (*values - statistics->target_mean[i]) / statistics->target_std[i];
-    }
+    if (shape->target == TARGET_REAL)
+        data_standardize_targets(data, values, field_places(&shape->fields[FIELD_TARGET]));
 }
 
 int data_deliver(const struct data *data, int set, int64_t sample, int64_t epoch,
@@ -257,16 +274,18 @@ int data_deliver(const struct data *data, int set, int64_t sample, int64_t epoch
                  struct error *error)
 {
     struct set *files = data->sets[set].files;
-    struct delivery delivery = {.data = data,
-                                .files = files,
-                                .place = data_sample_place(data, set, sample),
-                                .workspace = workspace,
-                                .request = {.encoded = set_facts(files)->encoded,
-                                            .training = epoch >= 0,
-                                            .epoch = epoch,
-                                            .sample = sample,
-                                            .mean = data->statistics.input_mean},
-                                .input = input};
+    struct delivery delivery = {
+        .data = data,
+        .files = files,
+        .place =
+            data_sample_place(data, set, epoch < 0 ? sample : sample / patches_per_sample(data)),
+        .workspace = workspace,
+        .request = {.encoded = set_facts(files)->encoded,
+                    .training = epoch >= 0,
+                    .epoch = epoch,
+                    .sample = sample,
+                    .mean = data->statistics.input_mean},
+        .input = input};
     const struct set_request request = {delivery.place, epoch, sample, &data->statistics};
 
     if ((set_facts(files)->delivers

@@ -56,6 +56,9 @@ int data_find_set(const struct data *data, const char *name);
 /* 0 for a number that no set has. */
 int64_t data_samples(const struct data *data, int set);
 
+/* How many an epoch trains on: with patches, several from each sample of the training set. */
+int64_t data_epoch_samples(const struct data *data);
+
 /* Text that changes when the samples do, but not when they move or are cut into other shards. NULL
  * if there are none. Parts of the training files count with the training set. */
 const char *data_fingerprint(const struct data *data, enum data_print print);
@@ -110,6 +113,9 @@ void data_centre(struct data *data);
 
 /* Whether any of that side's origins is not 0. */
 bool data_is_centred(const struct data *data, enum data_side side);
+
+/* Whether the loader standardises each input by itself. The statistics are then 0 and 1. */
+bool data_standardizes_samples(const struct data *data);
 
 /* False if that side's statistics have been given, or it is not standardised. */
 bool data_would_measure(const struct data *data, enum data_side side);

@@ -6,12 +6,19 @@
 
 #include <math.h>
 
+bool data_standardizes_samples(const struct data *data)
+{
+    return config_has(data->config, "data.standardize_by") &&
+           strcmp(config_text(data->config, "data.standardize_by"), "sample") == 0;
+}
+
 bool data_would_measure(const struct data *data, enum data_side side)
 {
     if (data->given[side] || sample_has_tokens(data_sample_shape(data)))
         return false;
     if (side == DATA_INPUTS)
-        return config_flag(data->config, "data.standardize_inputs");
+        return config_flag(data->config, "data.standardize_inputs") &&
+               !data_standardizes_samples(data);
     return data_sample_shape(data)->target == TARGET_REAL &&
            config_flag(data->config, "data.standardize_targets");
 }
@@ -48,7 +55,8 @@ int data_give_statistics(struct data *data, enum data_side side, const struct da
     const int scale = side == DATA_INPUTS ? sample_input_scale(data_sample_shape(data)) : 1;
     const struct set_facts *stored = &data->schema.facts;
     const bool can_centre =
-        side == DATA_TARGETS || (!stored->encoded && sample_element(&stored->shape) == ELEMENT_F32);
+        !stored->has_axes && (side == DATA_TARGETS ||
+                              (!stored->encoded && sample_element(&stored->shape) == ELEMENT_F32));
 
     data->given[side] = true;
     if (spread(means, scale, false, own.mean, own.count, error) < 0 ||

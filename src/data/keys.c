@@ -42,16 +42,24 @@ static const char *const shuffles[] = {
      .help = "As data.train.source."},                                                             \
     {.name = section ".input",                                                                     \
      .type = CONFIG_TEXT,                                                                          \
-     .traits = CONFIG_FREE,                                                                        \
+     .traits = CONFIG_FREE | CONFIG_SEVERAL,                                                       \
      .help = "As data.train.input."},                                                              \
     {.name = section ".target",                                                                    \
      .type = CONFIG_TEXT,                                                                          \
-     .traits = CONFIG_FREE,                                                                        \
+     .traits = CONFIG_FREE | CONFIG_SEVERAL,                                                       \
      .help = "As data.train.target."},                                                             \
     {.name = section ".mask",                                                                      \
      .type = CONFIG_TEXT,                                                                          \
      .traits = CONFIG_FREE,                                                                        \
      .help = "As data.train.mask, which it follows if it has that dataset."},                      \
+    {.name = section ".axes",                                                                      \
+     .type = CONFIG_TEXT,                                                                          \
+     .traits = CONFIG_FREE | CONFIG_SEVERAL,                                                       \
+     .help = "As data.train.axes, which it follows unless it is given."},                          \
+    {.name = section ".target_axes",                                                               \
+     .type = CONFIG_TEXT,                                                                          \
+     .traits = CONFIG_FREE | CONFIG_SEVERAL,                                                       \
+     .help = "As data.train.target_axes, which it follows if the axes do."},                       \
     {.name = section ".shape",                                                                     \
      .type = CONFIG_INTEGERS,                                                                      \
      .least = 1,                                                                                   \
@@ -80,12 +88,13 @@ const struct config_key data_keys[] = {
              "{key: value}}."},
     {.name = "data.train.input",
      .type = CONFIG_TEXT,
-     .traits = CONFIG_FREE,
+     .traits = CONFIG_FREE | CONFIG_SEVERAL,
      .aliases = "x images features",
-     .help = "The dataset with the inputs, if there is more than one choice."},
+     .help = "The dataset with the inputs, if there is more than one choice. With axes, a list is "
+             "stacked as channels, and a * stands for each sample's group."},
     {.name = "data.train.target",
      .type = CONFIG_TEXT,
-     .traits = CONFIG_FREE,
+     .traits = CONFIG_FREE | CONFIG_SEVERAL,
      .aliases = "y label labels",
      .help = "The dataset with the targets, if there is more than one choice."},
     {.name = "data.train.mask",
@@ -94,6 +103,18 @@ const struct config_key data_keys[] = {
      .aliases = "loss_mask completion_mask assistant_masks",
      .help = "With data.context, a dataset with 1 for each token that counts in the loss, and 0 "
              "for each that does not."},
+    {.name = "data.train.axes",
+     .type = CONFIG_TEXT,
+     .traits = CONFIG_FREE | CONFIG_SEVERAL,
+     .aliases = "dims dimensions input_axes",
+     .help = "The inputs' stored axes, for volumes, fields and signals: letters from N (sample), T "
+             "(time), C, D, H, W and L (length), such as NDHW. Without N, each file or group is a "
+             "sample."},
+    {.name = "data.train.target_axes",
+     .type = CONFIG_TEXT,
+     .traits = CONFIG_FREE | CONFIG_SEVERAL,
+     .aliases = "mask_axes label_axes",
+     .help = "The same for the targets, unless they are stored as the inputs are."},
     {.name = "data.train.shape",
      .type = CONFIG_INTEGERS,
      .least = 1,
@@ -279,8 +300,8 @@ static struct config_name key_of(const char *section, const char *key)
 
 bool keys_have_set(const struct config *config, const char *section)
 {
-    static const char *const keys[] = {"path",   "mask",  "source",  "input",
-                                       "target", "shape", "channels"};
+    static const char *const keys[] = {"path",  "mask",     "source", "input",      "target",
+                                       "shape", "channels", "axes",   "target_axes"};
 
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         if (config_has(config, key_of(section, keys[i]).text))
@@ -299,6 +320,8 @@ int keys_read_set(struct set_options *options, const struct config *config, cons
                                     .input = config_text(config, key_of(section, "input").text),
                                     .target = config_text(config, key_of(section, "target").text)};
     config_items(config, key_of(section, "source").text, &options->source);
+    options->axes = config_text(config, key_of(section, "axes").text);
+    options->target_axes = config_text(config, key_of(section, "target_axes").text);
     options->mask = config_text(config, key_of(section, "mask").text);
     options->shape_rank = config_list(config, key_of(section, "shape").text, &options->shape);
     options->has_loss = loss_is_chosen(config, &options->loss);
@@ -308,8 +331,9 @@ int keys_read_set(struct set_options *options, const struct config *config, cons
     if (!options->path && !options->source)
         return error_input(error, "%s.path is not set; give the file or folder that %s is about",
                            section, section);
-    if (options->source && (options->input || options->target || options->shape_rank > 0 ||
-                            options->channels != CHANNELS_AUTO))
+    if (options->source &&
+        (options->input || options->target || options->axes || options->target_axes ||
+         options->shape_rank > 0 || options->channels != CHANNELS_AUTO))
         return error_input(error,
                            "%s.source says what its samples are; remove the other keys of %s",
                            section, section);

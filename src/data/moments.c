@@ -20,17 +20,8 @@ INLINED void add_numbers(struct moments *all, size_t channels, size_t places, en
     for (size_t channel = 0; channel < channels; channel++) {
         struct moments moments = all[channel];
 
-        if (moments.count == 0)
-            moments.origin = value_at(values, type, channel);
-        for (size_t i = channel; i < places * channels; i += channels) {
-            const double distance = value_at(values, type, i) - moments.origin;
-
-            moments.sum += distance;
-            moments.squares += distance * distance;
-            moments.lowest = MIN_OF(moments.lowest, distance);
-            moments.highest = MAX_OF(moments.highest, distance);
-        }
-        moments.count += (double)places;
+        for (size_t i = channel; i < places * channels; i += channels)
+            moments_add_one(&moments, value_at(values, type, i));
         all[channel] = moments;
     }
 }
@@ -87,6 +78,8 @@ void moments_add(struct moments *moments, size_t channels, size_t places, enum n
 void moments_merge(struct moments *whole, const struct moments *part, size_t channels)
 {
     for (size_t i = 0; i < channels; i++) {
+        if (part[i].count == 0)
+            continue;
         if (whole[i].count == 0)
             whole[i].origin = part[i].origin;
 

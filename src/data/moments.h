@@ -3,6 +3,7 @@
 #ifndef STINT_DATA_MOMENTS_H
 #define STINT_DATA_MOMENTS_H
 
+#include "base/sizes.h"
 #include "data/read/number.h"
 
 /* All zeros is none. */
@@ -18,6 +19,18 @@ struct moments {
 /* Adds a sample of `places` times `channels` values: NUMBER_U8, NUMBER_F32 or NUMBER_F64. */
 void moments_add(struct moments *moments, size_t channels, size_t places, enum number_type type,
                  const void *values);
+
+static inline void moments_add_one(struct moments *moments, double value)
+{
+    moments->origin = moments->count == 0 ? value : moments->origin;
+
+    const double distance = value - moments->origin;
+    moments->sum += distance;
+    moments->squares += distance * distance;
+    moments->lowest = MIN_OF(moments->lowest, distance);
+    moments->highest = MAX_OF(moments->highest, distance);
+    moments->count++;
+}
 
 /* The bits depend on the order in which parts are merged. */
 void moments_merge(struct moments *whole, const struct moments *part, size_t channels);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "data/augment/resolve.h"
 #include "data/data.h"
+#include "data/dense/resolve.h"
 #include "data/keys.h"
 #include "data/tokens/scan.h"
 #include "data/tokens/unit.h"
@@ -19,7 +20,8 @@ static void note_datasets(const struct set *files)
     const struct set_options *given = set_given(files);
     const struct set_facts *facts = set_facts(files);
 
-    if (given->source || facts->encoded || strcmp(facts->input, "/" TOKENS_DATASET) == 0)
+    if (given->source || facts->encoded || strchr(facts->input, '*') ||
+        strcmp(facts->input, "/" TOKENS_DATASET) == 0)
         return;
     if (given->no_targets && !given->input && strcmp(facts->input, "/x") != 0)
         log_note("%s: inputs from %s", given->path, facts->input);
@@ -52,8 +54,9 @@ static int open_files(struct data *data, struct data_set *set, const struct set_
     if (!set->files)
         return -1;
 
-    if (schema && set_schema_check_inputs(schema, set_facts(set->files), set_origin(set->files),
-                                          options.key ? options.key : "its shape", error) < 0)
+    if (schema && !schema->facts.has_axes &&
+        set_schema_check_inputs(schema, set_facts(set->files), set_origin(set->files),
+                                options.key ? options.key : "its shape", error) < 0)
         return -1;
     return 0;
 }
@@ -199,11 +202,12 @@ static int check_training(const struct data *data, struct error *error)
 
     if (train->shape.outputs < 2 &&
         (train->shape.target == TARGET_CLASS || train->shape.target == TARGET_SOFT))
-        return error_input(error,
-                           "%s: %s has only one class, so there is nothing to learn; check "
-                           "data.train.target",
-                           set_origin(training_files(data)),
-                           train->target[0] ? train->target : "it");
+        return error_input(
+            error,
+            "%s: %s has only one class, so there is nothing to learn; check "
+            "data.train.target%s",
+            set_origin(training_files(data)), train->target[0] ? train->target : "it",
+            config_has(data->config, "loss.ignore_index") ? " and loss.ignore_index" : "");
     return 0;
 }
 
@@ -218,8 +222,8 @@ struct data *data_open(struct config *config, const struct cluster *cluster, str
         goto failed;
 
     data->sets[DATA_TRAIN].samples = kept_samples(data);
-    if (check_training(data, error) < 0 || data_resolve_augment(config, data, error) < 0 ||
-        open_others(data, NULL, error) < 0 ||
+    if (check_training(data, error) < 0 || dense_resolve(config, data, error) < 0 ||
+        data_resolve_augment(config, data, error) < 0 || open_others(data, NULL, error) < 0 ||
         cluster_agree(cluster, data_resolve_keys(config, data, error), error) < 0 ||
         finish(data, error) < 0)
         goto failed;

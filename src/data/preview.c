@@ -85,10 +85,11 @@ static int add_ends(const struct data *data, enum data_side side, struct preview
                           &preview, error);
 }
 
-static bool has_numbers(const struct set *files, enum data_side side)
+static bool has_numbers(const struct data *data, const struct set *files, enum data_side side)
 {
     if (side == DATA_INPUTS)
-        return !set_facts(files)->encoded && !sample_has_tokens(&set_facts(files)->shape);
+        return !data_standardizes_samples(data) && !set_facts(files)->encoded &&
+               !sample_has_tokens(&set_facts(files)->shape);
     return set_facts(files)->shape.target == TARGET_REAL && !set_given(files)->no_targets;
 }
 
@@ -169,7 +170,7 @@ int data_preview(struct data *data, struct error *error)
         const enum data_side side = (enum data_side)(i % DATA_SIDES);
         const struct data_set *own = &data->sets[set];
 
-        if (own->samples == 0 || !has_numbers(own->files, side))
+        if (own->samples == 0 || !has_numbers(data, own->files, side))
             continue;
         if (set == DATA_TRAIN && preview_training(data, side, error) < 0)
             return -1;

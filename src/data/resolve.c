@@ -73,7 +73,8 @@ int data_resolve_keys(struct config *config, struct data *data, struct error *er
         {"data.check_scale", "true"},
         {"data.conventions", "all"},
         {"data.classes", has_classes ? "by_name" : NULL},
-        {"data.split.stratify", data->split ? flag_text(target == TARGET_CLASS) : NULL},
+        {"data.split.stratify",
+         data->split ? flag_text(sample_has_one_class(&data->schema.facts.shape)) : NULL},
     };
 
     if (sample_has_tokens(&data->schema.facts.shape))

@@ -48,6 +48,12 @@ static json_t *describe_samples(const struct set_schema *schema)
         classes_parse(schema->class_names), "column_names", classes_parse(schema->column_names),
         "input_ranges", scale_write(&schema->scales[DATA_INPUTS]), "target_ranges",
         scale_write(&schema->scales[DATA_TARGETS]));
+    if (schema->facts.has_axes)
+        json_object_set_new(whole, "patch",
+                            json_pack("{si si sb sb sb}", "dimensions", sample_spatial_rank(shape),
+                                      "depth", sample_depth(shape), "dense_target",
+                                      sample_is_dense(shape), "is_whole",
+                                      schema->facts.is_one_patch, "from_bytes", shape->from_bytes));
     if (schema->is_matlab)
         json_object_set_new(whole, "matlab", json_true());
     return whole;
@@ -78,6 +84,32 @@ static bool is_sound(const struct set_facts *facts)
            shape->outputs >= 1 && shape->outputs <= SET_MAX_CLASSES;
 }
 
+static bool take_patch(struct set_facts *facts, json_t *patch)
+{
+    struct sample_shape *shape = &facts->shape;
+    int rank;
+    int depth;
+    int is_dense;
+    int is_whole;
+    int from_bytes;
+
+    if (json_unpack(patch, "{si si sb sb sb}", "dimensions", &rank, "depth", &depth, "dense_target",
+                    &is_dense, "is_whole", &is_whole, "from_bytes", &from_bytes) != 0 ||
+        rank < 1 || rank > 3 || depth < 1 ||
+        (double)depth * (double)sample_input_bytes(shape) > 4.0 * SET_MAX_SAMPLE_VALUES)
+        return false;
+
+    sample_set_spatial_input(shape, rank,
+                             (int64_t[]){depth, sample_height(shape), sample_width(shape)},
+                             sample_channels(shape));
+    if (is_dense)
+        sample_set_dense_target(shape, shape->target, shape->outputs);
+    shape->from_bytes = from_bytes;
+    facts->is_one_patch = is_whole;
+    facts->has_axes = facts->delivers = true;
+    return true;
+}
+
 static bool take_values(struct set_schema *schema, json_t *whole)
 {
     const char *element;
@@ -103,7 +135,9 @@ static bool take_values(struct set_schema *schema, json_t *whole)
     schema->facts.shape =
         sample_shape_make(height, width, channels,
                           strcmp(element, "uint8") == 0 ? ELEMENT_U8 : ELEMENT_F32, kind, outputs);
-    return is_sound(&schema->facts);
+
+    json_t *patch = json_object_get(whole, "patch");
+    return is_sound(&schema->facts) && (!patch || take_patch(&schema->facts, patch));
 }
 
 int set_schema_read(struct set_schema *schema, const char *text, struct error *error)

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "data/dense/dense_set.h"
 #include "data/read/row_set.h"
 #include "data/read/stage.h"
 #include "data/source_set.h"
@@ -22,8 +23,18 @@ struct set *set_open(const struct set_options *given, const struct set_schema *s
     h5_lock();
     filter_register();
     h5_unlock();
+    if ((options.axes || options.target_axes) &&
+        (options.context > 0 || (schema && !schema->facts.has_axes))) {
+        error_describe(error, STINT_BAD_INPUT, "%s.%s has no use %s; remove it", options.key,
+                       options.axes ? "axes" : "target_axes",
+                       options.context > 0 ? "with data.context"
+                                           : "unless data.train has axes too");
+        return NULL;
+    }
     if (options.context > 0)
         return token_set_open(&options, schema, cluster, error);
+    if (dense_set_is_meant(&options, schema, cluster))
+        return dense_set_open(&options, schema, cluster, error);
     return row_set_open(&options, schema, cluster, error);
 }
 

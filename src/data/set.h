@@ -80,7 +80,7 @@ int set_read_target(struct set *set, int64_t sample, void *target, struct error 
 /* Writes each sample's class, where targets are classes. */
 int set_read_classes(struct set *set, int32_t *classes, struct error *error);
 
-/* Writes a hash of each sample's number or text in `dataset`. */
+/* Writes a hash of each sample's number or text in `dataset`, or if that is NULL, of its series. */
 int set_read_groups(const struct set *set, const char *dataset, uint64_t *groups,
                     struct error *error);
 

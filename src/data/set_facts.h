@@ -36,6 +36,9 @@ struct set_facts {
     int64_t input_bytes; /* of all inputs in `shape`, or as encoded */
     bool encoded;        /* then height and width are 0 unless all pictures share them */
     bool delivers; /* it makes the model's samples itself, as a set with axes or of tokens does */
+    bool has_axes; /* then its shape is that of a patch, */
+    bool is_one_patch; /* which may be that of every sample; */
+    bool has_series;   /* and its samples may be windows, whose groups are their series */
     struct sample_shape shape;
     enum channels channels;   /* where they are stored; CHANNELS_AUTO if they have no axis */
     bool target_is_guess;     /* neither the user nor a usual name has spoken for its dataset */

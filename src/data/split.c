@@ -87,7 +87,7 @@ static int read_assignment(struct fold_assignment *assignment, const struct conf
 static int read_strata(int32_t **strata, const struct config *config, struct set *files,
                        struct error *error)
 {
-    const bool has_classes = set_facts(files)->shape.target == TARGET_CLASS;
+    const bool has_classes = sample_has_one_class(&set_facts(files)->shape);
 
     if (config_has(config, "data.split.stratify") ? !config_flag(config, "data.split.stratify")
                                                   : !has_classes)
@@ -105,7 +105,7 @@ static int read_strata(int32_t **strata, const struct config *config, struct set
 static int read_groups(uint64_t **groups, const struct config *config, const struct set *files,
                        struct error *error)
 {
-    if (!config_has(config, "data.split.group"))
+    if (!config_has(config, "data.split.group") && !set_facts(files)->has_series)
         return 0;
 
     *groups = memory_allocate((size_t)set_facts(files)->samples, sizeof **groups, error);

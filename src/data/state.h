@@ -124,8 +124,11 @@ int data_prepare(struct data *data, int set, int batch_size, int count, struct e
 /* When a set has been gone through: lets go of its files, and of a cache that is not whole. */
 void data_rest(struct data *data, int set);
 
+/* Of real targets at so many places. */
+void data_standardize_targets(const struct data *data, float *values, int64_t places);
+
 /* Reads a sample as the model gets it, but for mixing. `epoch` is negative to leave out all that is
- * random, and `target` may be NULL. */
+ * random; otherwise `sample` is below data_epoch_samples(). `target` may be NULL. */
 int data_deliver(const struct data *data, int set, int64_t sample, int64_t epoch,
                  struct augment_workspace *workspace, void *input, void *target,
                  struct error *error);

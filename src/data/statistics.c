@@ -73,6 +73,14 @@ static int subsample_side(const struct data *data, enum data_side side, struct m
     for (int64_t i = 0; i < subsample.count && result == 0; i++) {
         const int64_t sample = subsample_sample(&subsample, i);
 
+        if (data->schema.facts.has_axes) {
+            struct moments *const sides[] = {side == DATA_INPUTS ? moments : NULL,
+                                             side == DATA_TARGETS ? moments : NULL};
+
+            result = set_measure(training_files(data), data_sample_place(data, DATA_TRAIN, sample),
+                                 &(uint64_t){0}, sides, error);
+            continue;
+        }
         result = side == DATA_TARGETS
                      ? set_read_target(training_files(data),
                                        data_sample_place(data, DATA_TRAIN, sample), values, error)
@@ -122,7 +130,7 @@ static void conclude(const struct data *data, enum data_side side, const struct 
     const struct side_statistics statistics = data_side_statistics(data, side);
 
     for (size_t i = 0; i < statistics.count; i++) {
-        if (!is_open(data, side, i))
+        if (!is_open(data, side, i) || moments[i].count == 0)
             continue;
 
         const double whole = statistics.origin[i] + (float)moments_mean(&moments[i]);

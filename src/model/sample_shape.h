@@ -123,6 +123,17 @@ static inline bool sample_is_dense(const struct sample_shape *sample)
     return strcspn(sample->fields[FIELD_TARGET].axes, "C") > 0;
 }
 
+static inline bool sample_has_one_class(const struct sample_shape *sample)
+{
+    return sample->target == TARGET_CLASS && !sample_is_dense(sample);
+}
+
+/* Masks or fields: a target at each place of one to three axes of space. */
+static inline bool sample_has_spatial_target(const struct sample_shape *sample)
+{
+    return strchr(sample->fields[FIELD_TARGET].axes, 'W') != NULL;
+}
+
 /* A window of `context` token ids. The target at each place is the id that follows. */
 static inline void sample_set_tokens(struct sample_shape *sample, int context, int vocabulary)
 {

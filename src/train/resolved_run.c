@@ -247,7 +247,7 @@ static int build_plans(struct resolved_run *resolved, struct config *config, str
 
 static int check_samples(const struct resolved_run *resolved, struct error *error)
 {
-    const int64_t samples = data_samples(resolved->data, DATA_TRAIN);
+    const int64_t samples = data_epoch_samples(resolved->data);
     const int batch = (int)config_integer(resolved->config, "train.batch");
 
     if (samples >= batch)
@@ -390,7 +390,7 @@ static int plan_steps(struct resolved_run *resolved, struct error *error)
         tasks[i] = (struct policy_task){task->task, task->config, task->data, task->model};
         weights[i] = task->weight;
         batches[i] =
-            data_samples(task->data, DATA_TRAIN) / config_integer(resolved->config, "train.batch");
+            data_epoch_samples(task->data) / config_integer(resolved->config, "train.batch");
     }
     if (task_schedule_plan(&resolved->task_schedule, resolved->config, weights, batches,
                            resolved->task_count, error) < 0)

@@ -194,9 +194,9 @@ static int set_up(struct loader *loader, struct data *data, struct error *error)
     const struct loader_options *options = &loader->options;
     const struct sample_shape *shape = data_sample_shape(data);
 
-    if (options->set == DATA_TRAIN && data_samples(data, DATA_TRAIN) < options->batch_size)
+    if (options->set == DATA_TRAIN && data_epoch_samples(data) < options->batch_size)
         return error_input(error, "the training set has %s samples, fewer than a batch of %d",
-                           text_count(data_samples(data, DATA_TRAIN)).text, options->batch_size);
+                           text_count(data_epoch_samples(data)).text, options->batch_size);
     if (options->count > 0 &&
         data_prepare(data, options->set, options->batch_size, options->count, error) < 0)
         return -1;

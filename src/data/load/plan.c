@@ -34,7 +34,7 @@ int64_t data_usual_block(const struct data *data, int batch_size)
     const struct set *files = training_files(data);
     const int64_t sample_bytes = (int64_t)set_whole_bytes(files) / set_facts(files)->samples;
 
-    return sampler_usual_block(kept_samples(data), MAX_OF(sample_bytes, 1), batch_size);
+    return sampler_usual_block(data_epoch_samples(data), MAX_OF(sample_bytes, 1), batch_size);
 }
 
 bool data_shuffles_blocks(const struct data *data)
@@ -45,7 +45,7 @@ bool data_shuffles_blocks(const struct data *data)
 struct sampler data_sampler(const struct data *data, int batch_size)
 {
     return (struct sampler){.seed = (uint64_t)config_integer(data->config, "run.seed"),
-                            .samples = kept_samples(data),
+                            .samples = data_epoch_samples(data),
                             .batch_size = batch_size,
                             .block = config_integer(data->config, "data.block")};
 }

@@ -43,10 +43,10 @@ static int check_volume(const struct scan *scan, struct error *error)
         extents[2] <= LAYOUT_MAX_USUAL_CHANNELS)
         return 0;
     return error_input(error,
-                       "has samples of %s, which may be volumes or images of %ld channels. stint "
-                       "has no models for volumes; to take them as images, set %s.channels=%s",
+                       "has samples of %s, which may be volumes or images of %ld channels; for "
+                       "volumes set %s.axes=NDHW, and for images set %s.channels=%s",
                        row_shape_text(&summary->row_shape).text, (long)extents[2], options->key,
-                       summary->layout.channels == CHANNELS_FIRST ? "first" : "last");
+                       options->key, summary->layout.channels == CHANNELS_FIRST ? "first" : "last");
 }
 
 /* A table has far more rows than columns, and seldom as many targets as inputs. */
@@ -64,9 +64,10 @@ static int check_slice(const struct scan *scan, struct error *error)
 
     error_describe(error, STINT_BAD_INPUT,
                    "and %s are both %ld x %ld, like one image and its mask, but stint would take "
-                   "each line of them for a sample. It has no models for masks; if the lines are "
+                   "each line of them for a sample. For masks set %s.axes=%s; if the lines are "
                    "samples, set %s.shape=[%ld",
-                   summary->facts.target, (long)rows, (long)width, options->key, (long)width);
+                   summary->facts.target, (long)rows, (long)width, options->key,
+                   summary->row_shape.rank == 2 ? "HWC" : "HW", options->key, (long)width);
     if (summary->row_shape.rank == 2)
         error_append(error, ",%ld", (long)summary->row_shape.extents[1]);
     error_append(error, "]");

@@ -10,6 +10,7 @@
 enum {
     /* HDF5 finds a chunk's address by walking through all the chunks before it. */
     MAX_LOCATED_CHUNKS = 2048,
+    MAX_LOCATED_BOX_CHUNKS = 16,
     /* Rows that lie across a contiguous dataset take a read for each of their values. */
     ACROSS_GRAIN = 4096,
     MAX_LISTED_FIELDS = 8
@@ -17,13 +18,16 @@ enum {
 
 #define MAX_VALUES 0x1p56
 
-static int describe_extents(struct array *array, hid_t dataset, struct error *error)
+static int describe_extents(struct array *array, hid_t dataset, bool may_be_single,
+                            struct error *error)
 {
     const hid_t space = H5Dget_space(dataset);
     hsize_t extents[H5S_MAX_RANK];
     double values = 1;
 
     array->rank = H5Sget_simple_extent_dims(space, extents, NULL);
+    if (may_be_single && H5Sget_simple_extent_type(space) == H5S_SCALAR)
+        extents[array->rank++] = 1;
     h5_close(space);
     if (array->rank < 1)
         return error_input(error, "is a single value, not one for each sample");
@@ -153,14 +157,11 @@ static int describe_chunks(struct array *array, hid_t creation, bool has_user_bl
 {
     hsize_t chunk[ARRAY_MAX_RANK];
     unsigned options = 0;
-    int64_t chunks = 1;
 
     if (H5Pget_chunk(creation, array->rank, chunk) != array->rank)
         return error_input(error, "is damaged");
-    for (int axis = 0; axis < array->rank; axis++) {
+    for (int axis = 0; axis < array->rank; axis++)
         array->chunk[axis] = (int64_t)MAX_OF(chunk[axis], 1);
-        chunks *= DIVIDE_UP(array->extents[axis], array->chunk[axis]);
-    }
 
     const int filter_count = H5Pget_nfilters(creation);
     H5Pget_chunk_opts(creation, &options);
@@ -178,7 +179,7 @@ static int describe_chunks(struct array *array, hid_t creation, bool has_user_bl
     }
 
     /* Versions of HDF5 disagree on whether a chunk's address counts the user block. */
-    if (known && chunks <= MAX_LOCATED_CHUNKS && !has_user_block)
+    if (known && array_chunks(array) <= MAX_LOCATED_CHUNKS && !has_user_block)
         array->route = ROUTE_LOCATED;
     else if (known && filter_count > 0)
         array->route = ROUTE_RAW_CHUNKS;
@@ -247,8 +248,8 @@ bool array_explain_unopened(hid_t file, const char *path, const char *name, stru
     return true;
 }
 
-int array_describe(struct array *array, hid_t file, const char *path, const char *name,
-                   struct error *error)
+static int describe(struct array *array, hid_t file, const char *path, const char *name,
+                    bool may_be_single, struct error *error)
 {
     const hid_t dataset = H5Dopen2(file, name, H5P_DEFAULT);
     int result = 0;
@@ -259,13 +260,43 @@ int array_describe(struct array *array, hid_t file, const char *path, const char
     if (dataset < 0)
         return error_input(error, "%s: %s is missing, or not a dataset", path, name);
 
-    if (describe_extents(array, dataset, error) < 0 || describe_type(array, dataset, error) < 0 ||
+    if (describe_extents(array, dataset, may_be_single, error) < 0 ||
+        describe_type(array, dataset, error) < 0 ||
         describe_storage(array, file, dataset, error) < 0) {
         error_prepend(error, "%s: %s ", path, name);
         result = -1;
     }
     h5_close(dataset);
     return result;
+}
+
+int array_describe(struct array *array, hid_t file, const char *path, const char *name,
+                   struct error *error)
+{
+    return describe(array, file, path, name, false, error);
+}
+
+int array_describe_any(struct array *array, hid_t file, const char *path, const char *name,
+                       struct error *error)
+{
+    return describe(array, file, path, name, true, error);
+}
+
+int64_t array_chunks(const struct array *array)
+{
+    int64_t chunks = array->chunk[0] > 0;
+
+    for (int axis = 0; chunks > 0 && axis < array->rank; axis++)
+        chunks *= DIVIDE_UP(array->extents[axis], array->chunk[axis]);
+    return chunks;
+}
+
+void array_prepare_for_boxes(struct array *array)
+{
+    const bool is_plain = array->filters.count == 0 && !array->widened;
+
+    if (array_chunks(array) > MAX_LOCATED_BOX_CHUNKS && (array->route == ROUTE_LOCATED || is_plain))
+        array->route = ROUTE_RAW_CHUNKS;
 }
 
 int64_t array_row_values(const struct array *array)

@@ -52,6 +52,16 @@ bool array_explain_unopened(hid_t file, const char *path, const char *name, stru
 int array_describe(struct array *array, hid_t file, const char *path, const char *name,
                    struct error *error);
 
+/* The same, but a single value is taken for a list of one. */
+int array_describe_any(struct array *array, hid_t file, const char *path, const char *name,
+                       struct error *error);
+
+/* 0 unless it is chunked. */
+int64_t array_chunks(const struct array *array);
+
+/* Takes the route on which a small box costs the same, however many chunks there are. */
+void array_prepare_for_boxes(struct array *array);
+
 static inline int64_t array_rows(const struct array *array)
 {
     return array->extents[array->row_axis];

@@ -96,6 +96,11 @@ static herr_t read_raw_chunk(hid_t dataset, struct reading *reading, uint32_t *s
 #endif
 }
 
+static bool is_read_in_part(const struct array *array)
+{
+    return array->filters.count == 0 && array->route == ROUTE_LOCATED;
+}
+
 /* On the route of raw chunks this also reads the chunk. */
 static int find_chunk(struct reading *reading, struct stored_chunk *chunk, struct error *error)
 {
@@ -115,7 +120,7 @@ static int find_chunk(struct reading *reading, struct stored_chunk *chunk, struc
                 chunk->size <= room && read_raw_chunk(dataset, reading, &chunk->skipped) >= 0;
     h5_unlock();
 
-    if (!found || (reading->array->filters.count > 0 && chunk->size > room))
+    if (!found || (!is_read_in_part(reading->array) && chunk->size > room))
         chunk->size = 0;
     return dataset < 0 ? -1 : 0;
 }
@@ -145,14 +150,14 @@ static int fetch_chunk(struct reading *reading, const struct array_box *cell,
     reading->held = *cell;
     const size_t bytes = held_bytes(reading);
 
-    if (array->filters.count > 0 && reserve(buffers, bytes + bytes / 8 + FILTER_SLACK, error) < 0)
+    if (!is_read_in_part(array) && reserve(buffers, bytes + bytes / 8 + FILTER_SLACK, error) < 0)
         return -1;
     if (find_chunk(reading, &chunk, error) < 0)
         return -1;
     /* HDF5 knows what a chunk that was never written holds. */
     if (chunk.size == 0)
         return fetch_through_hdf5(reading, piece, error);
-    if (array->filters.count == 0)
+    if (is_read_in_part(array))
         return read_plain_chunk(reading, piece, chunk.address, error);
 
     buffers->size = chunk.size;
@@ -188,21 +193,11 @@ static void deliver(const struct reading *reading, const struct array_box *piece
     } while (box_advance(piece, NULL, point.start, outer));
 }
 
-/* What is not chunked counts as one cell. */
 static int read_cells(struct reading *reading, struct error *error)
 {
     const struct array *array = reading->array;
-    struct array_box cell = reading->wanted;
-    struct array_box cells = reading->wanted;
-
-    for (int axis = 0; axis < array->rank && array->chunk[axis] > 0; axis++) {
-        const hsize_t before = cell.start[axis] % (hsize_t)array->chunk[axis];
-
-        cell.start[axis] -= before;
-        cell.count[axis] = (hsize_t)array->chunk[axis];
-        cells.start[axis] -= before;
-        cells.count[axis] += before;
-    }
+    struct array_box cell;
+    const struct array_box cells = box_of_chunks(array, &reading->wanted, &cell);
 
     do {
         const struct array_box piece = box_overlap(&cell, &reading->wanted, array->rank);

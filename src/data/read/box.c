@@ -13,6 +13,23 @@ struct array_box box_of_rows(const struct array *array, int64_t first, int64_t r
     return box;
 }
 
+struct array_box box_of_chunks(const struct array *array, const struct array_box *box,
+                               struct array_box *first)
+{
+    struct array_box all = *box;
+
+    *first = *box;
+    for (int axis = 0; axis < array->rank && array->chunk[axis] > 0; axis++) {
+        const hsize_t before = box->start[axis] % (hsize_t)array->chunk[axis];
+
+        first->start[axis] -= before;
+        first->count[axis] = (hsize_t)array->chunk[axis];
+        all.start[axis] -= before;
+        all.count[axis] += before;
+    }
+    return all;
+}
+
 size_t box_values(const struct array_box *box, int rank)
 {
     size_t values = 1;
@@ -62,7 +79,8 @@ int box_read(hid_t dataset, const struct array_box *box, int rank, hid_t type, v
     const hid_t in_file = H5Dget_space(dataset);
     const hid_t in_memory = H5Screate_simple(rank, box->count, NULL);
     const bool read =
-        H5Sselect_hyperslab(in_file, H5S_SELECT_SET, box->start, NULL, box->count, NULL) >= 0 &&
+        (H5Sget_simple_extent_type(in_file) == H5S_SCALAR ||
+         H5Sselect_hyperslab(in_file, H5S_SELECT_SET, box->start, NULL, box->count, NULL) >= 0) &&
         H5Dread(dataset, type, in_memory, in_file, H5P_DEFAULT, values) >= 0;
 
     h5_close(in_memory);

@@ -10,6 +10,12 @@ struct array_box {
 };
 
 struct array_box box_of_rows(const struct array *array, int64_t first, int64_t rows);
+
+/* A box from the corner of the first chunk that `box` touches, through which box_advance() moves
+ * that chunk. What is not chunked counts as one. */
+struct array_box box_of_chunks(const struct array *array, const struct array_box *box,
+                               struct array_box *first);
+
 size_t box_values(const struct array_box *box, int rank);
 
 /* How many values come before a point of the box. */

@@ -12,30 +12,16 @@ enum {
     LINKED_AT_ONCE = 4 /* files that are checked after one read */
 };
 
-/* Collective. `array` is the address of the array's pointer. */
-static int share_array(const struct cluster *cluster, void *array, size_t *count, size_t size,
-                       struct error *error)
-{
-    size_t bytes = *count * size;
-    void *items;
-
-    memcpy(&items, array, sizeof items);
-    const int result = cluster_share(cluster, &items, &bytes, error);
-    memcpy(array, &items, sizeof items);
-    *count = items ? bytes / size : 0;
-    return result;
-}
-
 int catalog_share(struct catalog *catalog, const struct cluster *cluster, struct error *error)
 {
     cluster_broadcast(cluster, 0, &catalog->summary, sizeof catalog->summary);
-    if (share_array(cluster, &catalog->shards, &catalog->shard_count, sizeof *catalog->shards,
-                    error) < 0 ||
-        share_array(cluster, &catalog->linked, &catalog->linked_count, sizeof *catalog->linked,
-                    error) < 0 ||
-        share_array(cluster, &catalog->labels, &catalog->label_count, sizeof *catalog->labels,
-                    error) < 0 ||
-        share_array(cluster, &catalog->paths, &catalog->path_bytes, 1, error) < 0 ||
+    if (cluster_share_array(cluster, &catalog->shards, &catalog->shard_count,
+                            sizeof *catalog->shards, error) < 0 ||
+        cluster_share_array(cluster, &catalog->linked, &catalog->linked_count,
+                            sizeof *catalog->linked, error) < 0 ||
+        cluster_share_array(cluster, &catalog->labels, &catalog->label_count,
+                            sizeof *catalog->labels, error) < 0 ||
+        cluster_share_array(cluster, &catalog->paths, &catalog->path_bytes, 1, error) < 0 ||
         cluster_share_text(cluster, &catalog->class_names, error) < 0 ||
         cluster_share_text(cluster, &catalog->column_names, error) < 0)
         return -1;

@@ -93,19 +93,11 @@ static int count_samples(struct scan *scan, struct error *error)
     return -1;
 }
 
-int scan_describe(struct scan *scan, enum part part, struct error *error)
+int scan_examine(struct scan *scan, struct array *array, hid_t dataset, const char *name,
+                 struct error *error)
 {
     struct catalog *catalog = scan->catalog;
-    struct array *array = &scan->shard.arrays[part];
-    const char *name = catalog_dataset(catalog, part);
 
-    if (array_describe(array, scan->file, scan->path, name, error) < 0)
-        return -1;
-    if (part == PART_OFFSETS)
-        return 0;
-
-    const hid_t dataset = H5Dopen2(scan->file, name, H5P_DEFAULT);
-    scan->datasets[part] = dataset;
     if (!array->text &&
         conventions_read(&array->format, dataset, catalog->options.conventions, error) < 0) {
         error_prepend(error, "%s: %s ", scan->path, name);
@@ -115,6 +107,20 @@ int scan_describe(struct scan *scan, enum part part, struct error *error)
     const int listed = array->elsewhere ? linked_list_files(dataset, &scan->linked, error) : 1;
     catalog->summary.has_unknown_files |= listed == 0;
     return MIN_OF(listed, 0);
+}
+
+int scan_describe(struct scan *scan, enum part part, struct error *error)
+{
+    struct array *array = &scan->shard.arrays[part];
+    const char *name = catalog_dataset(scan->catalog, part);
+
+    if (array_describe(array, scan->file, scan->path, name, error) < 0)
+        return -1;
+    if (part == PART_OFFSETS)
+        return 0;
+
+    scan->datasets[part] = H5Dopen2(scan->file, name, H5P_DEFAULT);
+    return scan_examine(scan, array, scan->datasets[part], name, error);
 }
 
 static int describe_arrays(struct scan *scan, struct error *error)
@@ -201,7 +207,8 @@ static int adopt_targets(struct scan *scan, struct error *error)
         summary->target_values > (target->text ? 1 : SET_MAX_CLASSES))
         return error_input(error,
                            "%s: %s has %s values for each sample, but a target is one label or a "
-                           "list of up to %d numbers; check %s.target",
+                           "list of up to %d numbers; check %s.target or, for masks and fields, "
+                           "name the inputs' axes in data.train.axes, such as NHW",
                            scan->path, summary->facts.target, row_shape_text(&target_shape).text,
                            SET_MAX_CLASSES, options->key);
 

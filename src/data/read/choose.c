@@ -158,6 +158,18 @@ static bool is_called_target(const struct candidates *all, const struct candidat
     return is_called(candidate, words);
 }
 
+static bool is_called_mask(const struct candidates *all, const struct candidate *candidate)
+{
+    static const char *const words[] = {"mask", "masks", "seg", "segmentation", "output", NULL};
+
+    return is_called_target(all, candidate) || is_called(candidate, words);
+}
+
+static bool is_not_called_mask(const struct candidates *all, const struct candidate *candidate)
+{
+    return !is_called_mask(all, candidate);
+}
+
 static bool is_not_called_target(const struct candidates *all, const struct candidate *candidate)
 {
     return !is_called_target(all, candidate);
@@ -295,19 +307,23 @@ static int guess(struct set_facts *facts, hid_t file, const char *path,
     static test *const target_tests[] = {
         is_preferred,     has_no_pictures, may_be_as_long, is_beside,
         is_called_target, is_as_long,      is_numbers,     NULL};
+    static test *const field_tests[] = {is_numbers, is_not_called_mask, is_beside,
+                                        has_rows,   is_called_input,    NULL};
+    static test *const mask_tests[] = {is_numbers, is_beside, is_called_mask, NULL};
     const bool no_targets = options->no_targets;
     struct candidates all = find_candidates(file, options->not_strict);
     const struct candidate *chosen;
 
     all.other = find_named(&all, facts->target);
     all.preferred = guide ? guide->input : NULL;
-    if (!facts->input[0] && (chosen = pick(&all, input_tests, is_called_input)))
+    if (!facts->input[0] &&
+        (chosen = pick(&all, options->axes ? field_tests : input_tests, is_called_input)))
         memcpy(facts->input, chosen->name, SET_MAX_NAME);
 
     all.other = find_named(&all, facts->input);
     all.preferred = guide ? guide->target : NULL;
     if (!no_targets && !facts->target[0] && all.other &&
-        (chosen = pick(&all, target_tests, is_called_target))) {
+        (chosen = pick(&all, options->axes ? mask_tests : target_tests, is_called_target))) {
         memcpy(facts->target, chosen->name, SET_MAX_NAME);
         facts->target_is_guess = !is_called_target(&all, chosen);
     }

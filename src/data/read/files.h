@@ -5,7 +5,7 @@
 #include "base/h5.h"
 
 enum {
-    FILE_MAX_DATASETS = 3
+    FILE_MAX_DATASETS = 8
 };
 
 /* What the file system says of a file's contents. Times are in nanoseconds. */

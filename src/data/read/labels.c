@@ -49,7 +49,7 @@ static int describe(struct labels *labels, const struct shard *shard, struct err
 {
     struct array *array = &labels->array;
 
-    if (array_describe(array, labels->file, labels->path, labels->name, error) < 0)
+    if (array_describe_any(array, labels->file, labels->path, labels->name, error) < 0)
         return -1;
 
     array->row_axis = array->rank == 2 && array->extents[0] == 1;
@@ -179,20 +179,25 @@ static int hash_shard(struct labels *labels, const struct shard *shard,
     return 0;
 }
 
+int labels_hash_groups(const struct catalog *catalog, const struct shard *shard,
+                       const char *dataset, uint64_t *groups, struct error *error)
+{
+    struct labels labels;
+    int result = labels_open(&labels, catalog, shard, dataset, error);
+
+    if (result == 0)
+        result = hash_shard(&labels, shard, catalog->options.conventions, groups, error);
+    labels_close(&labels);
+    return result;
+}
+
 int labels_read_groups(const struct catalog *catalog, const char *dataset, uint64_t *groups,
                        struct error *error)
 {
     int result = 0;
 
-    for (size_t i = 0; result == 0 && i < catalog->shard_count; i++) {
-        const struct shard *shard = &catalog->shards[i];
-        struct labels labels;
-
-        result = labels_open(&labels, catalog, shard, dataset, error);
-        if (result == 0)
-            result = hash_shard(&labels, shard, catalog->options.conventions, groups + shard->first,
-                                error);
-        labels_close(&labels);
-    }
+    for (size_t i = 0; result == 0 && i < catalog->shard_count; i++)
+        result = labels_hash_groups(catalog, &catalog->shards[i], dataset,
+                                    groups + catalog->shards[i].first, error);
     return result;
 }

@@ -19,4 +19,8 @@ int labels_find_name(const struct catalog *catalog, struct name_run *run, int64_
 int labels_read_groups(const struct catalog *catalog, const char *dataset, uint64_t *groups,
                        struct error *error);
 
+/* The same for one shard's samples. */
+int labels_hash_groups(const struct catalog *catalog, const struct shard *shard,
+                       const char *dataset, uint64_t *groups, struct error *error);
+
 #endif

@@ -34,6 +34,10 @@ int scan_files(struct catalog *catalog, scan_visitor *visit, void *context, stru
 /* Describes that part of the shard at hand, and notes the other files that it lies in. */
 int scan_describe(struct scan *scan, enum part part, struct error *error);
 
+/* The second half of that, for any dataset of the file that has been described. */
+int scan_examine(struct scan *scan, struct array *array, hid_t dataset, const char *name,
+                 struct error *error);
+
 /* Once its arrays and `samples` are known, and the shape of a sample. */
 int scan_append_shard(struct scan *scan, struct error *error);
 
@@ -51,6 +55,14 @@ int scan_check_roles(const struct listing *listing, const struct set_options *op
                      struct error *error);
 int scan_check_shape(const struct scan *scan, struct error *error);
 int scan_check_counter(const struct scan *scan, struct error *error);
+
+struct gap {
+    int64_t first;
+    int64_t end;
+};
+
+/* The first run of rows without storage, which may be empty. */
+struct gap unwritten_find_gap(const struct array *array, hid_t dataset);
 
 /* Before any input is read, as HDF5 reports a chunk in its cache as stored. */
 int scan_check_unwritten(const struct scan *scan, struct error *error);

@@ -17,11 +17,6 @@ enum {
     MAX_MISSED_CHANGES = 32
 };
 
-struct gap {
-    int64_t first;
-    int64_t end;
-};
-
 /* Of a row's values that are not the fill value. */
 struct row_content {
     int64_t count;
@@ -60,21 +55,15 @@ static bool has_all_chunks(const struct array *array, hid_t dataset)
 {
     const hid_t space = H5Dget_space(dataset);
     hsize_t stored = 0;
-    int64_t chunks = 1;
 
     H5Dget_num_chunks(dataset, space, &stored);
     h5_close(space);
-    for (int axis = 0; axis < array->rank; axis++)
-        chunks *= DIVIDE_UP(array->extents[axis], array->chunk[axis]);
-    return (int64_t)stored >= chunks;
+    return (int64_t)stored >= array_chunks(array);
 }
 
-/* The first run of rows without storage, which may be empty. */
-static struct gap find_gap(const struct scan *scan, enum part part)
+struct gap unwritten_find_gap(const struct array *array, hid_t dataset)
 {
-    const struct array *array = &scan->shard.arrays[part];
-    const hid_t dataset = scan->datasets[part];
-    const int64_t rows = scan->shard.samples;
+    const int64_t rows = array_rows(array);
     const int64_t step = array->chunk[array->row_axis];
     int64_t first = 0;
 
@@ -140,7 +129,8 @@ static int read_contents(const struct scan *scan, enum part part, int64_t first,
  * change so often from row to row that the gap would have had many changes. */
 static int check_targets(const struct scan *scan, struct error *error)
 {
-    const struct gap gap = find_gap(scan, PART_TARGET);
+    const struct gap gap =
+        unwritten_find_gap(&scan->shard.arrays[PART_TARGET], scan->datasets[PART_TARGET]);
     const int64_t samples = scan->shard.samples;
     const int64_t run = run_rows(scan, PART_TARGET);
     const double share = (double)(gap.end - gap.first) / (double)samples;
@@ -204,7 +194,8 @@ int scan_check_unwritten(const struct scan *scan, struct error *error)
     if (scan->is_packed || scan->catalog->summary.facts.encoded)
         return 0;
 
-    const struct gap gap = find_gap(scan, PART_INPUT);
+    const struct gap gap =
+        unwritten_find_gap(&scan->shard.arrays[PART_INPUT], scan->datasets[PART_INPUT]);
     if (gap.end > gap.first)
         return refuse(scan, PART_INPUT, gap, "were never written", error);
     if (scan->catalog->options.no_targets)

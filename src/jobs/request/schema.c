@@ -5,6 +5,7 @@
 #include "cluster/watchdog.h"
 #include "data/augment/augment.h"
 #include "data/data.h"
+#include "data/dense/settings.h"
 #include "jobs/train/reference.h"
 #include "jobs/weights/weights.h"
 #include "model/create.h"
@@ -51,6 +52,7 @@ config_schema run_schema = {
     backend_keys,
     data_keys,
     augment_keys,
+    dense_keys,
     model_keys,
     decoder_keys,
     weights_keys,

@@ -98,7 +98,7 @@ int preprocessing_note(struct state_dict *dict, const char *prefix, const char *
     if (result == 0 && training.column_names)
         result = state_dict_set_text(dict, prefixed(prefix, "column_names").text,
                                      training.column_names, error);
-    if (result == 0 &&
+    if (result == 0 && !stored->has_axes &&
         (stored->encoded || sample_height(&stored->shape) > 1 || sample_width(&stored->shape) > 1))
         result = note_view(dict, prefix, stored, error);
     set_schema_release(&training);

@@ -1,0 +1,208 @@
+#include "data/dense/volume.h"
+
+#include "data/dense/measure.h"
+#include "data/dense/patch.h"
+#include "data/dense/sums.h"
+#include "data/state.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    SCALE_VALUES = 1 << 18 /* of a raster, that are held against the training set's scale */
+};
+
+struct assembly {
+    const struct dense_set *set;
+    int64_t sample;
+    enum data_side side;
+    const int64_t *sides;
+    float *values;
+};
+
+void volume_sides(const struct data *data, int set, int64_t sample, int64_t *sides)
+{
+    const struct dense_index *index = &dense_of(data->sets[set].files)->store->index;
+
+    memcpy(sides, dense_index_find(index, data_sample_place(data, set, sample)).block->sides,
+           SPATIAL_AXES * sizeof *sides);
+}
+
+static int place_piece(void *context, const struct region *region, float *values,
+                       struct error *error)
+{
+    const struct assembly *whole = context;
+    const int64_t channels = whole->set->store->index.form.channels[whole->side];
+    const int64_t length = region->sides[2] * channels;
+
+    for (int64_t row = 0; row < region->sides[0] * region->sides[1]; row++)
+        memcpy(whole->values + region_row_start(region, row, whole->sides) * channels,
+               values + row * length, (size_t)length * sizeof *values);
+    return dense_check(whole->set, whole->sample, whole->side, values, sides_places(region->sides),
+                       error);
+}
+
+/* The caller frees the values. */
+static float *read_side(struct assembly whole, struct error *error)
+{
+    const int channels = whole.set->store->index.form.channels[whole.side];
+
+    whole.values =
+        memory_allocate((size_t)(sides_places(whole.sides) * channels), sizeof(float), error);
+    if (whole.values &&
+        dense_walk(&whole.set->reader, whole.sample, whole.side, place_piece, &whole, error) == 0)
+        return whole.values;
+    free(whole.values);
+    return NULL;
+}
+
+static int finish_input(const struct volume *volume, const struct data *data, struct error *error)
+{
+    const int channels = sample_channels(data_sample_shape(data));
+    const int64_t places = sides_places(volume->sides);
+    struct channel_scale *scales = memory_allocate((size_t)channels, sizeof *scales, error);
+    struct sample_sums sums = {0};
+    const bool by_sample = data_standardizes_samples(data);
+    const int result =
+        !scales || (by_sample && sample_sums_begin(&sums, places, channels, error) < 0) ? -1 : 0;
+
+    if (result == 0) {
+        sample_sums_add(&sums, volume->input, places);
+        sample_sums_finish(&sums);
+        if (by_sample)
+            scales_from_moments(scales, sums.moments, channels);
+        else
+            scales_from_statistics(scales, &data->statistics, channels);
+        values_fill(volume->input, places, channels, scales);
+    }
+    if (result == 0 && by_sample)
+        values_standardize(volume->input, places, channels, scales);
+    sample_sums_release(&sums);
+    free(scales);
+    return result;
+}
+
+int volume_read(struct volume *volume, const struct data *data, int set, int64_t sample,
+                bool with_target, struct error *error)
+{
+    struct assembly whole = {dense_of(data->sets[set].files), data_sample_place(data, set, sample),
+                             DATA_INPUTS, volume->sides};
+
+    *volume = (struct volume){0};
+    volume_sides(data, set, sample, volume->sides);
+    if (!(volume->input = read_side(whole, error)) || finish_input(volume, data, error) < 0)
+        return -1;
+    if (!with_target)
+        return 0;
+
+    whole.side = DATA_TARGETS;
+    if (!(volume->target = read_side(whole, error)))
+        return -1;
+    if (data_sample_shape(data)->target == TARGET_CLASS)
+        patch_number_classes(whole.set->store, volume->target, sides_places(volume->sides));
+    else
+        data_standardize_targets(data, volume->target, sides_places(volume->sides));
+    return 0;
+}
+
+static int check_scale(const struct volume *volume, const struct data *data, const char *name,
+                       struct error *error)
+{
+    const int channels = sample_channels(data_sample_shape(data));
+    const int64_t places = sides_places(volume->sides);
+    const int64_t count = MIN_OF(places, DIVIDE_UP(SCALE_VALUES, channels));
+    double *values = memory_allocate((size_t)(count * channels), sizeof *values, error);
+    struct scale scale = {0};
+    int result = values ? scale_begin(&scale, channels, error) : -1;
+
+    if (result == 0) {
+        for (int64_t i = 0; i < count * channels; i++)
+            values[i] = volume->input[i / channels * (places / count) * channels + i % channels];
+        scale_add(&scale, &data->schema.scales[DATA_INPUTS], values, (size_t)count);
+        result = data_check_scale(data, DATA_INPUTS, &scale, name, error);
+    }
+    scale_release(&scale);
+    free(values);
+    return result;
+}
+
+int volume_from_raster(struct volume *volume, const struct data *data, const struct raster *raster,
+                       const char *name, struct error *error)
+{
+    const struct sample_shape *shape = data_sample_shape(data);
+    const int64_t count = raster_voxels(raster) * raster->channels;
+    struct dense_settings settings;
+
+    *volume = (struct volume){{raster->sides[0], raster->sides[1], raster->sides[2]}};
+    if (raster->rank != sample_spatial_rank(shape) || raster->channels != sample_channels(shape))
+        return error_input(error,
+                           "%s is %s with %d channel%s, but the model takes %d dimension%s and %d "
+                           "channel%s; give it files like those that it was trained on",
+                           name, sides_text(raster->sides, raster->rank, " x ").text,
+                           raster->channels, text_plural(raster->channels),
+                           sample_spatial_rank(shape), text_plural(sample_spatial_rank(shape)),
+                           sample_channels(shape), text_plural(sample_channels(shape)));
+    if (dense_settings_read(&settings, data->config, error) < 0 ||
+        !(volume->input = memory_allocate((size_t)count, sizeof(float), error)))
+        return -1;
+
+    number_convert(&(struct number_format){.type = raster->type}, raster->values, (size_t)count,
+                   NUMBER_F32, volume->input);
+    if (values_find_fault(volume->input, count, &settings, error) >= 0) {
+        error_prepend(error, "%s ", name);
+        return -1;
+    }
+    if (data_checks_scale(data, DATA_INPUTS) && check_scale(volume, data, name, error) < 0)
+        return -1;
+    return finish_input(volume, data, error);
+}
+
+void volume_clear(struct volume *volume)
+{
+    free(volume->input);
+    free(volume->target);
+    volume->input = volume->target = NULL;
+}
+
+static void fill_blank(const struct data *data, float *input, void *target)
+{
+    const struct sample_shape *shape = data_sample_shape(data);
+    const int64_t places = field_places(&shape->fields[FIELD_INPUT]);
+    const int channels = sample_channels(shape);
+
+    for (int64_t i = 0; input && i < places * channels; i++)
+        input[i] = data->statistics.input_mean[i % channels];
+    for (int64_t i = 0; i < shape_count(&shape->fields[FIELD_TARGET].shape); i++) {
+        if (shape->target == TARGET_CLASS)
+            ((int32_t *)target)[i] = TARGET_IGNORED;
+        else
+            ((float *)target)[i] = NAN;
+    }
+}
+
+void volume_cut(const struct volume *volume, const struct data *data, const int64_t *start,
+                float *input, void *target)
+{
+    const struct sample_shape *shape = data_sample_shape(data);
+    const int64_t patch[] = {sample_depth(shape), sample_height(shape), sample_width(shape)};
+    const size_t input_bytes = sample_input_bytes(shape) / (size_t)sides_places(patch);
+    const size_t target_bytes = sample_target_bytes(shape) / (size_t)sides_places(patch);
+    struct region from;
+    struct region to;
+
+    region_overlap(volume->sides, start, patch, &from, &to);
+    if (!volume->target || sides_places(to.sides) < sides_places(patch))
+        fill_blank(data, sides_places(to.sides) < sides_places(patch) ? input : NULL, target);
+
+    for (int64_t row = 0; row < to.sides[0] * to.sides[1]; row++) {
+        const size_t source = (size_t)region_row_start(&from, row, volume->sides);
+        const size_t place = (size_t)region_row_start(&to, row, patch);
+
+        memcpy((char *)input + place * input_bytes, (char *)volume->input + source * input_bytes,
+               (size_t)to.sides[2] * input_bytes);
+        if (volume->target)
+            memcpy((char *)target + place * target_bytes,
+                   (char *)volume->target + source * target_bytes,
+                   (size_t)to.sides[2] * target_bytes);
+    }
+}
