@@ -5,6 +5,8 @@
 #include "data/data.h"
 #include "data/names.h"
 
+#include <math.h>
+
 struct label_names {
     enum target_kind target; /* never TARGET_SOFT, whose outputs are those of classes */
     int outputs;
@@ -23,6 +25,19 @@ void label_names_read_outputs(const struct label_names *label_names, const float
                               double *values);
 void label_names_read_target(const struct label_names *label_names,
                              const struct sample_shape *shape, const void *target, double *values);
+
+/* The class with the largest output, and of equals the first; -1 unless all are finite. */
+static inline int outputs_class(const float *outputs, int classes)
+{
+    bool is_finite = isfinite(outputs[0]);
+    int largest = 0;
+
+    for (int i = 1; i < classes; i++) {
+        is_finite &= isfinite(outputs[i]) != 0;
+        largest = outputs[i] > outputs[largest] ? i : largest;
+    }
+    return is_finite ? largest : -1;
+}
 
 /* Of equal probabilities, the first. */
 int label_names_class(const struct label_names *label_names, const double *values);

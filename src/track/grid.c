@@ -26,6 +26,7 @@ enum {
 };
 
 #define CAPTION "true label, then predicted"
+#define PANELS_CAPTION "input, truth, prediction"
 
 static const uint8_t INK[] = {32, 33, 36};
 static const uint8_t RIGHT[] = {0, 102, 170};
@@ -119,7 +120,7 @@ static void draw_sample(const struct canvas *canvas, struct place place,
 
     place = (struct place){place.top + framed_height + 2 * DOT, place.left + FRAME};
     draw_text(canvas, place, prediction->truth, MAX_LETTERS, INK);
-    place.top += LINE_HEIGHT;
+    place.top += sheet->has_panels ? 0 : LINE_HEIGHT;
     draw_text(canvas, place, prediction->predicted, MAX_LETTERS, prediction->wrong ? WRONG : RIGHT);
 }
 
@@ -137,11 +138,12 @@ static int longest_label(const struct sample_sheet *sheet)
 static int draw_sheet(struct grid *grid, const struct sample_sheet *sheet, int64_t step,
                       struct error *error)
 {
-    const int scale = MAX_OF(1, PICTURE_SIDE / MAX_OF(sheet->height, sheet->width));
+    const int side = MAX_OF(sheet->height, sheet->width / (sheet->has_panels ? SAMPLES_PANELS : 1));
+    const int scale = MAX_OF(1, PICTURE_SIDE / side);
     const int label_width = longest_label(sheet) * LETTER_WIDTH;
     const int cell_width = MAX_OF(sheet->width * scale, label_width) + 2 * FRAME + GAP;
     const int cell_height = sheet->height * scale + 2 * FRAME + 2 * LINE_HEIGHT + GAP;
-    const int columns = (int)ceil(sqrt((double)sheet->count));
+    const int columns = (int)ceil(sqrt((double)sheet->count / (sheet->has_panels ? 2 : 1)));
     const int top = GAP + TITLE_LINES * LINE_HEIGHT + GAP / 2;
     struct canvas canvas = {
         .height = top + DIVIDE_UP((int)sheet->count, columns) * cell_height,
@@ -159,7 +161,8 @@ static int draw_sheet(struct grid *grid, const struct sample_sheet *sheet, int64
 
     snprintf(title, sizeof title, "%.100s, step %" PRId64, sheet->name, step);
     draw_text(&canvas, (struct place){GAP, GAP}, title, room, INK);
-    draw_text(&canvas, (struct place){GAP + LINE_HEIGHT, GAP}, CAPTION, room, INK);
+    draw_text(&canvas, (struct place){GAP + LINE_HEIGHT, GAP},
+              sheet->has_panels ? PANELS_CAPTION : CAPTION, room, INK);
     for (int i = 0; i < (int)sheet->count; i++)
         draw_sample(&canvas,
                     (struct place){top + i / columns * cell_height, GAP + i % columns * cell_width},
@@ -187,9 +190,11 @@ static int write_label_names(struct grid *grid, const struct sample_sheet *sheet
     for (size_t i = 0; i < sheet->count; i++) {
         const struct sample_prediction *prediction = &sheet->predictions[i];
 
-        fprintf(output, "sample %" PRId64 "%s%s: true %s, predicted %s", prediction->index,
-                prediction->name[0] ? ", " : "", prediction->name, prediction->truth,
-                prediction->predicted);
+        fprintf(output, "sample %" PRId64 "%s%s: ", prediction->index,
+                prediction->name[0] ? ", " : "", prediction->name);
+        if (!sheet->has_panels)
+            fprintf(output, "true %s, predicted ", prediction->truth);
+        fputs(prediction->predicted, output);
         if (!isnan(prediction->probability))
             fprintf(output, " (%.0f%%)", 100 * prediction->probability);
         fputs(prediction->wrong ? ", wrong\n" : "\n", output);

@@ -20,11 +20,72 @@ struct assembly {
     float *values;
 };
 
+static const struct dense_index *index_of(const struct data *data, int set)
+{
+    return &dense_of(data->sets[set].files)->store->index;
+}
+
+int volume_begin_set(struct data *data, int set, struct error *error)
+{
+    return data_prepare(data, set, 1, 1, error);
+}
+
+void volume_end_set(struct data *data, int set)
+{
+    data_rest(data, set);
+}
+
+struct volume_storage volume_storage(const struct data *data, int set)
+{
+    const struct dense_index *index = index_of(data, set);
+    const struct dense_form *form = &index->form;
+
+    return (struct volume_storage){form->axes[form->is_dense ? DATA_TARGETS : DATA_INPUTS],
+                                   form->is_packed, form->has_n || index->window.input > 0};
+}
+
+int64_t volume_most_places(const struct data *data)
+{
+    int64_t most = 0;
+
+    for (int set = 1; set < data->set_count; set++) {
+        for (size_t i = 0; i < index_of(data, set)->block_count; i++)
+            most = MAX_OF(most, sides_places(index_of(data, set)->blocks[i].sides));
+    }
+    return most;
+}
+
+int volume_read_geometry(struct volume *volume, const struct data *data, int set, int64_t sample,
+                         struct error *error)
+{
+    const struct dense_index *index = index_of(data, set);
+    const struct dense_block *block =
+        dense_index_find(index, data_sample_place(data, set, sample)).block;
+    const char *path = catalog_path(&index->catalog, &index->catalog.shards[block->shard]);
+    struct raster_geometry *geometry = &volume->geometry;
+    struct path name;
+
+    if (path_format(&name, error, "/%s/geometry", index->text + block->match) < 0)
+        return -1;
+
+    h5_lock();
+    const hid_t file = h5_open(path, error);
+    const int64_t size = file < 0 ? -1 : h5_count(file, name.text, error);
+
+    *geometry = (struct raster_geometry){size < 0 ? NULL : memory_allocate((size_t)size, 1, error),
+                                         (size_t)size};
+    const int result = geometry->bytes ? h5_read(file, name.text, H5T_NATIVE_UINT8, geometry->size,
+                                                 geometry->bytes, error)
+                                       : -1;
+    h5_close(file);
+    h5_unlock();
+    return result;
+}
+
 void volume_sides(const struct data *data, int set, int64_t sample, int64_t *sides)
 {
-    const struct dense_index *index = &dense_of(data->sets[set].files)->store->index;
-
-    memcpy(sides, dense_index_find(index, data_sample_place(data, set, sample)).block->sides,
+    memcpy(sides,
+           dense_index_find(index_of(data, set), data_sample_place(data, set, sample)).block->sides,
            SPATIAL_AXES * sizeof *sides);
 }
 
@@ -126,14 +187,16 @@ static int check_scale(const struct volume *volume, const struct data *data, con
     return result;
 }
 
-int volume_from_raster(struct volume *volume, const struct data *data, const struct raster *raster,
+int volume_from_raster(struct volume *volume, const struct data *data, struct raster *raster,
                        const char *name, struct error *error)
 {
     const struct sample_shape *shape = data_sample_shape(data);
     const int64_t count = raster_voxels(raster) * raster->channels;
     struct dense_settings settings;
 
-    *volume = (struct volume){{raster->sides[0], raster->sides[1], raster->sides[2]}};
+    *volume = (struct volume){{raster->sides[0], raster->sides[1], raster->sides[2]},
+                              .geometry = raster->geometry};
+    raster->geometry = (struct raster_geometry){0};
     if (raster->rank != sample_spatial_rank(shape) || raster->channels != sample_channels(shape))
         return error_input(error,
                            "%s is %s with %d channel%s, but the model takes %d dimension%s and %d "
@@ -161,7 +224,8 @@ void volume_clear(struct volume *volume)
 {
     free(volume->input);
     free(volume->target);
-    volume->input = volume->target = NULL;
+    free(volume->geometry.bytes);
+    *volume = (struct volume){0};
 }
 
 static void fill_blank(const struct data *data, float *input, void *target)

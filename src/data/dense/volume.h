@@ -4,6 +4,7 @@
 #define STINT_DATA_DENSE_VOLUME_H
 
 #include "data/data.h"
+#include "data/dense/axes.h"
 #include "data/dense/region.h"
 #include "data/raster/raster.h"
 
@@ -11,8 +12,13 @@
 struct volume {
     int64_t sides[SPATIAL_AXES];
     float *input;
-    void *target; /* or NULL */
+    void *target;                    /* or NULL */
+    struct raster_geometry geometry; /* of the file that it came from, or empty */
 };
+
+/* Around the reading of a set from 1 on, in its order, while it has no loader. */
+int volume_begin_set(struct data *data, int set, struct error *error);
+void volume_end_set(struct data *data, int set);
 
 /* Of a sample of one of the data's sets. */
 void volume_sides(const struct data *data, int set, int64_t sample, int64_t *sides);
@@ -21,9 +27,25 @@ void volume_sides(const struct data *data, int set, int64_t sample, int64_t *sid
 int volume_read(struct volume *volume, const struct data *data, int set, int64_t sample,
                 bool with_target, struct error *error);
 
-/* `name` is the raster's, for messages. */
-int volume_from_raster(struct volume *volume, const struct data *data, const struct raster *raster,
+/* Adds the geometry of a sample from 'stint pack --masks'. */
+int volume_read_geometry(struct volume *volume, const struct data *data, int set, int64_t sample,
+                         struct error *error);
+
+/* It takes the raster's geometry over. `name` is for messages. */
+int volume_from_raster(struct volume *volume, const struct data *data, struct raster *raster,
                        const char *name, struct error *error);
+
+/* How a set stores its samples, so that predictions can be stored alike. */
+struct volume_storage {
+    struct axes axes; /* of the targets, or else of the inputs */
+    bool is_packed;
+    bool has_rows; /* the samples lie along N, or are windows, and are not known by a name */
+};
+
+struct volume_storage volume_storage(const struct data *data, int set);
+
+/* The most places in a sample of any set from 1 on. */
+int64_t volume_most_places(const struct data *data);
 
 void volume_clear(struct volume *volume);
 

@@ -25,6 +25,8 @@ static const char *const heeded[] = {
 
     "data.val_sets",
     "data.test_sets",
+    "data.missing_inputs",
+    "eval.overlap",
     "metrics",
     "run.device",
     "run.threads",

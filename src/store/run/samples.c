@@ -9,7 +9,8 @@
 #include <string.h>
 
 #define FORMAT "stint-samples"
-#define VERSION 1
+#define VERSION 2
+#define VERSION_WITHOUT_PANELS 1
 
 enum column_kind {
     COLUMN_INTEGER,
@@ -77,6 +78,11 @@ static int write_column(hid_t file, const struct sample_sheet *sheet, const stru
                     &values, error);
 }
 
+static const char *images_name(const struct sample_sheet *sheet)
+{
+    return sheet->has_panels ? "panels" : "images";
+}
+
 static int write_sheet(hid_t file, const struct sample_sheet *sheet, struct error *error)
 {
     const hsize_t extents[] = {sheet->count, sheet->height, sheet->width, sheet->channels};
@@ -89,17 +95,21 @@ static int write_sheet(hid_t file, const struct sample_sheet *sheet, struct erro
 
     if (!sheet->pixels)
         return 0;
-    if (path_format(&name, error, "/%s/images", sheet->name) < 0)
+    if (path_format(&name, error, "/%s/%s", sheet->name, images_name(sheet)) < 0)
         return -1;
     return h5_write(file, name.text, H5T_NATIVE_UINT8, 4, extents, sheet->pixels, error);
 }
 
 int samples_write(const struct samples *samples, const char *path, struct error *error)
 {
+    int version = VERSION_WITHOUT_PANELS;
     size_t size = 0;
 
+    for (size_t i = 0; i < samples->count; i++)
+        version = samples->sheets[i].has_panels ? VERSION : version;
+
     h5_lock();
-    const hid_t file = h5_create(FORMAT, VERSION, error);
+    const hid_t file = h5_create(FORMAT, version, error);
     int result = file < 0 ? -1 : h5_set_integer(file, "step", samples->step, error);
 
     for (size_t i = 0; i < samples->count && result == 0; i++)
@@ -134,14 +144,15 @@ static int read_column(hid_t group, const struct sample_sheet *sheet, const stru
 static int read_images(hid_t group, struct sample_sheet *sheet, struct error *error)
 {
     hsize_t extents[H5S_MAX_RANK] = {0};
-    const hid_t dataset = H5Dopen2(group, "images", H5P_DEFAULT);
+    const hid_t dataset = H5Dopen2(group, images_name(sheet), H5P_DEFAULT);
     const hid_t space = H5Dget_space(dataset);
     const int rank = H5Sget_simple_extent_dims(space, extents, NULL);
 
     h5_close(space);
     h5_close(dataset);
-    if (rank != 4 || MIN_OF(extents[1], extents[2]) < 1 ||
-        MAX_OF(extents[1], extents[2]) > SAMPLES_MAX_SIDE || (extents[3] != 1 && extents[3] != 3))
+    if (rank != 4 || MIN_OF(extents[1], extents[2]) < 1 || extents[1] > SAMPLES_MAX_SIDE ||
+        extents[2] > (hsize_t)SAMPLES_PANELS * (SAMPLES_MAX_SIDE + SAMPLES_PANEL_GAP) ||
+        (extents[3] != 1 && extents[3] != 3))
         return -1;
 
     const size_t bytes = sheet->count * extents[1] * extents[2] * extents[3];
@@ -149,8 +160,9 @@ static int read_images(hid_t group, struct sample_sheet *sheet, struct error *er
     sheet->width = (int)extents[2];
     sheet->channels = (int)extents[3];
     sheet->pixels = memory_allocate(bytes, 1, error);
-    return sheet->pixels ? h5_read(group, "images", H5T_NATIVE_UINT8, bytes, sheet->pixels, error)
-                         : -1;
+    return sheet->pixels
+               ? h5_read(group, images_name(sheet), H5T_NATIVE_UINT8, bytes, sheet->pixels, error)
+               : -1;
 }
 
 static int read_sheet(hid_t group, struct sample_sheet *sheet, struct error *error)
@@ -169,7 +181,8 @@ static int read_sheet(hid_t group, struct sample_sheet *sheet, struct error *err
         if (read_column(group, sheet, &columns[i], error) < 0)
             return -1;
     }
-    return h5_exists(group, "images") ? read_images(group, sheet, error) : 0;
+    sheet->has_panels = h5_exists(group, "panels");
+    return h5_exists(group, images_name(sheet)) ? read_images(group, sheet, error) : 0;
 }
 
 static herr_t take_sheet(hid_t file, const char *name, const H5L_info_t *link, void *context)

@@ -14,7 +14,9 @@
 
 enum {
     MAX_SHOWN_SAMPLES = 64, /* on one sheet; a run keeps 16 unless it is told otherwise */
-    SAMPLES_MAX_SIDE = 96   /* of a thumbnail, in pixels */
+    SAMPLES_MAX_SIDE = 96,  /* of a thumbnail or a panel, in pixels */
+    SAMPLES_PANELS = 3,
+    SAMPLES_PANEL_GAP = 2
 };
 
 /* Labels are users' text, in UTF-8: a class's name or number, "cat, dog" or "none" for a set of
@@ -42,6 +44,10 @@ struct sample_sheet {
     int height;
     int width;
     int channels;
+
+    /* Of masks and fields: each picture is input, truth and prediction side by side, `truth` is
+     * empty, and `predicted` is a score. */
+    bool has_panels;
 };
 
 /* A zeroed one is empty. It owns all that it points to. */

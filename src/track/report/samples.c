@@ -88,8 +88,9 @@ int report_add_samples(json_t *run, const struct folder *folder, struct error *e
              index++)
             result = add_sample(list, sheet, index, error);
         json_array_append_new(json_object_get(run, "samples"),
-                              json_pack("{s:s, s:I, s:o}", "name", sheet->name, "step",
-                                        (json_int_t)samples.step, "samples", list));
+                              json_pack("{s:s, s:I, s:b, s:o}", "name", sheet->name, "step",
+                                        (json_int_t)samples.step, "panels", sheet->has_panels,
+                                        "samples", list));
     }
     samples_clear(&samples);
     return result;

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "train/evaluation/errors.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -52,53 +53,6 @@ static void mean_token_loss(double *state, const struct metric_setup *setup, dou
 {
     mean_loss(state, setup, values);
     values[1] = exp(values[0]);
-}
-
-/* Of one output, in the target's own units. */
-struct errors {
-    double absolute;
-    double squared;
-    double target_sum;
-    double target_squares;
-};
-
-static void add_errors(double *state, const struct metric_setup *setup,
-                       const struct scored_sample *sample)
-{
-    struct errors *errors = (struct errors *)state;
-    const float *wanted = sample->target;
-
-    for (int i = 0; i < setup->shape->outputs; i++) {
-        const double unit = setup->statistics->target_std[i];
-        const double miss = ((double)sample->outputs[i] - wanted[i]) * unit;
-
-        errors[i].absolute += fabs(miss);
-        errors[i].squared += miss * miss;
-        errors[i].target_sum += wanted[i] * unit;
-        errors[i].target_squares += wanted[i] * unit * wanted[i] * unit;
-    }
-}
-
-static void mean_errors(double *state, const struct metric_setup *setup, double *values)
-{
-    const struct errors *errors = (struct errors *)state;
-    const double samples = (double)setup->samples;
-    const int count = setup->shape->outputs;
-    double absolute = 0;
-    double squared = 0;
-    double explained = 0;
-
-    for (const struct errors *own = errors; own < errors + count; own++) {
-        const double spread = own->target_squares - own->target_sum * own->target_sum / samples;
-        const bool varies = spread > 1e-12 * own->target_squares;
-
-        absolute += own->absolute;
-        squared += own->squared;
-        explained += varies ? 1 - own->squared / spread : own->squared == 0;
-    }
-    values[0] = absolute / samples / count;
-    values[1] = sqrt(squared / samples / count);
-    values[2] = explained / count;
 }
 
 /* Whether the sample has that class or label, and whether the model says so. */
@@ -204,7 +158,7 @@ static void mean_decisions(double *state, const struct metric_setup *setup, doub
     values[2] = f1 / counted;
 }
 
-static bool wants_confusion(const struct metric_setup *setup)
+bool metrics_want_confusion(const struct metric_setup *setup)
 {
     return config_has(setup->config, "metrics.confusion")
                ? config_flag(setup->config, "metrics.confusion")
@@ -321,7 +275,7 @@ const struct builtin_metric builtin_metrics[] = {
      .scores = {{"loss", false}}},
     {add_token_loss, mean_token_loss, MERGE_IN_ORDER, 2, STATE_ONCE, 0, has_tokens,
      .scores = {{"loss", false}, {"perplexity", false}}},
-    {add_errors, mean_errors, MERGE_IN_ORDER, 4, STATE_PER_OUTPUT, STINT_VALUES,
+    {errors_add, errors_conclude, MERGE_IN_ORDER, ERRORS_NUMBERS, STATE_PER_OUTPUT, STINT_VALUES,
      .scores = {{"mae", false}, {"rmse", false}, {"r2", true}}},
     {add_undecided, warn_of_undecided, MERGE_SUM, 1, STATE_ONCE, .targets = DECISIONS},
     {add_right_class, share_of_samples, MERGE_SUM, 1, STATE_ONCE, STINT_CLASSES,
@@ -332,7 +286,8 @@ const struct builtin_metric builtin_metrics[] = {
      .scores = {{"accuracy", true}}, .is_top_k = true},
     {add_decisions, mean_decisions, MERGE_SUM, 3, STATE_PER_OUTPUT, DECISIONS,
      .scores = {{"precision", true}, {"recall", true}, {"f1", true}}},
-    {add_confusion, NULL, MERGE_SUM, 1, STATE_CONFUSION, .targets = STINT_CLASSES, wants_confusion},
+    {add_confusion, NULL, MERGE_SUM, 1, STATE_CONFUSION, .targets = STINT_CLASSES,
+     metrics_want_confusion},
     {add_verdicts, mean_auroc, MERGE_GATHER, 1, STATE_PER_OUTPUT_AND_SAMPLE, DECISIONS, wants_auroc,
      .scores = {{"auroc", true}}},
     {0},

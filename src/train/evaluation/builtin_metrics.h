@@ -30,6 +30,10 @@ struct scored_sample {
     const void *target; /* as the loader delivers it */
     float loss;
 
+    /* Masks and fields come window by window for the loss, and then whole. */
+    float weight;
+    int64_t places;
+
     /* The scorer works these out, for classes and labels. */
     bool decided;  /* its outputs are finite; else it is wrong about everything */
     int actual;    /* class, or -1 for labels */
@@ -59,11 +63,26 @@ struct builtin_metric {
     struct {
         const char *name;
         bool higher_is_better;
-    } scores[4];   /* up to one without a name */
+    } scores[4]; /* up to one without a name */
+
+    /* Then come so many of those again for each output, as "dice_0", if there are few enough. */
+    struct {
+        int first;
+        int count;
+    } per_output;
     bool is_top_k; /* "top5_" or the like goes before the name */
 };
 
 /* In the order of their scores, up to one without an update. */
 extern const struct builtin_metric builtin_metrics[];
+
+/* Those for masks and fields. None of them is gathered. */
+extern const struct builtin_metric dense_metrics[];
+
+enum {
+    MAX_LISTED_OUTPUTS = 256
+};
+
+bool metrics_want_confusion(const struct metric_setup *setup);
 
 #endif

@@ -1,6 +1,7 @@
 #include "train/evaluation/evaluate.h"
 
 #include "cluster/consensus.h"
+#include "train/evaluation/evaluate_dense.h"
 #include "train/evaluation/forward.h"
 
 #include <stdio.h>
@@ -101,7 +102,8 @@ static int conclude(struct scorer *scorer, const struct cluster *cluster, struct
     return 1;
 }
 
-int evaluate(struct engine *engine, int set, struct scores *scores, struct error *error)
+static int evaluate_batches(struct engine *engine, int set, struct scores *scores,
+                            struct error *error)
 {
     const struct cluster *cluster = engine->backend->options.cluster;
     const int64_t samples = data_samples(engine->resolved->data, set);
@@ -125,6 +127,24 @@ int evaluate(struct engine *engine, int set, struct scores *scores, struct error
     scorer_destroy(evaluation.scorer);
     feed_close(&evaluation.feed);
     forward_close(forward);
+    return result;
+}
+
+int evaluate(struct engine *engine, int set, struct scores *scores, struct error *error)
+{
+    const struct resolved_run *resolved = engine->resolved;
+    const struct cluster *cluster = engine->backend->options.cluster;
+
+    if (!sample_has_spatial_target(&resolved->model->form))
+        return evaluate_batches(engine, set, scores, error);
+
+    struct scorer *scorer = scorer_create(resolved->config, resolved->model, resolved->data, set,
+                                          cluster->rank == 0, error);
+    int result = evaluate_dense(engine, set, scorer, error);
+
+    if (result > 0)
+        result = conclude(scorer, cluster, scores, error);
+    scorer_destroy(scorer);
     return result;
 }
 

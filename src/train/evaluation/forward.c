@@ -12,13 +12,11 @@ static size_t micro_batch_of(const struct forward *forward)
     return (size_t)forward->engine->resolved->plan_options.micro_batch;
 }
 
-int forward_open(struct forward *forward, struct engine *engine, size_t note_floats,
-                 struct error *error)
+static int open_for(struct forward *forward, struct engine *engine, size_t slots,
+                    size_t note_floats, struct error *error)
 {
     const struct resolved_run *resolved = engine->resolved;
     const struct cluster *cluster = engine->backend->options.cluster;
-    const size_t slots =
-        (size_t)(cluster->rank == 0 ? resolved->slots : span_size(engine->layout.slots));
 
     *forward = (struct forward){.engine = engine,
                                 .slot_outputs = resolved->plan->output_bytes / sizeof(float),
@@ -33,6 +31,21 @@ int forward_open(struct forward *forward, struct engine *engine, size_t note_flo
     if (engine->program)
         engine->backend->type->refresh(engine->program, engine->validated);
     return 0;
+}
+
+int forward_open(struct forward *forward, struct engine *engine, size_t note_floats,
+                 struct error *error)
+{
+    const bool is_leader = engine->backend->options.cluster->rank == 0;
+
+    return open_for(forward, engine,
+                    (size_t)(is_leader ? engine->resolved->slots : span_size(engine->layout.slots)),
+                    note_floats, error);
+}
+
+int forward_open_own(struct forward *forward, struct engine *engine, struct error *error)
+{
+    return open_for(forward, engine, (size_t)span_size(engine->layout.slots), 0, error);
 }
 
 void forward_close(struct forward *forward)
@@ -146,6 +159,16 @@ static int run_padded(struct forward *forward, const struct batch *batch, struct
     return result;
 }
 
+int forward_batch(struct forward *forward, const struct batch *batch, bool is_scored,
+                  struct error *error)
+{
+    const bool pads = is_scored && forward->engine->resolved->model->has_own_loss &&
+                      (size_t)batch->samples % micro_batch_of(forward) != 0;
+
+    return pads ? run_padded(forward, batch, error)
+                : forward_run(forward, batch->buffer, batch->samples, error);
+}
+
 int forward_feed(struct forward *forward, struct feed *feed, void *targets, struct error *error)
 {
     const struct engine *engine = forward->engine;
@@ -161,10 +184,7 @@ int forward_feed(struct forward *forward, struct feed *feed, void *targets, stru
         memcpy(targets, batch.buffer + engine->layout.batch.offsets[FIELD_TARGET],
                places * sample_target_bytes(&engine->resolved->model->form));
 
-    const bool pads = targets && engine->resolved->model->has_own_loss && batch.samples > 0 &&
-                      (size_t)batch.samples % micro_batch_of(forward) != 0;
-    const int result = pads ? run_padded(forward, &batch, error)
-                            : forward_run(forward, batch.buffer, batch.samples, error);
+    const int result = forward_batch(forward, &batch, targets != NULL, error);
     loader_give_back(feed->loader);
     return result;
 }

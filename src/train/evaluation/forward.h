@@ -20,6 +20,9 @@ struct forward {
 /* Close it even if this fails. */
 int forward_open(struct forward *forward, struct engine *engine, size_t note_floats,
                  struct error *error);
+
+/* The same without notes, and with room for this rank's part alone. */
+int forward_open_own(struct forward *forward, struct engine *engine, struct error *error);
 void forward_close(struct forward *forward);
 
 /* How many places of a batch are this rank's. */
@@ -32,8 +35,12 @@ char *forward_allocate_batch(const struct engine *engine, struct error *error);
 /* Computes this rank's part, of which the first `samples` are real. */
 int forward_run(struct forward *forward, const char *buffer, int samples, struct error *error);
 
-/* The same for the feed's next batch. Unless `targets` is NULL, the batch's are copied there, and
- * the losses of its real samples add up to their true sum. */
+/* The same. If it `is_scored`, the losses of its real samples add up to their true sum. */
+int forward_batch(struct forward *forward, const struct batch *batch, bool is_scored,
+                  struct error *error);
+
+/* The same for the feed's next batch. Unless `targets` is NULL, it is scored, and its targets are
+ * copied there. */
 int forward_feed(struct forward *forward, struct feed *feed, void *targets, struct error *error);
 
 /* Collective. Brings all ranks' outputs and notes to rank 0. */

@@ -50,7 +50,7 @@ const struct config_key policy_keys[] = {
      .fallback = "auto",
      .aliases = "monitor score_name metric_for_best_model",
      .help = "The metric that chooses best.h5; auto is accuracy for classes of which none has over "
-             "twice the samples of another, and otherwise loss."},
+             "twice the samples of another, dice for masks, and otherwise loss."},
     {.name = "eval.mode",
      .type = CONFIG_CHOICE,
      .traits = CONFIG_AUTO,
@@ -150,7 +150,9 @@ int policy_resolve(struct config *config, const struct model *model, const struc
     /* Counting takes a pass over the targets, which a run that has begun can do without. */
     if (config_is_auto(config, "eval.metric")) {
         const int uneven =
-            scores_classes(data_sample_shape(data)) ? balance_is_uneven(data, error) : 0;
+            scores_classes(data_sample_shape(data)) && !sample_is_dense(data_sample_shape(data))
+                ? balance_is_uneven(data, error)
+                : 0;
 
         if (uneven < 0 || config_resolve(config, "eval.metric",
                                          list.metrics[uneven ? 0 : list.deciding].name, error) < 0)

@@ -10,6 +10,7 @@
 #include "store/run/samples.h"
 #include "train/evaluation/evaluate.h"
 #include "train/evaluation/forward.h"
+#include "train/evaluation/panels.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -80,16 +81,14 @@ static char *label_of(const struct label_names *label_names, const double *value
     return text_format(error, "none");
 }
 
-static int describe_sample(const struct predictor *predictor, int set, size_t place,
+static int describe_labels(const struct predictor *predictor, size_t place,
                            struct sample_prediction *prediction, struct error *error)
 {
     const struct label_names *label_names = &predictor->label_names;
-    const struct data *data = predictor->resolved->data;
     double *truths = predictor->values + label_names->outputs;
     const float *outputs = forward_outputs(&predictor->forward, (int)place);
     const bool decided =
         label_names->target == TARGET_REAL || finite_all(outputs, (size_t)label_names->outputs);
-    int64_t number;
 
     label_names_read_outputs(label_names, outputs, predictor->values);
     label_names_read_target(label_names, predictor->shape, target_at(predictor, place), truths);
@@ -98,10 +97,62 @@ static int describe_sample(const struct predictor *predictor, int set, size_t pl
     if (decided)
         compare_with_truth(label_names, predictor->values, truths, prediction);
 
-    if (!(prediction->truth = label_of(label_names, truths, error)) ||
-        !(prediction->predicted = decided ? label_of(label_names, predictor->values, error)
-                                          : text_format(error, "nan")) ||
-        !(prediction->name = data_sample_name(data, set, prediction->index, error)))
+    if (!(prediction->truth = label_of(label_names, truths, error)))
+        return -1;
+    prediction->predicted =
+        decided ? label_of(label_names, predictor->values, error) : text_format(error, "nan");
+    return prediction->predicted ? 0 : -1;
+}
+
+static uint8_t *picture_at(const struct sample_sheet *sheet, size_t index)
+{
+    return sheet->pixels + index * (size_t)(sheet->height * sheet->width * sheet->channels);
+}
+
+static int describe_patch(const struct predictor *predictor, size_t place,
+                          const struct sample_sheet *sheet, size_t index, struct error *error)
+{
+    const struct shown_patch patch = {predictor->shape, (float *)input_at(predictor, place),
+                                      target_at(predictor, place),
+                                      forward_outputs(&predictor->forward, (int)place)};
+    struct sample_prediction *prediction = &sheet->predictions[index];
+
+    panels_draw(sheet, &patch, picture_at(sheet, index));
+    prediction->probability = NAN;
+    prediction->truth = text_format(error, "%s", "");
+    prediction->predicted = panels_caption(&patch, predictor->label_names.statistics, error);
+    return prediction->truth && prediction->predicted ? 0 : -1;
+}
+
+/* Of a volume, its middle slice. */
+static int draw_thumbnail(const struct predictor *predictor, size_t place, uint8_t *pixels,
+                          struct error *error)
+{
+    const struct sample_shape *shape = predictor->shape;
+    struct sample_shape slice = *shape;
+
+    sample_set_input(&slice, sample_element(shape), sample_height(shape), sample_width(shape),
+                     sample_channels(shape));
+    return thumbnail_make(&slice,
+                          input_at(predictor, place) +
+                              (size_t)(sample_depth(shape) / 2) * sample_input_bytes(&slice),
+                          &predictor->thumbnail, pixels, error);
+}
+
+static int describe_sample(const struct predictor *predictor, int set, size_t place,
+                           const struct sample_sheet *sheet, size_t index, struct error *error)
+{
+    const struct data *data = predictor->resolved->data;
+    struct sample_prediction *prediction = &sheet->predictions[index];
+    int64_t number;
+
+    if (sheet->has_panels
+            ? describe_patch(predictor, place, sheet, index, error) < 0
+            : describe_labels(predictor, place, prediction, error) < 0 ||
+                  (sheet->pixels &&
+                   draw_thumbnail(predictor, place, picture_at(sheet, index), error) < 0))
+        return -1;
+    if (!(prediction->name = data_sample_name(data, set, prediction->index, error)))
         return -1;
 
     /* A sample without a name is called by its place. */
@@ -116,20 +167,16 @@ static int predict_batch(struct predictor *predictor, int set, struct sample_she
                          size_t first, struct error *error)
 {
     const size_t count = MIN_OF(sheet->count - first, (size_t)forward_places(&predictor->forward));
-    const size_t bytes = sample_input_bytes(&predictor->thumbnail);
 
     for (size_t i = 0; i < count; i++) {
         if (data_read_sample(predictor->resolved->data, set, sheet->predictions[first + i].index,
-                             input_at(predictor, i), target_at(predictor, i), error) < 0 ||
-            (sheet->pixels &&
-             thumbnail_make(predictor->shape, input_at(predictor, i), &predictor->thumbnail,
-                            sheet->pixels + (first + i) * bytes, error) < 0))
+                             input_at(predictor, i), target_at(predictor, i), error) < 0)
             return -1;
     }
 
     int result = forward_run(&predictor->forward, predictor->buffer, (int)count, error);
     for (size_t i = 0; i < count && result == 0; i++)
-        result = describe_sample(predictor, set, i, &sheet->predictions[first + i], error);
+        result = describe_sample(predictor, set, i, sheet, first + i, error);
     return result;
 }
 
@@ -150,13 +197,17 @@ static int begin_sheet(const struct predictor *predictor, int set, struct sample
 
     for (; sheet->count < count; sheet->count++)
         sheet->predictions[sheet->count].index = (int64_t)random_permute(&order, sheet->count);
-    if (sample_height(predictor->shape) == 1 || sample_width(predictor->shape) == 1)
+    if (sample_is_dense(predictor->shape)) {
+        panels_size(sheet, predictor->shape);
+    } else if (sample_height(predictor->shape) > 1 && sample_width(predictor->shape) > 1) {
+        sheet->height = sample_height(&predictor->thumbnail);
+        sheet->width = sample_width(&predictor->thumbnail);
+        sheet->channels = sample_channels(&predictor->thumbnail);
+    } else {
         return 0;
-
-    sheet->height = sample_height(&predictor->thumbnail);
-    sheet->width = sample_width(&predictor->thumbnail);
-    sheet->channels = sample_channels(&predictor->thumbnail);
-    sheet->pixels = memory_allocate(count, sample_input_bytes(&predictor->thumbnail), error);
+    }
+    sheet->pixels = memory_allocate(
+        count, (size_t)(sheet->height * sheet->width) * (size_t)sheet->channels, error);
     return sheet->pixels ? 0 : -1;
 }
 
@@ -181,7 +232,7 @@ static int predict_task(struct engine *engine, struct samples *samples, struct e
                                   .thumbnail = thumbnail_shape(shape, SAMPLES_MAX_SIDE)};
     int result = -1;
 
-    if (forward_open(&predictor.forward, engine, 0, error) == 0 &&
+    if (forward_open_own(&predictor.forward, engine, error) == 0 &&
         label_names_open(&predictor.label_names, data, error) == 0 &&
         (predictor.buffer = forward_allocate_batch(engine, error)) &&
         (predictor.values = memory_allocate(2 * (size_t)shape->outputs, sizeof(double), error)))

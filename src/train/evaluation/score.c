@@ -47,7 +47,7 @@ struct scorer {
     struct {
         const struct builtin_metric *kind;
         size_t offset; /* of its state */
-    } metrics[MAX_SCORES];
+    } metrics[MAX_METRICS];
 };
 
 static size_t state_size(const struct builtin_metric *kind, const struct metric_setup *setup)
@@ -68,7 +68,9 @@ static struct scorer plan_scorer(const struct model *model, struct metric_setup 
 
     scorer.setup.top_k = (int)config_integer(setup.config, "metrics.top_k");
     config_list(setup.config, "loss.class_weights", &scorer.setup.class_weights);
-    for (const struct builtin_metric *kind = builtin_metrics; kind->update; kind++) {
+    for (const struct builtin_metric *kind =
+             sample_has_spatial_target(setup.shape) ? dense_metrics : builtin_metrics;
+         kind->update; kind++) {
         if ((kind->targets && (model->lacks_outputs || sample_has_tokens(setup.shape))) ||
             (kind->targets && !(kind->targets & sample_public_targets(setup.shape))) ||
             (kind->is_wanted && !kind->is_wanted(&scorer.setup)))
@@ -88,21 +90,33 @@ static void list_metric(struct score_list *list, const char *prefix, const char 
     list->metrics[list->count++].higher_is_better = higher_is_better;
 }
 
+static void list_scores(struct score_list *list, const struct builtin_metric *kind,
+                        const struct metric_setup *setup)
+{
+    const int outputs = setup->shape->outputs <= MAX_LISTED_OUTPUTS ? setup->shape->outputs : 0;
+    char text[32];
+
+    snprintf(text, sizeof text, "top%d_", setup->top_k);
+    for (size_t score = 0; kind->scores[score].name; score++)
+        list_metric(list, kind->is_top_k ? text : "", kind->scores[score].name,
+                    kind->scores[score].higher_is_better);
+
+    for (int i = 0; i < kind->per_output.count * outputs; i++) {
+        const int score = kind->per_output.first + i / outputs;
+
+        snprintf(text, sizeof text, "_%d", i % outputs);
+        list_metric(list, kind->scores[score].name, text, kind->scores[score].higher_is_better);
+    }
+}
+
 struct score_list scorer_list(const struct config *config, const struct model *model)
 {
     const struct sample_shape *shape = &model->form;
     const struct scorer scorer = plan_scorer(model, (struct metric_setup){config, .shape = shape});
     struct score_list list = {.deciding = scores_classes(shape) && !model->lacks_outputs};
-    char top[16];
 
-    snprintf(top, sizeof top, "top%d_", scorer.setup.top_k);
-    for (size_t i = 0; i < scorer.count; i++) {
-        const struct builtin_metric *kind = scorer.metrics[i].kind;
-
-        for (size_t score = 0; kind->scores[score].name; score++)
-            list_metric(&list, kind->is_top_k ? top : "", kind->scores[score].name,
-                        kind->scores[score].higher_is_better);
-    }
+    for (size_t i = 0; i < scorer.count; i++)
+        list_scores(&list, scorer.metrics[i].kind, &scorer.setup);
     for (size_t i = 0; i < custom_metric_count(config); i++)
         list_metric(&list, "", custom_metric_name(config, i),
                     custom_metric_part(config, i)->metric.higher_is_better);
@@ -138,6 +152,11 @@ int scorer_check(const struct config *config, const struct model *model, struct 
         return error_input(
             error, "%s is not for tokens, which are scored by loss and perplexity; remove it",
             wanted ? wanted : "metrics.top_k");
+    if (sample_has_spatial_target(shape) &&
+        (config_flag(config, "metrics.auroc") || config_integer(config, "metrics.top_k") != 5))
+        return error_input(error, "%s is not for masks or fields; remove it",
+                           config_flag(config, "metrics.auroc") ? "metrics.auroc"
+                                                                : "metrics.top_k");
     if (wanted && model->lacks_outputs)
         return error_input(error,
                            "%s needs outputs, but the model returns only its loss; remove it, or "
@@ -215,10 +234,9 @@ void scorer_add(struct scorer *scorer, enum merge merge, struct scored_sample sa
 {
     const struct sample_shape *shape = scorer->setup.shape;
 
-    sample.decided =
-        !sample_has_tokens(shape) && finite_all(sample.outputs, (size_t)shape->outputs);
+    sample.decided = !sample_is_dense(shape) && finite_all(sample.outputs, (size_t)shape->outputs);
     sample.actual = sample.predicted = -1;
-    if (scores_classes(shape))
+    if (scores_classes(shape) && !sample_is_dense(shape))
         sample.actual = shape->target == TARGET_CLASS ? *(const int32_t *)sample.target
                                                       : largest_of(sample.target, shape->outputs);
     if (scores_classes(shape) && sample.decided)
@@ -237,6 +255,7 @@ int scorer_finish(struct scorer *scorer, struct scores *scores, struct error *er
 {
     const struct metric_setup *setup = &scorer->setup;
     const struct score_list list = scorer_list(setup->config, scorer->model);
+    struct score_list done = {0};
     double values[MAX_SCORES] = {0};
 
     *scores = (struct scores){0};
@@ -245,16 +264,15 @@ int scorer_finish(struct scorer *scorer, struct scores *scores, struct error *er
         double *state = scorer->states[kind->merge].values + scorer->metrics[i].offset;
 
         if (kind->result)
-            kind->result(state, setup, values + scores->count);
-        for (size_t score = 0; kind->scores[score].name; score++)
-            scores->count++;
+            kind->result(state, setup, values + done.count);
+        list_scores(&done, kind, setup);
         if (kind->extent != STATE_CONFUSION)
             continue;
         if (!(scores->confusion = memory_allocate(state_size(kind, setup), sizeof *state, error)))
             return -1;
         memcpy(scores->confusion, state, state_size(kind, setup) * sizeof *state);
     }
-    if (custom_scorer_finish(scorer->custom, values + scores->count, error) < 0)
+    if (custom_scorer_finish(scorer->custom, values + done.count, error) < 0)
         return -1;
 
     scores->count = list.count;

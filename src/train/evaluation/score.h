@@ -7,7 +7,8 @@
 #include "train/evaluation/builtin_metrics.h"
 
 enum {
-    MAX_SCORES = 24
+    MAX_METRICS = 24,
+    MAX_SCORES = MAX_METRICS + 2 * MAX_LISTED_OUTPUTS
 };
 
 struct scores {

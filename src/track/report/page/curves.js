@@ -16,7 +16,7 @@ const KNOWN = new Map([
   ["system/gpu_temperature", { title: "GPU temperature", unit: "°C" }],
 ]);
 
-const METRIC_ORDER = ["loss", "accuracy", "f1", "auroc", "precision", "recall", "rmse", "mae", "r2"];
+const METRIC_ORDER = ["loss", "dice", "iou", "accuracy", "f1", "auroc", "precision", "recall", "rmse", "mae", "r2"];
 const metricRank = (name) => (METRIC_ORDER.indexOf(name) + 1 || 99);
 const isLoss = (column) => column === "loss" || column.endsWith(".loss");
 

@@ -16,7 +16,7 @@ const className = (matrix, index) => String(matrix.classes?.[index] ?? index);
 // The square root lets rare mistakes show, and cells as small as a dot need more still.
 const heat = (share, palest = 0.04) => palest + (1 - palest) * Math.sqrt(share);
 
-function heatMap(width, matrix, cells) {
+function heatMap(width, matrix, cells, unit) {
   const classes = matrix.totals.length;
   const labelled = classes <= MAX_LABELLED_CLASSES;
   const names = matrix.totals.map((_, index) => shorten(className(matrix, index), 16));
@@ -36,7 +36,7 @@ function heatMap(width, matrix, cells) {
     const predicted = index((event.clientX - box.left) / box.width);
     const cell = byPlace.get(truth * classes + predicted);
 
-    showTip(event, cell ? plural(cell.samples, "sample") : matrix.whole ? "no samples" : "few or no samples", [
+    showTip(event, cell ? plural(cell.samples, unit) : matrix.whole ? `no ${unit}s` : `few or no ${unit}s`, [
       ["true", className(matrix, truth)], ["predicted", className(matrix, predicted)],
       ["share of the true class", percent(cell?.share ?? 0)],
     ]);
@@ -68,18 +68,18 @@ function heatMap(width, matrix, cells) {
     svg("rect", { class: "axis", x: left - 1, y: -1, width: side + 1, height: side + 1, rx: 2, fill: "transparent", pointermove, pointerleave: hideTip }));
 }
 
-function confusionCards(matrix) {
+function confusionCards(matrix, unit) {
   const cells = cellsOf(matrix);
   const mistakes = cells.filter((cell) => cell.truth !== cell.predicted).sort((a, b) => b.samples - a.samples);
   const remark = `${matrix.name} at step ${count(matrix.step)}`;
 
   return grid(
-    card("half", "Confusion matrix", remark, drawing("Confusion matrix", (width) => heatMap(width, matrix, cells))),
-    card("half", "Most frequent mistakes", `of ${count(sum(matrix.totals))} samples in ${count(matrix.totals.length)} classes`,
+    card("half", "Confusion matrix", remark, drawing("Confusion matrix", (width) => heatMap(width, matrix, cells, unit))),
+    card("half", "Most frequent mistakes", `of ${count(sum(matrix.totals))} ${unit}s in ${count(matrix.totals.length)} classes`,
       mistakes.length === 0 ? html("p", { class: "soft" }, "There are none.") : table([
         ["true", (cell) => className(matrix, cell.truth)],
         ["predicted", (cell) => className(matrix, cell.predicted)],
-        ["samples", (cell) => count(cell.samples), "number"],
+        [`${unit}s`, (cell) => count(cell.samples), "number"],
         ["of the true class", (cell) => percent(cell.share), "number"],
       ], mistakes.slice(0, MAX_LISTED))));
 }
@@ -93,7 +93,18 @@ function sampleFigure(sample) {
     (sample.wrong || !sure) && html("small", {}, `true: ${sample.truth}`));
 }
 
+function panelsCard(sheet) {
+  const figure = (sample) => html("figure", {},
+    html("img", { src: sample.image, alt: "input, truth and prediction" }),
+    html("b", {}, sample.predicted), html("small", {}, sample.name || `sample ${sample.index}`));
+
+  return card("full", "Sample predictions", `${sheet.name} at step ${count(sheet.step)}; input, truth and prediction`,
+    html("div", { class: "samples panels" }, sheet.samples.map(figure)));
+}
+
 function sheetCard(sheet) {
+  if (sheet.panels) return panelsCard(sheet);
+
   const { samples } = sheet;
   const classified = samples.some((sample) => sample.probability !== null);
   const wrong = samples.filter((sample) => sample.wrong).length;
@@ -114,7 +125,9 @@ function predictionSection() {
   const holder = html("div");
   const panels = new Map();
   const show = (run) => {
-    if (!panels.has(run)) panels.set(run, [grid([...run.samples].reverse().map(sheetCard)), ...[...run.confusion].reverse().map(confusionCards)]);
+    const unit = run.curves.some((curve) => curve.column === "iou") ? "pixel" : "sample";
+
+    if (!panels.has(run)) panels.set(run, [grid([...run.samples].reverse().map(sheetCard)), ...[...run.confusion].reverse().map((matrix) => confusionCards(matrix, unit))]);
     holder.replaceChildren(...panels.get(run));
   };
   const change = (event) => {
