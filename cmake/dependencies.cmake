@@ -65,6 +65,12 @@ stint_complete_archive(webp sharpyuv lzma Lerc jbig deflate)
 stint_require(stint_dependencies HEADER nifti2_io.h NAMES nifti2 PACKAGE libnifti2-dev
               SUFFIXES nifti)
 stint_require(stint_dependencies HEADER znzlib.h NAMES znz PACKAGE libznz-dev SUFFIXES nifti)
+
+# jobs/conda.sh takes the system's nifticlib, which knows a newer C library than conda links with.
+if(stint_last_library MATCHES "\\.so$")
+  target_link_options(stint_dependencies INTERFACE LINKER:--allow-shlib-undefined)
+endif()
+
 stint_require(stint_dependencies HEADER blosc.h NAMES blosc PACKAGE libblosc-dev)
 stint_complete_archive(snappy)
 stint_require(stint_dependencies HEADER zstd.h NAMES zstd PACKAGE libzstd-dev)

@@ -20,9 +20,6 @@ prefix=$(realpath -m "${STINT_CONDA:-${XDG_CACHE_HOME:-$HOME/.cache}/stint/conda
 export PATH=$prefix/bin:$PATH CC=$prefix/bin/gcc CONDA_PREFIX=$prefix
 export CMAKE_PREFIX_PATH=$prefix${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}
 
-# The system's nifticlib was built against a newer C library than the one that conda links with.
-export LDFLAGS="-Wl,--allow-shlib-undefined${LDFLAGS:+ $LDFLAGS}"
-
 make_environment() {
     local client verb=(env create --yes)
 

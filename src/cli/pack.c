@@ -283,11 +283,11 @@ static int run(const struct command *command, int argc, char **argv)
         .shard_bytes = DEFAULT_SHARD_MEGABYTES * (size_t)1000000,
         .progress = {show_progress, &display},
     };
-    struct pack_summary summary;
+    struct pack_summary summary = {0};
     struct token_sources tokens = {0};
-    struct token_summary token_summary;
+    struct token_summary token_summary = {0};
     const char *masks = NULL;
-    struct mask_summary mask_summary;
+    struct mask_summary mask_summary = {0};
     struct error error;
     int result = parse(command, argc, argv, &request, &tokens, &masks, &error);
 

@@ -189,8 +189,11 @@ int64_t *pairing_match(struct raster_folder *images, const struct raster_folder 
                        struct error *error)
 {
     int64_t *places = memory_allocate(images->names.count, sizeof *places, error);
-    int64_t matched = places ? match_most(&images->names, &masks->names, places, error) : -1;
 
+    if (!places)
+        return NULL;
+
+    int64_t matched = match_most(&images->names, &masks->names, places, error);
     if (matched == 0)
         matched = raster_folder_join_channels(images, 0, error) < 0
                       ? -1
