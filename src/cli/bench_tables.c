@@ -117,4 +117,9 @@ void bench_tables_print(const struct step_bench *bench)
            1e3 * bench->step_seconds, bench->resolved->plan_options.batch / bench->step_seconds,
            bench->steps, text_plural(bench->steps), ranks, text_plural(ranks), workers,
            text_plural(workers), bench->backend->processor);
+
+    const struct sample_shape *shape = &resolved_task(bench->resolved, 0)->model->form;
+    if (sample_has_tokens(shape))
+        printf("      %.0f tokens/s\n", (double)bench->resolved->plan_options.batch *
+                                            sample_context(shape) / bench->step_seconds);
 }

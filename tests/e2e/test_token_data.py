@@ -1,23 +1,12 @@
 """Sequences of tokens: their windows, their held-out tail, their masks, and what is refused."""
 
-import os
-import subprocess
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 
-from harness import (
-    assert_same_bits,
-    command,
-    datasets,
-    environment,
-    refusal,
-    status_of,
-    stint,
-    write_shard,
-)
+from harness import STINT, assert_same_bits, datasets, refusal, status_of, stint, write_shard
 from token_runs import (
     CONTEXT,
     VOCABULARY,
@@ -115,12 +104,10 @@ def test_a_hundred_billion_tokens_take_little_memory(config):
     run = [config, "data.verify=false", "data.split.val=4"]
     assert "set data.vocabulary" in refusal("check", *run)
 
-    process = subprocess.Popen(command("train", *run, "data.vocabulary=9"), env=environment())
-    _, status, usage = os.wait4(process.pid, 0)
-    process.wait()
-    assert status == 0
+    timed = ["--format=%M", "--output=peak", STINT, "train", *run, "data.vocabulary=9"]
+    stint(*timed, program="/usr/bin/time")
+    assert int(Path("peak").read_text()) < 200_000
     assert status_of("run")["state"] == "finished"
-    assert usage.ru_utime + usage.ru_stime < 60
     assert "100,000,000,000" in stint("inspect", "train.h5", "--as-is").stdout
 
 
@@ -138,6 +125,14 @@ def test_what_a_run_shows(config):
 
     stint("train", *run, "eval.every_epochs=1", "run.dir=seldom")
     assert datasets("seldom/metrics.h5")["val/step"].tolist() == [260]
+
+
+def test_a_validation_set_can_be_added_and_dropped(config):
+    write_tokens("train.h5", random_ids(20000))
+    write_tokens("val.h5", IDS)
+    stint("train", config, "--stop-after", 2, status=75)
+    stint("train", config, "data.val.path=val.h5", "--stop-after", 2, status=75)
+    stint("train", "run/config.yaml", "data.val=null")
 
 
 @pytest.mark.parametrize("place", [0, 500, 1002])

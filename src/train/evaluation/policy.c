@@ -30,8 +30,7 @@ const struct config_key policy_keys[] = {
      .most = 1e7,
      .aliases = "check_val_every_n_epoch val_every",
      .help = "Validate after this many epochs, and at the end; 0 is at the end only. auto is 1, or "
-             "for a long set of tokens sets eval.every_steps to about three times the batches of a "
-             "validation."},
+             "more often in a long epoch of tokens."},
     {.name = "eval.every_steps",
      .type = CONFIG_INTEGER,
      .least = 1,
@@ -179,23 +178,24 @@ static int64_t period_for_tokens(const struct config *config, const struct data 
         if (data_set_role(data, set) != ROLE_TEST)
             batches += DIVIDE_UP(data_samples(data, set), batch);
     }
-
-    const int64_t period = ROUND_UP(3 * batches, 250);
-    return period < data_samples(data, DATA_TRAIN) / batch ? period : 0;
+    return ROUND_UP(MAX_OF(3 * batches, 1), 250);
 }
 
+/* For tokens it stays "auto", so that validation sets may still be added or dropped. */
 int policy_resolve_period(struct config *config, const struct data *data, struct error *error)
 {
-    const bool is_open =
-        config_is_auto(config, "eval.every_epochs") && !config_has(config, "eval.every_steps");
-    const int64_t period = is_open && data && sample_has_tokens(data_sample_shape(data))
-                               ? period_for_tokens(config, data)
-                               : 0;
-
-    if (period > 0 &&
-        config_set(config, "eval.every_steps", text_real((double)period).text, error) < 0)
-        return -1;
+    if (data && sample_has_tokens(data_sample_shape(data)))
+        return 0;
     return config_resolve(config, "eval.every_epochs", USUAL_EPOCHS, error);
+}
+
+static int64_t period_of(const struct config *config, const struct data *data, int64_t epoch_steps)
+{
+    if (config_has(config, "eval.every_steps"))
+        return config_integer(config, "eval.every_steps");
+    if (config_has(config, "eval.every_epochs"))
+        return config_integer(config, "eval.every_epochs") * epoch_steps;
+    return MIN_OF(period_for_tokens(config, data), epoch_steps);
 }
 
 static int choose_set(struct criterion *criterion, const struct policy_task *task,
@@ -364,9 +364,7 @@ int policy_settle(struct policy *policy, const struct config *config,
 {
     *policy = (struct policy){
         .at_start = config_flag(config, "eval.at_start"),
-        .period = config_has(config, "eval.every_steps")
-                      ? config_integer(config, "eval.every_steps")
-                      : config_integer(config, "eval.every_epochs") * epoch_steps,
+        .period = period_of(config, tasks[0].data, epoch_steps),
         .patience = config_integer(config, "eval.patience"),
         .least_gain = config_real(config, "eval.min_delta"),
     };
