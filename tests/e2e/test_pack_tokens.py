@@ -1,4 +1,4 @@
-"""`stint pack --tokens`: text as people save it, and raw files of ids as their scripts write them."""
+"""`stint pack --tokens`: text as people save it, and raw ids as their scripts write them."""
 
 import gzip
 from pathlib import Path

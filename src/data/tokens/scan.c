@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const char *const usual_names[] = {"/" TOKENS_DATASET, "/input_ids", "/ids"};
+static const char *const usual_names[] = {("/" TOKENS_DATASET), "/input_ids", "/ids"};
 static const char *const usual_masks[] = {"/mask", "/loss_mask"};
 
 static const char *first_present(hid_t file, const char *const *names, size_t count)

@@ -333,11 +333,21 @@ static struct named_array *find_ending(const struct state_dict *dict, const char
     return NULL;
 }
 
-static void drop(struct state_dict *dict, struct named_array *array)
+static void drop_ending(struct state_dict *dict, const char *ending)
 {
-    free(array->name);
-    free(array->values);
-    *array = dict->arrays[--dict->count];
+    size_t kept = 0;
+
+    for (size_t i = 0; i < dict->count; i++) {
+        const struct named_array array = dict->arrays[i];
+
+        if (text_ends_with(array.name, ending)) {
+            free(array.name);
+            free(array.values);
+        } else {
+            dict->arrays[kept++] = array;
+        }
+    }
+    dict->count = kept;
 }
 
 static int rename_array(struct named_array *array, const char *prefix, const char *name,
@@ -369,7 +379,7 @@ static int drop_tied_copy(struct state_dict *dict, const struct family *family, 
                                 "tie_word_embeddings to false in config.json, or without that "
                                 "file, model.tie_embeddings=false",
                            embedding->name);
-    drop(dict, head);
+    drop_ending(dict, HEAD);
     return 0;
 }
 
@@ -380,10 +390,8 @@ int transformers_tidy(struct state_dict *dict, bool is_llama, bool is_tied, stru
     const struct named_array *embedding = find_ending(dict, family->embedding);
     const bool is_bare = embedding && strcmp(embedding->name, family->embedding) == 0;
 
-    for (size_t i = 0; i < COUNT_OF(buffers); i++) {
-        for (struct named_array *buffer; (buffer = find_ending(dict, buffers[i]));)
-            drop(dict, buffer);
-    }
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        drop_ending(dict, buffers[i]);
     for (struct named_array *array = dict->arrays; is_bare && array < dict->arrays + dict->count;
          array++) {
         if (strcmp(array->name, HEAD) != 0 &&
