@@ -17,7 +17,7 @@ static void add_loss(double *state, const struct metric_setup *setup,
     const bool weighted = setup->class_weights && setup->shape->target == TARGET_CLASS;
 
     state[0] += sample->loss;
-    state[1] += weighted ? setup->class_weights[sample->actual] : 1;
+    state[1] += weighted ? setup->class_weights[sample->actual] : sample->weight;
 }
 
 static void mean_loss(double *state, const struct metric_setup *setup, double *values)

@@ -29,9 +29,9 @@ struct scored_sample {
     const float *outputs;
     const void *target; /* as the loader delivers it */
     float loss;
+    float weight; /* of that in a mean, but for a class's weight */
 
     /* Masks and fields come window by window for the loss, and then whole. */
-    float weight;
     int64_t places;
 
     /* The scorer works these out, for classes and labels. */

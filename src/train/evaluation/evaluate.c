@@ -42,7 +42,8 @@ static void add_samples(const struct evaluation *evaluation, enum merge merge, i
             (struct scored_sample){.index = (size_t)(first + place),
                                    .outputs = forward_outputs(forward, place),
                                    .target = forward->notes + (size_t)place * forward->note_floats,
-                                   .loss = forward_loss(forward, place)});
+                                   .loss = forward_loss(forward, place),
+                                   .weight = forward_weight(forward, place)});
 }
 
 /* Takes the sums that are made in order from the rank at that position, or hands them to it. */
