@@ -12,20 +12,42 @@ static int mean_by_sample(struct graph *graph, const struct model_ends *ends, in
                    graph_scalar(graph, (double)shape.extents[1]));
 }
 
+/* The model's own mean over the slot's tokens stands for each of those that count. */
+static int own_losses(struct graph *graph, const struct model_ends *ends, int weights,
+                      const struct loss_settings *settings, int scaler)
+{
+    const int tokens =
+        FORMULA("a * b", graph_reduce(graph, weights, 1, REDUCE_SUM),
+                graph_scalar(graph, (double)graph_shape(graph, ends->target).extents[1]));
+    const int scale = scaler ? graph_load(graph, graph->values[scaler].place, ELEMENT_F32, SHAPE(1))
+                             : graph_scalar(graph, 1);
+    const int share = FORMULA("a * b * c", tokens, scale, graph_scalar(graph, settings->scale));
+
+    if (ends->training)
+        graph_seed(graph, ends->loss, graph_reshape(graph, share, (struct shape){0}));
+    return FORMULA("where(b, a * b, 0)", graph_widen(graph, ends->loss), weights);
+}
+
 struct weighted_loss token_loss(struct graph *graph, const struct model_ends *ends,
                                 const struct loss_settings *settings, int scaler)
 {
+    const int weights = mean_by_sample(graph, ends, FORMULA("at_most(0, a)", ends->target));
+
+    if (ends->loss)
+        return (struct weighted_loss){own_losses(graph, ends, weights, settings, scaler), weights};
+
     const int losses =
         graph_cross_entropy(graph, graph_output_layer(graph, ends->outputs),
                             (struct cross_entropy){ends->target, scaler, settings, ends->training});
-    struct weighted_loss loss = {mean_by_sample(graph, ends, losses)};
-
-    loss.weights = mean_by_sample(graph, ends, FORMULA("at_most(0, a)", ends->target));
-    return loss;
+    return (struct weighted_loss){mean_by_sample(graph, ends, losses), weights};
 }
 
 int token_logits_at(struct graph *graph, const struct model_ends *ends)
 {
+    if (!ends->outputs)
+        return graph_fail(graph, "the model returns only its loss, so nothing can be sampled from "
+                                 "it; have forward() return its logits too");
+
     struct output_layer layer = graph_output_layer(graph, ends->outputs);
     const int64_t samples = ends->samples;
     const int64_t tokens = graph_shape(graph, ends->target).extents[1];

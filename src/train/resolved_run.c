@@ -5,6 +5,7 @@
 #include "model/create.h"
 #include "model/imported/imported.h"
 #include "model/imported/remarks.h"
+#include "model/imported/tokens.h"
 #include "model/loss.h"
 #include "model/own_loss.h"
 #include "model/trunk.h"
@@ -300,7 +301,10 @@ static struct data *open_data(const struct resolved_run *task, struct config *co
 static int open_task(struct resolved_run *task, struct config *config,
                      const struct cluster *cluster, struct error *error)
 {
-    if (cluster_agree(cluster, policy_hold_out(config, error), error) < 0)
+    if (cluster_agree(cluster, policy_hold_out(config, error), error) < 0 ||
+        (task->import &&
+         cluster_agree(cluster, imported_resolve_vocabulary(task->import->exported, config, error),
+                       error) < 0))
         return -1;
 
     task->data = open_data(task, config, cluster, error);

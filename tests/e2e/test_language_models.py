@@ -61,7 +61,9 @@ def test_a_vocabulary_that_takes_several_pieces_of_logits(platform, precision, t
     """Its ids are past what bf16 and fp16 hold exactly, too."""
     model = gpt2(4099, n_layer=1, n_embd=8, n_head=1)
     config, inputs, targets = prepare(model, 5, 55, masked=True)
-    ours = step_with_stint(config, "train.micro_batch=5", f"train.precision={precision}", **platform)
+    ours = step_with_stint(
+        config, "train.micro_batch=5", f"train.precision={precision}", **platform
+    )
     assert_agrees(ours, model, inputs, targets, tolerance)
 
 
@@ -108,7 +110,7 @@ def test_weight_decay_spares_norms_and_biases():
 def test_the_default_slot_has_128_to_1024_tokens(context, batch, size):
     write_tokens(50, batch, context)
     shown = stint("check", config_of(SMALL | {"name": "gpt"}, 50, batch, context)).stdout
-    assert f"micro_batch: {size}\n" in shown
+    assert f" of {size};" in shown
 
 
 @pytest.mark.parametrize(

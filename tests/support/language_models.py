@@ -87,7 +87,9 @@ def write_tokens(vocabulary, samples, context, masked=False):
     ids = random.integers(vocabulary, size=samples * context + 1)
     counts = random.random(len(ids)) < np.linspace(0.1, 1, len(ids)) if masked else ids >= 0
     with h5py.File("tokens.h5", "w") as file:
-        file["x"], file["mask"] = ids.astype(np.int32), counts.astype(np.uint8)
+        file["x"] = ids.astype(np.int32)
+        if masked:
+            file["mask"] = counts.astype(np.uint8)
     targets = np.where(counts, ids, -100)[1:]
     return (torch.as_tensor(part).view(samples, context) for part in (ids[:-1], targets))
 
@@ -131,6 +133,8 @@ def step_with_stint(config, *more, overrides=(), program=STINT, env=None):
 
 def assert_agrees(ours, model, inputs, targets, tolerance=1e-4, smoothing=0.0):
     exact, rough = (
-        step_of(model, inputs, targets, dtype, smoothing) for dtype in (torch.float64, torch.float32)
+        step_of(model, inputs, targets, dtype, smoothing)
+        for dtype in (torch.float64, torch.float32)
     )
-    assert not misses(ours, exact, rough, tolerance)
+    found = misses(ours, exact, rough, tolerance)
+    assert not found, found

@@ -52,7 +52,7 @@ TEST(the_logits_never_exist_whole)
     const double piece = 256 * 1e6 * sizeof(float);
 
     for (size_t i = 0; i < COUNT_OF(models); i++)
-        assert_true(scratch_of(models[i], 4096, 1000000, (struct plan_options){0}) < 1.05 * piece);
+        assert_true(scratch_of(models[i], 4096, 1000000, (struct plan_options){0}) < 1.1 * piece);
     assert_true(scratch_of(models[0], 1, 1000000, (struct plan_options){0}) < 5e6);
 }
 

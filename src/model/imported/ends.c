@@ -4,7 +4,7 @@
 #include "graph/ops/ports.h"
 #include "graph/ops/views.h"
 #include "model/imported/arguments.h"
-#include "model/imported/translate.h"
+#include "model/imported/tokens.h"
 
 static struct shape without_ones(struct shape shape)
 {
@@ -201,7 +201,12 @@ void imported_graph(const struct model *model, struct graph *graph, struct model
                    "target; wrap it in a module that takes those",
                    json_array_size(inputs));
 
-    /* Whole numbers, such as tokens, are not standardised. */
+    if (sample_has_tokens(&model->form)) {
+        imported_token_graph(model, graph, &translation, ends);
+        return;
+    }
+
+    /* Whole numbers are not standardised. */
     translation.inputs[0] =
         fitted(graph, channels_first(graph, is_real(first) ? ends->input : ends->raw_input), first,
                "inputs");

@@ -65,7 +65,9 @@ static int try_graph(struct model *model, bool training, struct error *error)
             pass_differentiate(graph, true);
             settle_kinds(model, graph, momenta, reached);
         }
-        model->has_own_loss = ends.loss;
+        model->has_own_loss =
+            json_array_size(json_object_get(translated_graph(model, EXPORTED_TRAINING), "inputs")) >
+            1;
         model->lacks_outputs = !ends.outputs;
         result = graph->failed ? -1 : 0;
     }

@@ -46,6 +46,13 @@ struct variable {
     double momentum;
 };
 
+/* What a translation finds out about the loss of a language model that is given the targets. */
+struct own_token_loss {
+    int targets; /* 0 for any other model */
+    int loss;    /* a plain mean of their cross entropies, or 0 */
+    int logits;  /* of that, with the classes last */
+};
+
 struct importer {
     struct graph *graph;
     int samples;
@@ -53,11 +60,15 @@ struct importer {
     bool derives;      /* evaluation is derived from the graph of training */
     bool derandomizes; /* as exported/types.h defines it for the check batch */
 
+    /* It gets tiled attention and exact outer products, which would change the bits of others. */
+    bool is_language_model;
+
     struct variable *variables;
     size_t variable_count;
     size_t variable_capacity;
     json_t *names; /* of the file's values, each with its variable's number */
     uint64_t streams;
+    struct own_token_loss *token_loss;
 
     /* Gives the variable for a name that has none yet: one of the model's tensors. */
     int (*load)(struct importer *importer, const char *name);

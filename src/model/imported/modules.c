@@ -239,6 +239,8 @@ static double flops_of(const struct graph *graph, const struct node *node)
 
     if (kernel == OP_MATMUL)
         return twice * (double)graph_shape(graph, node->at[ROLE_ARGUMENT]).extents[3];
+    if (kernel == OP_CAUSAL_ATTENTION)
+        return twice * (double)graph_shape(graph, result).extents[1];
     if (kernel == OP_ATTENTION)
         return 2 * twice * (double)graph_shape(graph, result).extents[1];
     return kernel >= OP_CONVOLUTION && kernel <= OP_LINEAR_WEIGHTS

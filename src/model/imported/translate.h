@@ -2,7 +2,7 @@
 #ifndef STINT_MODEL_IMPORTED_TRANSLATE_H
 #define STINT_MODEL_IMPORTED_TRANSLATE_H
 
-#include "model/exported/exported.h"
+#include "model/imported/importer.h"
 #include "model/model.h"
 
 enum {
@@ -17,6 +17,7 @@ struct translation {
 
     /* Unless NULL, gets each running tensor's momentum: 1 if its new value is stored whole. */
     float *momenta;
+    struct own_token_loss token_loss;
 
     int outputs[TRANSLATION_MAX_OUTPUTS]; /* 0 for what is no tensor */
 };

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
 
+from ._masks import recognise_causal_masks
 from ._model import Batch, borrowed
 
 MAX_GUARDED = 4096  # larger batches are taken to be like those below
@@ -90,6 +91,7 @@ def _trace(model: nn.Module, batch: Batch, dynamic: bool) -> list[ExportedProgra
             program = torch.export.export(
                 model, *example.arguments(), dynamic_shapes=shapes, strict=False
             )
+        recognise_causal_masks(program)
         if dynamic:
             _narrow_to_guards(program, len(example))
         program.example_inputs = None  # It would put the whole batch in the file.

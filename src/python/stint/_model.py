@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 TARGET_NAMES = ("target", "targets", "label", "labels", "y")
+CAUSAL_MODELS = ("ForCausalLM", "LMHeadModel")
 
 
 def unwrap(model: nn.Module) -> nn.Module:
@@ -40,6 +41,9 @@ class Batch:
             first = places[0] if places else None
             if not first or first.default is not first.empty or first.kind is first.VAR_POSITIONAL:
                 keyword = next((p.name for p in parameters if p.name in TARGET_NAMES), None)
+                # transformers would shift the labels, which stint has done already.
+                if keyword == "labels" and type(model).__name__.endswith(CAUSAL_MODELS):
+                    keyword, first = None, None
                 # A tuple is what somebody wrote; a list is what a DataLoader gives to any model.
                 if not keyword and not (first and isinstance(example, tuple)):
                     del given[1]
@@ -142,6 +146,9 @@ def borrowed(
     modules = list(model.modules())
     held: list[Any] = [vars(module) for module in modules]
     held += [v for m in modules for v in vars(m).values() if isinstance(v, dict | list)]
+    # transformers' models would else return their keys and values too, which only generation needs.
+    configs = [vars(m)["config"] for m in modules if hasattr(vars(m).get("config"), "use_cache")]
+    held += [vars(config) for config in configs if hasattr(config, "__dict__")]
     before = [copy.copy(container) for container in held]
     frozen = [module for module in modules if model.training and not module.training]
     stand_in = _stand_ins(convert)
@@ -153,6 +160,8 @@ def borrowed(
                     container[key] = stand_in(value)
         for module in modules:
             vars(module).pop("_compiled_call_impl", None)
+        for config in configs:
+            getattr(config, "__dict__", {})["use_cache"] = False
         model.register_forward_hook(_flatten)
 
         model.train(training)

@@ -79,10 +79,12 @@ const struct config_key optimizer_keys[] = {
              "step; auto is 0.01 for those two, 1e-4 for lars, and else 0."},
     {.name = "optimizer.decay_norms_and_biases",
      .type = CONFIG_FLAG,
-     .fallback = "true",
+     .traits = CONFIG_AUTO | CONFIG_INHERITED,
+     .fallback = "auto",
      .aliases = "filter_bias_and_bn no_weight_decay no_decay norm_weight_decay bias_weight_decay",
      .help = "If false, norms, biases, the position embedding and the class token get no weight "
-             "decay, and in lars and lamb no trust ratio."},
+             "decay, and in lars and lamb no trust ratio; auto is false for a language model, and "
+             "else true."},
     {.name = "optimizer.clip_norm",
      .type = CONFIG_REAL,
      .traits = CONFIG_AUTO,
@@ -126,6 +128,11 @@ int optimizer_resolve(struct optimizer *optimizer, struct config *config, struct
             config_set(config, automatic_keys[i], row->defaults[i], error) < 0)
             return -1;
     }
+
+    if (!config_has(config, "optimizer.decay_norms_and_biases") &&
+        config_set(config, "optimizer.decay_norms_and_biases",
+                   config_has(config, "data.context") ? "false" : "true", error) < 0)
+        return -1;
 
     *optimizer = (struct optimizer){
         .kind = row->kind,

@@ -14,7 +14,8 @@ static int total(struct importer *importer, int value)
                          (struct shape){0});
 }
 
-/* A mean divides by the sum of `weights`, or without them by the count. */
+/* A mean divides by the sum of `weights`, or without them by the count. A slot of tokens of which
+ * none counts has a mean of 0. */
 static int reduced(struct importer *importer, int losses, int weights)
 {
     const int64_t reduction = integer_argument(importer, "reduction", REDUCTION_MEAN);
@@ -22,7 +23,8 @@ static int reduced(struct importer *importer, int losses, int weights)
 
     if (reduction == REDUCTION_NONE)
         return losses;
-    return COMPUTE("a / b", total(importer, losses),
+    return COMPUTE(importer->token_loss->targets ? "a / where(b, b, 1)" : "a / b",
+                   total(importer, losses),
                    reduction == REDUCTION_SUM ? NUMBER(1)
                    : weights                  ? total(importer, weights)
                                               : NUMBER(shape_count(&shape)));
@@ -61,6 +63,31 @@ static int by_element(struct importer *importer)
     return reduced(importer, formula(importer, text, values), 0);
 }
 
+/* A language model's targets are the next tokens already, and are TARGET_IGNORED where they do not
+ * count, whatever its ignore_index. */
+static int counted(struct importer *importer, int target, int ignored)
+{
+    const struct graph *graph = importer->graph;
+    const int tokens = importer->token_loss->targets;
+
+    if (!tokens)
+        return COMPUTE("unequal(a, b)", target, ignored);
+    if (graph->values[target].base != tokens ||
+        graph_count(graph, target) != graph_count(graph, tokens))
+        import_refuse(importer, "targets that the model has shifted or changed; stint gives each "
+                                "token's next one, so save the model with the ids alone");
+    return COMPUTE("unequal(a, b) * at_most(0, a)", target, ignored);
+}
+
+static bool is_plain_cross_entropy(struct importer *importer, int target)
+{
+    return is_op(importer, "cross_entropy_loss") && !argument(importer, "weight") &&
+           view_is_dense(&importer->graph->values[target].view) &&
+           integer_argument(importer, "ignore_index", -100) < 0 &&
+           number_argument(importer, "label_smoothing", 0) == 0 &&
+           integer_argument(importer, "reduction", REDUCTION_MEAN) == REDUCTION_MEAN;
+}
+
 static int by_class(struct importer *importer)
 {
     const int given = graph_widen(importer->graph, input_of(importer));
@@ -85,7 +112,7 @@ static int by_class(struct importer *importer)
                        0);
     }
 
-    const int counts = COMPUTE("unequal(a, b)", target, ignored);
+    const int counts = counted(importer, target, ignored);
     const int class = COMPUTE("a * b", target, counts);
     const int weights = COMPUTE("a * b", take(importer, weight, 0, class), counts);
     int losses = squeezed(
@@ -98,7 +125,12 @@ static int by_class(struct importer *importer)
                     squeezed(importer,
                              sum_over(importer, COMPUTE("a * b", logs, weight), 1U << last), last),
                     counts, shares[1]);
-    return reduced(importer, losses, weights);
+    losses = reduced(importer, losses, weights);
+    if (is_plain_cross_entropy(importer, target)) {
+        importer->token_loss->loss = losses;
+        importer->token_loss->logits = move_axis(importer, input_of(importer), last > 0, -1);
+    }
+    return losses;
 }
 
 const struct rule loss_rules[] = {

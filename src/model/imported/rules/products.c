@@ -1,4 +1,5 @@
 /* Linear layers, matrix products, einsum and attention. */
+#include "graph/ops/language.h"
 #include "model/imported/rules/blocks.h"
 
 #include <ctype.h>
@@ -18,6 +19,12 @@ static int multiplied(struct importer *importer, int left, int right)
 
     if (ranks[1] == 1)
         return squeezed(importer, multiplied(importer, left, unsqueezed(importer, right, 1)), -1);
+
+    /* Rotary angles are such a product, and a matrix product would round the positions. */
+    if (importer->is_language_model && ranks[0] > 1 &&
+        shape_of(importer, left).extents[ranks[0] - 1] == 1 &&
+        shape_of(importer, right).extents[ranks[1] - 2] == 1)
+        return COMPUTE("a * b", left, right);
     if (ranks[1] == 2)
         return linear(importer, left, move_axis(importer, right, 0, 1), 0);
     if (ranks[0] == 1)
@@ -279,6 +286,30 @@ static int with_heads(struct importer *importer, int value, int64_t heads)
                         NUMBER((double)heads / shape.extents[shape.rank - 3])));
 }
 
+/* Whether queries, keys and values of [N, heads, T, D] suit the tiled kernel. */
+static bool can_be_tiled(struct importer *importer, const int parts[3], bool grouped)
+{
+    const struct shape keys = shape_of(importer, parts[1]);
+    struct shape queries = shape_of(importer, parts[0]);
+
+    if (queries.rank != 4 || keys.rank != 4)
+        return false;
+    if (grouped && queries.extents[1] % keys.extents[1] == 0)
+        queries.extents[1] = keys.extents[1];
+    return shape_equal(queries, keys) && shape_equal(keys, shape_of(importer, parts[2]));
+}
+
+static int tiled(struct importer *importer, const int parts[3], double scale, double p)
+{
+    struct causal_attention attention = {
+        .scale = (float)scale, .dropout = (float)p, .stream = p > 0 ? importer->streams++ : 0};
+
+    attention.queries = move_axis(importer, parts[0], 1, 2);
+    attention.keys = move_axis(importer, parts[1], 1, 2);
+    attention.values = move_axis(importer, parts[2], 1, 2);
+    return move_axis(importer, graph_causal_attention(importer->graph, attention), 2, 1);
+}
+
 static int attention(struct importer *importer)
 {
     struct graph *graph = importer->graph;
@@ -291,8 +322,13 @@ static int attention(struct importer *importer)
     const double p = importer->derives || importer->derandomizes ? 0 : given_p;
     const bool causal = number_argument(importer, "is_causal", 0) != 0;
     const json_t *mask = argument(importer, "attn_mask");
+    const bool grouped = number_argument(importer, "enable_gqa", 0) != 0;
+    const bool drops_plainly = p == 0 || (importer->training && p > 0 && p < 0.999);
 
-    for (int i = 1; number_argument(importer, "enable_gqa", 0) != 0 && i < 3; i++)
+    if (importer->is_language_model && causal && !mask && drops_plainly &&
+        can_be_tiled(importer, parts, grouped))
+        return tiled(importer, parts, scale, p);
+    for (int i = 1; grouped && i < 3; i++)
         parts[i] = with_heads(importer, parts[i], shape.extents[axis_of(importer, -3, shape.rank)]);
 
     if (shape.rank == 4 && !mask && !causal && p == 0 &&
