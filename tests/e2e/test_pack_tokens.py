@@ -64,6 +64,12 @@ def test_many_characters_get_wider_ids():
     assert text_of("out") == text
 
 
+def test_loose_accents_stay_with_a_warning():
+    Path("a.txt").write_text("Fru\u0308h")
+    assert "NFC" in stint("pack", "a.txt", "-o", "out", "--tokens", "characters").stderr
+    assert text_of("out") == "Fru\u0308h"
+
+
 def test_bytes_stay_as_they_are_with_a_warning():
     Path("a.txt").write_bytes(SAVED["bom"])
     done = stint("pack", "a.txt", "-o", "out", "--tokens", "bytes")

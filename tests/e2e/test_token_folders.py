@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from harness import ROOT, assert_same_bits, datasets, refusal, stint
+from importing import save
 from token_runs import (
     CONTEXT,
     LLAMA_3,
@@ -237,6 +238,30 @@ def test_samples_follow_the_models_probabilities(config, kind):
 
     assert "ids are 0 to 49" in refusal("predict", "run", "--prompt", "3 50")
     assert "'Hello' is no id" in refusal("predict", "run", "--prompt", "Hello")
+
+
+def test_only_a_language_model_has_samples_and_a_folder(unbroken):
+    assert "no language model" in refusal("predict", unbroken, "--prompt", "a")
+    assert ".safetensors" in refusal("export", unbroken, "-o", "out/")
+    assert not Path("out").exists()
+
+
+def test_a_sweep_takes_its_model_from_the_folder(config):
+    random_model("gpt").save_pretrained("model")
+    assert "0.02" in stint("sweep", config, "optimizer.lr=0.01,0.02").stdout
+
+
+def test_an_imported_model_samples_as_the_named_one(config):
+    model = random_model("gpt")
+    model.save_pretrained("model")
+    save(model, torch.zeros(2, CONTEXT, dtype=torch.long), "model.pt2", check=False)
+    still = [config, "optimizer.lr=0", "train.steps=1"]
+    stint("train", *still)
+    stint("train", *still, "model.weights=null", "model.file=model.pt2", "run.dir=imported")
+
+    greedy = ["--prompt", "3 14", "--temperature", 0, "--tokens", 20]
+    assert stint("predict", "imported", *greedy).stdout == stint("predict", "run", *greedy).stdout
+    assert ".safetensors" in refusal("export", "imported", "-o", "out/")
 
 
 def test_the_manuals_code_tokenizes_fine_tunes_and_loads():

@@ -1,6 +1,7 @@
 #include "data/pack/tokens.h"
 
 #include "base/h5_text.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "data/pack/checksum.h"
 #include "data/pack/token_file.h"
@@ -16,6 +17,8 @@
 
 enum {
     CODE_POINTS = 0x110000,
+    FIRST_ACCENT = 0x300,
+    LAST_ACCENT = 0x36f,
     FIRST_VERSION = 3 /* of shards that may hold tokens */
 };
 
@@ -138,6 +141,19 @@ static int note_characters(struct packing *packing, const char *path, const uint
     return 0;
 }
 
+static void warn_of_loose_accents(const struct packing *packing)
+{
+    for (uint32_t code = FIRST_ACCENT; code <= LAST_ACCENT; code++) {
+        if (packing->ids[code]) {
+            log_warning("the text has accents apart from their letters (U+%04" PRIX32 "), which "
+                        "become tokens of their own; if that is not meant, save it in Unicode's "
+                        "composed form, NFC",
+                        code);
+            return;
+        }
+    }
+}
+
 /* They are numbered in the order of their code points. */
 static int find_characters(struct packing *packing, struct error *error)
 {
@@ -145,6 +161,7 @@ static int find_characters(struct packing *packing, struct error *error)
     if (read_files(packing, note_characters, error) < 0)
         return -1;
 
+    warn_of_loose_accents(packing);
     for (uint32_t code = 0; code < CODE_POINTS; code++) {
         if (packing->ids[code] && add_character(packing, code, error) < 0)
             return -1;
