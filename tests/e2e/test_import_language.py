@@ -84,6 +84,12 @@ def test_a_loss_of_its_own_counts_by_the_tokens_of_the_whole_batch():
     assert_agrees(step_with_stint(config, "train.micro_batch=1"), model, inputs, targets)
 
 
+def test_attention_that_is_written_out_trains_too():
+    model = gpt2(n_layer=1, attn_implementation="eager")
+    config, inputs, targets = prepare(model, 9)
+    assert_agrees(step_with_stint(config), model, inputs, targets)
+
+
 def test_a_mask_that_is_not_the_causal_one_is_kept():
     class Windowed(nn.Module):
         def __init__(self):

@@ -54,6 +54,7 @@ FAMILIES = {
         x.split([1, 3], 1)[1]; x.split(4, 2)[1]; x.unbind(1)[2]; x.tensor_split(3, 1)[1]
         x.tensor_split([1, -1], 2)[2]; torch.cat([x, x[:, :0], a[:, :2]], 1); torch.stack([x, a], -1)
         x.repeat(1, 2, 1, 3); x.tile(2); x.repeat_interleave(2, 2); x.flip(1, 3); x.tril(1); x.triu(-1)
+        x.diff(); x.diff(2, 2, x[:, :, :1] * 2, x[:, :, 1:3])
         x.roll((2, -1), (2, 3)); F.pad(x, (1, 2, -1, 1), value=0.5); nn.ReflectionPad2d((1, 2, 3, 0))
         nn.ReplicationPad2d(2); nn.CircularPad2d((1, 0, 2, 3)); nn.PixelShuffle(2); nn.ChannelShuffle(2)
         F.pixel_unshuffle(x[..., :4], 2); x.diagonal(1, 3, 2); x.unfold(2, 3, 2); nn.Unfold(3, 2, 1, 2)

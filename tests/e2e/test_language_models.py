@@ -19,6 +19,7 @@ from language_models import (
 )
 
 PLATFORMS = pytest.mark.parametrize("platform", [CPU, EMULATOR], ids=["cpu", "emulator"])
+AVX2 = {"env": {"ONEDNN_MAX_CPU_ISA": "AVX2"}}
 SMALL = {"depth": 2, "heads": 2, "width": 16}
 
 
@@ -54,8 +55,8 @@ def test_a_step_has_transformers_loss_and_gradients(platform, build, context, ma
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "platform, precision, tolerance",
-    [(CPU, "fp32", 1e-4), (EMULATOR, "bf16", 0.05), (EMULATOR, "fp16", 0.01)],
-    ids=["cpu", "bf16", "fp16"],
+    [(CPU, "fp32", 1e-4), (AVX2, "fp32", 1e-4), (EMULATOR, "bf16", 0.05), (EMULATOR, "fp16", 0.01)],
+    ids=["cpu", "avx2", "bf16", "fp16"],
 )
 def test_a_vocabulary_that_takes_several_pieces_of_logits(platform, precision, tolerance):
     """Its ids are past what bf16 and fp16 hold exactly, too."""

@@ -1,4 +1,4 @@
-"""Small random language models of transformers, and one step of them with stint and with PyTorch."""
+"""Small random language models of transformers, and one step of them with stint and PyTorch."""
 
 import copy
 import shutil

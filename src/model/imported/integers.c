@@ -8,7 +8,7 @@
 
 #define ARITHMETIC                                                                                 \
     "add|sub|subtract|rsub|mul|multiply|div|divide|floor_divide|remainder|fmod|pow|square|neg|"    \
-    "negative|addcmul|arange|"
+    "negative|addcmul|arange|diff|"
 #define SUMS "sum|cumsum|prod|index_add|index_put|scatter_add|scatter_reduce|"
 #define FILLS "masked_fill|index_fill|scatter|pad|constant_pad_nd|"
 #define CASTS "to|_to_copy|type_as|copy|fill"

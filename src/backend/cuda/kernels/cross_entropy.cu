@@ -12,22 +12,6 @@ template <class T> struct entropy_job {
     T *dx;
 };
 
-/* All threads of the block call it, and each gets the same bits. */
-template <class Join> DEVICE float join_block(float value, Join join)
-{
-    __shared__ float parts[WARPS];
-
-    value = join_lanes(value, WARP, join);
-    if (lane_in_warp() == 0)
-        parts[threadIdx.x / WARP] = value;
-    __syncthreads();
-    value = parts[0];
-    FOR_EACH (warp, WARPS - 1)
-        value = join(value, parts[warp + 1]);
-    __syncthreads();
-    return value;
-}
-
 template <class Use> DEVICE void each_class(size_t classes, Use use)
 {
 #pragma unroll 4

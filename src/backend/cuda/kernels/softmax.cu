@@ -29,20 +29,7 @@ template <int N, class Use> DEVICE void each_own_pack(const table &shape, Use us
 /* Each thread of the group gets the same bits. */
 template <class Join> DEVICE float join_group(const table &shape, float value, Join join)
 {
-    __shared__ float of_warps[WARPS];
-
-    value = join_lanes(value, MIN_OF(shape.group, WARP), join);
-    if (shape.group <= WARP)
-        return value;
-
-    if (lane_in_warp() == 0)
-        of_warps[threadIdx.x / WARP] = value;
-    __syncthreads();
-    value = of_warps[0];
-    FOR_EACH (warp, WARPS - 1)
-        value = join(value, of_warps[warp + 1]);
-    __syncthreads();
-    return value;
+    return shape.group <= WARP ? join_lanes(value, shape.group, join) : join_block(value, join);
 }
 
 DEVICE float group_sum(const table &shape, float value)

@@ -40,6 +40,22 @@ template <class Join> DEVICE float join_lanes(float value, int lanes, Join join)
     return value;
 }
 
+/* Likewise over the whole block, all of whose threads call it. */
+template <class Join> DEVICE float join_block(float value, Join join)
+{
+    __shared__ float parts[WARPS];
+
+    value = join_lanes(value, WARP, join);
+    if (lane_in_warp() == 0)
+        parts[threadIdx.x / WARP] = value;
+    __syncthreads();
+    value = parts[0];
+    FOR_EACH (warp, WARPS - 1)
+        value = join(value, parts[warp + 1]);
+    __syncthreads();
+    return value;
+}
+
 DEVICE float warp_sum(float value)
 {
     FOR_EACH (level, 5)

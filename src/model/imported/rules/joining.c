@@ -140,6 +140,25 @@ static int roll(struct importer *importer)
     return graph_reshape(graph, value, shape_of(importer, input_of(importer)));
 }
 
+static int diff(struct importer *importer)
+{
+    struct graph *graph = importer->graph;
+    const int ends[] = {value_argument(importer, "prepend"), value_argument(importer, "append")};
+    int value = input_of(importer);
+    const int axis =
+        axis_of(importer, integer_argument(importer, "dim", -1), rank_of(importer, value));
+
+    value = ends[0] ? graph_concatenate(graph, (int[]){ends[0], value}, 2, axis) : value;
+    value = ends[1] ? graph_concatenate(graph, (int[]){value, ends[1]}, 2, axis) : value;
+    for (int64_t left = integer_argument(importer, "n", 1); left > 0; left--) {
+        const int64_t count = shape_of(importer, value).extents[axis] - 1;
+
+        value = COMPUTE("a - b", graph_narrow(graph, value, axis, 1, count),
+                        graph_narrow(graph, value, axis, 0, count));
+    }
+    return value;
+}
+
 static int pad(struct importer *importer)
 {
     const char *mode = text_argument(importer, "mode", "constant");
@@ -225,6 +244,7 @@ const struct rule joining_rules[] = {
     {"repeat_interleave", repeat_interleave},
     {"flip", flip},
     {"roll", roll},
+    {"diff", diff},
     {"pad|constant_pad_nd", pad},
     {"pixel_shuffle|pixel_unshuffle", pixel_shuffle},
     {"channel_shuffle", channel_shuffle},
