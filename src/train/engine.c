@@ -36,13 +36,12 @@ static float *take_vector(struct engine *engine, size_t *taken, bool *failed, st
 
 static int allocate(struct engine *engine, struct error *error)
 {
-    const struct resolved_run *resolved = engine->resolved;
     const struct layout *layout = &engine->layout;
     size_t taken = 0;
     bool failed = false;
 
-    engine->state = take(engine, resolved->model->state_count * sizeof(float), &failed, error);
-    engine->optimizer = take(engine, resolved->update.bytes, &failed, error);
+    engine->state = take(engine, engine->state_floats * sizeof(float), &failed, error);
+    engine->optimizer = take(engine, engine->own_update.bytes, &failed, error);
     engine->total = take_vector(engine, &taken, &failed, error);
     engine->scaler = take(engine, sizeof *engine->scaler, &failed, error);
     for (int side = 0; side < SIDES; side++)
@@ -189,7 +188,7 @@ static int prepare_tasks(struct engine *engine, struct error *error)
 
 static float *validated_state(const struct engine *engine)
 {
-    const struct update *update = &engine->resolved->update;
+    const struct update *update = &engine->own_update;
 
     return update->has_average ? (float *)engine->optimizer + update->moment_floats : engine->state;
 }
@@ -197,7 +196,7 @@ static float *validated_state(const struct engine *engine)
 static int prepare_update(struct engine *engine, struct error *error)
 {
     struct backend *backend = engine->backend;
-    const struct update *update = &engine->resolved->update;
+    const struct update *update = &engine->own_update;
     const struct program_options options = {update->ops, update->op_count, 0, NULL};
 
     engine->validated = validated_state(engine);
@@ -215,6 +214,12 @@ static int prepare(struct engine *engine, struct error *error)
 {
     struct backend *backend = engine->backend;
     const size_t workers = (size_t)engine->layout.workers;
+
+    if (sharding_plan(&engine->sharding, engine->layout.shard, engine->resolved->model,
+                      backend->options.cluster, error) < 0)
+        return -1;
+    engine->state_floats = sharding_local(&engine->sharding, engine->resolved->model->state_count);
+    engine->own_update = engine->resolved->update;
 
     engine->workers = memory_allocate(workers, sizeof(struct worker), error);
     engine->terms = memory_allocate(workers * TREE_MAX_SPANS, sizeof(struct term), error);
@@ -352,6 +357,7 @@ void engine_destroy(struct engine *engine)
     if (engine->update)
         backend->type->discard(engine->update);
 
+    sharding_release(&engine->sharding);
     free(engine->allocations);
     free(engine->terms);
     free(engine->tasks);
@@ -374,7 +380,7 @@ static void *trade(struct engine *engine, void *own, float **other)
 
 void engine_trade_memory(struct engine *engine, float **state, float **optimizer)
 {
-    const struct update *update = &engine->resolved->update;
+    const struct update *update = &engine->own_update;
 
     memcpy((char *)*optimizer + update->pieces_offset, engine->optimizer + update->pieces_offset,
            update->bytes - update->pieces_offset);

@@ -43,6 +43,14 @@ struct engine {
     struct backend *backend;
     const struct resolved_run *resolved;
     struct layout layout;
+
+    /* `state`, `validated` and the vectors in `optimizer` have only the ranges of `sharding`. So
+     * every size and offset in optimizer space is to be taken from `own_update`, which under
+     * SHARD_NONE is like the resolved run's. */
+    struct sharding sharding;
+    struct update own_update;
+    size_t state_floats;
+
     struct program *program;
     struct program *update;
     struct exchange *exchange; /* NULL if the ranks share memory */
@@ -101,7 +109,7 @@ static inline struct engine *engine_task(struct engine *engine, int index)
 /* In device memory: the int64_t that counts the steps of a task's head, or for NONE the run's. */
 static inline void *engine_optimizer_steps(const struct engine *engine, int task)
 {
-    return engine->optimizer + update_progress(&engine->resolved->update, task) +
+    return engine->optimizer + update_progress(&engine->own_update, task) +
            offsetof(struct optimizer_progress, steps);
 }
 

@@ -6,8 +6,10 @@
 #include "data/load/loader.h"
 #include "train/exchange/exchange.h"
 #include "train/resolved_run.h"
+#include "train/sharding.h"
 
 struct layout {
+    enum shard_mode shard; /* the same on all ranks */
     struct exchange_options exchange;
     struct span slots; /* this rank's, in the batch */
     int tree_slots;    /* and the same as exchange_tree() has them */
