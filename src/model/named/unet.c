@@ -3,7 +3,7 @@
 
 enum {
     MAX_LEVELS = 12,
-    MAX_GROUPS = 4
+    MAX_GROUPS = 8
 };
 
 struct unet {
