@@ -287,6 +287,23 @@ static void make_groups(hid_t location, const char *name)
     h5_close(creation);
 }
 
+hid_t h5_reserve(hid_t location, const char *name, hid_t type, int rank, const hsize_t *extents)
+{
+    make_groups(location, name);
+
+    const hid_t creation = untimed(H5P_DATASET_CREATE);
+    const hid_t space = H5Screate_simple(rank, extents, NULL);
+
+    H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY);
+    H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER);
+
+    const hid_t dataset =
+        H5Dcreate2(location, name, type, space, H5P_DEFAULT, creation, H5P_DEFAULT);
+    h5_close(space);
+    h5_close(creation);
+    return dataset;
+}
+
 int h5_write(hid_t location, const char *name, hid_t type, int rank, const hsize_t *extents,
              const void *values, struct error *error)
 {

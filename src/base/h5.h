@@ -50,6 +50,10 @@ int h5_get_real(hid_t object, const char *name, double *value, struct error *err
 int h5_write(hid_t location, const char *name, hid_t type, int rank, const hsize_t *extents,
              const void *values, struct error *error);
 
+/* Makes such a dataset without its values, but with their place in the file. The caller closes it.
+ */
+hid_t h5_reserve(hid_t location, const char *name, hid_t type, int rank, const hsize_t *extents);
+
 /* The number of elements in a dataset, or -1. */
 int64_t h5_count(hid_t location, const char *name, struct error *error);
 

@@ -1,5 +1,6 @@
 #include "data/label_names.h"
 
+#include "base/finite.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "data/read/classes.h"
@@ -44,6 +45,25 @@ static double in_own_units(const struct label_names *label_names, int output, fl
     return (double)value * label_names->statistics->target_std[output] +
            label_names->statistics->target_mean[output] +
            label_names->statistics->target_origin[output];
+}
+
+bool label_names_read_places(const struct label_names *label_names, float *outputs, int64_t places)
+{
+    const int count = label_names->outputs;
+    const bool is_finite = finite_all(outputs, (size_t)(places * count));
+    int32_t label = 0;
+
+    for (int64_t i = 0; label_names->target == TARGET_REAL && i < places * count; i++)
+        outputs[i] = (float)in_own_units(label_names, (int)(i % count), outputs[i]);
+
+    for (int64_t i = 0, last = -1; label_names->target == TARGET_CLASS && i < places; i++) {
+        const int class = MAX_OF(outputs_class(outputs + i * count, count), 0);
+
+        label = class == last ? label : (int32_t)label_names_label(label_names, class);
+        last = class;
+        memcpy(&outputs[i], &label, sizeof label);
+    }
+    return is_finite;
 }
 
 static void take_softmax(const float *outputs, int count, double *values)

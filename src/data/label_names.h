@@ -26,6 +26,11 @@ void label_names_read_outputs(const struct label_names *label_names, const float
 void label_names_read_target(const struct label_names *label_names,
                              const struct sample_shape *shape, const void *target, double *values);
 
+/* Turns the outputs for a mask or a field, in place, into an int32 label for each place, or into
+ * floats in the targets' own units. False if some are not finite; such places get the first label.
+ */
+bool label_names_read_places(const struct label_names *label_names, float *outputs, int64_t places);
+
 /* The class with the largest output, and of equals the first; -1 unless all are finite. */
 static inline int outputs_class(const float *outputs, int classes)
 {

@@ -41,35 +41,45 @@ struct volume_storage volume_storage(const struct data *data, int set)
     const struct dense_form *form = &index->form;
 
     return (struct volume_storage){form->axes[form->is_dense ? DATA_TARGETS : DATA_INPUTS],
-                                   form->is_packed, form->has_n || index->window.input > 0};
+                                   form->is_dense, MAX_OF(index->window.target, 1), form->is_packed, index->text[index->blocks->match] != '\0', form->has_n || index->window.input > 0};
 }
 
-int64_t volume_most_places(const struct data *data)
+struct volume_origin volume_origin(const struct data *data, int set, int64_t sample)
 {
+    const struct dense_index *index = index_of(data, set);
+    const struct dense_block *block =
+        dense_index_find(index, data_sample_place(data, set, sample)).block;
+    const struct dense_array *array = block_arrays(index, block, DATA_INPUTS);
+
+    return (struct volume_origin){catalog_path(&index->catalog, &index->catalog.shards[block->shard]),
+                                  index->text + array->name, array->axes};
+}
+
+size_t volume_most_bytes(const struct data *data)
+{
+    const struct sample_shape *shape = data_sample_shape(data);
+    const int target = shape->target == TARGET_CLASS ? 1 : shape->outputs;
     int64_t most = 0;
 
-    for (int set = 1; set < data->set_count; set++) {
+    for (int set = 1; sample_has_spatial_target(shape) && set < data->set_count; set++) {
         for (size_t i = 0; i < index_of(data, set)->block_count; i++)
             most = MAX_OF(most, sides_places(index_of(data, set)->blocks[i].sides));
     }
-    return most;
+    return (size_t)most * sizeof(float) * (size_t)(sample_channels(shape) + 2 * target + shape->outputs);
 }
 
 int volume_read_geometry(struct volume *volume, const struct data *data, int set, int64_t sample,
                          struct error *error)
 {
-    const struct dense_index *index = index_of(data, set);
-    const struct dense_block *block =
-        dense_index_find(index, data_sample_place(data, set, sample)).block;
-    const char *path = catalog_path(&index->catalog, &index->catalog.shards[block->shard]);
+    const struct volume_origin origin = volume_origin(data, set, sample);
     struct raster_geometry *geometry = &volume->geometry;
     struct path name;
 
-    if (path_format(&name, error, "/%s/geometry", index->text + block->match) < 0)
+    if (path_format(&name, error, "%s/geometry", path_folder(origin.dataset).text) < 0)
         return -1;
 
     h5_lock();
-    const hid_t file = h5_open(path, error);
+    const hid_t file = h5_open(origin.path, error);
     const int64_t size = file < 0 ? -1 : h5_count(file, name.text, error);
 
     *geometry = (struct raster_geometry){size < 0 ? NULL : memory_allocate((size_t)size, 1, error),

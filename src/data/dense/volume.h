@@ -37,15 +37,28 @@ int volume_from_raster(struct volume *volume, const struct data *data, struct ra
 
 /* How a set stores its samples, so that predictions can be stored alike. */
 struct volume_storage {
-    struct axes axes; /* of the targets, or else of the inputs */
+    struct axes axes;
+    bool of_targets; /* else those are the inputs' */
+    int steps;       /* in a target */
     bool is_packed;
-    bool has_rows; /* the samples lie along N, or are windows, and are not known by a name */
+    bool has_groups;
+    bool has_rows; /* the samples lie along N, or are windows */
 };
 
 struct volume_storage volume_storage(const struct data *data, int set);
 
-/* The most places in a sample of any set from 1 on. */
-int64_t volume_most_places(const struct data *data);
+/* Where a sample's first input lies. Samples from one file, or one dataset, get the same pointer. */
+struct volume_origin {
+    const char *path;
+    const char *dataset;
+    struct axes axes;
+};
+
+struct volume_origin volume_origin(const struct data *data, int set, int64_t sample);
+
+/* What the largest sample of any set from 1 on takes, with a model's outputs for it, and with the
+ * next sample's input and target. 0 unless the targets are masks or fields. */
+size_t volume_most_bytes(const struct data *data);
 
 void volume_clear(struct volume *volume);
 

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cluster/signals.h"
 #include "data/keys.h"
+#include "jobs/evaluate/predict_dense.h"
 #include "jobs/evaluate/trained_config.h"
 #include "jobs/request/schema.h"
 #include "model/own_loss.h"
@@ -12,7 +13,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 struct audience {
     set_result_taker *take;
@@ -86,22 +86,6 @@ int inference_evaluate(const struct trained_request *request, set_result_taker *
     return 0;
 }
 
-static int check_output(const char *input, const char *output, struct error *error)
-{
-    struct path real[2];
-
-    if (predictions_check_path(output, error) < 0)
-        return -1;
-    if (input && realpath(input, real[0].text) && realpath(output, real[1].text) &&
-        strcmp(real[0].text, real[1].text) == 0)
-        return error_input(error, "%s is the input; give -o another name", output);
-    if (input && strcasecmp(strrchr(output, '.'), ".csv") != 0 && realpath(input, real[0].text) &&
-        realpath(path_folder(output).text, real[1].text) && strcmp(real[0].text, real[1].text) == 0)
-        return error_input(error, "%s would pass for data among that of %s; write it elsewhere",
-                           output, input);
-    return 0;
-}
-
 /* `of_data` is how the keys under data that apply begin, or NULL if none does. */
 static int check_overrides(const struct trained_request *request, const char *of_data,
                            struct error *error)
@@ -113,6 +97,7 @@ static int check_overrides(const struct trained_request *request, const char *of
             (text_starts_with(override, "data.") && !text_starts_with(override, "data.cache") &&
              !text_starts_with(override, "data.threads") &&
              !text_starts_with(override, "data.check_scale") &&
+             !text_starts_with(override, "data.missing_inputs") &&
              !(of_data && (text_starts_with(override, "data.strict") ||
                            text_starts_with(override, "data.conventions"))) &&
              !(of_data && text_starts_with(override, of_data))))
@@ -168,7 +153,9 @@ static int run_prediction(const struct trained_request *request,
                                                          error),
                                error);
     if (result == 0)
-        result = predict(trained.engine, input, output, &outcome->counts, error);
+        result = sample_has_spatial_target(&trained.resolved->model->form)
+                     ? predict_dense(trained.engine, input, output, &outcome->counts, error)
+                     : predict(trained.engine, input, output, &outcome->counts, error);
     outcome->origin = trained.origin;
     trained_close(&trained);
     return result;
@@ -186,10 +173,7 @@ int inference_predict(const struct trained_request *request,
     struct trained_request whole = *request;
     struct set_options files;
     struct config *config = NULL;
-    int outcome = leader ? check_output(path, output, error) : 0;
-
-    if (outcome == 0)
-        outcome = check_overrides(request, !path ? "data." : is_set ? "data.test." : NULL, error);
+    int outcome = check_overrides(request, !path ? "data." : is_set ? "data.test." : NULL, error);
     if (outcome == 0 && is_set)
         outcome = source_check_options(&set_type, path ? path : request->sets.set, &input->options,
                                        error);

@@ -12,10 +12,6 @@
 
 #define SECONDS_BETWEEN_NOTES 10.0
 
-#define PREDICTED_SET 1
-
-#define MAX_NAMED_FAULTS 10
-
 struct prediction {
     struct engine *engine;
     const struct cluster *cluster;
@@ -69,7 +65,16 @@ static int open_samples(struct prediction *prediction, const struct file_loader_
 static int prepare(struct prediction *prediction, const struct file_loader_request *input,
                    const char *output, struct error *error)
 {
-    if (forward_open(&prediction->forward, prediction->engine, 1, error) < 0 ||
+    const struct data *data = prediction->engine->resolved->data;
+    const char *origin = input ? input->path : data_set_origin(data, PREDICTED_SET);
+
+    if (input && data_stored(data)->has_axes)
+        return error_input(error,
+                           "%s is not HDF5, which a model that was trained with data.train.axes "
+                           "takes; store the samples as its training set does",
+                           input->path);
+    if ((prediction->cluster->rank == 0 && predictions_check_place(origin, output, error) < 0) ||
+        forward_open(&prediction->forward, prediction->engine, 1, error) < 0 ||
         open_samples(prediction, input, error) < 0)
         return -1;
     if (prediction->cluster->rank != 0)
@@ -99,15 +104,24 @@ static int run_batch(struct prediction *prediction, struct error *error)
     return own > 0 && forward_run(forward, prediction->buffer, own, error) < 0 ? -1 : samples;
 }
 
-static void note_progress(struct prediction *prediction)
+void predict_note_progress(double *noted_at, int64_t done, int64_t total)
 {
-    const int64_t total = prediction->total;
-
-    if (clock_seconds() - prediction->noted_at < SECONDS_BETWEEN_NOTES)
+    if (clock_seconds() - *noted_at < SECONDS_BETWEEN_NOTES)
         return;
-    prediction->noted_at = clock_seconds();
-    log_note("predicted %s%s%s samples", text_count(prediction->done).text, total > 0 ? " of " : "",
+    *noted_at = clock_seconds();
+    log_note("predicted %s%s%s samples", text_count(done).text, total > 0 ? " of " : "",
              total > 0 ? text_count(total).text : "");
+}
+
+int predict_check_agreement(const struct cluster *cluster, int64_t samples, struct error *error)
+{
+    double bounds[] = {(double)samples, (double)-samples};
+
+    cluster_most(cluster, bounds, COUNT_OF(bounds));
+    if (bounds[0] == -bounds[1])
+        return 0;
+    return error_input(error, "the ranks find different numbers of samples; give all the "
+                              "same input, and leave it as it is while they read");
 }
 
 static char *name_sample(const struct prediction *prediction, int place, struct error *error)
@@ -133,7 +147,7 @@ static int write_batch(struct prediction *prediction, int samples, struct error 
         char *name = name_sample(prediction, place, error);
 
         if (name && !finite_all(outputs, (size_t)prediction->label_names.outputs) &&
-            ++prediction->counts->not_finite <= MAX_NAMED_FAULTS)
+            ++prediction->counts->not_finite <= PREDICT_MAX_NAMED_FAULTS)
             log_warning("sample %s has no prediction, as the model's outputs for it are not "
                         "finite; look for extreme values in its input",
                         name);
@@ -141,7 +155,7 @@ static int write_batch(struct prediction *prediction, int samples, struct error 
         prediction->counts->written++;
         free(name);
     }
-    note_progress(prediction);
+    predict_note_progress(&prediction->noted_at, prediction->done, prediction->total);
     return result;
 }
 
@@ -152,18 +166,14 @@ static int run_batches(struct prediction *prediction, int result, struct error *
 
     for (;;) {
         const int samples = result < 0 ? -1 : run_batch(prediction, error);
-        double bounds[] = {samples, -samples};
         struct consensus consensus = {0};
 
         if (consensus_reach(cluster, &consensus, MIN_OF(samples, 0), error) < 0)
             return -1;
         if (consensus.signals)
             return forward_interrupted(consensus.signals, error);
-
-        cluster_most(cluster, bounds, COUNT_OF(bounds));
-        if (bounds[0] != -bounds[1])
-            return error_input(error, "the ranks find different numbers of samples; give all the "
-                                      "same input, and leave it as it is while they read");
+        if (predict_check_agreement(cluster, samples, error) < 0)
+            return -1;
         if (samples == 0)
             return 0;
 

@@ -1,14 +1,14 @@
 /* Predictions as HDF5: datasets that grow a block of samples at a time. */
-#include "store/predictions/format.h"
+#include "store/predictions/hdf5.h"
 
 #include "base/h5_text.h"
+#include "store/predictions/format.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define FORMAT "stint-predictions"
-#define VERSION 2
 #define UNDECIDED (-1)
 
 enum {
@@ -46,23 +46,24 @@ static herr_t find_addition(hid_t file, const char *name, const H5L_info_t *link
     static const char *const own[] = {"name", "predicted", "probabilities", "class_names",
                                       "target_names"};
 
-    (void)file;
     (void)link;
     (void)context;
     for (size_t i = 0; i < COUNT_OF(own); i++) {
         if (strcmp(name, own[i]) == 0)
             return 0;
     }
-    return 1;
+
+    /* The coordinates of masks and fields. */
+    return H5Aexists_by_name(file, name, "CLASS", H5P_DEFAULT) <= 0;
 }
 
-static bool recognise(const char *path, const struct label_names *label_names)
+bool hdf5_predictions_recognise(const char *path, const struct label_names *label_names)
 {
     struct error ignored;
 
     (void)label_names;
     h5_lock();
-    const hid_t file = h5_open_format(path, FORMAT, VERSION, &ignored);
+    const hid_t file = h5_open_format(path, FORMAT, PREDICTIONS_DENSE_VERSION, &ignored);
     const bool own = file >= 0 && H5Literate(file, H5_INDEX_NAME, H5_ITER_NATIVE, NULL,
                                              find_addition, NULL) == 0;
     h5_close(file);
@@ -90,8 +91,9 @@ static bool add_column(struct growing *growing, enum part part, const char *name
     return column->dataset >= 0 && column->block;
 }
 
-static hid_t create_file(const char *path)
+hid_t hdf5_predictions_create(const char *path, int version)
 {
+    struct error ignored;
     H5AC_cache_config_t cache = {.version = H5AC__CURR_CACHE_CONFIG_VERSION};
     const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
 
@@ -103,7 +105,11 @@ static hid_t create_file(const char *path)
 
     const hid_t file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
     h5_close(access);
-    return file;
+    if (file >= 0 && h5_set_text(file, "format", FORMAT, &ignored) == 0 &&
+        h5_set_integer(file, "version", version, &ignored) == 0)
+        return file;
+    h5_close(file);
+    return -1;
 }
 
 static bool lay_out(struct growing *growing)
@@ -197,7 +203,7 @@ static void *open_file(const char *path, const struct label_names *label_names)
         growing->columns[part] = (struct column){.dataset = -1, .type = -1};
 
     h5_lock();
-    growing->file = create_file(path);
+    growing->file = hdf5_predictions_create(path, PREDICTIONS_VERSION);
     const bool ready = growing->file >= 0 && lay_out(growing);
     h5_unlock();
 
@@ -229,4 +235,4 @@ static bool add_sample(void *writer, const char *name, const double *values)
     return names[row] && (growing->held < growing->room || write_block(growing));
 }
 
-const struct prediction_format hdf5_predictions = {recognise, open_file, add_sample, close_file};
+const struct prediction_format hdf5_predictions = {hdf5_predictions_recognise, open_file, add_sample, close_file};

@@ -2,7 +2,7 @@
 
 #include "base/finite.h"
 #include "base/text.h"
-#include "store/predictions/format.h"
+#include "store/predictions/dense_file.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -41,9 +41,13 @@ static const struct prediction_format *format_of(const char *path)
     return NULL;
 }
 
-static int check_path(const char *path, const struct label_names *label_names, struct error *error)
+bool predictions_is_hdf5(const char *path)
 {
-    const struct prediction_format *format = format_of(path);
+    return format_of(path) == &hdf5_predictions;
+}
+
+static int check_path(const char *path, const struct prediction_format *format, const struct label_names *label_names, struct error *error)
+{
     struct stat status;
 
     if (file_is_folder(path))
@@ -61,9 +65,20 @@ static int check_path(const char *path, const struct label_names *label_names, s
     return 0;
 }
 
-int predictions_check_path(const char *path, struct error *error)
+int predictions_check_place(const char *input, const char *output, struct error *error)
 {
-    return check_path(path, NULL, error);
+    struct path real[2];
+
+    if (check_path(output, format_of(output), NULL, error) < 0)
+        return -1;
+    if (input && realpath(input, real[0].text) && realpath(output, real[1].text) &&
+        strcmp(real[0].text, real[1].text) == 0)
+        return error_input(error, "%s is the input; give -o another name", output);
+    if (input && strcasecmp(strrchr(output, '.'), ".csv") != 0 && realpath(input, real[0].text) &&
+        realpath(path_folder(output).text, real[1].text) && strcmp(real[0].text, real[1].text) == 0)
+        return error_input(error, "%s would pass for data among that of %s; write it elsewhere",
+                           output, input);
+    return 0;
 }
 
 static int fail_to_write(const struct predictions *predictions, struct error *error)
@@ -93,11 +108,42 @@ struct predictions *predictions_create(const char *path, const struct label_name
         return NULL;
 
     *predictions = (struct predictions){path, label_names, format_of(path), .drafting = false};
-    if (check_path(path, label_names, error) < 0 || begin(predictions, error) < 0) {
+    if (check_path(path, predictions->format, label_names, error) < 0 || begin(predictions, error) < 0) {
         predictions_destroy(predictions);
         return NULL;
     }
     return predictions;
+}
+
+struct predictions *predictions_create_dense(const char *path,
+                                             const struct label_names *label_names,
+                                             const struct predicted_range *range,
+                                             struct error *error)
+{
+    struct predictions *predictions = memory_allocate(1, sizeof *predictions, error);
+
+    if (!predictions)
+        return NULL;
+
+    *predictions = (struct predictions){path, label_names, &dense_predictions, .drafting = false};
+    predictions->drafting = check_path(path, &dense_predictions, label_names, error) == 0 &&
+                            file_draft_begin(&predictions->draft, path, error) == 0;
+    if (predictions->drafting) {
+        predictions->writer =
+            dense_file_open(predictions->draft.partial.text, label_names, range, error);
+        if (predictions->writer)
+            return predictions;
+        error_prepend(error, "cannot write %s: ", path);
+    }
+    predictions_destroy(predictions);
+    return NULL;
+}
+
+int predictions_add_dense(struct predictions *predictions, int64_t sample, const void *values,
+                          struct error *error)
+{
+    return dense_file_add(predictions->writer, sample, values) ? 0
+                                                               : fail_to_write(predictions, error);
 }
 
 /* A second writer of the same path takes the draft's name for its own, and must keep it. */
@@ -152,7 +198,7 @@ int predictions_finish(struct predictions *predictions, struct error *error)
     predictions->writer = NULL;
 
     /* Another file may have taken the name while the samples were predicted. */
-    const int result = closed ? check_path(predictions->path, predictions->label_names, error)
+    const int result = closed ? check_path(predictions->path, predictions->format, predictions->label_names, error)
                               : fail_to_write(predictions, error);
     return end_draft(predictions, result, error);
 }

@@ -25,4 +25,23 @@ int predictions_add(struct predictions *predictions, const char *name, const flo
 
 int predictions_finish(struct predictions *predictions, struct error *error);
 
+bool predictions_is_hdf5(const char *path);
+
+/* Neighbouring samples of one of the data's sets. */
+struct predicted_range {
+    const struct data *data;
+    int set;
+    int64_t first;
+    int64_t count;
+};
+
+/* The same for the masks or fields of those samples, as HDF5 whatever the path's ending. Each is
+ * added once, in any order, as label_names_read_places() leaves it. */
+struct predictions *predictions_create_dense(const char *path,
+                                             const struct label_names *label_names,
+                                             const struct predicted_range *range,
+                                             struct error *error);
+int predictions_add_dense(struct predictions *predictions, int64_t sample, const void *values,
+                          struct error *error);
+
 #endif

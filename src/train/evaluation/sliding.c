@@ -35,13 +35,6 @@ struct sliding {
     struct open_sample *cutting; /* or NULL */
 };
 
-double sliding_bytes(const struct sample_shape *shape, double places)
-{
-    const int target = shape->target == TARGET_CLASS ? 1 : shape->outputs;
-
-    return places * sizeof(float) * (sample_channels(shape) + 2 * target + shape->outputs);
-}
-
 static struct window_grid grid_over(const struct sliding *sliding, const int64_t *sides)
 {
     return window_grid_make(sides, sliding->patch,

@@ -36,7 +36,4 @@ struct sliding_job {
 int sliding_run(struct engine *engine, const struct sliding_job *job, int result, unsigned *signals,
                 struct error *error);
 
-/* At most how much a rank takes for a sample of so many places, beside its batch. */
-double sliding_bytes(const struct sample_shape *shape, double places);
-
 #endif
