@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "data/dense/region.h"
 #include "data/pack/labelling.h"
 #include "data/tokens/unit.h"
 #include "jobs/status/inspect.h"
@@ -27,7 +28,16 @@ static void print_inputs(const struct set_facts *facts)
     const struct sample_shape *form = &facts->shape;
 
     printf("input     %s: ", facts->input);
-    if (facts->encoded && sample_height(form) == 0)
+    if (facts->has_axes && facts->is_one_patch)
+        printf("%s, %d channel%s\n",
+               sides_text((int64_t[]){sample_depth(form), sample_height(form), sample_width(form)},
+                          sample_spatial_rank(form), " x ")
+                   .text,
+               sample_channels(form), text_plural(sample_channels(form)));
+    else if (facts->has_axes)
+        printf("%d-D, large or of various sizes, %d channel%s\n", sample_spatial_rank(form),
+               sample_channels(form), text_plural(sample_channels(form)));
+    else if (facts->encoded && sample_height(form) == 0)
         printf("JPEG or PNG of various sizes, %s\n",
                sample_channels(form) == 1 ? "grey" : "colour");
     else if (!facts->encoded && sample_height(form) == 1 && sample_width(form) == 1)
@@ -55,7 +65,7 @@ static void print_class(const struct set_inspection *set, int index, const char 
     const bool named = (size_t)index < set->class_names.count;
 
     printf("  %6d %13s %5.1f%%%s%s%s\n", index, text_count(set->counts[index]).text,
-           100.0 * (double)set->counts[index] / (double)set->facts.samples, named ? "  " : "",
+           100.0 * (double)set->counts[index] / (double)set->counted, named ? "  " : "",
            named ? set->class_names.items[index] : "", remark);
 }
 
@@ -66,7 +76,8 @@ static void print_balance(const struct set_inspection *set, bool all)
     int commonest = 0;
     int absent = 0;
 
-    printf("\n  %6s %13s %6s\n", "class", "samples", "share");
+    printf("\n  %6s %13s %6s\n", "class", sample_is_dense(&set->facts.shape) ? "places" : "samples",
+           "share");
     for (int index = 0; index < classes; index++) {
         if (all || classes <= MAX_CLASSES_LISTED)
             print_class(set, index, "");
@@ -95,8 +106,9 @@ static void print_set(const struct set_inspection *set, const struct arguments *
         print_vocabulary(facts);
     } else {
         print_inputs(facts);
-        printf("target    %s: %s\n", facts->target,
-               labelling_describe(facts->shape.target, facts->shape.outputs).text);
+        printf("target    %s: %s%s\n", facts->target,
+               labelling_describe(facts->shape.target, facts->shape.outputs).text,
+               sample_is_dense(&facts->shape) ? " at each place" : "");
     }
 
     if (arguments->verify && set->checksummed_files == facts->files)
@@ -150,6 +162,7 @@ static int parse(const struct command *command, int argc, char **argv, struct ar
         {"verify", no_argument, NULL, 'v'},         {"all", no_argument, NULL, 'a'},
         {"input", required_argument, NULL, 'i'},    {"target", required_argument, NULL, 't'},
         {"channels", required_argument, NULL, 'c'}, {"shape", required_argument, NULL, 's'},
+        {"axes", required_argument, NULL, 'x'},     {"target-axes", required_argument, NULL, 'y'},
         {"as-is", no_argument, NULL, 'r'},          {0},
     };
 
@@ -166,6 +179,10 @@ static int parse(const struct command *command, int argc, char **argv, struct ar
             arguments->set.shape = arguments->shape;
         else if (option == 'i')
             arguments->set.input = optarg;
+        else if (option == 'x')
+            arguments->set.axes = optarg;
+        else if (option == 'y')
+            arguments->set.target_axes = optarg;
         else if (option == 't')
             arguments->set.target = optarg;
         else if (option == 'c' && strcmp(optarg, "first") == 0)
@@ -187,9 +204,14 @@ static int parse(const struct command *command, int argc, char **argv, struct ar
 static void translate_advice(struct error *error)
 {
     static const char *const keys[][2] = {
-        {"data.train.input", "--input"},       {"data.train.target", "--target"},
-        {"data.train.channels", "--channels"}, {"data.train.shape", "--shape"},
-        {"data.strict=false", "--as-is"},      {"data.train.path", "the path"},
+        {"data.train.target_axes", "--target-axes"},
+        {"data.train.axes", "--axes"},
+        {"data.train.input", "--input"},
+        {"data.train.target", "--target"},
+        {"data.train.channels", "--channels"},
+        {"data.train.shape", "--shape"},
+        {"data.strict=false", "--as-is"},
+        {"data.train.path", "the path"},
     };
 
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
@@ -233,6 +255,7 @@ const struct command inspect_command = {
                "  --input, --target NAME  the datasets to read, where a file leaves a choice\n"
                "  --channels first|last   N,C,H,W or N,H,W,C, where the shape does not tell\n"
                "  --shape H,W[,C]         a sample's shape, as data.train.shape\n"
+               "  --axes, --target-axes LETTERS    as data.train.axes and data.train.target_axes\n"
                "  --as-is                 take files that seem misread, as data.strict=false\n",
     .run = run,
 };

@@ -90,11 +90,14 @@ const struct command predict_command = {
     .usage = "RUN ((INPUT | --set NAME) -o FILE | --prompt TEXT) [key=value ...] [--best | --last] "
              "[--task NAME] "
              "[--ranks N]",
-    .summary = "Write a trained model's prediction for each sample, as CSV or HDF5.",
+    .summary = "Write a trained model's prediction for each sample.",
     .details =
         "RUN is a run's folder, or one checkpoint. INPUT is shards or other HDF5 files, a\n"
-        "picture or a folder of them, a table, or a NumPy or IDX file.\n\n"
-        "  -o, --output     the FILE, .csv or .h5; earlier predictions there are replaced\n"
+        "picture or a folder of them, a table, or a NumPy or IDX file. For masks and fields it\n"
+        "may also be TIFF or NIfTI.\n\n"
+        "  -o, --output     the FILE, .csv or .h5; earlier predictions there are replaced. Masks "
+        "and\n"
+        "                   fields go into an .h5 FILE, or a folder/ with a file for each input\n"
         "  key=value        such as run.device=cpu, or data.test.input=/images for "
         "HDF5\n" INFERENCE_HELP "  --name COLUMN    the column of a table that names its samples\n"
         "  --drop, --header, --decimal, --channels    as for stint pack\n\n" SAMPLING_HELP,

@@ -7,6 +7,7 @@
 #include "cli/terminal.h"
 #include "track/fields.h"
 
+#include <fnmatch.h>
 #include <math.h>
 #include <time.h>
 
@@ -87,11 +88,12 @@ static void add_faults(json_t *table, const json_t *run)
     json_decref(faults);
 }
 
-/* The usual metrics come first. */
+/* The usual metrics come first, and those of single classes or channels are left out. */
 static void add_scores(json_t *table, const char *stream, json_t *scores)
 {
-    json_t *ordered = json_pack("{s:O*, s:O*}", "loss", json_object_get(scores, "loss"), "accuracy",
-                                json_object_get(scores, "accuracy"));
+    json_t *ordered =
+        json_pack("{s:O*, s:O*, s:O*}", "loss", json_object_get(scores, "loss"), "dice",
+                  json_object_get(scores, "dice"), "accuracy", json_object_get(scores, "accuracy"));
     char text[1024] = "";
     const char *name;
     json_t *value;
@@ -102,6 +104,8 @@ static void add_scores(json_t *table, const char *stream, json_t *scores)
     {
         const size_t used = strlen(text);
 
+        if (fnmatch("@(dice|iou|rmse)_+([0-9])", name, FNM_EXTMATCH) == 0)
+            continue;
         snprintf(text + used, sizeof text - used, "%s%s %s", used > 0 ? ", " : "", name,
                  score_in(ordered, name).text);
     }

@@ -196,6 +196,8 @@ static void initialise(const struct tensor *tensor, uint64_t seed, float *values
 
     for (size_t i = 0; i < tensor->count; i++)
         values[i] = (float)(draw(tensor->start, &random) * tensor->spread);
+    if (tensor->lead != 0)
+        values[0] += (float)tensor->lead;
 }
 
 static int read_file(const struct model *model, float *state, struct error *error)

@@ -124,6 +124,7 @@ struct tensor {
     float momentum; /* with which a running one moves towards the mean of the slots' results */
     enum tensor_start start;
     double spread; /* or the constant */
+    double lead;   /* is added to the first value */
 
     /* Where PyTorch has [rest][channels][places], the state has [rest][places][channels]. */
     int channels;

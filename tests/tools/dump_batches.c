@@ -2,11 +2,10 @@
  *
  *     dump_batches CONFIG OUT SET BATCH_SIZE FIRST_BATCH END_BATCH [key=value ...]
  *
- * /x is batches, samples, H, W, C. /y is batches, samples for classes, and has an axis more for
- * other targets. /samples says how many of each batch are real. The statistics are /input_mean,
- * /input_std, /target_mean and /target_std, and the root's attributes are `target`,
- * `outputs`, `fingerprint` and perhaps `class_names`. Under mpirun each rank loads its part of the
- * batches, and rank N > 0 writes that to OUT.N. */
+ * /x and /y are batches, samples, and then the axes of their fields. /samples says how many of each
+ * batch are real. The statistics are /input_mean, /input_std, /target_mean and /target_std, and the
+ * root's attributes are `target`, `outputs`, `fingerprint` and perhaps `class_names`. Under mpirun
+ * each rank loads its part of the batches, and rank N > 0 writes that to OUT.N. */
 #include "base/file.h"
 #include "base/h5.h"
 #include "base/log.h"
@@ -62,27 +61,38 @@ static int load(struct dump *dump, struct error *error)
     return result;
 }
 
+static int store_field(const struct dump *dump, hid_t file, const char *name,
+                       enum field_index index, struct error *error)
+{
+    const struct field *field = &data_sample_shape(dump->data)->fields[index];
+    const hid_t type = field->element == ELEMENT_U8    ? H5T_NATIVE_UINT8
+                       : field->element == ELEMENT_I32 ? H5T_NATIVE_INT32
+                                                       : H5T_NATIVE_FLOAT;
+    hsize_t extents[2 + MAX_RANK] = {dump->batches, dump->options.count};
+
+    for (int axis = 0; axis < field->shape.rank; axis++)
+        extents[2 + axis] = (hsize_t)field->shape.extents[axis];
+    return h5_write(file, name, type, 2 + field->shape.rank, extents,
+                    index == FIELD_INPUT ? dump->inputs : dump->targets, error);
+}
+
 static int store(const struct dump *dump, hid_t file, struct error *error)
 {
     static const char *const kinds[] = {"class", "soft", "multi_label", "real"};
     const struct sample_shape *form = data_sample_shape(dump->data);
     const struct data_statistics *statistics = data_statistics(dump->data);
     const char *names = data_class_names(dump->data);
-    const bool classes = form->target == TARGET_CLASS;
-    const hsize_t x[] = {dump->batches, dump->options.count, sample_height(form),
-                         sample_width(form), sample_channels(form)};
-    const hsize_t y[] = {dump->batches, dump->options.count, form->outputs};
+    const hsize_t counts[] = {sample_channels(form), form->outputs};
     const hid_t real = H5T_NATIVE_FLOAT;
-    const hid_t input = sample_element(form) == ELEMENT_U8 ? H5T_NATIVE_UINT8 : real;
 
-    return h5_write(file, "x", input, 5, x, dump->inputs, error) |
-           h5_write(file, "y", classes ? H5T_NATIVE_INT32 : real, 3 - classes, y, dump->targets,
+    return store_field(dump, file, "x", FIELD_INPUT, error) |
+           store_field(dump, file, "y", FIELD_TARGET, error) |
+           h5_write(file, "samples", H5T_NATIVE_INT, 1, &(hsize_t){dump->batches}, dump->samples,
                     error) |
-           h5_write(file, "samples", H5T_NATIVE_INT, 1, x, dump->samples, error) |
-           h5_write(file, "input_mean", real, 1, &x[4], statistics->input_mean, error) |
-           h5_write(file, "input_deviation", real, 1, &x[4], statistics->input_std, error) |
-           h5_write(file, "target_mean", real, 1, &y[2], statistics->target_mean, error) |
-           h5_write(file, "target_deviation", real, 1, &y[2], statistics->target_std, error) |
+           h5_write(file, "input_mean", real, 1, &counts[0], statistics->input_mean, error) |
+           h5_write(file, "input_deviation", real, 1, &counts[0], statistics->input_std, error) |
+           h5_write(file, "target_mean", real, 1, &counts[1], statistics->target_mean, error) |
+           h5_write(file, "target_deviation", real, 1, &counts[1], statistics->target_std, error) |
            h5_set_text(file, "target", kinds[form->target], error) |
            h5_set_integer(file, "outputs", form->outputs, error) |
            h5_set_text(file, "fingerprint",

@@ -5,6 +5,7 @@
 #include "data/dense/patch.h"
 #include "data/dense/patch_size.h"
 #include "data/dense/pattern.h"
+#include "data/dense/scan.h"
 #include "data/dense/targets.h"
 
 #include <inttypes.h>
@@ -240,6 +241,10 @@ static int begin(struct dense_set *dense, const struct set_options *options,
     store->index.catalog.options = *options;
     store->index.catalog.schema = schema;
     store->index.window = store->settings.window;
+
+    /* To look at a series without a config, each step is a sample. */
+    if (!options->config && options->axes && strpbrk(options->axes, "Tt"))
+        store->index.window = (struct series_window){1, 1, 0, 1};
     return 0;
 }
 
@@ -249,7 +254,7 @@ struct set *dense_set_open(const struct set_options *options, const struct set_s
     struct dense_set *dense = memory_allocate(1, sizeof *dense, error);
 
     if (cluster_agree(cluster, dense ? begin(dense, options, schema, error) : -1, error) == 0 &&
-        dense && dense_index_make(&dense->store->index, cluster, error) == 0 &&
+        dense && dense_scan(&dense->store->index, cluster, error) == 0 &&
         cluster_agree(cluster, shape_input(dense, error), error) == 0 &&
         dense_settle_targets(dense, cluster, error) == 0) {
         dense->set = set_of_catalog(&dense_set_type, &dense->store->index.catalog);

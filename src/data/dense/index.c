@@ -1,30 +1,7 @@
 #include "data/dense/index.h"
 
-#include "data/dense/scan.h"
-#include "data/dense/series.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
-
-static int make(struct dense_index *index, struct error *error)
-{
-    return dense_scan(index, error) < 0 ? -1 : series_cut(index, error);
-}
-
-int dense_index_make(struct dense_index *index, const struct cluster *cluster, struct error *error)
-{
-    if (cluster_agree(cluster, cluster->rank == 0 ? make(index, error) : 0, error) < 0 ||
-        catalog_share(&index->catalog, cluster, error) < 0)
-        return -1;
-
-    cluster_broadcast(cluster, 0, &index->form, sizeof index->form);
-    if (cluster_share_array(cluster, &index->blocks, &index->block_count, sizeof *index->blocks,
-                            error) < 0 ||
-        cluster_share_array(cluster, &index->arrays, &index->array_count, sizeof *index->arrays,
-                            error) < 0)
-        return -1;
-    return cluster_share_array(cluster, &index->text, &index->text_bytes, 1, error);
-}
 
 void dense_index_release(struct dense_index *index)
 {

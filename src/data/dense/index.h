@@ -63,9 +63,6 @@ struct dense_index {
     size_t text_bytes;
 };
 
-/* Collective, with one outcome. The index is zeroed but for its window, and its catalog's options
- * and schema. Release it even if this fails. */
-int dense_index_make(struct dense_index *index, const struct cluster *cluster, struct error *error);
 void dense_index_release(struct dense_index *index);
 
 struct dense_place {

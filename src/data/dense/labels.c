@@ -19,9 +19,8 @@ struct sample_search {
     const int64_t *sides;
     uint64_t hash;
     float last; /* the label that was noted last, or NaN */
-    int64_t *points;
+    uint64_t *points;
     int64_t point_count;
-    uint64_t priorities[DENSE_MAX_POINTS];
 };
 
 static void keep_first(struct label_fault *fault, struct label_fault found)
@@ -53,20 +52,6 @@ static bool note_label(struct sample_search *own, float label)
     return is_whole || isnan(label);
 }
 
-/* Each place competes for one of the points. A point prefers the labels in an order of its own, so
- * small structures get their share. No choice depends on the order of reading. */
-static void offer_point(struct sample_search *own, int64_t place, float label)
-{
-    const uint64_t draw = values_mix((uint64_t)place, 0);
-    const uint64_t point = (draw & UINT32_MAX) * (uint64_t)own->point_count >> 32;
-    const uint64_t priority = values_mix(point, (uint64_t)label) << 48 | draw >> 16;
-
-    if (own->points[point] == 0 || priority > own->priorities[point]) {
-        own->points[point] = place + 1;
-        own->priorities[point] = priority;
-    }
-}
-
 static int search_piece(void *context, const struct region *region, float *labels,
                         struct error *error)
 {
@@ -87,7 +72,7 @@ static int search_piece(void *context, const struct region *region, float *label
                 return 1;
             own->last = label;
             if (own->points && label > 0 && label < DENSE_LABELS)
-                offer_point(own, start + i, label);
+                points_offer(own->points, own->point_count, start + i, (int)label);
         }
     }
     return 0;
@@ -108,12 +93,14 @@ static int search_sample(const struct dense_set *set, int64_t sample, void *cont
                                 .point_count = dense_point_count(block)};
     const int result = dense_walk(&set->reader, sample, DATA_TARGETS, search_piece, &own, error);
 
+    if (own.points)
+        points_finish(own.points, own.point_count);
     __atomic_fetch_add(&own.search->findings->hash, values_mix((uint64_t)sample, own.hash),
                        __ATOMIC_RELAXED);
     return result;
 }
 
-static int64_t *points_from(const struct dense_set *set, int64_t sample)
+static uint64_t *points_from(const struct dense_set *set, int64_t sample)
 {
     const struct dense_store *store = set->store;
 
@@ -143,8 +130,8 @@ int labels_survey(const struct dense_set *set, bool has_classes, struct label_fi
         keep_first(&findings->stray, other.stray);
 
         if (set->store->points) {
-            int64_t *first = points_from(set, survey_share(set, rank, cluster));
-            const int64_t *end = points_from(set, survey_share(set, rank + 1, cluster));
+            uint64_t *first = points_from(set, survey_share(set, rank, cluster));
+            const uint64_t *end = points_from(set, survey_share(set, rank + 1, cluster));
 
             cluster_broadcast(cluster, rank, first, (size_t)(end - first) * sizeof *first);
         }

@@ -24,20 +24,15 @@ static struct warp middle_warp(const struct dense_set *set, int64_t sample)
     return warp;
 }
 
-/* The place of one of the sample's points, or -1 if it has none. */
-static int64_t draw_point(const struct dense_store *store, int64_t sample, double draw)
+/* The place that a patch is centred on, or -1. */
+static int64_t draw_centre(const struct dense_store *store, int64_t sample,
+                           struct random_stream *random)
 {
-    const int64_t *points = dense_points(store, sample);
-    const int64_t count = dense_point_count(dense_index_find(&store->index, sample).block);
-    int64_t filled = 0;
+    const bool seeks = random_uniform(random) < store->settings.foreground && store->points;
 
-    for (int64_t i = 0; i < count; i++)
-        filled += points[i] > 0;
-    for (int64_t i = 0, skipped = (int64_t)(draw * (double)filled); i < count; i++) {
-        if (points[i] > 0 && skipped-- == 0)
-            return points[i] - 1;
-    }
-    return -1;
+    return points_draw(seeks ? dense_points(store, sample) : NULL,
+                       seeks ? dense_point_count(dense_index_find(&store->index, sample).block) : 0,
+                       random);
 }
 
 /* Each number is drawn whether or not it is used, so that one key does not change what another
@@ -47,12 +42,10 @@ static struct warp draw_warp(const struct dense_set *set, int64_t sample,
 {
     const struct dense_store *store = set->store;
     const struct dense_settings *settings = &store->settings;
-    const bool seeks = random_uniform(random) < settings->foreground && store->points;
-    const double which = random_uniform(random);
+    int64_t point = draw_centre(store, sample, random);
     const uint64_t turns = random_below(random, 4) * settings->turns;
     const double zoom =
         settings->zoom[0] * pow(settings->zoom[1] / settings->zoom[0], random_uniform(random));
-    int64_t point = seeks ? draw_point(store, sample, which) : -1;
     struct warp warp = middle_warp(set, sample);
 
     warp.transposes = turns % 2 == 1;

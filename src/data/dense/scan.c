@@ -3,6 +3,7 @@
 #include "cluster/watchdog.h"
 #include "data/dense/fit.h"
 #include "data/dense/pattern.h"
+#include "data/dense/series.h"
 #include "data/read/choose.h"
 
 #include <inttypes.h>
@@ -278,11 +279,26 @@ static int take_file(struct scan *scan, void *context, struct error *error)
     return result == 0 && scan->shard.samples > 0 ? scan_append_shard(scan, error) : result;
 }
 
-int dense_scan(struct dense_index *index, struct error *error)
+static int make(struct dense_index *index, struct error *error)
 {
     struct dense_scan own = {index};
     const int result = scan_files(&index->catalog, take_file, &own, error);
 
     dense_choice_release(&own.choice);
-    return result;
+    return result < 0 ? -1 : series_cut(index, error);
+}
+
+int dense_scan(struct dense_index *index, const struct cluster *cluster, struct error *error)
+{
+    if (cluster_agree(cluster, cluster->rank == 0 ? make(index, error) : 0, error) < 0 ||
+        catalog_share(&index->catalog, cluster, error) < 0)
+        return -1;
+
+    cluster_broadcast(cluster, 0, &index->form, sizeof index->form);
+    if (cluster_share_array(cluster, &index->blocks, &index->block_count, sizeof *index->blocks,
+                            error) < 0 ||
+        cluster_share_array(cluster, &index->arrays, &index->array_count, sizeof *index->arrays,
+                            error) < 0)
+        return -1;
+    return cluster_share_array(cluster, &index->text, &index->text_bytes, 1, error);
 }

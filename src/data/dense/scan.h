@@ -4,7 +4,8 @@
 
 #include "data/dense/index.h"
 
-/* Fills in the catalog, the form, and a block for each file or group. */
-int dense_scan(struct dense_index *index, struct error *error);
+/* Collective, with one outcome. The index is zeroed but for its window, and its catalog's options
+ * and schema. Release it even if this fails. */
+int dense_scan(struct dense_index *index, const struct cluster *cluster, struct error *error);
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef STINT_DATA_DENSE_STATE_H
 #define STINT_DATA_DENSE_STATE_H
 
+#include "data/dense/points.h"
 #include "data/dense/reader.h"
 #include "data/dense/values.h"
 #include "data/read/labels.h"
@@ -9,8 +10,7 @@
 
 enum {
     DENSE_LABELS = 1 << 16, /* a label is a whole number below this */
-    DENSE_MAX_CLASSES = 4096,
-    DENSE_MAX_POINTS = 256
+    DENSE_MAX_CLASSES = 4096
 };
 
 /* What a set shares with its clones. */
@@ -20,8 +20,7 @@ struct dense_store {
     int64_t patch[SPATIAL_AXES];
     int16_t class_of[DENSE_LABELS]; /* TARGET_IGNORED for a label that no class has */
 
-    /* NULL, or places in the foreground, each plus 1, or 0: dense_point_count() for each sample. */
-    int64_t *points;
+    uint64_t *points;      /* NULL, or those of each sample in turn */
     int64_t *first_points; /* for each block, and for the end */
 
     struct channel_scale *scales; /* NULL, or for each sample and channel */
@@ -42,10 +41,10 @@ static inline struct dense_set *dense_of(const struct set *set)
 
 static inline int64_t dense_point_count(const struct dense_block *block)
 {
-    return MIN_OF(MAX_OF(sides_places(block->sides) / 512, 4), DENSE_MAX_POINTS);
+    return points_count(sides_places(block->sides));
 }
 
-static inline int64_t *dense_points(const struct dense_store *store, int64_t sample)
+static inline uint64_t *dense_points(const struct dense_store *store, int64_t sample)
 {
     const struct dense_block *block = dense_index_find(&store->index, sample).block;
 

@@ -94,7 +94,7 @@ static int check_label_count(const struct dense_set *set, int count, int largest
         error_describe(error, STINT_BAD_INPUT,
                        "has %d labels, past the limit of %d; set loss.name=mse if they are values",
                        count, DENSE_MAX_CLASSES);
-    else if (!is_told && (count > MANY_LABELS || is_spread))
+    else if (!is_told && !catalog->options.lenient && (count > MANY_LABELS || is_spread))
         error_describe(error, STINT_BAD_INPUT,
                        "has %d different whole numbers, up to %d; set loss.name to %s if they are "
                        "classes, or to mse if they are values",
@@ -155,7 +155,8 @@ static int settle_classes(struct dense_set *set, bool is_told, const struct clus
         labels_survey(set, has_classes, &findings, cluster, error) < 0)
         return -1;
 
-    if (findings.fraction.sample != INT64_MAX && !is_told) {
+    if (!is_told && (findings.fraction.sample != INT64_MAX ||
+                     (catalog_of(set)->options.lenient && is_faulty(&findings)))) {
         free(store->points);
         store->points = NULL;
         return 0;

@@ -16,6 +16,14 @@ struct volume {
     struct raster_geometry geometry; /* of the file that it came from, or empty */
 };
 
+/* Neighbouring samples of one of the data's sets. */
+struct sample_range {
+    const struct data *data;
+    int set;
+    int64_t first;
+    int64_t count;
+};
+
 /* Around the reading of a set from 1 on, in its order, while it has no loader. */
 int volume_begin_set(struct data *data, int set, struct error *error);
 void volume_end_set(struct data *data, int set);
@@ -47,7 +55,8 @@ struct volume_storage {
 
 struct volume_storage volume_storage(const struct data *data, int set);
 
-/* Where a sample's first input lies. Samples from one file, or one dataset, get the same pointer. */
+/* Where a sample's first input lies. Samples from one file, or one dataset, get the same pointer.
+ */
 struct volume_origin {
     const char *path;
     const char *dataset;

@@ -7,7 +7,7 @@
 /* It is open from its first sample to its last. */
 struct output_file {
     char *path;
-    struct predicted_range range;
+    struct sample_range range;
     int64_t written;
     struct predictions *predictions;
 };
@@ -37,7 +37,7 @@ struct dense_output {
 };
 
 static int add_file(struct dense_output *output, const char *folder, const char *name,
-                    struct predicted_range range, struct error *error)
+                    struct sample_range range, struct error *error)
 {
     char *path = text_format(error, "%s%s%s", folder, name[0] ? "/" : "", name);
 
@@ -51,7 +51,7 @@ static int add_file(struct dense_output *output, const char *folder, const char 
 }
 
 static int list_files(struct dense_output *output, const char *folder,
-                      const struct predicted_range *all, struct error *error)
+                      const struct sample_range *all, struct error *error)
 {
     struct name_list names = {0};
     const char *last = NULL;
@@ -59,7 +59,7 @@ static int list_files(struct dense_output *output, const char *folder,
 
     for (int64_t sample = 0; result == 0 && sample < all->count; sample++) {
         const char *origin = volume_origin(all->data, all->set, sample).path;
-        const struct predicted_range range = {all->data, all->set, sample, 0};
+        const struct sample_range range = {all->data, all->set, sample, 0};
 
         if (origin != last && names_find(&names, path_name(origin)) >= 0)
             result = error_input(error,
@@ -78,7 +78,7 @@ static int list_files(struct dense_output *output, const char *folder,
 
 struct dense_output *dense_output_create(const char *path, bool is_folder,
                                          const struct label_names *label_names,
-                                         const struct predicted_range *all,
+                                         const struct sample_range *all,
                                          const struct cluster *cluster, struct error *error)
 {
     struct dense_output *output = memory_allocate(1, sizeof *output, error);
@@ -88,8 +88,9 @@ struct dense_output *dense_output_create(const char *path, bool is_folder,
 
     *output = (struct dense_output){label_names, cluster};
     output->sizes = memory_allocate((size_t)cluster->size, sizeof *output->sizes, error);
-    if (output->sizes && (cluster->rank != 0 || (is_folder ? list_files(output, path, all, error)
-                                                           : add_file(output, path, "", *all, error)) == 0))
+    if (output->sizes &&
+        (cluster->rank != 0 || (is_folder ? list_files(output, path, all, error)
+                                          : add_file(output, path, "", *all, error)) == 0))
         return output;
     dense_output_destroy(output);
     return NULL;

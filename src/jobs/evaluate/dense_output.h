@@ -10,7 +10,7 @@ struct dense_output;
  * its name. The arguments outlive the output. */
 struct dense_output *dense_output_create(const char *path, bool is_folder,
                                          const struct label_names *label_names,
-                                         const struct predicted_range *all,
+                                         const struct sample_range *all,
                                          const struct cluster *cluster, struct error *error);
 
 /* A file that is not whole by then is left as it was. */

@@ -62,7 +62,8 @@ static int make_folder(const char *given, const char *input, struct error *error
     struct path folder;
     struct path mark;
 
-    if (path_format(&folder, error, "%.*s", (int)strlen(given) - (given[1] && text_ends_with(given, "/")), given) < 0 ||
+    if (path_format(&folder, error, "%.*s",
+                    (int)strlen(given) - (given[1] && text_ends_with(given, "/")), given) < 0 ||
         path_format(&mark, error, "%s/" MARK, folder.text) < 0 ||
         check_apart(folder.text, input, error) < 0)
         return -1;
@@ -134,8 +135,8 @@ static int list_rasters(struct prediction *prediction, const struct file_loader_
 
 static int open_set(struct prediction *prediction, struct sliding_job *job, struct error *error)
 {
-    const struct predicted_range all = {prediction->data, PREDICTED_SET, 0,
-                                        data_samples(prediction->data, PREDICTED_SET)};
+    const struct sample_range all = {prediction->data, PREDICTED_SET, 0,
+                                     data_samples(prediction->data, PREDICTED_SET)};
 
     job->samples = all.count;
     volume_sides(all.data, all.set, 0, job->first_sides);
@@ -144,8 +145,9 @@ static int open_set(struct prediction *prediction, struct sliding_job *job, stru
     if (prediction->to_folder && volume_storage(all.data, all.set).is_packed)
         return 0;
 
-    prediction->hdf5 = dense_output_create(prediction->output, prediction->to_folder,
-                                           &prediction->label_names, &all, prediction->cluster, error);
+    prediction->hdf5 =
+        dense_output_create(prediction->output, prediction->to_folder, &prediction->label_names,
+                            &all, prediction->cluster, error);
     return prediction->hdf5 ? 0 : -1;
 }
 
@@ -186,7 +188,8 @@ static int write_raster(const struct prediction *prediction, const char *name,
                     prediction->to_folder ? name : "") < 0)
         return -1;
     if (prediction->label_names.target == TARGET_CLASS)
-        return raster_write_labels(volume->geometry, path.text, (const int32_t *)values, NULL, error);
+        return raster_write_labels(volume->geometry, path.text, (const int32_t *)values, NULL,
+                                   error);
     return raster_write_floats(volume->geometry, path.text, values, prediction->label_names.outputs,
                                NULL, error);
 }
@@ -210,9 +213,9 @@ static int take(void *context, int64_t sample, struct volume *volume, float *out
                     "its input",
                     name);
 
-    const int result = prediction->hdf5
-                           ? dense_output_add(prediction->hdf5, sample, outputs, (size_t)count, error)
-                           : write_raster(prediction, name, volume, outputs, error);
+    const int result =
+        prediction->hdf5 ? dense_output_add(prediction->hdf5, sample, outputs, (size_t)count, error)
+                         : write_raster(prediction, name, volume, outputs, error);
     free(name);
     prediction->counts[0]++;
     predict_note_progress(&prediction->noted_at, sample + 1, prediction->total);
@@ -238,10 +241,12 @@ static int prepare(struct prediction *prediction, const struct file_loader_reque
         cluster_any(cluster, text_ends_with(output, "/") || file_is_folder(output) ||
                                  !strchr(path_name(output), '.'));
     if (result == 0)
-        result = input ? list_rasters(prediction, input, job, error) : open_set(prediction, job, error);
+        result =
+            input ? list_rasters(prediction, input, job, error) : open_set(prediction, job, error);
     if (result == 0 && cluster->rank == 0)
         result = check_output(
-            prediction, input ? input->path : data_set_origin(prediction->data, PREDICTED_SET), error);
+            prediction, input ? input->path : data_set_origin(prediction->data, PREDICTED_SET),
+            error);
     if (cluster_agree(cluster, result, error) < 0)
         return -1;
 
@@ -252,8 +257,9 @@ static int prepare(struct prediction *prediction, const struct file_loader_reque
 int predict_dense(struct engine *engine, const struct file_loader_request *input,
                   const char *output, struct prediction_counts *counts, struct error *error)
 {
-    struct prediction prediction = {engine->resolved->data, engine->backend->options.cluster, output,
-                                    .noted_at = clock_seconds(), .has_rasters = input != NULL};
+    struct prediction prediction = {engine->resolved->data, engine->backend->options.cluster,
+                                    output, .noted_at = clock_seconds(),
+                                    .has_rasters = input != NULL};
     struct sliding_job job = {
         .context = &prediction, .load = load, .take = take, .end_round = end_round};
     unsigned signals = 0;
@@ -266,7 +272,8 @@ int predict_dense(struct engine *engine, const struct file_loader_request *input
     if (result > 0)
         cluster_sum_counts(prediction.cluster, prediction.counts, COUNT_OF(prediction.counts));
 
-    *counts = (struct prediction_counts){(int64_t)prediction.counts[0], (int64_t)prediction.counts[1]};
+    *counts =
+        (struct prediction_counts){(int64_t)prediction.counts[0], (int64_t)prediction.counts[1]};
     dense_output_destroy(prediction.hdf5);
     raster_folder_clear(&prediction.rasters);
     label_names_release(&prediction.label_names);

@@ -26,7 +26,13 @@ static int count_classes(struct set *set, struct set_inspection *inspection, str
         return 0;
 
     inspection->counts = memory_allocate(form->outputs, sizeof *inspection->counts, error);
-    return inspection->counts ? set_count_classes(set, inspection->counts, error) : -1;
+    if (!inspection->counts || set_count_classes(set, inspection->counts, error) < 0)
+        return -1;
+
+    inspection->counted = sample_is_dense(form) ? 0 : inspection->facts.samples;
+    for (int i = 0; sample_is_dense(form) && i < form->outputs; i++)
+        inspection->counted += inspection->counts[i];
+    return 0;
 }
 
 static int ignore_input(void *context, const void *input, size_t bytes, struct error *error)
@@ -48,7 +54,9 @@ static int read_every_input(struct set *set, struct error *error)
         return -1;
 
     for (int64_t sample = 0; sample < set_facts(set)->samples; sample++) {
-        if (set_read_input(set, sample, ignore_input, NULL, error) < 0)
+        if ((set_facts(set)->has_axes ? set_measure(set, sample, &(uint64_t){0},
+                                                    (struct moments *[DATA_SIDES]){NULL}, error)
+                                      : set_read_input(set, sample, ignore_input, NULL, error)) < 0)
             return -1;
     }
     return 0;

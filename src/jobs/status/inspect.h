@@ -10,6 +10,7 @@ struct set_inspection {
     struct set_facts facts;
     struct name_list class_names; /* one for each output, or none */
     int64_t *counts;              /* of each class or label; NULL for real values */
+    int64_t counted;              /* samples, or the places of masks */
     int64_t checksummed_files;    /* that were verified; the others' samples were only read */
 };
 

@@ -6,6 +6,10 @@ enum {
     MAX_GROUPS = 8
 };
 
+/* The background's logit starts this far ahead. Otherwise the first steps spend every feature of a
+ * narrow net on the background, and a small foreground takes hundreds of steps to win any back. */
+#define BACKGROUND_LEAD 3
+
 struct unet {
     struct network *network;
     enum unet_norm norm;
@@ -105,5 +109,8 @@ void build_unet(struct network *network, const struct config *config, int output
 
     for (int level = levels - 2; level >= 0; level--)
         last = add_way_up(&unet, last, skips[level], (int)widths[level], level);
-    network_add(network, last, convolution(&unet, outputs, 1, 1), "head");
+    last = network_add(network, last, convolution(&unet, outputs, 1, 1), "head");
+    if (!network->failed && form->target == TARGET_CLASS)
+        network->model->tensors[network->model->layers[last].tensors[LAYER_BIAS]].lead =
+            BACKGROUND_LEAD;
 }

@@ -10,7 +10,7 @@
 
 /* All datasets get their place at the start, so the bytes do not depend on the order of writing. */
 struct dense_file {
-    struct predicted_range range;
+    struct sample_range range;
     const struct label_names *label_names;
     hid_t file;
     struct axes axes;
@@ -24,7 +24,7 @@ static bool is_mask(const struct dense_file *own)
     return own->label_names->target == TARGET_CLASS;
 }
 
-static bool has_one_size(const struct predicted_range *range)
+static bool has_one_size(const struct sample_range *range)
 {
     int64_t first[SPATIAL_AXES];
     int64_t sides[SPATIAL_AXES];
@@ -96,11 +96,10 @@ static hid_t stored_type(const struct dense_file *own)
 
 static int add_dataset(const struct dense_file *own, int64_t sample, struct error *error)
 {
-    const struct predicted_range *range = &own->range;
+    const struct sample_range *range = &own->range;
     const struct volume_origin origin = volume_origin(range->data, range->set, sample);
-    const struct volume_origin last =
-        volume_origin(range->data, range->set,
-                      own->is_one_dataset ? range->first + range->count - 1 : sample);
+    const struct volume_origin last = volume_origin(
+        range->data, range->set, own->is_one_dataset ? range->first + range->count - 1 : sample);
     int64_t extents[AXIS_COUNT];
     hsize_t stored[AXIS_COUNT];
     struct path name;
@@ -108,20 +107,22 @@ static int add_dataset(const struct dense_file *own, int64_t sample, struct erro
     if (name_dataset(own, sample, &name, error) < 0)
         return -1;
     if (h5_exists(own->file, name.text))
-        return error_input(error, "two samples are called %s; give -o a folder, which gets a file "
-                                  "for each of the input's", name.text + sizeof DATASET);
+        return error_input(error,
+                           "two samples are called %s; give -o a folder, which gets a file "
+                           "for each of the input's",
+                           name.text + sizeof DATASET);
 
     find_extents(own, sample, extents);
     extents[AXIS_N] = range->count;
     for (int i = 0; i < own->axes.rank; i++)
         stored[i] = (hsize_t)extents[own->axes.order[i]];
 
-    const hid_t dataset = h5_reserve(own->file, name.text, stored_type(own), own->axes.rank, stored);
+    const hid_t dataset =
+        h5_reserve(own->file, name.text, stored_type(own), own->axes.rank, stored);
     const bool is_of_one = origin.path == last.path && origin.dataset == last.dataset;
-    const bool added = dataset >= 0 &&
-                       h5_set_text(dataset, "axes", axes_text(&own->axes).text, error) == 0 &&
-                       (!is_of_one || geometry_copy(own->file, dataset, &own->axes, &origin,
-                                                    own->is_one_dataset));
+    const bool added =
+        dataset >= 0 && h5_set_text(dataset, "axes", axes_text(&own->axes).text, error) == 0 &&
+        (!is_of_one || geometry_copy(own->file, dataset, &own->axes, &origin, own->is_one_dataset));
 
     h5_close(dataset);
     return added ? 0 : error_failure(error, "cannot store %s: %m", name.text);
@@ -157,7 +158,7 @@ static bool close_file(void *writer)
 }
 
 void *dense_file_open(const char *path, const struct label_names *label_names,
-                      const struct predicted_range *range, struct error *error)
+                      const struct sample_range *range, struct error *error)
 {
     struct dense_file *own = memory_allocate(1, sizeof *own, error);
 
@@ -221,8 +222,8 @@ bool dense_file_add(void *writer, int64_t sample, const void *values)
         count[i] = (hsize_t)extents[own->axes.order[i]];
     }
 
-    uint32_t *ordered = malloc((size_t)(sides_places(extents + AXIS_D) * own->steps * own->channels) *
-                               sizeof *ordered);
+    uint32_t *ordered = malloc(
+        (size_t)(sides_places(extents + AXIS_D) * own->steps * own->channels) * sizeof *ordered);
     if (!ordered || name_dataset(own, sample, &name, &ignored) < 0) {
         free(ordered);
         return false;
@@ -233,9 +234,10 @@ bool dense_file_add(void *writer, int64_t sample, const void *values)
     const hid_t dataset = H5Dopen2(own->file, name.text, H5P_DEFAULT);
     const hid_t in_file = H5Dget_space(dataset);
     const hid_t in_memory = H5Screate_simple(own->axes.rank, count, NULL);
-    const bool written = H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start, NULL, count, NULL) >= 0 &&
-                         H5Dwrite(dataset, is_mask(own) ? H5T_NATIVE_INT32 : H5T_NATIVE_FLOAT,
-                                  in_memory, in_file, H5P_DEFAULT, ordered) >= 0;
+    const bool written =
+        H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start, NULL, count, NULL) >= 0 &&
+        H5Dwrite(dataset, is_mask(own) ? H5T_NATIVE_INT32 : H5T_NATIVE_FLOAT, in_memory, in_file,
+                 H5P_DEFAULT, ordered) >= 0;
 
     h5_close(in_memory);
     h5_close(in_file);

@@ -119,9 +119,7 @@ static bool lay_out(struct growing *growing)
     const hsize_t outputs = (hsize_t)label_names->outputs;
     struct error ignored;
 
-    if (h5_set_text(growing->file, "format", FORMAT, &ignored) < 0 ||
-        h5_set_integer(growing->file, "version", VERSION, &ignored) < 0 ||
-        h5_write_texts(growing->file, real ? "target_names" : "class_names",
+    if (h5_write_texts(growing->file, real ? "target_names" : "class_names",
                        (const char *const *)label_names->names.items, outputs, &ignored) < 0 ||
         !add_column(growing, PART_NAMES, "name", h5_text_type(), 0) ||
         !add_column(growing, PART_VALUES, real ? "predicted" : "probabilities",
@@ -235,4 +233,5 @@ static bool add_sample(void *writer, const char *name, const double *values)
     return names[row] && (growing->held < growing->room || write_block(growing));
 }
 
-const struct prediction_format hdf5_predictions = {hdf5_predictions_recognise, open_file, add_sample, close_file};
+const struct prediction_format hdf5_predictions = {hdf5_predictions_recognise, open_file,
+                                                   add_sample, close_file};

@@ -46,7 +46,8 @@ bool predictions_is_hdf5(const char *path)
     return format_of(path) == &hdf5_predictions;
 }
 
-static int check_path(const char *path, const struct prediction_format *format, const struct label_names *label_names, struct error *error)
+static int check_path(const char *path, const struct prediction_format *format,
+                      const struct label_names *label_names, struct error *error)
 {
     struct stat status;
 
@@ -108,7 +109,8 @@ struct predictions *predictions_create(const char *path, const struct label_name
         return NULL;
 
     *predictions = (struct predictions){path, label_names, format_of(path), .drafting = false};
-    if (check_path(path, predictions->format, label_names, error) < 0 || begin(predictions, error) < 0) {
+    if (check_path(path, predictions->format, label_names, error) < 0 ||
+        begin(predictions, error) < 0) {
         predictions_destroy(predictions);
         return NULL;
     }
@@ -117,8 +119,7 @@ struct predictions *predictions_create(const char *path, const struct label_name
 
 struct predictions *predictions_create_dense(const char *path,
                                              const struct label_names *label_names,
-                                             const struct predicted_range *range,
-                                             struct error *error)
+                                             const struct sample_range *range, struct error *error)
 {
     struct predictions *predictions = memory_allocate(1, sizeof *predictions, error);
 
@@ -198,7 +199,8 @@ int predictions_finish(struct predictions *predictions, struct error *error)
     predictions->writer = NULL;
 
     /* Another file may have taken the name while the samples were predicted. */
-    const int result = closed ? check_path(predictions->path, predictions->format, predictions->label_names, error)
-                              : fail_to_write(predictions, error);
+    const int result =
+        closed ? check_path(predictions->path, predictions->format, predictions->label_names, error)
+               : fail_to_write(predictions, error);
     return end_draft(predictions, result, error);
 }

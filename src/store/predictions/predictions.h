@@ -4,13 +4,14 @@
 #define STINT_STORE_PREDICTIONS_PREDICTIONS_H
 
 #include "base/file.h"
+#include "data/dense/volume.h"
 #include "data/label_names.h"
 
 struct predictions;
 
 /* Refuses a name without a known ending, a place that cannot be written, and any existing file but
- * one of predictions. */
-int predictions_check_path(const char *path, struct error *error);
+ * one of predictions; and a place where it would pass for a part of the input. */
+int predictions_check_place(const char *input, const char *output, struct error *error);
 
 /* Also refuses a table that may be the user's, and has other columns than the label names give. The
  * path and the label names outlive the result. */
@@ -27,20 +28,11 @@ int predictions_finish(struct predictions *predictions, struct error *error);
 
 bool predictions_is_hdf5(const char *path);
 
-/* Neighbouring samples of one of the data's sets. */
-struct predicted_range {
-    const struct data *data;
-    int set;
-    int64_t first;
-    int64_t count;
-};
-
 /* The same for the masks or fields of those samples, as HDF5 whatever the path's ending. Each is
  * added once, in any order, as label_names_read_places() leaves it. */
 struct predictions *predictions_create_dense(const char *path,
                                              const struct label_names *label_names,
-                                             const struct predicted_range *range,
-                                             struct error *error);
+                                             const struct sample_range *range, struct error *error);
 int predictions_add_dense(struct predictions *predictions, int64_t sample, const void *values,
                           struct error *error);
 

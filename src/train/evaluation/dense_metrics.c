@@ -1,7 +1,8 @@
 /* The metrics of masks and fields. They count places, over all samples together. */
-#include "train/evaluation/errors.h"
+#include "train/evaluation/builtin_metrics.h"
 
 #include "data/label_names.h"
+#include "train/evaluation/errors.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 #ifndef STINT_TRAIN_EVALUATION_ERRORS_H
 #define STINT_TRAIN_EVALUATION_ERRORS_H
 
-#include "train/evaluation/builtin_metrics.h"
+#include "train/evaluation/metric_kind.h"
 
 enum {
     ERRORS_NUMBERS = 5 /* in the state of each output */

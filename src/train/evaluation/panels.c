@@ -1,7 +1,7 @@
 #include "train/evaluation/panels.h"
 
 #include "data/label_names.h"
-#include "train/evaluation/errors.h"
+#include "train/evaluation/builtin_metrics.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -18,6 +18,7 @@ const KNOWN = new Map([
 
 const METRIC_ORDER = ["loss", "dice", "iou", "accuracy", "f1", "auroc", "precision", "recall", "rmse", "mae", "r2"];
 const metricRank = (name) => (METRIC_ORDER.indexOf(name) + 1 || 99);
+const OF_ONE_OUTPUT = /^(dice|iou|rmse)_(\d+)$/;
 const isLoss = (column) => column === "loss" || column.endsWith(".loss");
 
 function splitStream(stream) {
@@ -86,14 +87,18 @@ function evaluationCards(sets) {
     .map((entry) => ({ ...entry, ...splitStream(entry.curve.stream) }))
     .sort((a, b) => a.task.localeCompare(b.task) || metricRank(a.curve.column) - metricRank(b.curve.column));
 
-  return groupBy(entries, ({ task, curve }) => `${task}${task && ": "}${curve.column}`).map(([title, members]) => {
+  // The scores of single classes or channels share a chart.
+  const titleOf = (column) => column.replace(OF_ONE_OUTPUT, (_, name) => `${name} by ${name === "rmse" ? "channel" : "class"}`);
+
+  return groupBy(entries, ({ task, curve }) => `${task}${task && ": "}${titleOf(curve.column)}`).map(([title, members]) => {
     const series = members.map(({ run, curve, task, set: name }) => {
       const set = sets.get(name);
       const best = task ? run.best_by_task[task] : run.best;
+      const output = curve.column.match(OF_ONE_OUTPUT)?.[2];
       return {
         run, curve, set,
-        label: several ? `${run.name}, ${name}` : name,
-        paint: set.paint ?? run.colour,
+        label: [several && run.name, name, output].filter(Boolean).join(", "),
+        paint: output && !several ? colour(Number(output)) : set.paint ?? run.colour,
         dashes: set.dashes,
         points: pointsOf(curve, {}),
         best: best?.stream === curve.stream && best.metric === curve.column ? best.step : undefined,

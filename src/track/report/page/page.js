@@ -63,7 +63,7 @@ function notices() {
 function scoreSection() {
   const rows = runs.flatMap((run) => Object.entries(run.scores).map(([stream, scores]) => ({ run, stream, scores })));
   const metrics = unique(rows.flatMap((row) => Object.keys(row.scores)))
-    .filter((name) => name !== "step")
+    .filter((name) => name !== "step" && !OF_ONE_OUTPUT.test(name))
     .sort((a, b) => metricRank(a) - metricRank(b));
   const remark = rows.some((row) => isTest(row.stream) && row.run.best) && html("small", {}, "Tests are of the best weights.");
 
