@@ -3,11 +3,14 @@
 import shlex
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 from PIL import Image
 
+from dense import blobs
 from harness import ROOT, datasets, status_of, stint, toy_images
+from loading import save
 from pictures import photograph
 
 CONFIGS = ROOT / "jobs/configs"
@@ -80,6 +83,38 @@ def test_shakespeare():
 
     assert "gpt with" in assert_trains("shakespeare.yaml", "run")
     assert stint("predict", "run", "--prompt", "ROMEO:").stdout.startswith("ROMEO:")
+
+
+def test_hippocampus():
+    for folder in ("images", "labels"):
+        Path("hippocampus", folder).mkdir(parents=True)
+    for index in range(5):
+        for folder, values in zip(("images", "labels"), blobs((12, 34, 9 + index), index)):
+            nibabel.save(
+                nibabel.Nifti1Image(values, np.eye(4)), f"hippocampus/{folder}/{index}.nii"
+            )
+    pack_as_commented("hippocampus.yaml", count=1)
+
+    assert "dice" in assert_trains("hippocampus.yaml", "run", "augment.patch=16")
+
+
+def test_membrane():
+    for folder in ("image", "label"):
+        Path("membrane", folder).mkdir(parents=True)
+    for index in range(5):
+        image, mask = blobs((40, 50), index, labels=(255, 0))
+        Image.fromarray(np.uint8(image * 30 + 100)).save(f"membrane/image/{index}.png")
+        Image.fromarray(np.uint8(mask)).save(f"membrane/label/{index}.png")
+    pack_as_commented("membrane.yaml", count=1)
+
+    assert "dice" in assert_trains("membrane.yaml", "run", "augment.patch=32")
+
+
+def test_darcy():
+    x = np.random.default_rng(0).normal(size=(8, 16, 16))
+    save("darcy.h5", train__x=x, train__y=x**2, test__x=x, test__y=x**2)
+
+    assert "rmse" in assert_trains("darcy.yaml", "run")
 
 
 def test_regression():
