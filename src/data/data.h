@@ -82,6 +82,9 @@ uint64_t data_digest(const struct data *data, enum data_print print);
  * have that digest. 0 if they are better read again. */
 uint64_t data_receipt(const struct data *data, enum data_print print, uint64_t digest);
 
+/* On rank 0. Leaves in the run's folder what spares later stints the opening's long reads. */
+int data_keep_notes(const struct data *data, const char *folder, struct error *error);
+
 /* Collective, with one outcome, once the data is centred. Refuses data whose digest is another than
  * it `was`, unless that is 0. It reads every sample, unless some rank `has_receipt` for `was`. */
 int data_verify(struct data *data, enum data_print print, uint64_t was, bool has_receipt,

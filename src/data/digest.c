@@ -3,6 +3,7 @@
 #include "data/pass.h"
 
 #include "data/data.h"
+#include "data/dense/notes.h"
 #include "data/keys.h"
 
 #include <inttypes.h>
@@ -62,6 +63,16 @@ uint64_t data_receipt(const struct data *data, enum data_print print, uint64_t d
         is_large |= set_facts(data->sets[set].files)->input_bytes > FINGERPRINT_MAX_WHOLE_BYTES;
     }
     return is_large && digest != 0 ? receipt : 0;
+}
+
+int data_keep_notes(const struct data *data, const char *folder, struct error *error)
+{
+    for (int set = 0; data->schema.facts.has_axes && set < data->set_count; set++) {
+        if ((set == DATA_TRAIN || data->sets[set].portion == PORTION_OWN) &&
+            notes_keep(data->sets[set].files, folder, error) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 int data_verify(struct data *data, enum data_print print, uint64_t was, bool has_receipt,

@@ -98,7 +98,7 @@ def test_an_input_unlike_the_training_set_is_named():
     shutil.copytree("images", "more")
 
     for values, words in [
-        (np.zeros((9, 9, 9)), "the model takes 2 dimensions and 1 channel"),
+        (np.zeros(81), "the model takes 2 dimensions and 1 channel"),
         (np.full((9, 9), np.nan), "NaN or missing"),
         (np.full((9, 9), 40000.0), "data.check_scale"),
     ]:

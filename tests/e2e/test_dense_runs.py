@@ -7,6 +7,8 @@ import h5py
 import numpy as np
 import pytest
 import torch
+import yaml
+from safetensors import safe_open
 from safetensors.torch import load_file
 from sklearn.metrics import confusion_matrix, f1_score, jaccard_score
 
@@ -74,7 +76,7 @@ def test_masks_are_those_of_a_sliding_window_over_pytorchs_model(axes, overlap):
         assert np.allclose([recorded[f"val/{name}_{index}"][-1] for index in range(3)], each)
         assert np.isclose(recorded[f"val/{name}"][-1], each[1:].mean())
     assert scores()["confusion"] == confusion_matrix(truth, ours).tolist()
-    assert "metric: dice" in Path("run/config.yaml").read_text()
+    assert yaml.safe_load(Path("run/config.yaml").read_text())["eval"]["metric"] == "dice"
 
 
 def test_fields_are_scored_in_their_own_units_without_what_is_missing():
@@ -163,6 +165,46 @@ def test_a_run_notices_one_changed_value_far_from_the_middle(name):
     assert "has changed" in refusal("train", config)
 
 
+def test_weights_say_that_samples_were_standardised_by_themselves():
+    _, config = masks_run("DHW")
+    stint("train", config, "data.standardize_by=sample")
+    stint("export", "run", "-o", "weights.safetensors")
+    with safe_open("weights.safetensors", "pt") as file:
+        about = file.metadata()
+    said = stint("train", config, "run.dir=tuned", "model.weights=weights.safetensors").stderr
+
+    assert (json.loads(about["input_shape"]), about["standardize_by"]) == ([1, 8, 8, 8], "sample")
+    assert "set data.standardize_by=sample" in said
+    assert datasets("tuned/last.h5")["data/input_deviation"] != 1
+    assert "data.standardize_by was" in refusal(
+        "train", config, "run.dir=branch", "--from", "run/last.h5"
+    )
+
+
+@pytest.mark.slow
+def test_a_later_stint_does_not_read_a_large_set_again():
+    """Two images of 64 MB, which are 512 MB as floats."""
+    image = np.random.default_rng(0).integers(0, 255, (8192, 8192), np.uint8)
+    mask = np.zeros_like(image)
+    mask[100:130, 4000:4050] = 1
+    save_groups("set.h5", [(image, mask)] * 2, chunks=(256, 256))
+    data = {"train": groups_of("set.h5", "HW"), "standardize_by": "sample"}
+    config = unet_run(data, augment={"patch": 16})
+    stint("train", config, "run.dir=whole")
+    stint("train", config, "--stop-after", 2, status=75)
+
+    def bytes_read(*arguments, **options):
+        before = int(Path("/proc/self/io").read_text().split()[1])
+        stint("train", config, *arguments, **options)
+        return int(Path("/proc/self/io").read_text().split()[1]) - before
+
+    assert bytes_read("--stop-after", 1, status=75) < image.nbytes
+    Path("set.h5").touch()
+    assert bytes_read("--stop-after", 1, status=75) > 4 * image.nbytes
+    stint("train", config, ranks=2)
+    assert_same_bits("whole", "run")
+
+
 def test_a_volume_with_one_target_is_evaluated_as_any_sample_is():
     x = np.random.default_rng(0).normal(size=(8, 6, 6, 6)).astype(np.float32)
     files = {"path": save("set.h5", x=x, y=np.arange(8) % 2), "axes": "NDHW"}
@@ -192,7 +234,7 @@ def test_the_report_and_tensorboard_show_input_truth_and_prediction():
     assert (predicted == colours[datasets("masks.h5")["predicted/case_0"][4]]).all()
 
     page = report("run")
-    assert [sheet["panels"] for sheet in data_of(page)[0]["samples"]] == [True, True]
+    assert [sheet["panels"] for sheet in data_of(page)["runs"][0]["samples"]] == [True, True]
     text = browse(page, "return document.querySelector('main, body').innerText")
     assert "input, truth and prediction" in text and "dice by class" in text
     events = b"".join(path.read_bytes() for path in Path("run/tensorboard").iterdir())

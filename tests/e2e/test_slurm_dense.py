@@ -20,9 +20,9 @@ def test_a_preempted_segmentation_ends_with_the_same_bits(tmp_path):
     )
     stint("train", config, "run.dir=unbroken")
 
-    with private_cluster("cluster", slurm="22.05") as cluster:
+    with private_cluster("cluster") as cluster:
         job = cluster.submit(ROOT / "jobs/train.sbatch", config, env=parking(cluster))
         freeze(job)
         cluster.preempt()
-        job.assert_ends(restarts=1)
+        job.assert_ends("COMPLETED", restarts=1)
     assert [own["ranks"] for own in assert_finished_like(tmp_path / "unbroken")] == [2, 2]

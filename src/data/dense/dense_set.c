@@ -2,6 +2,7 @@
 
 #include "data/dense/choice.h"
 #include "data/dense/measure.h"
+#include "data/dense/notes.h"
 #include "data/dense/patch.h"
 #include "data/dense/patch_size.h"
 #include "data/dense/pattern.h"
@@ -226,6 +227,7 @@ static int shape_input(struct dense_set *dense, struct error *error)
                   (double)sides_places(index->blocks[i].sides) * index->form.channels[DATA_INPUTS];
     facts->input_bytes = (int64_t)MIN_OF(values * sizeof(float), 0x1p62);
 
+    store->notes_key = notes_key(store);
     dense->set = set_of_catalog(&dense_set_type, &store->index.catalog);
     dense->reader = (struct dense_reader){index, sides_places(store->patch)};
     return dense_reader_plan(&dense->reader, 0, error);

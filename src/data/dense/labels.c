@@ -1,5 +1,6 @@
 #include "data/dense/labels.h"
 
+#include "data/dense/notes.h"
 #include "data/dense/survey.h"
 
 #include <math.h>
@@ -109,11 +110,15 @@ static uint64_t *points_from(const struct dense_set *set, int64_t sample)
                : store->points + store->first_points[store->index.block_count];
 }
 
-int labels_survey(const struct dense_set *set, bool has_classes, struct label_findings *findings,
-                  const struct cluster *cluster, struct error *error)
+int labels_survey(const struct dense_set *set, bool has_classes, const struct cluster *cluster,
+                  struct error *error)
 {
+    struct label_findings *findings = &set->store->findings;
     struct label_findings own = {.fraction.sample = INT64_MAX, .stray.sample = INT64_MAX};
     struct search search = {has_classes, PTHREAD_MUTEX_INITIALIZER, &own};
+
+    if (notes_take(set, SURVEY_LABELS, cluster))
+        return 0;
 
     *findings = own;
     if (survey_run(set, search_sample, &search, cluster, error) < 0)

@@ -1,5 +1,6 @@
 #include "data/dense/measure.h"
 
+#include "data/dense/notes.h"
 #include "data/dense/sums.h"
 #include "data/dense/survey.h"
 #include "data/read/targets.h"
@@ -112,8 +113,11 @@ int dense_survey_scales(const struct dense_set *set, const struct cluster *clust
 
     store->scales =
         memory_allocate((size_t)(set->set.facts->samples * channels), sizeof *store->scales, error);
-    if (cluster_agree(cluster, store->scales ? 0 : -1, error) < 0 ||
-        survey_run(set, fill_scales, store->scales, cluster, error) < 0)
+    if (cluster_agree(cluster, store->scales ? 0 : -1, error) < 0)
+        return -1;
+    if (notes_take(set, SURVEY_SCALES, cluster))
+        return 0;
+    if (survey_run(set, fill_scales, store->scales, cluster, error) < 0)
         return -1;
 
     for (int rank = 0; rank < cluster->size; rank++) {

@@ -13,6 +13,25 @@ enum {
     DENSE_MAX_CLASSES = 4096
 };
 
+/* Plain data. */
+struct label_findings {
+    uint64_t hash;
+    uint64_t seen[DENSE_LABELS / 64]; /* a bit for each label */
+
+    /* The first sample with a fraction, which ends the search, and the first with a whole number
+     * that is no label; or INT64_MAX. */
+    struct label_fault {
+        int64_t sample;
+        float value;
+    } fraction, stray;
+};
+
+enum survey_kind {
+    SURVEY_LABELS,
+    SURVEY_SCALES,
+    SURVEY_KINDS
+};
+
 /* What a set shares with its clones. */
 struct dense_store {
     struct dense_index index;
@@ -24,6 +43,9 @@ struct dense_store {
     int64_t *first_points; /* for each block, and for the end */
 
     struct channel_scale *scales; /* NULL, or for each sample and channel */
+    struct label_findings findings;
+    uint64_t notes_key;
+    bool lacks_note[SURVEY_KINDS];
 };
 
 struct dense_set {

@@ -149,25 +149,25 @@ static int settle_classes(struct dense_set *set, bool is_told, const struct clus
 {
     struct dense_store *store = set->store;
     const bool has_classes = catalog_of(set)->schema != NULL;
-    struct label_findings findings;
+    const struct label_findings *findings = &store->findings;
 
     if (cluster_agree(cluster, make_room_for_points(store, error), error) < 0 ||
-        labels_survey(set, has_classes, &findings, cluster, error) < 0)
+        labels_survey(set, has_classes, cluster, error) < 0)
         return -1;
 
-    if (!is_told && (findings.fraction.sample != INT64_MAX ||
-                     (catalog_of(set)->options.lenient && is_faulty(&findings)))) {
+    if (!is_told && (findings->fraction.sample != INT64_MAX ||
+                     (catalog_of(set)->options.lenient && is_faulty(findings)))) {
         free(store->points);
         store->points = NULL;
         return 0;
     }
-    if (is_faulty(&findings))
-        return refuse_label(set, &findings, error);
+    if (is_faulty(findings))
+        return refuse_label(set, findings, error);
 
-    catalog_of(set)->summary.target_hash = findings.hash;
+    catalog_of(set)->summary.target_hash = findings->hash;
     if (has_classes)
         return 1;
-    return cluster_agree(cluster, make_classes(set, &findings, is_told, error), error) < 0 ? -1 : 1;
+    return cluster_agree(cluster, make_classes(set, findings, is_told, error), error) < 0 ? -1 : 1;
 }
 
 /* Hashes the middle of some targets, which are no classes. `*kind` becomes what they look like. */

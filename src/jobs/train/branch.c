@@ -9,17 +9,22 @@
 
 #include <string.h>
 
+/* What the parent had no use for is as "set" in data.standardize_by. */
 static int check_statistics(const struct config *parent, const struct resolved_run *task,
                             struct error *error)
 {
-    static const char *const keys[] = {"data.standardize_inputs", "data.standardize_targets",
-                                       "data.mean", "data.std", "augment.bits"};
+    static const char *const keys[] = {"data.standardize_inputs",
+                                       "data.standardize_targets",
+                                       "data.mean",
+                                       "data.std",
+                                       "augment.bits",
+                                       "data.standardize_by"};
 
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         const char *was = config_text(parent, keys[i]);
         const char *is = config_text(task->config, keys[i]);
 
-        if (is && (!was || strcmp(was, is) != 0))
+        if (is && strcmp(was ? was : "set", is) != 0)
             return error_input(error,
                                "--from: %s was %s and is now %s, but a branch standardises its "
                                "samples as its parent did; change it back, or use model.weights "

@@ -70,13 +70,18 @@ static int verify(struct extras *extras, const struct resolved_run *task, enum d
                          error);
 }
 
-/* Receipts only save time, so a run goes on without them. */
-static void keep_receipts(const struct receipts *receipts, const char *path)
+/* Receipts and notes only save time, so a run goes on without them. */
+static void keep_receipts(const struct receipts *receipts, const char *path,
+                          const struct resolved_run *resolved, const struct folder *folder)
 {
     struct error error;
+    int result = 0;
 
-    if (strcmp(receipts->valid, receipts->kept ? receipts->kept : "") != 0 &&
-        file_write(path, receipts->valid, strlen(receipts->valid), &error) < 0)
+    if (strcmp(receipts->valid, receipts->kept ? receipts->kept : "") != 0)
+        result = file_write(path, receipts->valid, strlen(receipts->valid), &error);
+    for (int i = 0; result == 0 && i < resolved->task_count; i++)
+        result = data_keep_notes(resolved_task(resolved, i)->data, folder->path.text, &error);
+    if (result < 0)
         log_warning("%s; the next stint will read all samples again", error.message);
 }
 
@@ -96,7 +101,7 @@ int data_digests_verify(struct extras *extras, const struct resolved_run *resolv
                         &receipts, cluster, error);
 
     if (result == 0 && cluster->rank == 0)
-        keep_receipts(&receipts, path.text);
+        keep_receipts(&receipts, path.text, resolved, folder);
     free(receipts.kept);
     return result;
 }

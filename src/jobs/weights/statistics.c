@@ -109,7 +109,7 @@ static double largest_in(const json_t *numbers)
 static int give_inputs(const struct published *found, const struct resolved_run *task,
                        struct error *error)
 {
-    const bool has_bytes = sample_element(&task->model->form) == ELEMENT_U8;
+    const bool has_bytes = sample_input_scale(&task->model->form) > 1;
     const bool is_large = fmax(largest_in(found->mean), largest_in(found->std)) > 1;
     double ours = 1;
 
@@ -166,6 +166,14 @@ int weights_bring_statistics(const struct state_dict *dict, const char *path,
         return -1;
     if (!data_would_measure(task->data, DATA_INPUTS))
         return 0;
+
+    const char *by = weights_metadata(dict, task, "standardize_by");
+    if (by && strcmp(by, "sample") == 0) {
+        log_warning("the weights are for samples that are standardised one by one, but this run "
+                    "takes the training set's statistics; set data.standardize_by=sample to keep "
+                    "to their way");
+        return 0;
+    }
 
     const int brought = bring(dict, path, task, DATA_INPUTS, error);
     if (brought == 0)

@@ -88,6 +88,29 @@ static int note_view(struct state_dict *dict, const char *prefix, const struct s
     return result;
 }
 
+/* A patch's shape stands for a picture's. */
+static int note_patch(struct state_dict *dict, const char *prefix, const struct sample_shape *shape,
+                      struct error *error)
+{
+    const struct field *input = &shape->fields[FIELD_INPUT];
+    json_t *pairs =
+        config_flat_text("the checkpoint's config", state_dict_text(dict, "config"), error);
+    const char *by = value_of(pairs, prefix, "data.standardize_by");
+    json_t *extents = json_pack("[i]", sample_channels(shape));
+    int result = pairs ? 0 : -1;
+
+    for (int axis = 0; field_places(input) > 1 && axis < sample_spatial_rank(shape); axis++)
+        json_array_append_new(extents, json_integer(input->shape.extents[axis]));
+    if (result == 0 && by)
+        result = state_dict_set_text(dict, prefixed(prefix, "standardize_by").text, by, error);
+    if (result == 0)
+        result = state_dict_set_json(dict, prefixed(prefix, "input_shape").text,
+                                     json_incref(extents), error);
+    json_decref(extents);
+    json_decref(pairs);
+    return result;
+}
+
 int preprocessing_note(struct state_dict *dict, const char *prefix, const char *description,
                        struct error *error)
 {
@@ -98,8 +121,10 @@ int preprocessing_note(struct state_dict *dict, const char *prefix, const char *
     if (result == 0 && training.column_names)
         result = state_dict_set_text(dict, prefixed(prefix, "column_names").text,
                                      training.column_names, error);
-    if (result == 0 && !stored->has_axes &&
-        (stored->encoded || sample_height(&stored->shape) > 1 || sample_width(&stored->shape) > 1))
+    if (result == 0 && stored->has_axes)
+        result = note_patch(dict, prefix, &stored->shape, error);
+    else if (result == 0 && (stored->encoded || sample_height(&stored->shape) > 1 ||
+                             sample_width(&stored->shape) > 1))
         result = note_view(dict, prefix, stored, error);
     set_schema_release(&training);
     return result;
