@@ -177,7 +177,7 @@ def test_weights_say_that_samples_were_standardised_by_themselves():
     assert "set data.standardize_by=sample" in said
     assert datasets("tuned/last.h5")["data/input_deviation"] != 1
     assert "data.standardize_by was" in refusal(
-        "train", config, "run.dir=branch", "--from", "run/last.h5"
+        "train", config, "run.dir=branch", "train.steps=9", "--from", "run/last.h5"
     )
 
 
