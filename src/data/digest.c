@@ -60,7 +60,7 @@ uint64_t data_receipt(const struct data *data, enum data_print print, uint64_t d
         if (stamp == 0)
             return 0;
         receipt = XXH3_64bits_withSeed(&stamp, sizeof stamp, receipt);
-        is_large |= set_facts(data->sets[set].files)->input_bytes > FINGERPRINT_MAX_WHOLE_BYTES;
+        is_large |= set_facts(data->sets[set].files)->input_bytes > SET_SMALL_BYTES;
     }
     return is_large && digest != 0 ? receipt : 0;
 }

@@ -40,7 +40,7 @@ int fingerprint_take(struct fingerprint *fingerprint, struct set *set, struct er
     const struct sample_shape *shape = &facts->shape;
     const int64_t sample_bytes = MAX_OF(facts->input_bytes / facts->samples, 1);
     const int64_t wanted = set_whole_bytes(set) == 0 ? MIN_SUBSAMPLE_SAMPLES
-                           : facts->input_bytes <= FINGERPRINT_MAX_WHOLE_BYTES
+                           : facts->input_bytes <= SET_SMALL_BYTES
                                ? facts->samples
                                : MAX_OF(SUBSAMPLE_BYTES / sample_bytes, MIN_SUBSAMPLE_SAMPLES);
     const struct subsample subsample = subsample_make(facts->samples, wanted);

@@ -4,10 +4,6 @@
 
 #include "data/set.h"
 
-enum {
-    FINGERPRINT_MAX_WHOLE_BYTES = 256000000 /* of inputs, for all to be covered */
-};
-
 struct fingerprint {
     char text[128]; /* "60,000 samples, inputs 0123..., targets 4567..." */
 };

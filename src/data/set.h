@@ -17,7 +17,7 @@ struct set;
 /* Collective, with one outcome. Rank 0 reads the metadata for all, and checks every target.
  * `schema` is NULL for a training set. For any other it says what the targets are, settles what
  * the options leave open, and outlives the set. */
-struct set *set_open(const struct set_options *options, const struct set_schema *schema,
+struct set *set_open(const struct set_options *given, const struct set_schema *schema,
                      const struct cluster *cluster, struct error *error);
 
 /* The same samples, through a cache of its own. `original` is of files, and outlives the clone. */

@@ -6,6 +6,7 @@
 #include "model/sample_shape.h"
 
 enum {
+    SET_SMALL_BYTES = 256000000,    /* of inputs, up to which each stint reads them all */
     SET_MAX_NAME = 512,             /* bytes in the name of a dataset */
     SET_MAX_CLASSES = 1000000,      /* and values in one target */
     SET_MAX_CONTEXT = 1 << 20,      /* tokens in a window */

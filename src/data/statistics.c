@@ -147,8 +147,8 @@ static bool reads_all_training(const struct data *data)
 {
     const struct set *files = training_files(data);
 
-    return data_verifies(data) && (!set_given(files)->source ||
-                                   set_facts(files)->input_bytes <= FINGERPRINT_MAX_WHOLE_BYTES);
+    return data_verifies(data) &&
+           (!set_given(files)->source || set_facts(files)->input_bytes <= SET_SMALL_BYTES);
 }
 
 /* Collective. Decoding every picture would take an epoch, and the range of a byte leaves a

@@ -67,10 +67,10 @@ def slide(model, image, patch, overlap=0.5):
     starts = [window_starts(side, size, overlap) for side, size in zip(sides, patch, strict=True)]
     for start in itertools.product(*starts):
         box = tuple(slice(a + size, a + 2 * size) for a, size in zip(start, patch, strict=True))
-        outputs = model(padded[:, *box])
+        outputs = model(padded[(slice(None), *box)])
         total = np.zeros((len(outputs), *weights.shape)) if total is None else total
-        total[:, *box] += weight * outputs
+        total[(slice(None), *box)] += weight * outputs
         weights[box] += weight
 
     box = tuple(slice(size, size + side) for side, size in zip(sides, patch, strict=True))
-    return total[:, *box] / weights[box]
+    return total[(slice(None), *box)] / weights[box]

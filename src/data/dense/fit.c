@@ -169,7 +169,7 @@ static int take_extents(const struct fitting *fitting, struct dense_block *block
         block->sides[side] = extent_along(fitting, (enum axis)(AXIS_D + side));
         places *= (double)block->sides[side];
     }
-    if (places == 0 || places > MAX_PLACES)
+    if (fitting->holders[AXIS_W] && (places == 0 || places > MAX_PLACES))
         return error_input(error, "%s is %s, but a sample must have from 1 to 2^40 places",
                            name_of(fitting, fitting->holders[AXIS_W]),
                            extents_text(fitting->holders[AXIS_W]).text);

@@ -1,7 +1,6 @@
 #include "data/dense/notes.h"
 
 #include "base/file.h"
-#include "data/fingerprint.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -37,7 +36,7 @@ uint64_t notes_key(const struct dense_store *store)
                                window->stride};
     uint64_t key = catalog_stamp(catalog);
 
-    if (key == 0 || catalog->summary.facts.input_bytes <= FINGERPRINT_MAX_WHOLE_BYTES)
+    if (key == 0 || catalog->summary.facts.input_bytes <= SET_SMALL_BYTES)
         return 0;
 
     key = XXH3_64bits_withSeed(settings, sizeof settings, add_text(key, STINT_VERSION));

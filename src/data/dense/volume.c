@@ -41,7 +41,11 @@ struct volume_storage volume_storage(const struct data *data, int set)
     const struct dense_form *form = &index->form;
 
     return (struct volume_storage){form->axes[form->is_dense ? DATA_TARGETS : DATA_INPUTS],
-                                   form->is_dense, MAX_OF(index->window.target, 1), form->is_packed, index->text[index->blocks->match] != '\0', form->has_n || index->window.input > 0};
+                                   form->is_dense,
+                                   MAX_OF(index->window.target, 1),
+                                   form->is_packed,
+                                   index->text[index->blocks->match] != '\0',
+                                   form->has_n || index->window.input > 0};
 }
 
 struct volume_origin volume_origin(const struct data *data, int set, int64_t sample)
@@ -51,8 +55,9 @@ struct volume_origin volume_origin(const struct data *data, int set, int64_t sam
         dense_index_find(index, data_sample_place(data, set, sample)).block;
     const struct dense_array *array = block_arrays(index, block, DATA_INPUTS);
 
-    return (struct volume_origin){catalog_path(&index->catalog, &index->catalog.shards[block->shard]),
-                                  index->text + array->name, array->axes};
+    return (struct volume_origin){
+        catalog_path(&index->catalog, &index->catalog.shards[block->shard]),
+        index->text + array->name, array->axes};
 }
 
 size_t volume_most_bytes(const struct data *data)
@@ -65,7 +70,8 @@ size_t volume_most_bytes(const struct data *data)
         for (size_t i = 0; i < index_of(data, set)->block_count; i++)
             most = MAX_OF(most, sides_places(index_of(data, set)->blocks[i].sides));
     }
-    return (size_t)most * sizeof(float) * (size_t)(sample_channels(shape) + 2 * target + shape->outputs);
+    return (size_t)most * sizeof(float) *
+           (size_t)(sample_channels(shape) + 2 * target + shape->outputs);
 }
 
 int volume_read_geometry(struct volume *volume, const struct data *data, int set, int64_t sample,

@@ -123,7 +123,8 @@ size_t data_memory_bytes(const struct data *data)
             loaders[i != DATA_TRAIN] = MAX_OF(loaders[i != DATA_TRAIN], bytes);
         }
     }
-    return data->cache_bytes + pass_memory_bytes(data) + volume_most_bytes(data) + threads * (loaders[0] + loaders[1]);
+    return data->cache_bytes + pass_memory_bytes(data) + volume_most_bytes(data) +
+           threads * (loaders[0] + loaders[1]);
 }
 
 /* Staging only saves time, so a run goes on without it. */

@@ -59,17 +59,17 @@ static int list_files(struct dense_output *output, const char *folder,
 
     for (int64_t sample = 0; result == 0 && sample < all->count; sample++) {
         const char *origin = volume_origin(all->data, all->set, sample).path;
-        const struct sample_range range = {all->data, all->set, sample, 0};
+        const struct sample_range range = {all->data, all->set, sample, 1};
 
-        if (origin != last && names_find(&names, path_name(origin)) >= 0)
+        if (output->file_count > 0 && origin == last)
+            output->files[output->file_count - 1].range.count++;
+        else if (names_find(&names, path_name(origin)) >= 0)
             result = error_input(error,
                                  "two of the input's files are called %s; give -o one .h5 file, or "
                                  "predict each folder by itself",
                                  path_name(origin));
-        else if (origin != last && (result = names_add(&names, path_name(origin), error)) == 0)
+        else if ((result = names_add(&names, path_name(origin), error)) == 0)
             result = add_file(output, folder, path_name(origin), range, error);
-        if (result == 0)
-            output->files[output->file_count - 1].range.count++;
         last = origin;
     }
     names_clear(&names);

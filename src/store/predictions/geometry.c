@@ -120,8 +120,9 @@ static bool attach_scales(hid_t file, hid_t dataset, const struct axes *axes, hi
 
         H5Iget_name(scale, own.text, sizeof own.text);
 
-        const char *name = own.text[0] && !h5_exists(file, path_name(own.text)) ? path_name(own.text)
-                                                                               : names[axis];
+        const char *name = own.text[0] && !h5_exists(file, path_name(own.text))
+                               ? path_name(own.text)
+                               : names[axis];
         attached = write_scale(file, name, scale, extents[i]) &&
                    H5Rcreate(&references[i], file, name, H5R_OBJECT, -1) >= 0;
         lists[i] = (hvl_t){1, &references[i]};

@@ -156,8 +156,8 @@ bool folder_awaits_first_stint(const struct folder *folder)
 int folder_check_vacant(const struct folder *folder, struct error *error)
 {
     static const char *const patterns[] = {
-        FOLDER_CONFIG, FOLDER_PLANS,        FOLDER_METRICS,   FOLDER_LAST,       FOLDER_BEST,
-        FOLDER_SCRIPT, FOLDER_SUMMARY,      FOLDER_SAMPLES,   FOLDER_TASK_BESTS, FOLDER_SUBMISSION,
+        FOLDER_CONFIG, FOLDER_PLANS,        FOLDER_METRICS,  FOLDER_LAST,       FOLDER_BEST,
+        FOLDER_SCRIPT, FOLDER_SUMMARY,      FOLDER_SAMPLES,  FOLDER_TASK_BESTS, FOLDER_SUBMISSION,
         FOLDER_MODEL,  FOLDER_BEFORE_DECAY, FOLDER_TOKENIZER};
 
     if (file_exists(folder->path.text) && !file_is_folder(folder->path.text))

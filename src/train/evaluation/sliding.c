@@ -210,12 +210,11 @@ int sliding_run(struct engine *engine, const struct sliding_job *job, int result
     const struct cluster *cluster = engine->backend->options.cluster;
     struct sliding sliding = {job, engine->resolved};
     struct consensus consensus = {0};
+    const bool is_ready = result == 0 && prepare(&sliding, engine, error) == 0;
 
-    if (result == 0)
-        result = prepare(&sliding, engine, error);
     do {
-        result = consensus_reach(cluster, &consensus, result == 0 ? run_round(&sliding, error) : -1,
-                                 error);
+        result =
+            consensus_reach(cluster, &consensus, is_ready ? run_round(&sliding, error) : -1, error);
         if (result == 0 && job->end_round)
             result = job->end_round(job->context, error);
     } while (result == 0 && !consensus.signals && cluster_any(cluster, has_windows(&sliding)));
