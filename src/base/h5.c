@@ -354,3 +354,48 @@ int h5_read(hid_t location, const char *name, hid_t type, size_t count, void *va
     h5_close(dataset);
     return read ? 0 : unreadable(location, name, "is damaged", error);
 }
+
+/* Selects the largest box that begins with the `first` element and holds a run of at most `count`,
+ * and leaves its extents in `box`. Returns how many it holds. */
+static size_t select_run(hid_t space, size_t first, size_t count, hsize_t *box)
+{
+    hsize_t start[H5S_MAX_RANK];
+    size_t run = 1;
+    bool grows = true;
+
+    for (int axis = H5Sget_simple_extent_dims(space, box, NULL) - 1; axis >= 0; axis--) {
+        const hsize_t extent = box[axis];
+
+        start[axis] = first % extent;
+        first /= extent;
+        box[axis] = grows ? MIN_OF(extent - start[axis], count / run) : 1;
+        grows &= box[axis] == extent;
+        run *= box[axis];
+    }
+    H5Sselect_hyperslab(space, H5S_SELECT_SET, start, NULL, box, NULL);
+    return run;
+}
+
+int h5_read_range(hid_t dataset, hid_t type, size_t first, size_t count, void *values)
+{
+    const hid_t space = H5Dget_space(dataset);
+    const hssize_t total = H5Sget_simple_extent_npoints(space);
+    bool is_read = total >= 0 && first + count <= (size_t)total;
+
+    if (is_read && count > 0 && count == (size_t)total) {
+        is_read = H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0;
+        count = 0;
+    }
+    for (size_t done = 0, run; is_read && done < count; done += run) {
+        hsize_t box[H5S_MAX_RANK];
+
+        run = select_run(space, first + done, count - done, box);
+
+        const hid_t memory = H5Screate_simple(H5Sget_simple_extent_ndims(space), box, NULL);
+        is_read = H5Dread(dataset, type, memory, space, H5P_DEFAULT,
+                          (char *)values + done * H5Tget_size(type)) >= 0;
+        h5_close(memory);
+    }
+    h5_close(space);
+    return is_read ? 0 : -1;
+}

@@ -61,4 +61,7 @@ int64_t h5_count(hid_t location, const char *name, struct error *error);
 int h5_read(hid_t location, const char *name, hid_t type, size_t count, void *values,
             struct error *error);
 
+/* Reads `count` elements of an open dataset of any shape, from the `first` on in C's order. */
+int h5_read_range(hid_t dataset, hid_t type, size_t first, size_t count, void *values);
+
 #endif

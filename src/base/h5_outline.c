@@ -1,7 +1,9 @@
 /* Follows the HDF5 File Format Specification, in the forms that HDF5 1.8 introduced: a superblock
- * and object headers of version 2, links and attributes within the headers, contiguous datasets. */
+ * and object headers of version 2, links and attributes within the headers, contiguous datasets.
+ * Virtual datasets came with HDF5 1.10. */
 #include "base/h5_outline.h"
 
+#include "base/file.h"
 #include "base/h5_seal.h"
 #include "base/memory.h"
 
@@ -17,6 +19,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
 enum {
     MIN_HEAP_BYTES = 4096,
     HEAP_HEADER_BYTES = 16, /* of the heap, and of each object in it */
+    MAX_HEAP_OBJECTS = 4096,
     UTF8 = 1
 };
 
@@ -50,8 +53,10 @@ static const struct datatype heap_text = {
 struct entry {
     char *name;
     struct h5_shape shape;
-    uint64_t value; /* a dataset's offset, an attribute's bits, or its text's number in the heap */
-    char *text;     /* of an attribute */
+    uint64_t value; /* a dataset's offset, an attribute's bits, or a number in a heap */
+    char *text;     /* of an attribute; or a virtual dataset's files, each followed by a NUL */
+    size_t file_count;
+    uint64_t heap;    /* the address of the one that has a virtual dataset's mappings */
     uint64_t address; /* of a dataset's header, or of the innermost finished group that it begins */
 };
 
@@ -122,6 +127,22 @@ void h5_outline_dataset(struct h5_outline *outline, const char *name, const stru
                         uint64_t offset)
 {
     add(outline, &outline->datasets, name, (struct entry){.shape = *shape, .value = offset});
+}
+
+void h5_outline_virtual(struct h5_outline *outline, const char *name, const struct h5_shape *shape,
+                        const char *const *files)
+{
+    struct entry entry = {.shape = *shape};
+    size_t bytes = 1;
+
+    for (; files[entry.file_count]; entry.file_count++)
+        bytes += strlen(files[entry.file_count]) + 1;
+
+    char *end = entry.text = malloc(bytes);
+    for (size_t i = 0; end && i < entry.file_count; i++)
+        end = stpcpy(end, files[i]) + 1;
+    outline->failed |= !end;
+    add(outline, &outline->datasets, name, entry);
 }
 
 struct h5_outline *h5_outline_create(const char *format, int version, struct error *error)
@@ -259,12 +280,32 @@ static uint64_t end_header(struct h5_outline *outline, size_t start)
     return outline->offset + start;
 }
 
+static size_t begin_heap(struct h5_outline *outline)
+{
+    const size_t start = outline->size;
+
+    put(outline, "GCOL\1\0\0\0\0\0\0\0\0\0\0\0", HEAP_HEADER_BYTES);
+    return start;
+}
+
+/* Object 0 is the free space. */
+static void end_heap(struct h5_outline *outline, size_t start)
+{
+    const size_t used = outline->size - start;
+    const size_t size = MAX_OF(used + HEAP_HEADER_BYTES, MIN_HEAP_BYTES);
+
+    put_number(outline, 0, 8);
+    put_number(outline, size - used, 8);
+    put(outline, NULL, size - used - HEAP_HEADER_BYTES);
+    amend_number(outline, start + 8, size, 8);
+}
+
 /* It comes first, and so lies at the outline's offset. */
 static void put_heap(struct h5_outline *outline)
 {
     uint64_t texts = 0;
 
-    put(outline, "GCOL\1\0\0\0\0\0\0\0\0\0\0\0", HEAP_HEADER_BYTES);
+    begin_heap(outline);
     for (size_t i = 0; i < outline->attributes.count; i++) {
         struct entry *attribute = &outline->attributes.items[i];
 
@@ -278,14 +319,60 @@ static void put_heap(struct h5_outline *outline)
         put(outline, attribute->text, length);
         put(outline, NULL, ROUND_UP(length, 8) - length);
     }
+    end_heap(outline, 0);
+}
 
-    /* Object 0 is the free space. */
-    const size_t size = MAX_OF(outline->size + HEAP_HEADER_BYTES, MIN_HEAP_BYTES);
-    const size_t spare = size - outline->size;
+/* As an object of a heap. */
+static void put_mappings(struct h5_outline *outline, const struct entry *dataset)
+{
+    static const unsigned char select_all[16] = {3, 0, 0, 0, 1};
+    const char *file = dataset->text;
+
+    put_number(outline, dataset->value, 8);
     put_number(outline, 0, 8);
-    put_number(outline, spare, 8);
-    put(outline, NULL, spare - HEAP_HEADER_BYTES);
-    amend_number(outline, 8, size, 8);
+
+    const size_t start = outline->size;
+    put_number(outline, 0, 1); /* the version */
+    put_number(outline, dataset->file_count, 8);
+    for (size_t i = 0; i < dataset->file_count; i++, file += strlen(file) + 1) {
+        put(outline, file, strlen(file) + 1);
+        /* A source's name is a pattern. */
+        for (const char *letter = dataset->name; *letter; letter++)
+            put(outline, *letter == '%' ? "%%" : letter, *letter == '%' ? 2 : 1);
+        put(outline, NULL, 1);
+        put(outline, select_all, sizeof select_all);
+        put(outline, select_all, sizeof select_all);
+    }
+    if (!outline->failed)
+        put_number(outline, lookup3(outline->bytes + start, outline->size - start), 4);
+
+    const size_t size = outline->size - start;
+    amend_number(outline, start - 8, size, 8);
+    put(outline, NULL, ROUND_UP(size, 8) - size);
+}
+
+static void put_mapping_heaps(struct h5_outline *outline)
+{
+    size_t start = 0;
+    uint64_t objects = 0;
+
+    for (size_t i = 0; !outline->failed && i < outline->datasets.count; i++) {
+        struct entry *dataset = &outline->datasets.items[i];
+
+        if (!dataset->text)
+            continue;
+        if (objects == 0)
+            start = begin_heap(outline);
+        dataset->heap = outline->offset + start;
+        dataset->value = ++objects;
+        put_mappings(outline, dataset);
+        if (objects == MAX_HEAP_OBJECTS) {
+            end_heap(outline, start);
+            objects = 0;
+        }
+    }
+    if (objects > 0)
+        end_heap(outline, start);
 }
 
 static void put_attribute(struct h5_outline *outline, const struct entry *attribute)
@@ -325,6 +412,14 @@ static uint64_t put_dataset(struct h5_outline *outline, const struct entry *data
     put(outline, shape->extents, 8 * rank);
 
     put_message(outline, MESSAGE_TYPE, type->bytes, type->length);
+    if (dataset->text) {
+        put_message(outline, MESSAGE_FILL, "\3\52\4\0\0\0\0\0\300\177", 10); /* NaN */
+        begin_message(outline, MESSAGE_LAYOUT, 14);
+        put(outline, "\4\3", 2); /* version 4; virtual */
+        put_number(outline, dataset->heap, 8);
+        put_number(outline, dataset->value, 4);
+        return end_header(outline, start);
+    }
     put_message(outline, MESSAGE_FILL, "\3\12", 2); /* version 3; none is set */
 
     begin_message(outline, MESSAGE_LAYOUT, 18);
@@ -412,6 +507,7 @@ int h5_outline_encode(struct h5_outline *outline, uint64_t offset, uint64_t file
         qsort(datasets, count, sizeof *datasets, by_name);
     outline->offset = offset;
     put_heap(outline);
+    put_mapping_heaps(outline);
 
     const uint64_t root = put_group(outline, datasets, count > 0 ? datasets + count : datasets, 0);
     if (outline->failed)
@@ -420,4 +516,15 @@ int h5_outline_encode(struct h5_outline *outline, uint64_t offset, uint64_t file
     *encoding = (struct h5_encoding){.bytes = outline->bytes, .size = outline->size};
     fill_front(outline, root, MAX_OF(file_bytes, offset + outline->size), encoding->front);
     return 0;
+}
+
+int h5_outline_finish(struct h5_outline *outline, struct file_draft *draft, uint64_t end,
+                      struct error *error)
+{
+    struct h5_encoding encoding;
+
+    if (h5_outline_encode(outline, end, 0, &encoding, error) < 0 ||
+        file_draft_write(draft, end, encoding.bytes, encoding.size, error) < 0)
+        return -1;
+    return file_draft_write(draft, 0, encoding.front, sizeof encoding.front, error);
 }

@@ -56,6 +56,11 @@ void h5_outline_text(struct h5_outline *outline, const char *name, const char *t
 void h5_outline_dataset(struct h5_outline *outline, const char *name, const struct h5_shape *shape,
                         uint64_t offset);
 
+/* A virtual dataset of floats: the whole of the one with that name in whichever of the `files` is
+ * there, up to a NULL. They are relative to this file's folder. Without any, it reads as NaN. */
+void h5_outline_virtual(struct h5_outline *outline, const char *name, const struct h5_shape *shape,
+                        const char *const *files);
+
 struct h5_encoding {
     const void *bytes; /* the outline's, until it is destroyed */
     size_t size;
@@ -66,5 +71,11 @@ struct h5_encoding {
  */
 int h5_outline_encode(struct h5_outline *outline, uint64_t offset, uint64_t file_bytes,
                       struct h5_encoding *encoding, struct error *error);
+
+struct file_draft;
+
+/* Encodes it, and writes it at the `end` of a draft's values, and then the front. */
+int h5_outline_finish(struct h5_outline *outline, struct file_draft *draft, uint64_t end,
+                      struct error *error);
 
 #endif

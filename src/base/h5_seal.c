@@ -32,6 +32,12 @@ void h5_seal_apply(unsigned char *front, struct h5_seal seal, const void *outlin
     memcpy(front, &sealed, sizeof sealed);
 }
 
+bool h5_seal_read(int descriptor, struct h5_seal *seal)
+{
+    return file_read_range(descriptor, H5_SUPERBLOCK_BYTES, seal, sizeof *seal) == 0 &&
+           memcmp(seal->mark, MARK, sizeof seal->mark) == 0;
+}
+
 static enum h5_seal_state check(int descriptor, const char *format)
 {
     struct front front;

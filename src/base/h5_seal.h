@@ -29,6 +29,9 @@ enum h5_seal_state {
 /* Writes the seal into `front`, whose superblock is complete. It supplies the mark and the hash. */
 void h5_seal_apply(unsigned char *front, struct h5_seal seal, const void *outline);
 
+/* The seal of an open file, unchecked. False if it has none. */
+bool h5_seal_read(int descriptor, struct h5_seal *seal);
+
 /* A file that is sealed as another format has none. */
 enum h5_seal_state h5_seal_check(const char *path, const char *format);
 

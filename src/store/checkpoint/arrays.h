@@ -4,7 +4,14 @@
 
 #include "model/model.h"
 
-/* A vector that is NULL is left out. */
+/* Each is laid out like the state. */
+enum checkpoint_vector {
+    CHECKPOINT_STATE,
+    CHECKPOINT_AVERAGE,
+    CHECKPOINT_MOMENTS /* the first of them */
+};
+
+/* A vector that is NULL is left out, unless it is `elsewhere`. */
 struct checkpoint_arrays {
     const struct model *model; /* NULL for no tensors at all */
     float *state;
@@ -13,6 +20,10 @@ struct checkpoint_arrays {
     /* The optimizer's: a vector like the trained part of the state for each name, up to a NULL. */
     const char *const *moment_names;
     float *moments;
+
+    /* 1 << vector, for each kind that the checkpoint must have although it is not in memory here.
+     * Loading verifies those and checks their shapes, and keeps nothing of them. */
+    unsigned elsewhere;
 };
 
 #endif

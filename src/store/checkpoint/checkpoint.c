@@ -4,21 +4,19 @@
 #include "base/file.h"
 #include "base/thread_pool.h"
 #include "cluster/watchdog.h"
-#include "store/checkpoint/checksum.h"
-#include "store/checkpoint/parts.h"
 
 #include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The calling thread writes the parts, while a second one converts and hashes them. */
+/* The calling thread writes the tensors, while a second one converts and hashes them. */
 enum {
     WRITER,
     PREPARER,
     THREADS
 };
 
-/* Parts that are not in PyTorch's order are converted into these in turn. */
+/* Tensors that are not in PyTorch's order are converted into these in turn. */
 enum {
     TRAYS = 2
 };
@@ -28,12 +26,12 @@ struct writing {
     uint64_t end;
     struct h5_outline *outline;
     struct checksums checksums;
-    struct parts parts;
+    struct stored_list list;
     float *trays;
     size_t tray_floats;
     sem_t full_trays;
     sem_t empty_trays;
-    int result; /* of writing the parts */
+    int result; /* of writing the tensors */
     struct error *error;
 };
 
@@ -55,32 +53,32 @@ static float *await_tray(const struct writing *writing, sem_t *trays, size_t tur
     return writing->trays + turn % TRAYS * writing->tray_floats;
 }
 
-static void prepare_parts(struct writing *writing)
+static void prepare_tensors(struct writing *writing)
 {
-    for (size_t i = 0, turn = 0; i < writing->parts.count; i++) {
-        const struct part *part = &writing->parts.items[i];
-        float *values = part_values(part);
+    for (size_t i = 0, turn = 0; i < writing->list.count; i++) {
+        const struct stored_tensor *stored = &writing->list.items[i];
+        float *values = stored->values;
 
-        if (!part_is_in_order(part)) {
+        if (stored_filter_floats(stored->tensor) > 0) {
             values = await_tray(writing, &writing->empty_trays, turn++);
-            tensor_export(part->tensor, part->vector, values);
+            tensor_export(stored->tensor, stored->values - stored->tensor->offset, values);
             sem_post(&writing->full_trays);
         }
-        checksums_add(&writing->checksums, part->name, &part->shape, values);
+        checksums_add(&writing->checksums, stored->name, &stored->shape, values);
     }
 }
 
 /* After a failure it still empties the trays, so that the other thread comes to an end. */
-static void write_parts(struct writing *writing)
+static void write_tensors(struct writing *writing)
 {
-    for (size_t i = 0, turn = 0; i < writing->parts.count; i++) {
-        const struct part *part = &writing->parts.items[i];
-        const bool in_order = part_is_in_order(part);
+    for (size_t i = 0, turn = 0; i < writing->list.count; i++) {
+        const struct stored_tensor *stored = &writing->list.items[i];
+        const bool in_order = stored_filter_floats(stored->tensor) == 0;
         const float *values =
-            in_order ? part_values(part) : await_tray(writing, &writing->full_trays, turn++);
+            in_order ? stored->values : await_tray(writing, &writing->full_trays, turn++);
 
         if (writing->result == 0)
-            writing->result = write_dataset(writing, part->name, &part->shape, values);
+            writing->result = write_dataset(writing, stored->name, &stored->shape, values);
         if (!in_order)
             sem_post(&writing->empty_trays);
     }
@@ -89,19 +87,19 @@ static void write_parts(struct writing *writing)
 static void take_role(void *context, size_t role, int member)
 {
     (void)member;
-    (role == WRITER ? write_parts : prepare_parts)(context);
+    (role == WRITER ? write_tensors : prepare_tensors)(context);
 }
 
 static int write_arrays(struct writing *writing, const struct checkpoint_arrays *arrays)
 {
-    if (parts_list(&writing->parts, arrays, writing->error) < 0)
+    if (stored_list(&writing->list, arrays, writing->error) < 0)
         return -1;
 
-    for (size_t i = 0; i < writing->parts.count; i++) {
-        const struct part *part = &writing->parts.items[i];
+    for (size_t i = 0; i < writing->list.count; i++) {
+        const struct stored_tensor *stored = &writing->list.items[i];
 
-        if (!part_is_in_order(part))
-            writing->tray_floats = MAX_OF(writing->tray_floats, part->tensor->count);
+        if (stored_filter_floats(stored->tensor) > 0)
+            writing->tray_floats = MAX_OF(writing->tray_floats, stored->tensor->count);
     }
     writing->trays =
         memory_allocate_aligned(TRAYS * writing->tray_floats * sizeof(float), writing->error);
@@ -121,7 +119,6 @@ static int write_arrays(struct writing *writing, const struct checkpoint_arrays 
 
 static int write_outline(struct writing *writing, struct checkpoint_contents *contents)
 {
-    struct h5_encoding encoding;
     char checksum[CHECKSUM_TEXT_BYTES];
 
     checksum_spell(writing->checksums.model, contents->header.digest);
@@ -131,18 +128,23 @@ static int write_outline(struct writing *writing, struct checkpoint_contents *co
     for (size_t i = 0; i < contents->texts.count; i++)
         h5_outline_text(writing->outline, contents->texts.items[i].name,
                         contents->texts.items[i].values);
+    return h5_outline_finish(writing->outline, &writing->draft, writing->end, writing->error);
+}
 
-    if (h5_outline_encode(writing->outline, writing->end, 0, &encoding, writing->error) < 0 ||
-        file_draft_write(&writing->draft, writing->end, encoding.bytes, encoding.size,
-                         writing->error) < 0)
-        return -1;
-    return file_draft_write(&writing->draft, 0, encoding.front, sizeof encoding.front,
-                            writing->error);
+static int index_parts(struct writing *writing, const struct checkpoint_contents *contents)
+{
+    for (size_t i = 0; i < contents->parts->count; i++) {
+        part_index(writing->outline, contents->header.step, &contents->parts->items[i],
+                   &contents->part_checksums[i]);
+        checksums_merge(&writing->checksums, &contents->part_checksums[i]);
+    }
+    return 0;
 }
 
 static int write_contents(struct writing *writing, struct checkpoint_contents *contents)
 {
-    int result = write_arrays(writing, &contents->arrays);
+    int result =
+        contents->parts ? index_parts(writing, contents) : write_arrays(writing, &contents->arrays);
 
     for (size_t i = 0; result == 0 && i < contents->extras.count; i++) {
         const struct extra *extra = &contents->extras.items[i];
@@ -156,8 +158,9 @@ static int write_contents(struct writing *writing, struct checkpoint_contents *c
 int checkpoint_write(const char *path, struct checkpoint_contents *contents, struct error *error)
 {
     const struct model *model = contents->arrays.model;
-    const int version =
-        model && model->exported ? CHECKPOINT_VERSION : CHECKPOINT_VERSION_WITHOUT_GRAPH;
+    const int version = contents->parts            ? CHECKPOINT_VERSION_IN_PARTS
+                        : model && model->exported ? CHECKPOINT_VERSION_WITH_GRAPH
+                                                   : CHECKPOINT_VERSION_PLAIN;
     struct writing writing = {
         .end = H5_FRONT_BYTES,
         .outline = h5_outline_create(CHECKPOINT_FORMAT, version, error),
@@ -168,7 +171,7 @@ int checkpoint_write(const char *path, struct checkpoint_contents *contents, str
     if (result == 0)
         result = file_draft_end(&writing.draft, write_contents(&writing, contents), error);
     h5_outline_destroy(writing.outline);
-    free(writing.parts.items);
+    free(writing.list.items);
     free(writing.trays);
     return result;
 }

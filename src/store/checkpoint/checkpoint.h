@@ -1,4 +1,5 @@
-/* Checkpoints: the whole state of a run at one step, as one HDF5 file.
+/* Checkpoints: the whole state of a run at one step, as one HDF5 file, or as an index and its
+ * parts.
  *
  * A checkpoint holds nothing that depends on ranks, time or place, so two runs with the same bits
  * write the same file. One that cannot be read, or fails its checksum, is bad input. */
@@ -9,12 +10,17 @@
 #include "store/checkpoint/arrays.h"
 #include "store/checkpoint/extras.h"
 #include "store/checkpoint/header.h"
+#include "store/checkpoint/parts.h"
 
 struct checkpoint_contents {
     struct checkpoint_header header;
     struct checkpoint_arrays arrays;
     struct extras extras;
     struct extras texts; /* attributes of the root: "config", of the keys that touch the numbers */
+
+    /* For an index, in place of the arrays' values: its parts, which are on disk. Else NULL. */
+    const struct parts *parts;
+    const struct checksums *part_checksums;
 };
 
 /* Fills in the header's digest. It copies two tensors at a time at most, and does not call HDF5. */
@@ -34,7 +40,7 @@ struct checkpoint_summary {
 /* Fills in the header, the version and the config, and does not look at the arrays. */
 int checkpoint_peek(const char *path, struct checkpoint_summary *summary, struct error *error);
 
-/* Reads the whole file, and verifies its checksum. */
+/* Reads the whole file and any parts in bounded memory, and verifies its checksum. */
 int checkpoint_describe(const char *path, struct checkpoint_summary *summary, struct error *error);
 
 /* What to keep of a checkpoint while it is being read. */

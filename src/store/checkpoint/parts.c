@@ -1,50 +1,213 @@
+/* Cuts, writes and finds parts. */
 #include "store/checkpoint/parts.h"
 
+#include "base/text.h"
+#include "cluster/watchdog.h"
+#include "store/checkpoint/part_name.h"
+
+#include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
-/* What is not in the state_dict goes into the group `apart`. If that is NULL, only the trained
- * tensors are listed. */
-static int list_vector(struct parts *parts, const char *group, const char *apart,
-                       const struct model *model, float *vector, struct error *error)
+enum {
+    PARTS_IN_THE_LIMIT = 8,
+    BLOCK_BYTES = 16 << 20
+};
+
+int parts_cut(struct parts *parts, const struct checkpoint_arrays *arrays, double limit,
+              struct error *error)
 {
-    for (int i = 0; vector && i < model->tensor_count; i++) {
-        const struct tensor *tensor = &model->tensors[i];
+    const double part_floats = limit / sizeof(float) / PARTS_IN_THE_LIMIT;
 
-        if (!apart && tensor->kind != TENSOR_TRAINED)
-            continue;
-        if (memory_reserve(&parts->items, &parts->capacity, parts->count + 1, sizeof(struct part),
-                           error) < 0)
-            return -1;
+    *parts = (struct parts){0};
+    if (stored_list(&parts->stored, arrays, error) < 0)
+        return -1;
+    for (size_t i = 0; i < parts->stored.count; i++)
+        parts->floats += parts->stored.items[i].tensor->count;
+    if ((double)(parts->floats * sizeof(float)) <= limit)
+        return 0;
 
-        struct part *part = &parts->items[parts->count++];
-        *part =
-            (struct part){.shape = {H5_KIND_FLOAT, .rank = tensor->shape.rank}, .tensor = tensor};
-        part->vector = vector;
-        snprintf(part->name, sizeof part->name, "%s/%s",
-                 apart && tensor->source && !tensor->source->in_state_dict ? apart : group,
-                 tensor->name);
-        for (int axis = 0; axis < tensor->shape.rank; axis++)
-            part->shape.extents[axis] = (uint64_t)tensor->shape.extents[axis];
+    struct part *part = NULL;
+    for (size_t i = 0; i < parts->stored.count; i++) {
+        const struct stored_tensor *stored = &parts->stored.items[i];
+
+        if (!part || (double)(part->floats + stored->tensor->count) > part_floats) {
+            if (memory_reserve(&parts->items, &parts->capacity, parts->count + 1, sizeof *part,
+                               error) < 0)
+                return -1;
+            part = &parts->items[parts->count++];
+            *part = (struct part){.tensors = stored};
+        }
+        part->count++;
+        part->floats += stored->tensor->count;
     }
     return 0;
 }
 
-int parts_list(struct parts *parts, const struct checkpoint_arrays *arrays, struct error *error)
+void parts_release(struct parts *parts)
 {
-    const struct model *model = arrays->model;
-
+    free(parts->stored.items);
+    free(parts->items);
     *parts = (struct parts){0};
-    if (list_vector(parts, "model", "constants", model, arrays->state, error) < 0 ||
-        list_vector(parts, "ema", "ema_constants", model, arrays->average, error) < 0)
-        return -1;
+}
 
-    for (size_t i = 0; arrays->moments && arrays->moment_names[i]; i++) {
-        char group[48];
+int part_prepare(const struct part *part, float *values, struct checksums *checksums,
+                 struct error *error)
+{
+    *checksums = (struct checksums){0};
+    for (size_t i = 0; i < part->count; i++) {
+        const struct stored_tensor *stored = &part->tensors[i];
+        float *filter =
+            memory_allocate(stored_filter_floats(stored->tensor), sizeof *filter, error);
 
-        snprintf(group, sizeof group, "optimizer/%s", arrays->moment_names[i]);
-        if (list_vector(parts, group, NULL, model, arrays->moments + i * model->trained_end,
-                        error) < 0)
+        if (!filter)
             return -1;
+        stored_to_pytorch(stored->tensor, values, stored->tensor->count, filter);
+        free(filter);
+        checksums_add(checksums, stored->name, &stored->shape, values);
+        values += stored->tensor->count;
+        watchdog_progress();
     }
     return 0;
+}
+
+static int write_values(struct file_draft *draft, struct h5_outline *outline,
+                        const struct part *part, const float *values, struct error *error)
+{
+    const size_t bytes = part->floats * sizeof *values;
+    uint64_t end = H5_FRONT_BYTES;
+
+    for (size_t done = 0; done < bytes; done += BLOCK_BYTES) {
+        watchdog_progress();
+        if (file_draft_write(draft, end + done, (const char *)values + done,
+                             MIN_OF(bytes - done, BLOCK_BYTES), error) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < part->count; i++) {
+        h5_outline_dataset(outline, part->tensors[i].name, &part->tensors[i].shape, end);
+        end += h5_shape_bytes(&part->tensors[i].shape);
+    }
+    return h5_outline_finish(outline, draft, end, error);
+}
+
+int part_write(const char *run, int64_t step, const struct part *part, const float *values,
+               const struct checksums *checksums, struct error *error)
+{
+    struct file_draft draft;
+    struct path path;
+
+    if (path_format(&path, error, "%s/" PARTS_FOLDER "/" PART_NAME, run, step,
+                    checksums->whole.low) < 0 ||
+        file_make_folder(path_folder(path.text).text, error) < 0)
+        return -1;
+
+    struct h5_outline *outline = h5_outline_create(PART_FORMAT, PART_VERSION, error);
+    int result = outline ? file_draft_begin(&draft, path.text, error) : -1;
+
+    if (result == 0)
+        result = file_draft_end(&draft, write_values(&draft, outline, part, values, error), error);
+    h5_outline_destroy(outline);
+    return result;
+}
+
+/* One index lies both among the numbered checkpoints and, as last.h5, in the run's folder. So it
+ * names each part by its way from either, and HDF5 passes over the one that leads nowhere. */
+void part_index(struct h5_outline *outline, int64_t step, const struct part *part,
+                const struct checksums *checksums)
+{
+    char way[PART_NAME_BYTES];
+
+    snprintf(way, sizeof way, PARTS_FOLDER "/" PART_NAME, step, checksums->whole.low);
+    for (size_t i = 0; i < part->count; i++)
+        h5_outline_virtual(outline, part->tensors[i].name, &part->tensors[i].shape,
+                           (const char *[]){way, strstr(way, PART_WAY), NULL});
+}
+
+bool part_has_checksum(const char *path, struct checksum checksum)
+{
+    char ending[PART_NAME_BYTES];
+
+    snprintf(ending, sizeof ending, PART_ENDING, checksum.low);
+    return text_ends_with(path, ending);
+}
+
+/* Returns 1 if the dataset is virtual and its part is there, 0 if it is not virtual, or -1. */
+static int find_part(hid_t creation, const char *path, struct path *holder, struct error *error)
+{
+    char way[PART_NAME_BYTES] = "";
+    struct path real;
+    size_t count = 0;
+
+    if (H5Pget_layout(creation) != H5D_VIRTUAL)
+        return 0;
+    if (!realpath(path, real.text))
+        return error_input(error, "%s: %m", path);
+
+    H5Pget_virtual_count(creation, &count);
+    for (size_t i = 0; i < 2 * count; i++) {
+        H5Pget_virtual_filename(creation, i % count, way, sizeof way - 1);
+        if (path_format(holder, error, "%s/%s", path_folder(i < count ? path : real.text).text,
+                        way) < 0)
+            return -1;
+        if (access(holder->text, R_OK) == 0)
+            return 1;
+        /* That is no damage, and must not cost the checkpoint. */
+        if (errno != ENOENT && errno != ENOTDIR)
+            return error_failure(error, "cannot read %s: %m", holder->text);
+    }
+    return error_input(error,
+                       "%s lacks its part %s: a checkpoint this large keeps its tensors in the "
+                       "run's " PARTS_FOLDER "/, so use it in the run's folder, or copy that "
+                       "folder with it",
+                       path, path_name(way));
+}
+
+static bool have_one_shape(hid_t first, hid_t second)
+{
+    const hid_t spaces[] = {H5Dget_space(first), H5Dget_space(second)};
+    const bool same = H5Sextent_equal(spaces[0], spaces[1]) > 0;
+
+    h5_close(spaces[0]);
+    h5_close(spaces[1]);
+    return same;
+}
+
+static hid_t open_in_part(const char *path, const char *name, hid_t expected, struct error *error)
+{
+    const hid_t file = h5_open_format(path, PART_FORMAT, PART_VERSION, error);
+
+    if (file < 0)
+        return -1;
+
+    const hid_t dataset = H5Dopen2(file, name, H5P_DEFAULT);
+    h5_close(file);
+    if (dataset >= 0 && have_one_shape(dataset, expected))
+        return dataset;
+    h5_close(dataset);
+    return error_input(error, "%s is damaged: '/%s' is missing or has another shape", path, name);
+}
+
+hid_t parts_open_dataset(hid_t file, const char *path, const char *name, struct path *holder,
+                         struct error *error)
+{
+    const hid_t dataset = H5Dopen2(file, name, H5P_DEFAULT);
+    struct path part = {""};
+
+    if (dataset < 0)
+        return error_input(error, "%s: '/%s' is missing or damaged", path, name);
+
+    const hid_t creation = H5Dget_create_plist(dataset);
+    const int found = find_part(creation, path, &part, error);
+
+    h5_close(creation);
+    if (holder)
+        *holder = part;
+    if (found == 0)
+        return dataset;
+
+    const hid_t source = found > 0 ? open_in_part(part.text, name, dataset, error) : -1;
+    h5_close(dataset);
+    return source;
 }

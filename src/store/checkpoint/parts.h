@@ -1,42 +1,65 @@
-/* What writing and reading a checkpoint share. Private to src/store/. */
+/* A large checkpoint's parts: HDF5 files that hold its tensors, so that many ranks can write them
+ * at once. The checkpoint's own file is then an index, whose virtual datasets name the parts.
+ *
+ * The model alone decides where the cuts are. A part holds whole tensors, so a checkpoint has the
+ * same digest and checksum in parts as in one file. It is named by its step and its contents, so no
+ * write ever changes a part that an index names. */
 #ifndef STINT_STORE_CHECKPOINT_PARTS_H
 #define STINT_STORE_CHECKPOINT_PARTS_H
 
-#include "base/h5_outline.h"
-#include "store/checkpoint/arrays.h"
+#include "base/file.h"
+#include "base/h5.h"
+#include "store/checkpoint/checksum.h"
+#include "store/checkpoint/stored.h"
 
-#define CHECKPOINT_FORMAT "stint-checkpoint"
+/* In a run's folder. */
+#define CHECKPOINTS_FOLDER "checkpoints"
+#define PARTS_FOLDER CHECKPOINTS_FOLDER "/parts"
 
-/* The newest adds an imported model's graph and constants, and is written only for those. */
-#define CHECKPOINT_VERSION 3
-#define CHECKPOINT_VERSION_WITHOUT_GRAPH 2
-
-/* A tensor of one of the vectors, as a dataset. */
+/* Its values are those of its tensors, end to end. */
 struct part {
-    char name[2 * NAME_BYTES];
-    struct h5_shape shape;
-    const struct tensor *tensor;
-    float *vector;
+    const struct stored_tensor *tensors;
+    size_t count;
+    size_t floats;
 };
 
 struct parts {
-    struct part *items;
+    struct stored_list stored;
+    struct part *items; /* none if the checkpoint is one file */
     size_t count;
     size_t capacity;
+    size_t floats;
 };
 
-/* The caller frees the items, even after a failure. */
-int parts_list(struct parts *parts, const struct checkpoint_arrays *arrays, struct error *error);
+/* Cuts tensors of more than `limit` bytes in all into parts of up to an eighth of that, or of one
+ * larger tensor. Release them even after a failure. */
+int parts_cut(struct parts *parts, const struct checkpoint_arrays *arrays, double limit,
+              struct error *error);
+void parts_release(struct parts *parts);
 
-static inline float *part_values(const struct part *part)
-{
-    return part->vector + part->tensor->offset;
-}
+/* Puts the values in PyTorch's order, in place, and hashes them. */
+int part_prepare(const struct part *part, float *values, struct checksums *checksums,
+                 struct error *error);
 
-/* Whether its values have PyTorch's order in the vector. */
-static inline bool part_is_in_order(const struct part *part)
-{
-    return part->tensor->places == 1 || part->tensor->channels == 1;
-}
+/* Writes what part_prepare() has left into the run's folder, without HDF5. */
+int part_write(const char *run, int64_t step, const struct part *part, const float *values,
+               const struct checksums *checksums, struct error *error);
+
+/* Adds the part's tensors to the outline of an index. */
+void part_index(struct h5_outline *outline, int64_t step, const struct part *part,
+                const struct checksums *checksums);
+
+/* Whether the part at that path is named for these contents. */
+bool part_has_checksum(const char *path, struct checksum checksum);
+
+/* Opens a dataset of the checkpoint at `path`, where its values are: in that file, or in a part.
+ * Never read a virtual dataset itself, since HDF5 makes up the values of a part that is missing.
+ * `holder`, unless NULL, gets the part's path, or "". Hold the HDF5 lock. */
+hid_t parts_open_dataset(hid_t file, const char *path, const char *name, struct path *holder,
+                         struct error *error);
+
+/* Removes the run's parts that no checkpoint in its folder or among its numbered ones names,
+ * without HDF5. No rank may be writing any, or have written some that still await their index. */
+int parts_sweep(const char *run, struct error *error);
 
 #endif

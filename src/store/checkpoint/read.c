@@ -8,13 +8,13 @@
 #include "base/text.h"
 #include "base/thread_pool.h"
 #include "cluster/watchdog.h"
-#include "store/checkpoint/checksum.h"
-#include "store/checkpoint/parts.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* An attribute by which a user vouches for a change. Adding it also lengthens the file, which
  * voids the seal. */
@@ -26,15 +26,13 @@ enum {
     READERS = 4
 };
 
-/* A part that the file holds as plain floats, which any thread can read without HDF5. */
-struct plain_part {
-    struct part part;
+/* A tensor that a file holds as plain floats, which any thread can read without HDF5. */
+struct plain_tensor {
+    struct stored_tensor stored; /* without values if it is only verified */
+    char *part;                  /* its path, or NULL if the checkpoint's own file has it */
     uint64_t offset;
-};
-
-struct reader {
+    int descriptor;
     struct checksums checksums;
-    float *filter; /* room for the largest */
     bool failed;
 };
 
@@ -42,15 +40,23 @@ struct reading {
     const char *path;
     struct checkpoint_target *target;
     struct checkpoint_summary *summary;
-    struct parts missing;
-    struct plain_part *plain; /* room for all that were missing at first */
+    struct stored_list missing;
+    struct plain_tensor *plain;
     size_t plain_count;
+    size_t plain_capacity;
     int descriptor;
-    struct reader readers[READERS]; /* the first is the calling thread */
-    hsize_t file_bytes;
-    void *scratch;
-    size_t scratch_capacity;
+    struct checksums checksums; /* of the other datasets */
+    float *filters[READERS];    /* room for the largest; the first is the calling thread's */
     struct error *error;
+};
+
+/* A dataset where its values are. */
+struct source {
+    hid_t dataset;
+    hid_t type; /* in memory */
+    const char *name;
+    struct h5_shape shape;
+    struct path part;
 };
 
 static bool is_in_vector(const char *name)
@@ -88,55 +94,52 @@ static bool find_shape(hid_t dataset, const char *name, struct h5_shape *shape, 
 }
 
 /* Takes it off the list, if it is wanted in that shape. */
-static bool take_part(struct parts *missing, const char *name, const struct h5_shape *shape,
-                      struct part *part)
+static void take_tensor(struct stored_list *missing, struct stored_tensor *stored)
 {
     for (size_t i = 0; i < missing->count; i++) {
-        if (strcmp(missing->items[i].name, name) != 0 ||
-            memcmp(&missing->items[i].shape, shape, sizeof *shape) != 0)
+        if (strcmp(missing->items[i].name, stored->name) != 0 ||
+            memcmp(&missing->items[i].shape, &stored->shape, sizeof stored->shape) != 0)
             continue;
-        *part = missing->items[i];
+        *stored = missing->items[i];
         missing->items[i] = missing->items[--missing->count];
-        return true;
-    }
-    return false;
-}
-
-static size_t filter_floats(const struct part *part)
-{
-    return part_is_in_order(part) ? 0
-                                  : (size_t)part->tensor->places * (size_t)part->tensor->channels;
-}
-
-/* Hashes a part that has been read into its place, and puts it in order there. */
-static void settle(struct reader *reader, const struct part *part)
-{
-    struct tensor filter = *part->tensor;
-    const size_t end = filter.offset + filter.count;
-
-    checksums_add(&reader->checksums, part->name, &part->shape, part_values(part));
-    filter.count = filter_floats(part);
-    for (; filter.count > 0 && filter.offset < end; filter.offset += filter.count) {
-        memcpy(reader->filter, part->vector + filter.offset, filter.count * sizeof(float));
-        tensor_import(&filter, reader->filter, part->vector);
+        return;
     }
 }
 
-static void read_plain_part(void *context, size_t index, int member)
+/* Hashes a tensor that has been read into its place, and puts it in order there. */
+static void settle(struct checksums *checksums, const struct stored_tensor *stored, float *filter)
 {
-    struct reading *reading = context;
-    struct reader *reader = &reading->readers[member];
-    const struct plain_part *plain = &reading->plain[index];
+    checksums_add(checksums, stored->name, &stored->shape, stored->values);
+    stored_to_state(stored->tensor, stored->values, stored->tensor->count, filter);
+}
+
+static int read_plain_range(void *context, size_t first, size_t count, void *values)
+{
+    const struct plain_tensor *plain = context;
 
     watchdog_progress();
-    if (file_read_range(reading->descriptor, plain->offset, part_values(&plain->part),
-                        h5_shape_bytes(&plain->part.shape)) == 0)
-        settle(reader, &plain->part);
-    else
-        reader->failed = true;
+    return file_read_range(plain->descriptor, plain->offset + first * sizeof(float), values,
+                           count * sizeof(float));
 }
 
-static int read_plain_parts(struct reading *reading, hid_t file)
+static void read_plain_tensor(void *context, size_t index, int member)
+{
+    struct reading *reading = context;
+    struct plain_tensor *plain = &reading->plain[index];
+    const struct stored_tensor *stored = &plain->stored;
+
+    plain->descriptor = plain->part ? open(plain->part, O_RDONLY | O_CLOEXEC) : reading->descriptor;
+    plain->failed =
+        (stored->values ? read_plain_range(plain, 0, stored->tensor->count, stored->values)
+                        : checksums_stream(&plain->checksums, stored->name, &stored->shape,
+                                           read_plain_range, plain)) < 0;
+    if (stored->values && !plain->failed)
+        settle(&plain->checksums, stored, reading->filters[member]);
+    if (plain->part && plain->descriptor >= 0)
+        close(plain->descriptor);
+}
+
+static int read_plain_tensors(struct reading *reading, hid_t file)
 {
     int *descriptor;
 
@@ -149,101 +152,168 @@ static int read_plain_parts(struct reading *reading, hid_t file)
     if (!pool)
         return -1;
     reading->descriptor = *descriptor;
-    thread_pool_run(pool, READERS, reading->plain_count, read_plain_part, reading);
+    thread_pool_run(pool, READERS, reading->plain_count, read_plain_tensor, reading);
     thread_pool_destroy(pool);
 
-    for (int i = 0; i < READERS; i++) {
-        if (reading->readers[i].failed)
+    for (size_t i = 0; i < reading->plain_count; i++) {
+        if (reading->plain[i].failed)
             return -1;
     }
     return 0;
 }
 
-/* False if a tool has compressed or converted it. */
-static bool put_off(struct reading *reading, hid_t dataset, const struct part *part)
+/* Returns 0 if a tool has compressed or converted it, and else 1 or -1. */
+static int put_off(struct reading *reading, const struct source *source,
+                   const struct stored_tensor *stored)
 {
-    const hid_t type = H5Dget_type(dataset);
-    const haddr_t offset = H5Dget_offset(dataset);
-    const bool plain = offset != HADDR_UNDEF &&
-                       H5Dget_storage_size(dataset) == h5_shape_bytes(&part->shape) &&
-                       H5Tequal(type, H5T_NATIVE_FLOAT) > 0;
+    const hid_t type = H5Dget_type(source->dataset);
+    struct plain_tensor plain = {*stored, .offset = H5Dget_offset(source->dataset)};
+    const bool is_plain = plain.offset != HADDR_UNDEF &&
+                          H5Dget_storage_size(source->dataset) == h5_shape_bytes(&source->shape) &&
+                          H5Tequal(type, H5T_NATIVE_FLOAT) > 0;
 
     h5_close(type);
-    if (plain)
-        reading->plain[reading->plain_count++] = (struct plain_part){*part, offset};
-    return plain;
+    if (!is_plain)
+        return 0;
+    if (memory_reserve(&reading->plain, &reading->plain_capacity, reading->plain_count + 1,
+                       sizeof plain, reading->error) < 0 ||
+        (source->part.text[0] &&
+         !(plain.part = text_format(reading->error, "%s", source->part.text))))
+        return -1;
+    reading->plain[reading->plain_count++] = plain;
+    return 1;
 }
 
-/* Where the values of a dataset that is no part are to be read to. */
-static void *find_room(struct reading *reading, const char *name, const struct h5_shape *shape)
+static int read_source_range(void *context, size_t first, size_t count, void *values)
 {
-    if (reading->target && !is_in_vector(name)) {
-        struct extras *extras = &reading->target->extras;
+    const struct source *source = context;
 
-        return extras_put(extras, name, *shape, NULL, reading->error) < 0
-                   ? NULL
-                   : extras_find(extras, name)->values;
-    }
-    return memory_reserve(&reading->scratch, &reading->scratch_capacity, h5_shape_bytes(shape) + 1,
-                          1, reading->error) < 0
-               ? NULL
-               : reading->scratch;
+    watchdog_progress();
+    return h5_read_range(source->dataset, source->type, first, count, values);
 }
 
-static int read_dataset(struct reading *reading, hid_t dataset, const char *name, bool in_file)
+static int read_extra(struct reading *reading, struct source *source, size_t count)
+{
+    struct extras *extras = &reading->target->extras;
+
+    if (extras_put(extras, source->name, source->shape, NULL, reading->error) < 0)
+        return -1;
+
+    void *values = extras_find(extras, source->name)->values;
+    if (read_source_range(source, 0, count, values) < 0)
+        return -1;
+    checksums_add(&reading->checksums, source->name, &source->shape, values);
+    return 0;
+}
+
+static double bytes_in_file_of(hid_t dataset)
+{
+    const hid_t file = H5Iget_file_id(dataset);
+    hsize_t bytes = 0;
+
+    H5Fget_filesize(file, &bytes);
+    h5_close(file);
+    return (double)bytes;
+}
+
+static int read_dataset(struct reading *reading, struct source *source, bool in_file)
 {
     const hid_t types[H5_KIND_COUNT] = {[H5_KIND_BYTE] = H5T_NATIVE_UINT8,
                                         [H5_KIND_INT64] = H5T_NATIVE_INT64,
                                         [H5_KIND_FLOAT] = H5T_NATIVE_FLOAT,
                                         [H5_KIND_DOUBLE] = H5T_NATIVE_DOUBLE};
-    struct h5_shape shape;
-    struct part part;
+    const char *name = source->name;
     double count;
 
-    if (!find_shape(dataset, name, &shape, &count))
+    if (!find_shape(source->dataset, name, &source->shape, &count))
         return 0;
-    if (count > MAX_COMPRESSION * (double)reading->file_bytes)
+    if (count > MAX_COMPRESSION * bytes_in_file_of(source->dataset))
         return -1;
 
+    source->type = types[source->shape.kind];
     if (text_starts_with(name, "model/")) {
         reading->summary->model_tensors++;
         reading->summary->model_values += (int64_t)count;
     }
+    if (reading->target && !is_in_vector(name))
+        return read_extra(reading, source, (size_t)count);
 
-    const bool wanted = take_part(&reading->missing, name, &shape, &part);
-    if (wanted && in_file && put_off(reading, dataset, &part))
-        return 0;
+    struct stored_tensor stored = {.shape = source->shape};
+    if ((size_t)snprintf(stored.name, sizeof stored.name, "%s", name) < sizeof stored.name) {
+        take_tensor(&reading->missing, &stored);
 
-    void *values = wanted ? part_values(&part) : find_room(reading, name, &shape);
-    if (!values || H5Dread(dataset, types[shape.kind], H5S_ALL, H5S_ALL, H5P_DEFAULT, values) < 0)
+        const int is_put_off = in_file ? put_off(reading, source, &stored) : 0;
+        if (is_put_off != 0)
+            return MIN_OF(is_put_off, 0);
+    }
+
+    if (!stored.values)
+        return checksums_stream(&reading->checksums, name, &source->shape, read_source_range,
+                                source);
+    if (read_source_range(source, 0, (size_t)count, stored.values) < 0)
         return -1;
-
-    watchdog_progress();
-    if (wanted)
-        settle(&reading->readers[0], &part);
-    else
-        checksums_add(&reading->readers[0].checksums, name, &shape, values);
+    settle(&reading->checksums, &stored, reading->filters[0]);
     return 0;
 }
 
 static herr_t visit(hid_t file, const char *name, const H5L_info_t *link, void *context)
 {
+    struct reading *reading = context;
     const hid_t object = H5Oopen(file, name, H5P_DEFAULT);
-    int result = object < 0 ? -1 : 0;
+    const bool is_dataset = object >= 0 && H5Iget_type(object) == H5I_DATASET;
+    struct source source = {.name = name};
+    struct error error;
 
-    if (result == 0 && H5Iget_type(object) == H5I_DATASET)
-        result = read_dataset(context, object, name, link->type == H5L_TYPE_HARD);
     h5_close(object);
+    if (!is_dataset)
+        return object < 0 ? -1 : 0;
+
+    source.dataset = parts_open_dataset(file, reading->path, name, &source.part, &error);
+    if (source.dataset < 0) {
+        *reading->error = error;
+        return -1;
+    }
+
+    const int result = read_dataset(reading, &source, link->type == H5L_TYPE_HARD);
+    h5_close(source.dataset);
     return result;
+}
+
+/* The first part that does not hold what it is named for, or else the checkpoint's own file. */
+static const char *find_damage(const struct reading *reading)
+{
+    for (size_t i = 0; i < reading->plain_count; i++) {
+        const char *part = reading->plain[i].part;
+        struct checksums checksums = {0};
+
+        for (size_t other = 0; part && other < reading->plain_count; other++) {
+            if (reading->plain[other].part && strcmp(reading->plain[other].part, part) == 0)
+                checksums_merge(&checksums, &reading->plain[other].checksums);
+        }
+        if (part && !part_has_checksum(part, checksums.whole))
+            return part;
+    }
+    return reading->path;
+}
+
+static int refuse_damage(const struct reading *reading)
+{
+    const char *damaged = find_damage(reading);
+    const bool is_part = damaged != reading->path;
+
+    return error_input(reading->error,
+                       "%s is damaged: %s%s fails its checksum (if you changed it on purpose, "
+                       "say so in h5py with file.attrs[\"" EDITED "\"] = 1)",
+                       reading->path, is_part ? "its part " : "it", is_part ? damaged : "");
 }
 
 static int verify(const struct reading *reading, hid_t file)
 {
-    struct checksums checksums = {0};
+    struct checksums checksums = reading->checksums;
     char actual[CHECKSUM_TEXT_BYTES];
 
-    for (int i = 0; i < READERS; i++)
-        checksums_merge(&checksums, &reading->readers[i].checksums);
+    for (size_t i = 0; i < reading->plain_count; i++)
+        checksums_merge(&checksums, &reading->plain[i].checksums);
     checksum_spell(checksums.model, reading->summary->header.digest);
     checksum_spell(checksums.whole, actual);
     if (H5Aexists(file, EDITED) > 0)
@@ -252,10 +322,7 @@ static int verify(const struct reading *reading, hid_t file)
     char *stored = h5_get_text(file, "checksum", reading->error);
     int result = stored ? 0 : -1;
     if (stored && strcmp(actual, stored) != 0)
-        result = error_input(reading->error,
-                             "%s is damaged: it fails its checksum (if you changed it on purpose, "
-                             "say so in h5py with file.attrs[\"" EDITED "\"] = 1)",
-                             reading->path);
+        result = refuse_damage(reading);
     free(stored);
     return result;
 }
@@ -270,23 +337,22 @@ static void note_misfit(const struct reading *reading)
                  reading->missing.items[0].name);
 }
 
-static int expect_parts(struct reading *reading)
+static int expect_tensors(struct reading *reading)
 {
-    const struct parts *parts = &reading->missing;
+    const struct stored_list *list = &reading->missing;
     size_t largest = 0;
 
-    if (parts_list(&reading->missing, &reading->target->arrays, reading->error) < 0)
+    if (stored_list(&reading->missing, &reading->target->arrays, reading->error) < 0)
         return -1;
 
-    for (size_t i = 0; i < parts->count; i++)
-        largest = MAX_OF(largest, filter_floats(&parts->items[i]));
+    for (size_t i = 0; i < list->count; i++)
+        largest = MAX_OF(largest, stored_filter_floats(list->items[i].tensor));
     for (int i = 0; i < READERS; i++) {
-        reading->readers[i].filter = memory_allocate(largest, sizeof(float), reading->error);
-        if (!reading->readers[i].filter)
+        reading->filters[i] = memory_allocate(largest, sizeof(float), reading->error);
+        if (!reading->filters[i])
             return -1;
     }
-    reading->plain = memory_allocate(parts->count, sizeof *reading->plain, reading->error);
-    return reading->plain ? 0 : -1;
+    return 0;
 }
 
 static int read_config(hid_t file, struct checkpoint_summary *summary, struct error *error)
@@ -302,14 +368,13 @@ static int read_file(struct reading *reading, hid_t file)
     struct error *error = reading->error;
 
     if (header_read(file, &reading->summary->header, error) < 0 ||
-        (reading->target && expect_parts(reading) < 0))
+        (reading->target && expect_tensors(reading) < 0))
         return -1;
 
-    H5Fget_filesize(file, &reading->file_bytes);
     error_describe(error, STINT_BAD_INPUT, "%s is damaged: its datasets cannot be read",
                    reading->path);
     if (H5Lvisit(file, H5_INDEX_NAME, H5_ITER_NATIVE, visit, reading) < 0 ||
-        read_plain_parts(reading, file) < 0 || verify(reading, file) < 0)
+        read_plain_tensors(reading, file) < 0 || verify(reading, file) < 0)
         return -1;
 
     if (reading->target)
@@ -333,10 +398,11 @@ int checkpoint_load(const char *path, struct checkpoint_target *target,
     h5_unlock();
 
     for (int i = 0; i < READERS; i++)
-        free(reading.readers[i].filter);
+        free(reading.filters[i]);
+    for (size_t i = 0; i < reading.plain_count; i++)
+        free(reading.plain[i].part);
     free(reading.plain);
     free(reading.missing.items);
-    free(reading.scratch);
     return result;
 }
 

@@ -14,8 +14,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define CHECKPOINTS "checkpoints"
-
 /* Left after the folder's path, for the longest name in it. */
 #define NAME_ROOM 128
 
@@ -85,7 +83,7 @@ struct path folder_checkpoint(const struct folder *folder, int64_t step)
 {
     char name[64];
 
-    snprintf(name, sizeof name, CHECKPOINTS "/step-%09" PRId64 ".h5", step);
+    snprintf(name, sizeof name, CHECKPOINTS_FOLDER "/step-%09" PRId64 ".h5", step);
     return folder_file(folder, name);
 }
 
@@ -112,7 +110,7 @@ static int newest_first(const void *left, const void *right)
 /* The steps of the folder's checkpoints, newest first, or -1. The caller frees `*steps`. */
 static int64_t list_checkpoints(const struct folder *folder, int64_t **steps, struct error *error)
 {
-    const struct path path = folder_file(folder, CHECKPOINTS);
+    const struct path path = folder_file(folder, CHECKPOINTS_FOLDER);
     DIR *listing = opendir(path.text);
     size_t capacity = 0;
     int64_t count = 0;
@@ -184,7 +182,8 @@ int folder_check_vacant(const struct folder *folder, struct error *error)
 /* In every folder where a stint replaces files. An earlier owner can then finish none of them. */
 static int remove_drafts(const struct folder *folder, struct error *error)
 {
-    static const char *const places[] = {".", CHECKPOINTS, FOLDER_TENSORBOARD, FOLDER_TOKENIZER};
+    static const char *const places[] = {".", CHECKPOINTS_FOLDER, PARTS_FOLDER, FOLDER_TENSORBOARD,
+                                         FOLDER_TOKENIZER};
 
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         if (file_remove_drafts(folder_file(folder, places[i]).text, error) < 0)
@@ -198,7 +197,7 @@ int folder_claim(struct folder *folder, const struct config *config, struct erro
     if (!folder_holds_run(folder) && folder_check_vacant(folder, error) < 0)
         return -1;
 
-    if (file_make_folder(folder_file(folder, CHECKPOINTS).text, error) < 0) {
+    if (file_make_folder(folder_file(folder, CHECKPOINTS_FOLDER).text, error) < 0) {
         /* A folder that may be written has had a fault that can pass. */
         if (!file_is_folder(folder->path.text) || access(folder->path.text, W_OK) != 0)
             error->status = STINT_BAD_INPUT;
@@ -362,6 +361,15 @@ void folder_prune(const struct folder *folder, int64_t keep)
             log_warning("%s", error.message);
     }
     free(steps);
+    folder_sweep(folder);
+}
+
+void folder_sweep(const struct folder *folder)
+{
+    struct error error;
+
+    if (parts_sweep(folder->path.text, &error) < 0)
+        log_warning("%s", error.message);
 }
 
 int folder_adopt_checkpoint(const struct folder *folder, int64_t step, struct error *error)

@@ -78,7 +78,10 @@ int folder_adopt_checkpoint(const struct folder *folder, int64_t step, struct er
 int folder_keep_model(const struct folder *folder, const char *file, struct error *error);
 
 /* Removes all but the newest `keep` checkpoints, or none if that is 0, and once there is a
- * checkpoint, the copy of the model's file. A failure is a warning. */
+ * checkpoint, the copy of the model's file. Then it sweeps. A failure is a warning. */
 void folder_prune(const struct folder *folder, int64_t keep);
+
+/* parts_sweep(), whose failure is a warning. */
+void folder_sweep(const struct folder *folder);
 
 #endif
