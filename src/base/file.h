@@ -80,6 +80,9 @@ int file_draft_end(struct file_draft *draft, int result, struct error *error);
  * Paths are compared as text. Two NULLs lift the fence. */
 void file_fence(const char *folder, const char *stage);
 
+/* The same for a further process of the stage's owner. Each has a `member` of its own, above 0. */
+void file_fence_join(const char *folder, const char *stage, int member);
+
 /* Removes the unfinished files that fenced processes have in one folder. */
 int file_remove_drafts(const char *folder, struct error *error);
 

@@ -38,6 +38,15 @@ void file_fence(const char *folder, const char *stage)
     pthread_mutex_unlock(&fence.lock);
 }
 
+/* The number of the next fenced draft, which no other member of the stage may have. */
+static atomic_ulong drafts;
+
+void file_fence_join(const char *folder, const char *stage, int member)
+{
+    drafts = (unsigned long)member << 40;
+    file_fence(folder, stage);
+}
+
 /* If `path` is within the fence, gives the stage, and the length of the fenced folder's name. */
 static size_t find_stage(const char *path, struct path *stage)
 {
@@ -130,7 +139,6 @@ int file_write_range(int descriptor, uint64_t offset, const void *bytes, size_t 
  * good file, so it is removed rather than overwritten. */
 static int name_partial(struct path *partial, const char *path, struct error *error)
 {
-    static atomic_ulong drafts;
     struct path stage;
 
     if (find_stage(path, &stage))

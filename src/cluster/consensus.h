@@ -10,6 +10,7 @@ struct consensus {
     bool finish;
     bool checkpoint_due;
     bool saved;       /* all that was saved is durable */
+    bool writing;     /* parts of a checkpoint are still being written */
     double data_wait; /* seconds; the longest */
 };
 

@@ -138,9 +138,11 @@ static int run_steps(struct loop *loop, struct consensus *consensus)
                                         .checkpoint_due = checkpoint_is_due(loop),
                                         .data_wait = own_wait};
         if (loop->result == 0)
-            loop->result = training_poll(loop->training, &consensus->saved, loop->error);
+            loop->result = training_poll(loop->training, consensus, loop->error);
         if (consensus_reach(loop->cluster, consensus, loop->result, loop->error) < 0)
             return -1;
+        if (!consensus->writing)
+            training_commit(loop->training);
         if (consensus->saved)
             note_durable(loop);
         phase_timer_switch(times, PHASE_COMPUTE);

@@ -31,14 +31,15 @@ static int hash_on_device(const struct engine *engine, uint64_t *hash, struct er
     return result;
 }
 
-struct replica *replicas_gather(const struct engine *engine, int result, struct error *error)
+struct replica *replicas_gather(const struct engine *engine, bool defers, int result,
+                                struct error *error)
 {
     const struct cluster *cluster = engine->backend->options.cluster;
     struct replica *replicas = memory_allocate((size_t)cluster->size, sizeof *replicas, error);
 
     if (!replicas)
         result = -1;
-    if (result == 0 && cluster->rank > 0)
+    if (result == 0 && (defers ? cluster->rank > 0 : cluster->size > 1))
         result = hash_on_device(engine, &replicas[cluster->rank].hash, error);
     if (cluster_agree(cluster, result, error) < 0 || !replicas) {
         free(replicas);
@@ -65,7 +66,7 @@ int replicas_compare(struct replica *replicas, int count, const struct model *mo
     int usual = 0;
     int named = 0;
 
-    for (size_t done = 0; count > 1 && done < model->state_count; done += BLOCK_FLOATS)
+    for (size_t done = 0; state && count > 1 && done < model->state_count; done += BLOCK_FLOATS)
         replicas[0].hash = hash_block(replicas[0].hash, state + done,
                                       MIN_OF(BLOCK_FLOATS, model->state_count - done));
     if (count_alike(replicas, count, replicas[0].hash) == count)

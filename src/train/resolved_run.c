@@ -92,16 +92,22 @@ int64_t resolved_steps_under(const struct resolved_run *resolved, const struct c
     return config_integer(config, "train.epochs") * resolved->epoch_steps;
 }
 
-int resolved_initialise(const struct resolved_run *resolved, float *state, struct error *error)
+int resolved_initialise(const struct resolved_run *resolved, int index, float *values,
+                        struct error *error)
 {
+    struct tensor tensor = resolved->model->tensors[index];
+    const struct model alone = {
+        .tensors = &tensor, .tensor_count = 1, .exported = resolved->model->exported};
+
+    tensor.offset = 0;
     if (resolved->import && !resolved->import->file)
         return error_input(error,
                            "the run has no checkpoint to go on from, and %s is no longer the model "
                            "that it began with; "
                            "restore that file, or give a new run another run.dir",
                            config_text(resolved->config, "model.file"));
-    return model_initialise(resolved->model, (uint64_t)config_integer(resolved->config, "run.seed"),
-                            state, error);
+    return model_initialise(&alone, (uint64_t)config_integer(resolved->config, "run.seed"), values,
+                            error);
 }
 
 void resolved_copy_statistics(const struct resolved_run *task, float *state)

@@ -59,8 +59,10 @@ struct resolved_run *resolved_create_forward(struct config *config, struct impor
                                              struct error *error);
 void resolved_destroy(struct resolved_run *resolved);
 
-/* The state that a new run has without model.weights. An imported model needs its file for it. */
-int resolved_initialise(const struct resolved_run *resolved, float *state, struct error *error);
+/* The values that a new run's tensor of that index has without model.weights. An imported model
+ * needs its file for them. */
+int resolved_initialise(const struct resolved_run *resolved, int index, float *values,
+                        struct error *error);
 
 /* The run's length if it had that config. */
 int64_t resolved_steps_under(const struct resolved_run *resolved, const struct config *config);

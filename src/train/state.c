@@ -4,6 +4,7 @@
 #include "store/checkpoint/data_record.h"
 #include "train/checkpointing/checkpointing.h"
 #include "train/checkpointing/origin.h"
+#include "train/checkpointing/restore.h"
 #include "train/checkpointing/snapshot.h"
 
 #include <stdlib.h>
@@ -14,18 +15,29 @@ static const struct cluster *cluster_of(const struct training *training)
     return training->engine->backend->options.cluster;
 }
 
-/* Collective. Rank 0 has read the checkpoint. */
-static int share_checkpoint(struct training *training, struct error *error)
+static bool is_sharded(const struct training *training)
+{
+    return training->engine->sharding.mode != SHARD_NONE;
+}
+
+/* Collective. Rank 0 has read the checkpoint, or for a sharded engine verified it. */
+static int share_checkpoint(struct training *training, const struct checkpoint_target *loaded,
+                            struct error *error)
 {
     const struct resolved_run *resolved = training->engine->resolved;
     const struct cluster *cluster = cluster_of(training);
 
     cluster_broadcast(cluster, 0, &training->header, sizeof training->header);
     cluster_broadcast(cluster, 0, &training->saved_step, sizeof training->saved_step);
-    cluster_broadcast(cluster, 0, training->snapshot.state,
-                      resolved->model->state_count * sizeof(float));
-    cluster_broadcast(cluster, 0, training->snapshot.moments,
-                      resolved->update.kept_floats * sizeof(float));
+    if (!is_sharded(training)) {
+        cluster_broadcast(cluster, 0, training->snapshot.state,
+                          resolved->model->state_count * sizeof(float));
+        cluster_broadcast(cluster, 0, training->snapshot.moments,
+                          resolved->update.kept_floats * sizeof(float));
+    } else if (restore_slices(training->engine, loaded ? &loaded->identity : NULL,
+                              &training->snapshot, error) < 0) {
+        return -1;
+    }
     if (extras_share(&training->extras, cluster, error) < 0)
         return -1;
     return cluster_agree(cluster, snapshot_get_data(&training->extras, resolved, error), error);
@@ -35,30 +47,15 @@ static int share_checkpoint(struct training *training, struct error *error)
 static int begin_anew(struct training *training, struct error *error)
 {
     const struct resolved_run *resolved = training->engine->resolved;
-    const struct cluster *cluster = cluster_of(training);
-    const size_t state_bytes = resolved->model->state_count * sizeof(float);
-    float *state = training->snapshot.state;
 
     training->header = header_first();
     training->saved_step = -1;
     if (precision_is_scaled(resolved->plan_options.precision))
         training->header.scaler.scale = SCALER_FIRST_SCALE;
 
-    /* Only rank 0 has weights to start from, or an imported model's file. */
-    const bool has_weights = cluster_any(cluster, training->first_state != NULL);
-    int result = 0;
-
-    if (training->first_state)
-        memcpy(state, training->first_state, state_bytes);
-    else if (!has_weights && (cluster->rank == 0 || !resolved->import))
-        result = resolved_initialise(resolved, state, error);
-    if (cluster_agree(cluster, result, error) < 0)
+    if (restore_first_state(training->engine, training->weights, training->snapshot.state,
+                            training->header.weights_hash, error) < 0)
         return -1;
-
-    if (has_weights || resolved->import)
-        cluster_broadcast(cluster, 0, state, state_bytes);
-    if (has_weights)
-        origin_hash_weights(training->header.weights_hash, resolved->model, state);
 
     for (int task = 0; task < resolved->task_count; task++) {
         if (data_measure(resolved_task(resolved, task)->data, error) < 0)
@@ -68,21 +65,47 @@ static int begin_anew(struct training *training, struct error *error)
 }
 
 /* Adds to the snapshot what no checkpoint holds. */
-static void complete(const struct training *training)
+static int complete(const struct training *training, struct error *error)
 {
-    const struct resolved_run *resolved = training->engine->resolved;
+    const struct engine *engine = training->engine;
     const struct checkpoint_arrays *arrays = &training->snapshot;
 
-    for (int i = 0; i < resolved->task_count; i++)
-        resolved_copy_statistics(resolved_task(resolved, i), arrays->state);
+    if (restore_statistics(engine, arrays->state, error) < 0)
+        return -1;
 
     /* The average begins as the state, and a checkpoint holds no constants for it. */
     if (arrays->average) {
-        const size_t first = training->header.step == 0 ? 0 : resolved->model->running_end;
+        const size_t first =
+            training->header.step == 0
+                ? 0
+                : sharding_local(&engine->sharding, engine->resolved->model->running_end);
 
         memcpy(arrays->average + first, arrays->state + first,
-               (resolved->model->state_count - first) * sizeof(float));
+               (engine->state_floats - first) * sizeof(float));
     }
+    return 0;
+}
+
+/* A sharded engine's slices are filled in place on the host, and else in a copy. */
+static int provide_slices(struct training *training, struct error *error)
+{
+    const struct engine *engine = training->engine;
+    const struct update *update = &engine->own_update;
+    struct checkpoint_arrays *arrays = &training->snapshot;
+
+    *arrays = snapshot_of_engine(engine);
+    if (engine->backend->on_host) {
+        memset(arrays->state, 0, engine->state_floats * sizeof(float));
+        memset(arrays->moments, 0, update->kept_floats * sizeof(float));
+        return 0;
+    }
+
+    arrays->state = memory_allocate(engine->state_floats, sizeof(float), error);
+    arrays->moments = memory_allocate(update->kept_floats, sizeof(float), error);
+    if (!arrays->state || !arrays->moments)
+        return -1;
+    arrays->average = update->has_average ? arrays->moments + update->moment_floats : NULL;
+    return 0;
 }
 
 static void upload_arrays(struct training *training)
@@ -92,15 +115,17 @@ static void upload_arrays(struct training *training)
     struct backend *backend = engine->backend;
     struct checkpoint_arrays *arrays = &training->snapshot;
 
+    if (backend->on_host && is_sharded(training))
+        return;
     if (backend->on_host) {
         engine_trade_memory(engine, &arrays->state, &arrays->moments);
         *arrays = snapshot_in(resolved, arrays->state, arrays->moments);
         return;
     }
     backend->type->copy_in(backend, STREAM_MAIN, engine->state, arrays->state,
-                           resolved->model->state_count * sizeof(float));
+                           engine->state_floats * sizeof(float));
     backend->type->copy_in(backend, STREAM_MAIN, engine->optimizer, arrays->moments,
-                           resolved->update.kept_floats * sizeof(float));
+                           engine->own_update.kept_floats * sizeof(float));
 }
 
 static int upload(struct training *training, struct error *error)
@@ -108,7 +133,8 @@ static int upload(struct training *training, struct error *error)
     const struct engine *engine = training->engine;
     struct backend *backend = engine->backend;
 
-    complete(training);
+    if (complete(training, error) < 0)
+        return -1;
     upload_arrays(training);
 
     for (int i = 0; i < engine->resolved->task_count; i++) {
@@ -157,48 +183,68 @@ int training_load(struct training *training, struct checkpoint_target *loaded, s
         loaded->arrays = (struct checkpoint_arrays){0};
         result = extras_merge(&training->extras, &loaded->extras, error);
         extras_release(&loaded->extras);
-    } else {
-        result = snapshot_allocate(&training->snapshot, training->engine->resolved, error);
     }
+    if (result == 0 && is_sharded(training))
+        result = provide_slices(training, error);
+    else if (!loaded)
+        result = snapshot_allocate(&training->snapshot, training->engine->resolved, error);
 
     result = cluster_agree(cluster, result, error);
     if (result == 0)
-        result = resuming ? share_checkpoint(training, error) : begin_anew(training, error);
+        result = resuming ? share_checkpoint(training, loaded, error) : begin_anew(training, error);
     if (result == 0)
         result =
             cluster_agree(cluster, upload(training, error) < 0 ? -1 : sign(training, error), error);
 
-    free(training->first_state);
-    training->first_state = NULL;
-    if (cluster->rank > 0)
+    matched_weights_destroy(training->weights);
+    training->weights = NULL;
+    if (is_sharded(training) && training->engine->backend->on_host)
+        training->snapshot = (struct checkpoint_arrays){0};
+    if (cluster->rank > 0 || is_sharded(training))
         snapshot_release(&training->snapshot);
     return result;
 }
 
-/* Into a state, whose constants stay. */
+/* Collective, with one outcome. Into this rank's part of a state, whose constants stay. */
 static int read_validated(const struct training *training, const char *name, float *state,
                           struct error *error)
 {
-    const struct resolved_run *resolved = training->engine->resolved;
-    const struct path path = folder_file(training->folder, name);
-    struct checkpoint_target target = {.arrays.model = resolved->model};
-    struct checkpoint_summary summary;
+    const struct engine *engine = training->engine;
+    const struct cluster *cluster = cluster_of(training);
+    const bool is_average = engine->resolved->update.has_average;
+    struct checkpoint_arrays arrays = {.model = engine->resolved->model};
+    struct checkpoint_target target = {.arrays = arrays};
+    int result = 0;
 
-    *(resolved->update.has_average ? &target.arrays.average : &target.arrays.state) = state;
-    const int result = checkpoint_load(path.text, &target, &summary, error);
+    *(is_average ? &arrays.average : &arrays.state) = state;
+    if (is_sharded(training))
+        target.arrays.elsewhere = 1U << (is_average ? CHECKPOINT_AVERAGE : CHECKPOINT_STATE);
+    else
+        target.arrays = arrays;
 
-    free(summary.config);
-    extras_release(&target.extras);
-    if (result == 0 && target.misfit[0])
-        return error_input(error, "%s is not this run's: %s", path.text, target.misfit);
-    return result;
+    if (cluster->rank == 0) {
+        const struct path path = folder_file(training->folder, name);
+        struct checkpoint_summary summary;
+
+        result = checkpoint_load(path.text, &target, &summary, error);
+        free(summary.config);
+        extras_release(&target.extras);
+        if (result == 0 && target.misfit[0])
+            result = error_input(error, "%s is not this run's: %s", path.text, target.misfit);
+    }
+    if (cluster_agree(cluster, result, error) < 0)
+        return -1;
+    if (is_sharded(training))
+        return restore_slices(engine, &target.identity, &arrays, error);
+    cluster_broadcast(cluster, 0, state, engine->state_floats * sizeof *state);
+    return 0;
 }
 
 float *training_borrow_weights(struct training *training, const char *name, struct error *error)
 {
     const struct engine *engine = training->engine;
     const struct cluster *cluster = cluster_of(training);
-    const size_t bytes = engine->resolved->model->state_count * sizeof(float);
+    const size_t bytes = engine->state_floats * sizeof(float);
 
     if (training_await(training, error) < 0)
         return NULL;
@@ -208,16 +254,14 @@ float *training_borrow_weights(struct training *training, const char *name, stru
     int result = own && borrowed
                      ? backend_download(engine->backend, own, engine->validated, bytes, error)
                      : -1;
-    if (result == 0 && cluster->rank == 0)
-        result = read_validated(training, name, memcpy(borrowed, own, bytes), error);
 
     result = cluster_agree(cluster, result, error);
-    if (result == 0) {
-        cluster_broadcast(cluster, 0, borrowed, bytes);
+    if (result == 0 && own && borrowed)
+        result = read_validated(training, name, memcpy(borrowed, own, bytes), error);
+    if (result == 0)
         result = cluster_agree(
             cluster, backend_upload(engine->backend, engine->validated, borrowed, bytes, error),
             error);
-    }
 
     free(borrowed);
     if (result == 0)
@@ -230,7 +274,7 @@ int training_restore_weights(struct training *training, float *own, struct error
 {
     const struct engine *engine = training->engine;
     const int result = backend_upload(engine->backend, engine->validated, own,
-                                      engine->resolved->model->state_count * sizeof(float), error);
+                                      engine->state_floats * sizeof(float), error);
 
     free(own);
     return cluster_agree(cluster_of(training), result, error);
@@ -241,5 +285,5 @@ void training_release(struct training *training)
     metrics_destroy(training->metrics);
     extras_release(&training->extras);
     snapshot_release(&training->snapshot);
-    free(training->first_state);
+    matched_weights_destroy(training->weights);
 }

@@ -3,6 +3,7 @@
 #define STINT_TRAIN_TRAINING_H
 
 #include "store/run/folder.h"
+#include "store/weights/matched.h"
 #include "train/event.h"
 
 struct training {
@@ -18,20 +19,24 @@ struct training {
     size_t listener_count;
     struct extras extras; /* every rank has the checkpoint's; rank 0's are saved */
 
+    struct in_parts *in_parts; /* NULL if a checkpoint is one file */
+    int64_t copied_step;       /* whose state was last taken for a checkpoint, or -1 */
+
     /* On rank 0 only. */
-    float *first_state; /* of a new run, or NULL for a random one; training_load() frees it */
+    struct matched_weights *weights; /* of a new run, or NULL; training_load() frees them */
     const struct folder *folder;
     struct metrics *metrics;
     struct checkpoint_writer *writer;
     struct checkpoint_arrays snapshot;
-    int64_t copied_step; /* whose state was last given to the checkpoint writer, or -1 */
+    struct save *unindexed; /* those that wait for their parts, in order */
     double first_step_ended;
     double late_copy_seconds; /* that steps have spent on copies for it; the loop takes them off */
 };
 
 /* Collective, with one outcome. Puts the first state into the engine: that of a checkpoint, whose
  * contents it takes over, and for which rank 0 has set `header` and `saved_step`; or
- * if `loaded` is NULL on rank 0, a new one. */
+ * if `loaded` is NULL on rank 0, a new one. A sharded engine's checkpoint has been loaded
+ * `elsewhere`. */
 int training_load(struct training *training, struct checkpoint_target *loaded, struct error *error);
 
 /* Frees the metrics, the extras and all states in host memory. */

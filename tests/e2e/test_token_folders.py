@@ -182,6 +182,26 @@ def test_an_export_replaces_only_an_export(config):
         assert "has no tokenizer" in stint("export", "run", "-o", "tuned/").stderr
 
 
+def test_a_large_export_has_shards_and_replaces_any_earlier_one(config):
+    random_model("llama").save_pretrained("model", max_shard_size="20KB")
+    stint("train", config, "checkpoint.parts_above=16K")
+    last = datasets("run/metrics.h5")["val/loss"][-1]
+    counts = []
+
+    for size in (["--shard-gb", 1e-5], ["--shard-gb", 3e-5], [], ["--shard-gb", 1e-5]):
+        stint("export", "run", "--last", "-o", "tuned/", *size)
+        files = {path.name for path in Path("tuned").glob("*.safetensors")}
+        index = Path("tuned/model.safetensors.index.json")
+        listed = json.loads(index.read_text())["weight_map"].values() if index.exists() else []
+        assert files == (set(listed) or {"model.safetensors"})
+        assert loss_of("tuned") == pytest.approx(last, abs=1e-5)
+        counts.append(len(files))
+
+    assert counts[0] > counts[1] > counts[2] == 1
+    assert "did not write" in refusal("export", "run", "-o", "model/")
+    assert "leave out --shard-gb" in refusal("export", "run", "-o", "a.safetensors", *size)
+
+
 def train_on_text(unit):
     Path("a.txt").write_text(TEXT)
     stint("pack", "a.txt", "-o", "text", "--tokens", unit)

@@ -12,29 +12,20 @@ from pathlib import Path
 import h5py
 import pytest
 
-from faulting import ENDLESS, FAULTS, wait_for
+from faulting import ENDLESS, faults, wait_for
 from harness import (
     BUILD,
     STINT,
     assert_same_bits,
     datasets,
     environment,
+    parts_in,
     status_of,
     stint,
     training,
 )
 
 ALWAYS = 10**9
-
-
-def faults(spec, named=""):
-    return {
-        "LD_PRELOAD": FAULTS,
-        "FAULTS": spec,
-        "FAULTS_UNDER": Path("run").resolve(),
-        "FAULTS_NAMED": named,
-        "FAULTS_LOG": Path("faults.log").resolve(),
-    }
 
 
 def checkpoints():
@@ -49,10 +40,12 @@ def steps_in_metrics():
 @pytest.mark.parametrize(
     "spec, statuses", [("tear:any:{}", {-signal.SIGKILL}), (f"eio:any:{{}}:{ALWAYS}", {1, 2, 75})]
 )
-def test_a_fault_at_any_write_sync_or_rename_loses_nothing(toy, spec, statuses):
+@pytest.mark.parametrize("parts_above", ["1G", "4K"])
+def test_a_fault_at_any_write_sync_or_rename_loses_nothing(toy, spec, statuses, parts_above):
     """Step 8 ends an epoch, so that stint writes best.h5 and a checkpoint, and prunes another."""
     train = ["train", toy, "model.name=mlp", "model.hidden=[]", "train.steps=9", "run.threads=1"]
     train += ["checkpoint.keep=1", "checkpoint.retry_seconds=0"]
+    train += [f"checkpoint.parts_above={parts_above}"]
     stint(*train, "run.dir=unbroken")
     stint(*train, "run.dir=before", "--stop-after", 7, status=75)
     struck = set()
@@ -72,11 +65,13 @@ def test_a_fault_at_any_write_sync_or_rename_loses_nothing(toy, spec, statuses):
         for name in ("last.h5", "best.h5"):
             assert Path("run", name).read_bytes() == Path("unbroken", name).read_bytes()
         assert not list(Path("run").rglob("*.partial"))
+        assert parts_in("run") == parts_in("unbroken")
 
         shutil.rmtree("run")
         os.remove("faults.log")
 
     assert number > 40 and struck == {"write", "sync", "rename"}
+    assert bool(parts_in("unbroken")) == (parts_above == "4K")
 
 
 def test_no_file_is_renamed_from_one_folder_into_another(toy):
@@ -91,19 +86,23 @@ def test_no_file_is_renamed_from_one_folder_into_another(toy):
     assert len(renames) - len(of_files) == 2 and checkpoints() == [20, 24]
 
 
-def test_checkpoints_may_lie_on_another_file_system(toy, unbroken):
+@pytest.mark.parametrize("parts_above", ["1G", "64K"])
+def test_checkpoints_may_lie_on_another_file_system(toy, unbroken, parts_above):
+    train = ["train", toy, "checkpoint.every_steps=4", f"checkpoint.parts_above={parts_above}"]
     with tempfile.TemporaryDirectory(dir="/dev/shm") as elsewhere:
         Path("run").mkdir()
         Path("run/checkpoints").symlink_to(elsewhere)
-        stint("train", toy, "checkpoint.every_steps=4", "--stop-after", 9, status=75)
-        stint("train", toy, "checkpoint.every_steps=4")
+        stint(*train, "--stop-after", 9, status=75)
+        stint(*train)
         assert checkpoints() == [20, 24]
-    assert_same_bits("run", unbroken)
+        assert_same_bits("run", unbroken)
 
 
 @pytest.mark.parametrize("calls", ["write", "sync", "rename"])
-def test_a_write_that_fails_for_a_while_is_tried_again(toy, unbroken, calls):
-    done = stint("train", toy, env=faults(f"enospc:{calls}:1:3", named="step-"))
+@pytest.mark.parametrize("parts_above", ["1G", "64K"])
+def test_a_write_that_fails_for_a_while_is_tried_again(toy, unbroken, calls, parts_above):
+    failing = faults(f"enospc:{calls}:1:3", named="step-")
+    done = stint("train", toy, f"checkpoint.parts_above={parts_above}", env=failing)
 
     assert done.stderr.count("No space left on device; trying again") == 1
     assert len(Path("faults.log").read_text().splitlines()) == 3

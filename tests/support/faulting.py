@@ -16,6 +16,17 @@ FAULTS = BUILD / "tests/faults.so"
 AILMENTS = BUILD / "tests/ailments.so"
 
 
+def faults(spec, named=""):
+    """The variables that make calls on files under run/ go wrong, as tests/shims/faults.c says."""
+    return {
+        "LD_PRELOAD": FAULTS,
+        "FAULTS": spec,
+        "FAULTS_UNDER": Path("run").resolve(),
+        "FAULTS_NAMED": named,
+        "FAULTS_LOG": Path("faults.log").resolve(),
+    }
+
+
 def wait_for(condition, pause=0.02, patience=240):
     """The first true value of `condition()`."""
     deadline = time.monotonic() + patience

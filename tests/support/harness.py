@@ -100,6 +100,26 @@ def datasets(path):
     return found
 
 
+def parts_of(index):
+    """The names of the parts that a checkpoint names."""
+    with h5py.File(index) as file:
+        return {
+            Path(source.file_name).name
+            for name in datasets(index)
+            if file[name].is_virtual
+            for source in file[name].virtual_sources()
+        }
+
+
+def parts_in(run):
+    return {path.name for path in Path(run).glob("checkpoints/parts/*")}
+
+
+def parts_named_in(run):
+    indexes = [*Path(run).glob("*.h5"), *Path(run).glob("checkpoints/*.h5*")]
+    return set().union(*map(parts_of, indexes))
+
+
 def assert_same_bits(first_run, second_run):
     """Two runs have the same final state, and the same metrics at every step."""
     for name in ("last.h5", "metrics.h5"):

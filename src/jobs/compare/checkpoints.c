@@ -3,11 +3,24 @@
 
 #include "base/h5.h"
 #include "base/text.h"
+#include "cluster/watchdog.h"
 #include "store/checkpoint/import.h"
+#include "store/checkpoint/parts.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum {
+    BLOCK_VALUES = 1 << 18
+};
+
+/* Of one tensor's values so far. */
+struct measure {
+    int64_t differing;
+    double largest;
+    double scale;
+};
 
 struct gap {
     char *text;     /* begins with the tensor's name */
@@ -16,6 +29,7 @@ struct gap {
 
 struct search {
     const struct findings *findings;
+    const struct path *paths;
     hid_t files[2];
     int64_t versions[2];
     int side; /* whose datasets are being visited */
@@ -67,55 +81,64 @@ static bool have_one_shape(const hid_t files[2], const char *name)
     return same;
 }
 
-static int measure(struct search *search, const char *name, const double *values,
-                   const double *references, int64_t count)
+static int measure_block(const struct search *search, const hid_t datasets[2], size_t first,
+                         size_t count, double *values, struct measure *measure)
 {
-    int64_t differing = 0;
-    double largest = 0;
-    double scale = 0;
+    const double *references = values + count;
 
-    for (int64_t i = 0; i < count; i++) {
+    if (h5_read_range(datasets[0], H5T_NATIVE_DOUBLE, first, count, values) < 0 ||
+        h5_read_range(datasets[1], H5T_NATIVE_DOUBLE, first, count, values + count) < 0)
+        return -1;
+
+    for (size_t i = 0; i < count; i++) {
         const double distance = fabs(values[i] - references[i]);
 
-        scale = fmax(scale, fabs(references[i]));
+        measure->scale = fmax(measure->scale, fabs(references[i]));
         if (!values_agree(search->findings->options, values[i], references[i])) {
-            differing++;
-            largest = isnan(distance) ? INFINITY : fmax(largest, distance);
+            measure->differing++;
+            measure->largest = isnan(distance) ? INFINITY : fmax(measure->largest, distance);
         }
     }
-
-    if (differing == 0)
-        return 0;
-    return add_gap(search, largest,
-                   text_format(search->error,
-                               "%s: %s of %s value%s, by up to %.3g (the largest is %.3g)", name,
-                               text_count(differing).text, text_count(count).text,
-                               text_plural(count), largest, scale));
+    watchdog_progress();
+    return 0;
 }
 
 static int search_tensor(struct search *search, const char *name)
 {
     struct error *error = search->error;
     const int64_t count = h5_count(search->files[0], name, error);
-    double *values = count < 0 ? NULL : memory_allocate(2 * (size_t)count, sizeof *values, error);
+    double *values =
+        count < 0 ? NULL : memory_allocate(2 * (size_t)MIN_OF(count, BLOCK_VALUES), sizeof *values, error);
+    hid_t datasets[2] = {-1, -1};
+    struct measure measure = {0};
     int result = values ? 0 : -1;
 
-    for (int side = 0; side < 2 && result == 0; side++)
-        result = h5_read(search->files[side], name, H5T_NATIVE_DOUBLE, (size_t)count,
-                         values + side * count, error);
-    if (result == 0)
-        result = measure(search, name, values, values + count, count);
+    for (int side = 0; side < 2 && result == 0; side++) {
+        datasets[side] = parts_open_dataset(search->files[side], search->paths[side].text, name, NULL, error);
+        result = datasets[side] < 0 ? -1 : 0;
+    }
+    for (int64_t done = 0; result == 0 && done < count; done += BLOCK_VALUES)
+        result = measure_block(search, datasets, (size_t)done, (size_t)MIN_OF(count - done, BLOCK_VALUES), values, &measure);
+    h5_close(datasets[0]);
+    h5_close(datasets[1]);
     free(values);
-    return result;
+
+    if (result < 0 || measure.differing == 0)
+        return result;
+    return add_gap(search, measure.largest,
+                   text_format(error,
+                               "%s: %s of %s value%s, by up to %.3g (the largest is %.3g)", name,
+                               text_count(measure.differing).text, text_count(count).text,
+                               text_plural(count), measure.largest, measure.scale));
 }
 
-/* What a checkpoint notes about its data is no result, and each version notes it differently. Nor
+/* What a checkpoint notes about its data is no result, and version 1 notes it differently. Nor
  * is its graph. */
 static bool is_comparable(const struct search *search, const char *name)
 {
     if (strcmp(name, IMPORT_GRAPH) == 0)
         return false;
-    return search->versions[0] == search->versions[1] || !text_starts_with(name, "data/") ||
+    return (search->versions[0] == 1) == (search->versions[1] == 1) || !text_starts_with(name, "data/") ||
            !(text_ends_with(name, "/description") || text_ends_with(name, "_digest"));
 }
 
@@ -138,8 +161,9 @@ static herr_t visit(hid_t file, const char *name, const H5L_info_t *link, void *
     return search_tensor(search, name);
 }
 
-static int search_files(struct search *search, const struct path paths[2])
+static int search_files(struct search *search)
 {
+    const struct path *paths = search->paths;
     int result = -1;
 
     h5_lock();
@@ -192,7 +216,7 @@ static void list_gaps(struct findings *findings, const char *title, const struct
 int compare_checkpoints(struct findings *findings, const char *title, const struct path paths[2],
                         struct error *error)
 {
-    struct search search = {.findings = findings, .error = error};
+    struct search search = {.findings = findings, .paths = paths, .error = error};
     struct checkpoint_header headers[2];
 
     for (int side = 0; side < 2; side++) {
@@ -205,7 +229,7 @@ int compare_checkpoints(struct findings *findings, const char *title, const stru
         free(summary.config);
     }
 
-    const int result = search_files(&search, paths);
+    const int result = search_files(&search);
     if (headers[0].step != headers[1].step)
         fprintf(findings->details, "\n  %s are of steps %" PRId64 " and %" PRId64, title,
                 headers[0].step, headers[1].step);

@@ -43,7 +43,7 @@ static int find_beginning(struct check *check, const char *parent, struct error 
         return -1;
     if (parent)
         return resume_branch(&check->resumption, parent, check->resolved, error);
-    return weights_load(&check->first_state, check->resolved, error);
+    return weights_load(&check->weights, check->resolved, error);
 }
 
 int check_complete(struct check *check, const char *parent, struct error *error)
@@ -83,7 +83,7 @@ struct footprint check_footprint(struct check *check, int ranks, int cpus, bool 
 void check_close(struct check *check)
 {
     resume_release(&check->resumption);
-    free(check->first_state);
+    matched_weights_destroy(check->weights);
     resolved_destroy(check->resolved);
     config_destroy(check->config);
 }

@@ -16,9 +16,9 @@ struct check {
     struct resolved_run *resolved;
     struct resumption resumption;
     struct verification verification;
-    float *first_state;  /* from model.weights, or NULL */
-    size_t rank_bytes;   /* of tensors, for one rank with one worker */
-    size_t worker_bytes; /* for each further worker */
+    struct matched_weights *weights; /* from model.weights, or NULL */
+    size_t rank_bytes;               /* of tensors, for one rank with one worker */
+    size_t worker_bytes;             /* for each further worker */
     size_t data_bytes;
 };
 

@@ -50,7 +50,15 @@ void resume_release(struct resumption *resumption)
 {
     snapshot_release(&resumption->loaded.arrays);
     extras_release(&resumption->loaded.extras);
-    *resumption = (struct resumption){0};
+    *resumption = (struct resumption){.keeps_arrays = resumption->keeps_arrays};
+}
+
+static int expect_arrays(struct resumption *resumption, const struct resolved_run *resolved,
+                         struct error *error)
+{
+    resumption->loaded.arrays = snapshot_elsewhere(resolved);
+    return resumption->keeps_arrays ? snapshot_allocate(&resumption->loaded.arrays, resolved, error)
+                                    : 0;
 }
 
 /* Whether the checkpoint had every array that the resolved run needs. */
@@ -158,9 +166,9 @@ static int mend_bests(const struct resumption *own, const struct folder *folder,
 int resume_find(struct resumption *resumption, const struct folder *folder,
                 const struct resolved_run *resolved, struct error *error)
 {
-    struct resumption own = {.found = true};
+    struct resumption own = {resumption->keeps_arrays, .found = true};
     struct checkpoint_summary summary;
-    const int found = snapshot_allocate(&own.loaded.arrays, resolved, error) < 0
+    const int found = expect_arrays(&own, resolved, error) < 0
                           ? -1
                           : folder_load_checkpoint(folder, &own.path, &own.loaded, &summary, error);
 
@@ -206,7 +214,7 @@ int resume_branch(struct resumption *resumption, const char *parent,
 
     resume_release(resumption);
     resumption->found = resumption->branched = true;
-    if (snapshot_allocate(&resumption->loaded.arrays, resolved, error) < 0)
+    if (expect_arrays(resumption, resolved, error) < 0)
         return -1;
     if (checkpoint_load(parent, &resumption->loaded, &summary, error) < 0) {
         error_prepend(error, "--from takes a checkpoint, such as RUN/last.h5: ");

@@ -8,8 +8,9 @@
 
 /* Those who fill one expect it zeroed or filled before. Release it even after a failure. */
 struct resumption {
-    bool found;    /* false for a new run, and the rest is then zero */
-    bool branched; /* the checkpoint is another run's */
+    bool keeps_arrays; /* set by the caller; without it, the tensors are only verified */
+    bool found;        /* false for a new run, and the rest is then zero */
+    bool branched;     /* the checkpoint is another run's */
     struct path path;
     struct checkpoint_header header;
     struct checkpoint_target loaded; /* its contents, for training_load() */

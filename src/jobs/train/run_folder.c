@@ -43,7 +43,7 @@ static int find_beginning(struct run_folder *run, const struct resolved_run *res
         return resume_branch(&run->resumption, parent, resolved, error);
     if (folder_holds_run(&run->folder) && branch_check_orphan(&run->folder, error) < 0)
         return -1;
-    return weights_load(&run->first_state, resolved, error);
+    return weights_load(&run->weights, resolved, error);
 }
 
 static int read_plans(struct run_folder *run, struct error *error)
@@ -112,7 +112,7 @@ void run_folder_release(struct run_folder *run)
 {
     folder_release(&run->folder);
     resume_release(&run->resumption);
-    free(run->first_state);
+    matched_weights_destroy(run->weights);
     free(run->plans);
 }
 

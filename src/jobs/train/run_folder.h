@@ -5,13 +5,14 @@
 
 #include "cluster/job.h"
 #include "jobs/train/resume.h"
+#include "store/weights/matched.h"
 
 /* It starts as zeros, and stays so on the other ranks. */
 struct run_folder {
     struct folder folder;
     struct resumption resumption;
-    float *first_state; /* from model.weights, or NULL */
-    char *plans;        /* that the back end followed so far, or NULL */
+    struct matched_weights *weights; /* from model.weights, or NULL */
+    char *plans;                     /* that the back end followed so far, or NULL */
 };
 
 /* Claims run.dir, and finds the run's checkpoint, or else `parent`, which may be NULL. Release it

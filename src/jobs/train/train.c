@@ -52,14 +52,15 @@ static int open_folder(struct stint *stint, struct error *error)
 {
     struct run_folder *run = &stint->run;
 
+    run->resumption.keeps_arrays = stint->layout.shard == SHARD_NONE;
     if (reference_check(stint->config, error) < 0 || track_check(stint->config, error) < 0 ||
         run_folder_open(run, stint->resolved, stint->parent, error) < 0)
         return -1;
 
     stint->training.header = run->resumption.header;
     stint->training.saved_step = run_folder_saved_step(run);
-    stint->training.first_state = run->first_state;
-    run->first_state = NULL;
+    stint->training.weights = run->weights;
+    run->weights = NULL;
     return 0;
 }
 

@@ -15,6 +15,8 @@
 /* No file that a run or a data set keeps has this ending. */
 #define SUFFIX ".safetensors"
 
+#define SHARD_BYTES 5e9
+
 static int check_output(const char *output, struct error *error)
 {
     const struct path folder = path_folder(output);
@@ -59,8 +61,7 @@ static void keep_arrays(struct state_dict *dict, const char *prefix)
             memmove(array.name, name, strlen(name) + 1);
             dict->arrays[kept++] = array;
         } else {
-            free(array.name);
-            free(array.values);
+            named_array_release(&array);
         }
     }
     dict->count = kept;
@@ -107,8 +108,8 @@ static int keep_task(struct state_dict *dict, const char *task, const char *sour
 }
 
 /* Only a language model can be a folder. For any other, the error stays what it is. */
-static int export_folder(const struct extract_options *options, const char *output,
-                         struct extracted *extracted, struct error *error)
+static int export_folder(const struct extract_options *options, const char *output, double shard_bytes,
+ struct extracted *extracted, struct error *error)
 {
     struct state_dict dict = {0};
     struct error own;
@@ -118,19 +119,21 @@ static int export_folder(const struct extract_options *options, const char *outp
         *error = own;
     else if (language_is_in(&dict))
         result = options->task ? keep_task(&dict, options->task, options->path, error)
-                               : language_export(&dict, extracted->checkpoint.text, output, error);
+                               : language_export(&dict, extracted->checkpoint.text, output, shard_bytes > 0 ? shard_bytes : SHARD_BYTES, error);
     state_dict_clear(&dict);
     return result;
 }
 
-int export_weights(const struct extract_options *options, const char *output,
-                   struct extracted *extracted, struct error *error)
+int export_weights(const struct extract_options *options, const char *output, double shard_bytes,
+ struct extracted *extracted, struct error *error)
 {
     struct state_dict dict = {0};
     int result = check_output(output, error);
 
     if (result < 0 && !text_ends_with(output, SUFFIX))
-        return export_folder(options, output, extracted, error);
+        return export_folder(options, output, shard_bytes, extracted, error);
+    if (result == 0 && shard_bytes > 0)
+        result = error_input(error, "%s is one file; leave out --shard-gb, or export to a folder", output);
     if (result == 0)
         result = extract(&dict, options, extracted, error);
     if (result == 0 && options->task)

@@ -4,7 +4,8 @@
 
 #include "store/weights/extract.h"
 
-int export_weights(const struct extract_options *options, const char *output,
+/* `shard_bytes` is the size of a folder's shards, or 0 for the usual one. */
+int export_weights(const struct extract_options *options, const char *output, double shard_bytes,
                    struct extracted *extracted, struct error *error);
 
 #endif

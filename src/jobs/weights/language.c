@@ -4,7 +4,6 @@
 #include "config/flat.h"
 #include "data/tokens/unit.h"
 #include "store/weights/model_folder.h"
-#include "store/weights/safetensors.h"
 #include "store/weights/tokenizer.h"
 #include "store/weights/transformers.h"
 
@@ -141,6 +140,11 @@ static int refuse_replacing(const char *folder, const char *name, struct error *
         folder, name);
 }
 
+static int check_replaceable(const char *path, struct error *error)
+{
+    return extract_wrote(path) ? 0 : refuse_replacing(path_folder(path).text, path_name(path), error);
+}
+
 /* A tokenizer that is there already is the user's, and stays if the export brings none. */
 static int check_folder(const char *folder, bool brings_tokenizer, struct error *error)
 {
@@ -148,8 +152,12 @@ static int check_folder(const char *folder, bool brings_tokenizer, struct error 
 
     if (file_exists(folder) && !file_is_folder(folder))
         return error_input(error, "%s is a file; name a folder, or a .safetensors file", folder);
-    if (holds(folder, MODEL_FOLDER_WEIGHTS, &path))
-        return extract_wrote(path.text) ? 0 : refuse_replacing(folder, MODEL_FOLDER_WEIGHTS, error);
+
+    const int earlier = model_folder_each_file(folder, check_replaceable, error);
+    if (earlier != 0)
+        return MIN_OF(earlier, 0);
+    if (holds(folder, MODEL_FOLDER_INDEX, &path))
+        return refuse_replacing(folder, MODEL_FOLDER_INDEX, error);
     if (holds(folder, MODEL_FOLDER_CONFIG, &path))
         return refuse_replacing(folder, MODEL_FOLDER_CONFIG, error);
 
@@ -181,9 +189,8 @@ static int write_tokenizer(const struct state_dict *dict, const char *source, co
 /* The weights come first, since they mark the folder as an export. It loads only once config.json
  * is there too, and so never as a mix of two. */
 static int write_folder(const struct state_dict *dict, const json_t *keys, const char *source,
-                        const char *folder, struct error *error)
+                        const char *folder, double shard_bytes, struct error *error)
 {
-    struct path weights;
     struct path path;
     json_t *config = holds(source, MODEL_FOLDER_CONFIG, &path) ? json_file_read(path.text, error)
                                                                : json_object();
@@ -193,17 +200,16 @@ static int write_folder(const struct state_dict *dict, const json_t *keys, const
     transformers_write_config(config, keys);
 
     const bool is_written = path_format(&path, error, "%s/" MODEL_FOLDER_CONFIG, folder) == 0 &&
-                            path_format(&weights, error, "%s/" MODEL_FOLDER_WEIGHTS, folder) == 0 &&
                             file_make_folder(folder, error) == 0 &&
                             file_remove(path.text, error) == 0 &&
-                            safetensors_write(dict, weights.text, error) == 0 &&
+                            model_folder_write(dict, folder, shard_bytes, error) == 0 &&
                             write_tokenizer(dict, source, folder, error) == 0 &&
                             json_file_write(path.text, config, error) == 0;
     json_decref(config);
     return is_written ? 0 : -1;
 }
 
-int language_export(const struct state_dict *dict, const char *checkpoint, const char *folder,
+int language_export(const struct state_dict *dict, const char *checkpoint, const char *folder, double shard_bytes,
                     struct error *error)
 {
     json_t *keys = config_flat_text(checkpoint, state_dict_text(dict, "config"), error);
@@ -219,7 +225,7 @@ int language_export(const struct state_dict *dict, const char *checkpoint, const
     if (result == 0)
         result = check_folder(folder, source || unit_of(dict) != TOKENS_IDS, error);
     if (result == 0)
-        result = write_folder(dict, keys, source, folder, error);
+        result = write_folder(dict, keys, source, folder, shard_bytes, error);
     json_decref(keys);
     return result;
 }

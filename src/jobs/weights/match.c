@@ -252,36 +252,48 @@ static int compare(struct matching *matching, const char *source, struct error *
     return result;
 }
 
-static int copy_tensors(struct matching *matching, const char *source, float *state,
-                        struct error *error)
+/* `block` has room for STATE_DICT_BLOCK values. */
+static int check_finite(const struct named_array *array, const struct tensor *tensor,
+                        const char *source, float *block, struct error *error)
 {
-    for (int i = 0; i < matching->model->tensor_count; i++) {
+    /* An imported model's buffer may be a mask. */
+    const bool may_be_infinite = tensor->source && tensor->kind == TENSOR_FROZEN_RUNNING;
+    bool finite = true;
+
+    for (size_t done = 0; finite && done < tensor->count; done += STATE_DICT_BLOCK) {
+        const size_t count = MIN_OF(tensor->count - done, STATE_DICT_BLOCK);
+
+        if (named_array_read(array, done, count, block, error) < 0)
+            return -1;
+        for (size_t i = 0; i < count; i++)
+            finite &= may_be_infinite ? !isnan(block[i]) : isfinite(block[i]) != 0;
+    }
+    return finite ? 0
+                  : error_input(error,
+                                "%s: %s has values that are not finite; use weights from before "
+                                "their training diverged",
+                                source, tensor->name);
+}
+
+static int note_arrays(struct matching *matching, const char *source, struct named_array *arrays,
+                       struct error *error)
+{
+    float *block = memory_allocate(STATE_DICT_BLOCK, sizeof *block, error);
+    int result = block ? 0 : -1;
+
+    for (int i = 0; result == 0 && i < matching->model->tensor_count; i++) {
         const struct tensor *tensor = &matching->model->tensors[i];
         const bool wanted = trunk_uses(matching->model, tensor) && !is_constant(tensor);
         const struct named_array *array = wanted ? find(matching, tensor) : NULL;
-        bool finite = true;
 
         if (!array || (tensor->in_head && (matching->other_head || matching->lacks_head)))
             continue;
-        if (array->form.is_integer) {
-            for (size_t place = 0; place < tensor->count; place++)
-                state[tensor->offset + place] = (float)((const int64_t *)array->values)[place];
-            continue;
-        }
-
-        /* An imported model's buffer may be a mask. */
-        const float *values = array->values;
-        const bool may_be_infinite = tensor->source && tensor->kind == TENSOR_FROZEN_RUNNING;
-        for (size_t place = 0; place < tensor->count; place++)
-            finite &= may_be_infinite ? !isnan(values[place]) : isfinite(values[place]) != 0;
-        if (!finite)
-            return error_input(error,
-                               "%s: %s has values that are not finite; use weights from before "
-                               "their training diverged",
-                               source, tensor->name);
-        tensor_import(tensor, values, state);
+        arrays[i] = *array;
+        if (!array->form.is_integer)
+            result = check_finite(array, tensor, source, block, error);
     }
-    return 0;
+    free(block);
+    return result;
 }
 
 static void note_choices(const struct matching *matching, const char *source, const char *task)
@@ -299,9 +311,10 @@ static void note_choices(const struct matching *matching, const char *source, co
                  task ? task : "the model", matching->lender);
 }
 
-int match_weights(struct state_dict *dict, const char *source, const struct model *model,
-                  const char *task, float *state, bool *new_head, struct error *error)
+int match_weights(struct matched_weights *weights, const char *source, const struct model *model,
+                  const char *task, bool *new_head, struct error *error)
 {
+    struct state_dict *dict = &weights->dict;
     struct matching matching = {.dict = dict, .model = model};
     const size_t prefix = prefix_length(dict, model);
 
@@ -316,7 +329,7 @@ int match_weights(struct state_dict *dict, const char *source, const struct mode
     matching.used = memory_allocate(dict->count, sizeof *matching.used, error);
     const int result = matching.used ? compare(&matching, source, error) : -1;
     free(matching.used);
-    if (result < 0 || copy_tensors(&matching, source, state, error) < 0)
+    if (result < 0 || note_arrays(&matching, source, weights->arrays, error) < 0)
         return -1;
 
     *new_head = matching.other_head || matching.lacks_head;

@@ -9,6 +9,7 @@
 #include "store/weights/model_folder.h"
 #include "store/weights/safetensors.h"
 #include "train/checkpointing/origin.h"
+#include "store/checkpoint/stored.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -63,12 +64,13 @@ static void compare_classes(const struct state_dict *dict, const struct resolved
                     "than the data's");
 }
 
-static int apply_to_task(struct state_dict *dict, const char *path, const struct resolved_run *task,
-                         bool starts, float *state, struct error *error)
+static int apply_to_task(struct matched_weights *weights, const char *path,
+                         const struct resolved_run *task, bool starts, struct error *error)
 {
+    const struct state_dict *dict = &weights->dict;
     bool new_head;
 
-    if (match_weights(dict, path, task->model, task->task, state, &new_head, error) < 0 ||
+    if (match_weights(weights, path, task->model, task->task, &new_head, error) < 0 ||
         (starts && weights_bring_statistics(dict, path, task, new_head, error) < 0))
         return -1;
 
@@ -77,35 +79,36 @@ static int apply_to_task(struct state_dict *dict, const char *path, const struct
     return 0;
 }
 
-/* The data is left as it is, unless the run `starts` from them. The caller frees the state. */
-static int make_state(float **state, const char *path, const struct resolved_run *resolved,
-                      bool starts, struct error *error)
+/* The data is left as it is, unless the run `starts` from them. The caller destroys the weights,
+ * even after a failure. */
+static int open_weights(struct matched_weights **weights, const char *path,
+                        const struct resolved_run *resolved, bool starts, struct error *error)
 {
-    struct state_dict dict = {0};
+    struct matched_weights *own = *weights = memory_allocate(1, sizeof *own, error);
     struct path file;
-    int result = read_weights(&dict, &file, path, error);
 
-    if (result == 0)
-        result = language_prepare(&dict, file.text, resolved, error);
-    if (result == 0 &&
-        !(*state = memory_allocate(resolved->model->state_count, sizeof **state, error)))
-        result = -1;
-    if (result == 0 && (starts || !resolved->import || resolved->import->file))
-        result = resolved_initialise(resolved, *state, error);
-    for (int i = 0; result == 0 && i < resolved->task_count; i++)
-        result = apply_to_task(&dict, file.text, resolved_task(resolved, i), starts, *state, error);
+    if (!own ||
+        !(own->arrays =
+              memory_allocate((size_t)resolved->model->tensor_count, sizeof *own->arrays, error)) ||
+        read_weights(&own->dict, &file, path, error) < 0 ||
+        language_prepare(&own->dict, file.text, resolved, error) < 0)
+        return -1;
 
-    state_dict_clear(&dict);
-    return result;
+    for (int i = 0; i < resolved->task_count; i++) {
+        if (apply_to_task(own, file.text, resolved_task(resolved, i), starts, error) < 0)
+            return -1;
+    }
+    return 0;
 }
 
-int weights_load(float **state, const struct resolved_run *resolved, struct error *error)
+int weights_load(struct matched_weights **weights, const struct resolved_run *resolved,
+                 struct error *error)
 {
     const char *path = config_text(resolved->config, "model.weights");
 
     if (!path)
         return 0;
-    if (make_state(state, path, resolved, true, error) < 0) {
+    if (open_weights(weights, path, resolved, true, error) < 0) {
         error_prepend(error, "model.weights: ");
         return -1;
     }
@@ -117,11 +120,23 @@ int weights_load(float **state, const struct resolved_run *resolved, struct erro
 int weights_hash(char hash[HEADER_HASH_BYTES], const char *path,
                  const struct resolved_run *resolved, struct error *error)
 {
-    float *state = NULL;
-    const int result = make_state(&state, path, resolved, false, error);
+    const struct model *model = resolved->model;
+    struct matched_weights *weights = NULL;
+    float *values = memory_allocate(stored_largest_tensor(model), sizeof *values, error);
+    int result = values ? open_weights(&weights, path, resolved, false, error) : -1;
+    uint64_t sum = 0;
 
-    if (result == 0)
-        origin_hash_weights(hash, resolved->model, state);
-    free(state);
-    return result;
+    for (int i = 0; result >= 0 && i < model->tensor_count; i++) {
+        result = matched_weights_read(weights, model, i, values, error);
+        if (result == 0 && resolved->import && !resolved->import->file)
+            memset(values, 0, model->tensors[i].count * sizeof *values);
+        else if (result == 0)
+            result = resolved_initialise(resolved, i, values, error);
+        sum += origin_hash_tensor(&model->tensors[i], values);
+    }
+    if (result >= 0)
+        origin_spell_hash(hash, sum);
+    matched_weights_destroy(weights);
+    free(values);
+    return MIN_OF(result, 0);
 }

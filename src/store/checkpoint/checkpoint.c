@@ -2,6 +2,7 @@
 #include "store/checkpoint/checkpoint.h"
 
 #include "base/file.h"
+#include "store/checkpoint/parts.h"
 #include "base/thread_pool.h"
 #include "cluster/watchdog.h"
 

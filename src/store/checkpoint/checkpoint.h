@@ -10,7 +10,10 @@
 #include "store/checkpoint/arrays.h"
 #include "store/checkpoint/extras.h"
 #include "store/checkpoint/header.h"
-#include "store/checkpoint/parts.h"
+#include "base/file.h"
+#include "store/checkpoint/checksum.h"
+
+struct parts;
 
 struct checkpoint_contents {
     struct checkpoint_header header;
@@ -43,6 +46,17 @@ int checkpoint_peek(const char *path, struct checkpoint_summary *summary, struct
 /* Reads the whole file and any parts in bounded memory, and verifies its checksum. */
 int checkpoint_describe(const char *path, struct checkpoint_summary *summary, struct error *error);
 
+/* A checkpoint that has been verified. Its path may come to name another, as last.h5's does. */
+struct checkpoint_identity {
+    struct path path;
+    int64_t step;
+    char checksum[CHECKSUM_TEXT_BYTES]; /* as its attribute has it */
+};
+
+/* Hold the HDF5 lock. */
+int checkpoint_identify(hid_t file, const char *path, struct checkpoint_identity *identity,
+                        struct error *error);
+
 /* What to keep of a checkpoint while it is being read. */
 struct checkpoint_target {
     struct checkpoint_arrays arrays;
@@ -52,6 +66,8 @@ struct checkpoint_target {
 
     /* Names a tensor that is missing or has another shape, which is no damage; else empty. */
     char misfit[4 * NAME_BYTES];
+
+    struct checkpoint_identity identity;
 };
 
 /* checkpoint_describe(), which in the same pass fills `target`, unless that is NULL. */

@@ -29,7 +29,7 @@ int parts_cut(struct parts *parts, const struct checkpoint_arrays *arrays, doubl
     if ((double)(parts->floats * sizeof(float)) <= limit)
         return 0;
 
-    struct part *part = NULL;
+    struct checkpoint_part *part = NULL;
     for (size_t i = 0; i < parts->stored.count; i++) {
         const struct stored_tensor *stored = &parts->stored.items[i];
 
@@ -38,7 +38,7 @@ int parts_cut(struct parts *parts, const struct checkpoint_arrays *arrays, doubl
                                error) < 0)
                 return -1;
             part = &parts->items[parts->count++];
-            *part = (struct part){.tensors = stored};
+            *part = (struct checkpoint_part){.tensors = stored};
         }
         part->count++;
         part->floats += stored->tensor->count;
@@ -53,7 +53,7 @@ void parts_release(struct parts *parts)
     *parts = (struct parts){0};
 }
 
-int part_prepare(const struct part *part, float *values, struct checksums *checksums,
+int part_finish(const struct checkpoint_part *part, float *values, struct checksums *checksums,
                  struct error *error)
 {
     *checksums = (struct checksums){0};
@@ -74,7 +74,7 @@ int part_prepare(const struct part *part, float *values, struct checksums *check
 }
 
 static int write_values(struct file_draft *draft, struct h5_outline *outline,
-                        const struct part *part, const float *values, struct error *error)
+                        const struct checkpoint_part *part, const float *values, struct error *error)
 {
     const size_t bytes = part->floats * sizeof *values;
     uint64_t end = H5_FRONT_BYTES;
@@ -92,7 +92,7 @@ static int write_values(struct file_draft *draft, struct h5_outline *outline,
     return h5_outline_finish(outline, draft, end, error);
 }
 
-int part_write(const char *run, int64_t step, const struct part *part, const float *values,
+int part_write(const char *run, int64_t step, const struct checkpoint_part *part, const float *values,
                const struct checksums *checksums, struct error *error)
 {
     struct file_draft draft;
@@ -114,7 +114,7 @@ int part_write(const char *run, int64_t step, const struct part *part, const flo
 
 /* One index lies both among the numbered checkpoints and, as last.h5, in the run's folder. So it
  * names each part by its way from either, and HDF5 passes over the one that leads nowhere. */
-void part_index(struct h5_outline *outline, int64_t step, const struct part *part,
+void part_index(struct h5_outline *outline, int64_t step, const struct checkpoint_part *part,
                 const struct checksums *checksums)
 {
     char way[PART_NAME_BYTES];

@@ -17,7 +17,7 @@
 #define PARTS_FOLDER CHECKPOINTS_FOLDER "/parts"
 
 /* Its values are those of its tensors, end to end. */
-struct part {
+struct checkpoint_part {
     const struct stored_tensor *tensors;
     size_t count;
     size_t floats;
@@ -25,7 +25,7 @@ struct part {
 
 struct parts {
     struct stored_list stored;
-    struct part *items; /* none if the checkpoint is one file */
+    struct checkpoint_part *items; /* none if the checkpoint is one file */
     size_t count;
     size_t capacity;
     size_t floats;
@@ -38,15 +38,15 @@ int parts_cut(struct parts *parts, const struct checkpoint_arrays *arrays, doubl
 void parts_release(struct parts *parts);
 
 /* Puts the values in PyTorch's order, in place, and hashes them. */
-int part_prepare(const struct part *part, float *values, struct checksums *checksums,
+int part_finish(const struct checkpoint_part *part, float *values, struct checksums *checksums,
                  struct error *error);
 
-/* Writes what part_prepare() has left into the run's folder, without HDF5. */
-int part_write(const char *run, int64_t step, const struct part *part, const float *values,
+/* Writes what part_finish() has left into the run's folder, without HDF5. */
+int part_write(const char *run, int64_t step, const struct checkpoint_part *part, const float *values,
                const struct checksums *checksums, struct error *error);
 
 /* Adds the part's tensors to the outline of an index. */
-void part_index(struct h5_outline *outline, int64_t step, const struct part *part,
+void part_index(struct h5_outline *outline, int64_t step, const struct checkpoint_part *part,
                 const struct checksums *checksums);
 
 /* Whether the part at that path is named for these contents. */

@@ -60,11 +60,26 @@ static int read_tensor(hid_t file, const char *path, const struct stored_tensor 
     return result;
 }
 
-int checkpoint_read_ranges(const char *path, const struct model *model,
+static int check_identity(hid_t file, const struct checkpoint_identity *verified,
+                          struct error *error)
+{
+    struct checkpoint_identity found;
+
+    if (checkpoint_identify(file, verified->path.text, &found, error) < 0)
+        return -1;
+    if (found.step == verified->step && strcmp(found.checksum, verified->checksum) == 0)
+        return 0;
+    return error_failure(
+        error, "%s was replaced while it was read; try again, or name a numbered checkpoint",
+        verified->path.text);
+}
+
+int checkpoint_read_ranges(const struct checkpoint_identity *verified, const struct model *model,
                            const char *const *moment_names, const struct checkpoint_range *ranges,
                            size_t count, struct error *error)
 {
     const struct checkpoint_arrays arrays = {model, .moment_names = moment_names, .elsewhere = ~0U};
+    const char *path = verified->path.text;
     struct stored_list list;
     int result = stored_list(&list, &arrays, error);
 
@@ -72,7 +87,7 @@ int checkpoint_read_ranges(const char *path, const struct model *model,
     const hid_t file =
         result < 0 ? -1 : h5_open_format(path, CHECKPOINT_FORMAT, CHECKPOINT_VERSION, error);
 
-    result = file < 0 ? -1 : 0;
+    result = file < 0 ? -1 : check_identity(file, verified, error);
     for (size_t i = 0; result == 0 && i < list.count; i++)
         result = read_tensor(file, path, &list.items[i], ranges, count, error);
     h5_close(file);

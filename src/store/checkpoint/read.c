@@ -4,6 +4,7 @@
 #include "store/checkpoint/checkpoint.h"
 
 #include "base/file.h"
+#include "store/checkpoint/parts.h"
 #include "base/h5_seal.h"
 #include "base/text.h"
 #include "base/thread_pool.h"
@@ -363,6 +364,19 @@ static int read_config(hid_t file, struct checkpoint_summary *summary, struct er
     return summary->config ? 0 : -1;
 }
 
+int checkpoint_identify(hid_t file, const char *path, struct checkpoint_identity *identity,
+                        struct error *error)
+{
+    struct error ignored; /* an edit may have dropped it */
+    char *checksum = h5_get_text(file, "checksum", &ignored);
+
+    snprintf(identity->checksum, sizeof identity->checksum, "%s", checksum ? checksum : "");
+    free(checksum);
+    return path_absolute(&identity->path, path, error) < 0
+               ? -1
+               : h5_get_integer(file, "step", &identity->step, error);
+}
+
 static int read_file(struct reading *reading, hid_t file)
 {
     struct error *error = reading->error;
@@ -377,8 +391,11 @@ static int read_file(struct reading *reading, hid_t file)
         read_plain_tensors(reading, file) < 0 || verify(reading, file) < 0)
         return -1;
 
-    if (reading->target)
+    if (reading->target) {
         note_misfit(reading);
+        if (checkpoint_identify(file, reading->path, &reading->target->identity, error) < 0)
+            return -1;
+    }
     return read_config(file, reading->summary, error);
 }
 

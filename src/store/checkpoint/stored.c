@@ -56,6 +56,15 @@ int stored_list(struct stored_list *list, const struct checkpoint_arrays *arrays
     return 0;
 }
 
+size_t stored_largest_tensor(const struct model *model)
+{
+    size_t largest = 0;
+
+    for (int i = 0; i < model->tensor_count; i++)
+        largest = MAX_OF(largest, model->tensors[i].count);
+    return largest;
+}
+
 static void reorder(const struct tensor *tensor, float *values, size_t count, float *filter,
                     void (*copy)(const struct tensor *, const float *from, float *to))
 {

@@ -31,6 +31,9 @@ struct stored_list {
 int stored_list(struct stored_list *list, const struct checkpoint_arrays *arrays,
                 struct error *error);
 
+/* In floats. */
+size_t stored_largest_tensor(const struct model *model);
+
 /* The floats that PyTorch and the state have in another order: one filter's, or 0 if none. */
 static inline size_t stored_filter_floats(const struct tensor *tensor)
 {

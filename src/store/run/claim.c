@@ -385,6 +385,11 @@ void claim_release(struct claim *claim)
     free(claim);
 }
 
+struct path claim_stage(const struct claim *claim)
+{
+    return claim->stage;
+}
+
 struct path claim_reason_path(const struct claim *claim)
 {
     return reason_path(&claim->stage);

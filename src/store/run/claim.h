@@ -26,6 +26,9 @@ struct claim *claim_take(const char *folder, const struct config *config, struct
 /* Accepts NULL. */
 void claim_release(struct claim *claim);
 
+/* The folder that its fence depends on. */
+struct path claim_stage(const struct claim *claim);
+
 /* Where any rank of the owner's may write why the stint ends, if the owner cannot record that. */
 struct path claim_reason_path(const struct claim *claim);
 

@@ -1,4 +1,5 @@
 #include "store/run/folder.h"
+#include "store/checkpoint/parts.h"
 
 #include "base/log.h"
 #include "base/text.h"
@@ -38,6 +39,12 @@ const struct config_key folder_keys[] = {
      .most = 1e15,
      .aliases = "save_top_k n_saved keep_last",
      .help = "How many of the newest checkpoints stay; 0 for all."},
+    {.name = "checkpoint.parts_above",
+     .type = CONFIG_BYTES,
+     .traits = CONFIG_FREE,
+     .fallback = "512MiB",
+     .help =
+         "A larger checkpoint is written by all ranks, in parts of about an eighth of this size."},
     {.name = "checkpoint.retry_seconds",
      .type = CONFIG_REAL,
      .traits = CONFIG_FREE,

@@ -1,6 +1,7 @@
 #include "store/weights/extract.h"
 
 #include "base/h5.h"
+#include "store/checkpoint/parts.h"
 #include "base/text.h"
 #include "config/flat.h"
 #include "model/trunk.h"
@@ -26,6 +27,7 @@ struct extraction {
         TAKE_COUNTERS, /* of batch norms */
         TAKE_OTHERS
     } taken;
+    const char *group; /* whose arrays are being taken */
 };
 
 struct name {
@@ -157,22 +159,44 @@ static bool read_form(struct array_form *form, hid_t group, const char *name)
     return form->rank >= 0 && form->rank <= STATE_DICT_MAX_RANK;
 }
 
+static int read_values(const struct named_array *array, size_t first, size_t count, void *values,
+                       struct error *error)
+{
+    const struct array_file *file = array->file;
+
+    h5_lock();
+    const hid_t dataset = parts_open_dataset(file->handle, file->path, array->dataset, NULL, error);
+    const hid_t type = array->form.is_integer ? H5T_NATIVE_INT64 : H5T_NATIVE_FLOAT;
+    int result = dataset < 0 ? -1 : 0;
+
+    if (result == 0 && h5_read_range(dataset, type, first, count, values) < 0)
+        result = error_input(error, "%s: '/%s' is damaged", file->path, array->dataset);
+    h5_close(dataset);
+    h5_unlock();
+    return result;
+}
+
+static void close_file(int64_t handle)
+{
+    h5_lock();
+    h5_close(handle);
+    h5_unlock();
+}
+
 static herr_t take_array(hid_t group, const char *name, const H5L_info_t *link, void *context)
 {
     const struct extraction *extraction = context;
-    struct array_form form = {0};
+    struct path dataset;
+    struct named_array array = {(char *)name, .file = extraction->dict->files, .dataset = dataset.text};
 
     (void)link;
     if (extraction->taken ==
         (text_ends_with(name, "num_batches_tracked") ? TAKE_OTHERS : TAKE_COUNTERS))
         return 0;
-    if (!read_form(&form, group, name))
+    if (!read_form(&array.form, group, name) ||
+        path_format(&dataset, extraction->error, "%s/%s", extraction->group, name) < 0)
         return -1;
-
-    void *values = state_dict_add(extraction->dict, name, &form, extraction->error);
-    return values ? h5_read(group, name, form.is_integer ? H5T_NATIVE_INT64 : H5T_NATIVE_FLOAT,
-                            form.count, values, extraction->error)
-                  : -1;
+    return state_dict_add(extraction->dict, &array, extraction->error);
 }
 
 /* A dataset, divided by `scale`, as a list in JSON. */
@@ -324,9 +348,10 @@ static int take_all(const struct extraction *extraction, enum extract_weights we
 
     each.taken = is_imported ? TAKE_OTHERS : TAKE_ALL;
     counters.taken = TAKE_COUNTERS;
+    counters.group = "model";
 
     /* take_array() may have a better message. */
-    const char *group = extracted->is_average ? "ema" : "model";
+    const char *group = each.group = extracted->is_average ? "ema" : "model";
     error_describe(error, STINT_BAD_INPUT, "%s: the tensors of /%s cannot be read", path, group);
     if (H5Literate_by_name(extraction->file, group, H5_INDEX_NAME, H5_ITER_INC, NULL, take_array,
                            &each, H5P_DEFAULT) < 0 ||
@@ -389,8 +414,11 @@ int extract(struct state_dict *dict, const struct extract_options *options,
     h5_lock();
     const struct extraction extraction = {dict, h5_open(extracted->checkpoint.text, error), error,
                                           NULL};
-    result = extraction.file < 0 ? -1 : take_all(&extraction, options->weights, extracted);
-    h5_close(extraction.file);
+    const struct array_file file = {read_values, close_file, extraction.file};
+
+    result = extraction.file >= 0 && state_dict_add_file(dict, file, extracted->checkpoint.text, error)
+                 ? take_all(&extraction, options->weights, extracted)
+                 : -1;
     h5_unlock();
     return result < 0 ? -1 : restore_imported(dict, extracted->checkpoint.text, error);
 }

@@ -1,6 +1,5 @@
 #include "store/weights/imported_dict.h"
 
-#include <math.h>
 #include <string.h>
 
 static struct array_form form_of(const struct exported_tensor *tensor)
@@ -16,41 +15,31 @@ static struct array_form form_of(const struct exported_tensor *tensor)
     return form;
 }
 
-/* A mean over slots, or a moving average, may leave a whole number a little off. */
-static int add(struct state_dict *dict, const char *name, const struct array_form *form,
-               const float *floats, struct error *error)
-{
-    void *values = state_dict_add(dict, name, form, error);
-
-    for (size_t i = 0; values && i < form->count; i++) {
-        if (form->is_integer)
-            ((int64_t *)values)[i] = llroundf(floats[i]);
-        else
-            ((float *)values)[i] = floats[i];
-    }
-    return values ? 0 : -1;
-}
-
 static int add_tensor(struct state_dict *dict, const struct state_dict *stored,
                       const struct exported_tensor *tensor, struct error *error)
 {
     const struct array_form form = form_of(tensor);
-    const float *floats = NULL;
+    struct named_array own = {0};
 
-    for (size_t i = 0; i < stored->count && !floats; i++) {
+    for (size_t i = 0; i < stored->count && !own.file; i++) {
         const struct named_array *array = &stored->arrays[i];
 
         if (strcmp(array->name, tensor->name) == 0 && array->form.count == form.count &&
             !array->form.is_integer)
-            floats = array->values;
+            own = *array;
     }
-    if (!floats && form.count > 0)
+    if (!own.file && form.count > 0)
         return error_input(error, "the tensor %s is missing, or has another size or type",
                            tensor->name);
 
-    int result = add(dict, tensor->name, &form, floats, error);
-    for (int i = 0; result == 0 && i < tensor->alias_count; i++)
-        result = add(dict, tensor->aliases[i], &form, floats, error);
+    own.form = form;
+    own.is_rounded = form.is_integer;
+
+    int result = 0;
+    for (int i = -1; result == 0 && i < tensor->alias_count; i++) {
+        own.name = (char *)(i < 0 ? tensor->name : tensor->aliases[i]);
+        result = state_dict_add(dict, &own, error);
+    }
     return result;
 }
 
@@ -60,7 +49,8 @@ int imported_dict_restore(struct state_dict *dict, const struct exported *export
     struct state_dict stored = *dict;
     int result = 0;
 
-    *dict = (struct state_dict){.metadata = json_incref(stored.metadata)};
+    *dict = (struct state_dict){.metadata = json_incref(stored.metadata), .files = stored.files};
+    stored.files = NULL;
     for (int i = 0; result == 0 && i < exported->tensor_count; i++) {
         if (exported->tensors[i].in_state_dict)
             result = add_tensor(dict, &stored, &exported->tensors[i], error);

@@ -1,10 +1,18 @@
 #include "store/weights/model_folder.h"
 
-#include "base/memory.h"
+#include "base/sizes.h"
+#include "base/text.h"
 #include "store/weights/safetensors.h"
 
+#include <dirent.h>
+#include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define SHARD_ENDING "-of-%05d.safetensors"
+#define SHARD_NAME "model-%05d" SHARD_ENDING
+#define SHARD_PATTERN "model-?????[-]of-?????.safetensors"
 
 enum {
     MAX_COMPANION_BYTES = 1000000000
@@ -38,19 +46,11 @@ bool model_folder_of(const char *path, struct path *folder)
 static int read_shard(struct state_dict *dict, const char *folder, const char *name,
                       struct error *error)
 {
-    struct state_dict shard = {0};
     struct path path;
-    const bool is_read = path_format(&path, error, "%s/%s", folder, name) == 0 &&
-                         safetensors_read(&shard, path.text, error) == 0 &&
-                         memory_reserve(&dict->arrays, &dict->capacity, dict->count + shard.count,
-                                        sizeof *dict->arrays, error) == 0;
 
-    for (; is_read && shard.count > 0; shard.count--)
-        dict->arrays[dict->count++] = shard.arrays[shard.count - 1];
-    if (!dict->metadata)
-        dict->metadata = json_incref(shard.metadata);
-    state_dict_clear(&shard);
-    return is_read ? 0 : -1;
+    return path_format(&path, error, "%s/%s", folder, name) < 0
+               ? -1
+               : safetensors_read(dict, path.text, error);
 }
 
 static int read_shards(struct state_dict *dict, const char *folder, const char *index_path,
@@ -105,6 +105,98 @@ int model_folder_read(struct state_dict *dict, const char *folder, struct path *
                        "; download that too or, if the weights are in pytorch_model.bin, load them "
                        "with from_pretrained() and write them with save_pretrained()",
                        folder);
+}
+
+/* One past the last array of the shard that begins with the `first`. */
+static size_t end_of_shard(const struct state_dict *dict, size_t first, double shard_bytes)
+{
+    size_t bytes = array_form_bytes(&dict->arrays[first].form);
+
+    while (++first < dict->count &&
+           (double)(bytes += array_form_bytes(&dict->arrays[first].form)) <= shard_bytes)
+        continue;
+    return first;
+}
+
+static int write_shards(const struct state_dict *dict, const char *folder, double shard_bytes,
+                        int shards, struct error *error)
+{
+    json_t *places = json_object();
+    json_int_t total = 0;
+    struct path path;
+    int result = 0;
+
+    for (size_t first = 0, number = 1; result == 0 && first < dict->count; number++) {
+        const struct state_dict shard = {dict->arrays + first,
+                                         end_of_shard(dict, first, shard_bytes) - first,
+                                         .metadata = dict->metadata};
+
+        if (path_format(&path, error, "%s/" SHARD_NAME, folder, (int)number, shards) < 0 ||
+            safetensors_write(&shard, path.text, error) < 0)
+            result = -1;
+        for (size_t i = 0; i < shard.count; i++, first++) {
+            json_object_set_new(places, shard.arrays[i].name, json_string(path_name(path.text)));
+            total += (json_int_t)array_form_bytes(&shard.arrays[i].form);
+        }
+    }
+
+    json_t *index =
+        json_pack("{s:{s:I}, s:o}", "metadata", "total_size", total, "weight_map", places);
+    if (result == 0 && (path_format(&path, error, "%s/" MODEL_FOLDER_INDEX, folder) < 0 ||
+                        json_file_write(path.text, index, error) < 0))
+        result = -1;
+    json_decref(index);
+    return result;
+}
+
+/* Visits the files of weights, except those of an export in that many shards. */
+static int visit_others(const char *folder, int shards,
+                        int (*visit)(const char *path, struct error *), struct error *error)
+{
+    DIR *listing = opendir(folder);
+    struct path path;
+    char ending[64];
+    int count = 0;
+
+    snprintf(ending, sizeof ending, SHARD_ENDING, shards);
+    for (const struct dirent *entry; listing && count >= 0 && (entry = readdir(listing));) {
+        const char *name = entry->d_name;
+
+        if (strcmp(name, MODEL_FOLDER_WEIGHTS) == 0
+                ? shards == 1
+                : fnmatch(SHARD_PATTERN, name, 0) != 0 || text_ends_with(name, ending))
+            continue;
+        count++;
+        if (path_format(&path, error, "%s/%s", folder, name) < 0 || visit(path.text, error) < 0)
+            count = -1;
+    }
+    if (listing)
+        closedir(listing);
+    return count;
+}
+
+int model_folder_each_file(const char *folder, int (*visit)(const char *path, struct error *),
+                           struct error *error)
+{
+    return visit_others(folder, 0, visit, error);
+}
+
+int model_folder_write(const struct state_dict *dict, const char *folder, double shard_bytes,
+                       struct error *error)
+{
+    struct path path;
+    int shards = 0;
+
+    for (size_t first = 0; first < dict->count; first = end_of_shard(dict, first, shard_bytes))
+        shards++;
+
+    const bool is_written =
+        path_format(&path, error, "%s/" MODEL_FOLDER_INDEX, folder) == 0 &&
+        file_remove(path.text, error) == 0 &&
+        path_format(&path, error, "%s/" MODEL_FOLDER_WEIGHTS, folder) == 0 &&
+        (shards > 1 ? write_shards(dict, folder, shard_bytes, shards, error)
+                    : safetensors_write(dict, path.text, error)) == 0;
+    return is_written && visit_others(folder, MAX_OF(shards, 1), file_remove, error) >= 0 ? 0 : -1;
 }
 
 int model_folder_copy(const char *from, const char *name, const char *to, struct error *error)

@@ -22,6 +22,15 @@ bool model_folder_of(const char *path, struct path *folder);
 int model_folder_read(struct state_dict *dict, const char *folder, struct path *file,
                       struct error *error);
 
+/* Writes the weights as one file or, if they are larger than `shard_bytes`, in shards of up to that
+ * size or of one larger tensor, and then their index. Last, it removes any other weights there. */
+int model_folder_write(const struct state_dict *dict, const char *folder, double shard_bytes,
+                       struct error *error);
+
+/* Visits the one file of weights, and any shards. Returns how many there are, or -1. */
+int model_folder_each_file(const char *folder, int (*visit)(const char *path, struct error *),
+                           struct error *error);
+
 /* Copies that file if `from` has it. Returns 1 if it does, and else 0 or -1. */
 int model_folder_copy(const char *from, const char *name, const char *to, struct error *error);
 

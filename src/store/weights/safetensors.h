@@ -13,11 +13,11 @@ enum {
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "values are copied as they are stored");
 
-/* Fills an empty dict, which the caller clears even after a failure. Reals become floats. The whole
- * header is checked before any memory is taken for values. */
+/* Checks the whole header, and adds its arrays to a dict, which the caller clears even after a
+ * failure. Reals will be read as floats. A dict that has metadata keeps it. */
 int safetensors_read(struct state_dict *dict, const char *path, struct error *error);
 
-/* Durable, as file_write() is. */
+/* Durable, as file_write() is, and in bounded memory. */
 int safetensors_write(const struct state_dict *dict, const char *path, struct error *error);
 
 #endif

@@ -1,13 +1,16 @@
 #include "store/weights/safetensors.h"
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define LENGTH_BYTES sizeof(uint64_t)
 #define FETCH_AGAIN "download or copy it again"
@@ -252,7 +255,8 @@ static int parse_entries(struct reading *reading, struct state_dict *dict)
     const char *name;
     json_t *value;
 
-    dict->metadata = json_incref(json_object_get(reading->header, SAFETENSORS_METADATA));
+    if (!dict->metadata)
+        dict->metadata = json_incref(json_object_get(reading->header, SAFETENSORS_METADATA));
     json_object_del(reading->header, SAFETENSORS_METADATA);
 
     reading->entries =
@@ -304,23 +308,50 @@ static int check_places(struct reading *reading)
     return 0;
 }
 
-static int read_values(const struct reading *reading, const struct entry *entry,
-                       struct state_dict *dict)
+static int read_values(const struct named_array *array, size_t first, size_t count, void *values,
+                       struct error *error)
 {
-    const size_t bytes = (size_t)(entry->end - entry->begin);
-    void *values = state_dict_add(dict, entry->name, &entry->form, reading->error);
+    const struct stored_type *type = array->stored_type;
+    void *stored = type->convert ? memory_allocate(count, type->bytes, error) : values;
+    int result = stored ? 0 : -1;
 
-    if (!values)
-        return -1;
-    if (!entry->type->convert)
-        return read_bytes(reading, values, bytes);
+    if (stored && file_read_range((int)array->file->handle, array->offset + first * type->bytes,
+                                  stored, count * type->bytes) != 0)
+        result = error_input(error, "%s cannot be read, or changed meanwhile: %m; try again",
+                             array->file->path);
+    if (result == 0 && type->convert)
+        type->convert(stored, values, count);
+    if (type->convert)
+        free(stored);
+    return result;
+}
 
-    void *stored = memory_allocate(bytes, 1, reading->error);
-    const int result = stored ? read_bytes(reading, stored, bytes) : -1;
+static void close_file(int64_t handle)
+{
+    close((int)handle);
+}
 
-    if (result == 0)
-        entry->type->convert(stored, values, entry->form.count);
-    free(stored);
+static int add_arrays(const struct reading *reading, struct state_dict *dict)
+{
+    const int descriptor = fcntl(fileno(reading->file), F_DUPFD_CLOEXEC, 0);
+
+    if (descriptor < 0)
+        return error_failure(reading->error, "cannot keep %s open: %m", reading->path);
+
+    const struct array_file *file =
+        state_dict_add_file(dict, (struct array_file){read_values, close_file, descriptor},
+                            reading->path, reading->error);
+    int result = file ? 0 : -1;
+
+    for (size_t i = 0; result == 0 && i < reading->count; i++) {
+        const struct entry *entry = &reading->entries[i];
+        const struct named_array array = {
+            (char *)entry->name, entry->form, file,
+            .offset = LENGTH_BYTES + reading->header_bytes + (uint64_t)entry->begin,
+            .stored_type = entry->type};
+
+        result = state_dict_add(dict, &array, reading->error);
+    }
     return result;
 }
 
@@ -330,10 +361,8 @@ int safetensors_read(struct state_dict *dict, const char *path, struct error *er
     int result = 0;
 
     if (open_file(&reading) < 0 || read_length(&reading) < 0 || read_header(&reading) < 0 ||
-        parse_entries(&reading, dict) < 0 || check_places(&reading) < 0)
+        parse_entries(&reading, dict) < 0 || check_places(&reading) < 0 || add_arrays(&reading, dict) < 0)
         result = -1;
-    for (size_t i = 0; result == 0 && i < reading.count; i++)
-        result = read_values(&reading, &reading.entries[i], dict);
 
     if (reading.file)
         fclose(reading.file);

@@ -14,18 +14,26 @@ static size_t value_bytes_of(const struct array_form *form)
 }
 
 /* A narrow integer is the first bytes of the wide one. */
-static void store_values(char *stored, const struct named_array *array)
+static int write_array(struct file_draft *draft, uint64_t offset, const struct named_array *array,
+                       int64_t *block, struct error *error)
 {
     const size_t bytes = value_bytes_of(&array->form);
 
-    if (!array->form.is_integer)
-        memcpy(stored, array->values, array_form_bytes(&array->form));
-    for (size_t i = 0; array->form.is_integer && i < array->form.count; i++)
-        memcpy(stored + i * bytes, (const int64_t *)array->values + i, bytes);
+    for (size_t done = 0; done < array->form.count; done += STATE_DICT_BLOCK) {
+        const size_t count = MIN_OF(array->form.count - done, STATE_DICT_BLOCK);
+
+        if (named_array_read(array, done, count, block, error) < 0)
+            return -1;
+        for (size_t i = 0; array->form.is_integer && i < count; i++)
+            memmove((char *)block + i * bytes, block + i, bytes);
+        if (file_draft_write(draft, offset + done * bytes, block, count * bytes, error) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 /* Wider types come first, so that each value is aligned for readers that map the file. */
-static size_t place_arrays(const struct state_dict *dict, size_t *offsets)
+static void place_arrays(const struct state_dict *dict, size_t *offsets)
 {
     size_t end = 0;
 
@@ -37,7 +45,6 @@ static size_t place_arrays(const struct state_dict *dict, size_t *offsets)
             }
         }
     }
-    return end;
 }
 
 static json_t *describe_array(const struct array_form *form, size_t offset)
@@ -71,29 +78,26 @@ static char *spell_header(const struct state_dict *dict, const size_t *offsets)
     return text;
 }
 
-static int write_placed(const struct state_dict *dict, size_t *offsets, const char *path,
-                        struct error *error)
+static int write_placed(struct file_draft *draft, const struct state_dict *dict, size_t *offsets,
+                        int64_t *block, struct error *error)
 {
-    const size_t value_bytes = place_arrays(dict, offsets);
+    place_arrays(dict, offsets);
     char *header = spell_header(dict, offsets);
 
     if (!header)
-        return error_failure(error, "cannot put the header of %s together", path);
+        return error_failure(error, "cannot put the header of %s together", draft->path.text);
 
     const size_t used = strlen(header);
     const uint64_t length = ROUND_UP(used, sizeof length);
-    const size_t start = sizeof length + length;
-    char *image = memory_allocate(start + value_bytes + 1, 1, error);
-    int result = -1;
+    int result = 0;
 
-    if (image) {
-        memcpy(image, &length, sizeof length);
-        memset(stpcpy(image + sizeof length, header), ' ', length - used);
-        for (size_t i = 0; i < dict->count; i++)
-            store_values(image + start + offsets[i], &dict->arrays[i]);
-        result = file_write(path, image, start + value_bytes, error);
-    }
-    free(image);
+    if (file_draft_write(draft, 0, &length, sizeof length, error) < 0 ||
+        file_draft_write(draft, sizeof length, header, used, error) < 0 ||
+        file_draft_write(draft, sizeof length + used, "        ", length - used, error) < 0)
+        result = -1;
+    for (size_t i = 0; result == 0 && i < dict->count; i++)
+        result =
+            write_array(draft, sizeof length + length + offsets[i], &dict->arrays[i], block, error);
     free(header);
     return result;
 }
@@ -101,8 +105,13 @@ static int write_placed(const struct state_dict *dict, size_t *offsets, const ch
 int safetensors_write(const struct state_dict *dict, const char *path, struct error *error)
 {
     size_t *offsets = memory_allocate(dict->count, sizeof *offsets, error);
-    const int result = offsets ? write_placed(dict, offsets, path, error) : -1;
+    int64_t *block = offsets ? memory_allocate(STATE_DICT_BLOCK, sizeof *block, error) : NULL;
+    struct file_draft draft;
+    int result = block ? file_draft_begin(&draft, path, error) : -1;
 
+    if (result == 0)
+        result = file_draft_end(&draft, write_placed(&draft, dict, offsets, block, error), error);
+    free(block);
     free(offsets);
     return result;
 }

@@ -2,7 +2,9 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "cluster/watchdog.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,20 +23,67 @@ const struct integer_type *integer_type_named(const char *name)
     return NULL;
 }
 
-void *state_dict_add(struct state_dict *dict, const char *name, const struct array_form *form,
-                     struct error *error)
+const struct array_file *state_dict_add_file(struct state_dict *dict, struct array_file file,
+                                             const char *path, struct error *error)
 {
-    struct named_array array = {.form = *form};
+    struct array_file *own = memory_allocate(1, sizeof *own, error);
 
-    if (memory_reserve(&dict->arrays, &dict->capacity, dict->count + 1, sizeof array, error) < 0 ||
-        !(array.name = text_format(error, "%s", name)) ||
-        !(array.values = memory_allocate(array_form_bytes(form), 1, error))) {
-        free(array.name);
+    file.path = own ? text_format(error, "%s", path) : NULL;
+    if (!file.path) {
+        file.close(file.handle);
+        free(own);
         return NULL;
     }
+    file.next = dict->files;
+    *own = file;
+    return dict->files = own;
+}
 
-    dict->arrays[dict->count++] = array;
-    return array.values;
+int state_dict_add(struct state_dict *dict, const struct named_array *array, struct error *error)
+{
+    struct named_array own = *array;
+
+    own.name = text_format(error, "%s", array->name);
+    own.dataset = array->dataset ? text_format(error, "%s", array->dataset) : NULL;
+    if (!own.name || (array->dataset && !own.dataset) ||
+        memory_reserve(&dict->arrays, &dict->capacity, dict->count + 1, sizeof own, error) < 0) {
+        named_array_release(&own);
+        return -1;
+    }
+    dict->arrays[dict->count++] = own;
+    return 0;
+}
+
+/* A mean over slots, or a moving average, may leave a whole number a little off. */
+static int read_rounded(const struct named_array *array, size_t first, size_t count,
+                        int64_t *values, struct error *error)
+{
+    struct named_array reals = *array;
+    float *floats = memory_allocate(count, sizeof *floats, error);
+
+    reals.form.is_integer = false;
+    const int result = floats ? array->file->read(&reals, first, count, floats, error) : -1;
+
+    for (size_t i = 0; result == 0 && i < count; i++)
+        values[i] = llroundf(floats[i]);
+    free(floats);
+    return result;
+}
+
+int named_array_read(const struct named_array *array, size_t first, size_t count, void *values,
+                     struct error *error)
+{
+    watchdog_progress();
+    if (count == 0)
+        return 0;
+    return array->is_rounded ? read_rounded(array, first, count, values, error)
+                             : array->file->read(array, first, count, values, error);
+}
+
+void named_array_release(const struct named_array *array)
+{
+    free(array->name);
+    free(array->dataset);
 }
 
 int state_dict_set_text(struct state_dict *dict, const char *key, const char *text,
@@ -65,9 +114,12 @@ const char *state_dict_text(const struct state_dict *dict, const char *key)
 
 void state_dict_clear(struct state_dict *dict)
 {
-    for (size_t i = 0; i < dict->count; i++) {
-        free(dict->arrays[i].name);
-        free(dict->arrays[i].values);
+    for (size_t i = 0; i < dict->count; i++)
+        named_array_release(&dict->arrays[i]);
+    for (struct array_file *file; (file = dict->files); free(file)) {
+        dict->files = file->next;
+        file->close(file->handle);
+        free(file->path);
     }
     free(dict->arrays);
     json_decref(dict->metadata);

@@ -1,5 +1,5 @@
-/* A state dict: tensors in host memory under PyTorch's names and in its order, with text about
- * them. It is what weights are between a file and a model. */
+/* A state dict: tensors under PyTorch's names and in its order, with text about them. It is what
+ * weights are between a file and a model. Their values stay in the files until they are read. */
 #ifndef STINT_STORE_WEIGHTS_STATE_DICT_H
 #define STINT_STORE_WEIGHTS_STATE_DICT_H
 
@@ -9,7 +9,8 @@
 #include <stdint.h>
 
 enum {
-    STATE_DICT_MAX_RANK = 8
+    STATE_DICT_MAX_RANK = 8,
+    STATE_DICT_BLOCK = 1 << 20 /* values that are worth one read */
 };
 
 /* One of PyTorch's types for whole numbers, or its booleans. */
@@ -33,7 +34,23 @@ struct array_form {
 struct named_array {
     char *name;
     struct array_form form;
-    void *values; /* int64_t for integers, else float */
+
+    /* Where its values are; NULL only if it has none. The rest is for the file's reader. */
+    const struct array_file *file;
+    char *dataset;
+    uint64_t offset;
+    const void *stored_type;
+    bool is_rounded; /* the file has floats, and the form integers */
+};
+
+/* An open file of arrays. */
+struct array_file {
+    int (*read)(const struct named_array *array, size_t first, size_t count, void *values,
+                struct error *error);
+    void (*close)(int64_t handle);
+    int64_t handle;
+    char *path;
+    struct array_file *next;
 };
 
 /* A zeroed one is empty. It owns all that it points to. */
@@ -42,6 +59,7 @@ struct state_dict {
     size_t count;
     size_t capacity;
     json_t *metadata; /* an object of strings, or NULL */
+    struct array_file *files;
 };
 
 static inline size_t array_form_bytes(const struct array_form *form)
@@ -49,9 +67,19 @@ static inline size_t array_form_bytes(const struct array_form *form)
     return form->count * (form->is_integer ? sizeof(int64_t) : sizeof(float));
 }
 
-/* Returns the new array's values, for the caller to fill. */
-void *state_dict_add(struct state_dict *dict, const char *name, const struct array_form *form,
+/* Takes over the file's handle, even if it fails, and copies the rest. */
+const struct array_file *state_dict_add_file(struct state_dict *dict, struct array_file file,
+                                             const char *path, struct error *error);
+
+/* Copies the array, and its names. */
+int state_dict_add(struct state_dict *dict, const struct named_array *array, struct error *error);
+
+/* Reads `count` values from the `first` on: int64_t for integers, else float. */
+int named_array_read(const struct named_array *array, size_t first, size_t count, void *values,
                      struct error *error);
+
+/* For one that is taken out of its dict. */
+void named_array_release(const struct named_array *array);
 
 /* Sets an entry of the metadata to the text, or to the value as JSON. The value is released, and
  * may be the NULL of a failure to make it. */

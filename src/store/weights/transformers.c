@@ -1,6 +1,6 @@
 #include "store/weights/transformers.h"
 
-#include "base/sizes.h"
+#include "base/memory.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -340,12 +340,10 @@ static void drop_ending(struct state_dict *dict, const char *ending)
     for (size_t i = 0; i < dict->count; i++) {
         const struct named_array array = dict->arrays[i];
 
-        if (text_ends_with(array.name, ending)) {
-            free(array.name);
-            free(array.values);
-        } else {
+        if (text_ends_with(array.name, ending))
+            named_array_release(&array);
+        else
             dict->arrays[kept++] = array;
-        }
     }
     dict->count = kept;
 }
@@ -362,6 +360,30 @@ static int rename_array(struct named_array *array, const char *prefix, const cha
     return 0;
 }
 
+/* Returns 1 if they have the same values, and else 0 or -1. */
+static int are_copies(const struct named_array *first, const struct named_array *second,
+                      struct error *error)
+{
+    struct array_form block = first->form;
+
+    if (block.count != second->form.count || block.is_integer != second->form.is_integer)
+        return 0;
+
+    int64_t *values = memory_allocate(2 * (size_t)STATE_DICT_BLOCK, sizeof *values, error);
+    int result = values ? 1 : -1;
+
+    for (size_t done = 0; result > 0 && done < first->form.count; done += block.count) {
+        block.count = MIN_OF(first->form.count - done, STATE_DICT_BLOCK);
+        if (named_array_read(first, done, block.count, values, error) < 0 ||
+            named_array_read(second, done, block.count, values + block.count, error) < 0)
+            result = -1;
+        else
+            result = memcmp(values, values + block.count, array_form_bytes(&block)) == 0;
+    }
+    free(values);
+    return result;
+}
+
 /* A file may have a tied weight under either name, or under both. */
 static int drop_tied_copy(struct state_dict *dict, const struct family *family, struct error *error)
 {
@@ -372,8 +394,11 @@ static int drop_tied_copy(struct state_dict *dict, const struct family *family, 
         return 0;
     if (!embedding)
         return rename_array(head, family->prefix, family->embedding, error);
-    if (array_form_bytes(&head->form) != array_form_bytes(&embedding->form) ||
-        memcmp(head->values, embedding->values, array_form_bytes(&head->form)) != 0)
+
+    const int are_same = are_copies(head, embedding, error);
+    if (are_same < 0)
+        return -1;
+    if (!are_same)
         return error_input(error,
                            HEAD " differs from %s, but the two are tied; set "
                                 "tie_word_embeddings to false in config.json, or without that "

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "store/checkpoint/stored.h"
 #include "store/weights/extract.h"
 #include "track/grid.h"
 
@@ -137,6 +138,17 @@ static int do_without(const char *name, const struct error *error)
     return 0;
 }
 
+/* An index is of no use without its parts. */
+static int send_checkpoint(struct mlflow *mlflow, const char *name, const char *path,
+                           const struct checkpoint_summary *summary, struct error *error)
+{
+    if (summary->version != CHECKPOINT_VERSION_IN_PARTS)
+        return send_file(mlflow, name, path, error);
+    log_note("MLflow gets no %s, since it is in parts; log the file that stint export writes",
+             name);
+    return 0;
+}
+
 /* The weights that `stint predict` would take, for the run or for a task. */
 static int send_best(struct mlflow *mlflow, const char *task, struct error *error)
 {
@@ -149,7 +161,7 @@ static int send_best(struct mlflow *mlflow, const char *task, struct error *erro
 
     free(summary.config);
     return found < 0 ? do_without(name.text, error)
-                     : send_file(mlflow, name.text, path.text, error);
+                     : send_checkpoint(mlflow, name.text, path.text, &summary, error);
 }
 
 /* Only a whole checkpoint can say which are the best. A run without validation has no best weights
@@ -182,7 +194,7 @@ static int send_weights(struct mlflow *mlflow, struct error *error)
     const int whole = checkpoint_describe(path.text, &newest, error);
     free(newest.config);
     return whole < 0 ? do_without(FOLDER_LAST, error)
-                     : send_file(mlflow, FOLDER_LAST, path.text, error);
+                     : send_checkpoint(mlflow, FOLDER_LAST, path.text, &newest, error);
 }
 
 int mlflow_send_artifacts(struct mlflow *mlflow, struct error *error)

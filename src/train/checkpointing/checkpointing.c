@@ -2,6 +2,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "train/checkpointing/gather.h"
+#include "train/checkpointing/in_parts.h"
+#include "train/checkpointing/snapshot.h"
 #include "train/checkpointing/snapshot_lending.h"
 #include "train/checkpointing/writer.h"
 
@@ -11,18 +14,41 @@
 
 static const struct h5_shape one_integer = {H5_KIND_INT64, .rank = 0};
 
+static const struct cluster *cluster_of(const struct training *training)
+{
+    return training->engine->backend->options.cluster;
+}
+
+/* Whether rank 0 has the whole state, and writes all of it. */
+static bool is_lent(const struct training *training)
+{
+    return !training->in_parts && training->engine->sharding.mode == SHARD_NONE;
+}
+
 int checkpointing_begin(struct training *training, struct error *error)
 {
+    const struct resolved_run *resolved = training->engine->resolved;
+    struct checkpoint_cost cost;
+
     training->copied_step = -1;
+    if (in_parts_create(&training->in_parts, training->engine, training->folder, error) < 0)
+        return -1;
     if (!training->metrics)
         return 0;
+
+    if (!is_lent(training))
+        snapshot_release(&training->snapshot);
+    if ((!is_lent(training) && !training->in_parts &&
+         snapshot_allocate(&training->snapshot, resolved, error) < 0) ||
+        in_parts_cost(&cost, resolved, cluster_of(training)->size, error) < 0)
+        return -1;
 
     const struct path path = folder_file(training->folder, FOLDER_METRICS);
     metrics_set_durable_step(training->metrics, training->saved_step);
     if (training->saved_step < 0 && metrics_save(training->metrics, path.text, error) < 0)
         return -1;
 
-    training->writer = checkpoint_writer_create(training->engine->resolved, &training->snapshot,
+    training->writer = checkpoint_writer_create(resolved, &training->snapshot, cost.rank_bytes,
                                                 training->folder, training->metrics, error);
     return training->writer ? 0 : -1;
 }
@@ -68,7 +94,7 @@ static int describe_task(const struct engine *engine, int index,
         return -1;
 
     if (put_counters(&contents->extras, "model", task->model, steps, error) < 0 ||
-        (contents->arrays.average &&
+        (engine->resolved->update.has_average &&
          put_counters(&contents->extras, "ema", task->model, steps, error) < 0))
         return -1;
 
@@ -95,47 +121,142 @@ static int describe(const struct training *training, struct checkpoint_contents 
     return result;
 }
 
-/* The best checkpoints and the numbered one of a step share a copy. */
-static int take_copy(struct training *training, struct save *save, struct error *error)
+/* Collective, with one outcome. Into rank 0's snapshot. */
+static int gather_whole(struct training *training, struct error *error)
 {
-    const bool copied = training->copied_step == training->header.step;
+    const struct engine *engine = training->engine;
+    const struct checkpoint_arrays arrays =
+        training->writer ? training->snapshot : snapshot_elsewhere(engine->resolved);
+    struct stored_list list;
+    struct gathered_tensor *tensors = stored_list(&list, &arrays, error) < 0
+                                          ? NULL
+                                          : memory_allocate(list.count, sizeof *tensors, error);
+
+    for (size_t i = 0; tensors && i < list.count; i++)
+        tensors[i] = (struct gathered_tensor){&list.items[i], 0, list.items[i].values};
+
+    const int result =
+        gather_tensors(engine, tensors, tensors ? list.count : 0, tensors ? 0 : -1, error);
+    free(tensors);
+    free(list.items);
+    return result;
+}
+
+/* Collective, with one outcome. */
+static int write_parts(struct training *training, struct error *error)
+{
+    const struct engine *engine = training->engine;
+    const int64_t step = training->header.step;
+
+    if (training->writer)
+        checkpoint_writer_await_pruning(training->writer);
+    if (engine->sharding.mode == SHARD_NONE) {
+        struct replica *replicas = replicas_gather(engine, false, 0, error);
+        const int result = replicas
+                               ? save_compare_replicas(replicas, cluster_of(training)->size,
+                                                       engine->resolved->model, NULL, step, error)
+                               : -1;
+
+        free(replicas);
+        if (result < 0)
+            return -1;
+    }
+    return in_parts_write(training->in_parts, step,
+                          training->ending || step == engine->resolved->steps, error);
+}
+
+/* On rank 0. */
+static int fill_save(struct training *training, struct save *save, bool copied, struct error *error)
+{
+    const struct in_parts *in_parts = training->in_parts;
+    struct checkpoint_contents *contents = &save->contents;
 
     if (checkpoint_writer_poll(training->writer, !copied, error) < 0)
         return -1;
 
-    const double began = clock_seconds();
-    save->contents.arrays = lending_arrays(training);
+    if (is_lent(training)) {
+        save->began = clock_seconds();
+        contents->arrays = lending_arrays(training);
+    } else if (in_parts) {
+        contents->parts = &in_parts->parts;
+        contents->part_checksums = in_parts->checksums;
+    } else {
+        contents->arrays = training->snapshot;
+    }
     save->hurried = training->preempted;
-    if ((!copied && lending_prepare(training, error) < 0) ||
-        describe(training, &save->contents, error) < 0)
+    if ((!copied && lending_prepare(training, is_lent(training), error) < 0) ||
+        describe(training, contents, error) < 0)
         return -1;
-    save->copy_seconds = clock_seconds() - began;
+    save->spent_seconds = clock_seconds() - save->began;
     return 0;
 }
 
+static void submit(struct training *training, struct save *save)
+{
+    struct save **end = &training->unindexed;
+
+    if (!training->in_parts || !training->in_parts->is_pending) {
+        checkpoint_writer_submit(training->writer, save);
+        return;
+    }
+    while (*end)
+        end = &(*end)->next;
+    *end = save;
+}
+
+/* The best checkpoints and the numbered one of a step share a copy, or their parts. */
 int training_save(struct training *training, const struct phrase *names, size_t name_count,
                   struct error *error)
 {
-    const struct cluster *cluster = training->engine->backend->options.cluster;
+    const struct cluster *cluster = cluster_of(training);
+    const bool copied = training->copied_step == training->header.step;
+    const bool gathers = !copied && !is_lent(training);
+
+    if (gathers && training_await(training, error) < 0)
+        return -1;
+
+    const double began = clock_seconds();
+    if (gathers && (training->in_parts ? write_parts : gather_whole)(training, error) < 0)
+        return -1;
+
     struct save *save = memory_allocate(1, sizeof *save, error);
     int result = save ? 0 : -1;
 
-    if (result == 0 && training->writer)
-        result = take_copy(training, save, error);
-
-    struct replica *replicas = replicas_gather(training->engine, result, error);
-    if (!replicas || !save || !training->writer) {
-        save_destroy(save);
-        free(replicas);
-        return replicas ? 0 : -1;
+    if (save && training->writer) {
+        *save = (struct save){.ranks = cluster->size, .began = began};
+        for (; save->name_count < name_count; save->name_count++)
+            save->names[save->name_count] = names[save->name_count];
+        result = fill_save(training, save, copied, error);
     }
 
-    for (; save->name_count < name_count; save->name_count++)
-        save->names[save->name_count] = names[save->name_count];
+    struct replica *replicas =
+        is_lent(training) ? replicas_gather(training->engine, true, result, error) : NULL;
+    result = !is_lent(training) ? cluster_agree(cluster, result, error) : replicas ? 0 : -1;
+    if (result == 0)
+        training->copied_step = training->header.step;
+    if (result < 0 || !save || !training->writer) {
+        save_destroy(save);
+        free(replicas);
+        return result;
+    }
+
     save->replicas = replicas;
-    save->ranks = cluster->size;
-    checkpoint_writer_submit(training->writer, save);
+    submit(training, save);
     return 0;
+}
+
+void training_commit(struct training *training)
+{
+    if (!training->in_parts || !training->in_parts->is_pending)
+        return;
+
+    in_parts_collect(training->in_parts);
+    for (struct save *save; (save = training->unindexed);) {
+        training->unindexed = save->next;
+        save->next = NULL;
+        save->spent_seconds = clock_seconds() - save->began;
+        checkpoint_writer_submit(training->writer, save);
+    }
 }
 
 static int ask_writer(struct training *training, bool wait, struct error *error)
@@ -148,39 +269,65 @@ static int ask_writer(struct training *training, bool wait, struct error *error)
     return result;
 }
 
-int training_poll(struct training *training, bool *durable, struct error *error)
+int training_poll(struct training *training, struct consensus *consensus, struct error *error)
 {
-    const int result = ask_writer(training, false, error);
+    const int parts = training->in_parts ? in_parts_poll(training->in_parts, false, error) : 1;
+    const int result = parts < 0 ? -1 : ask_writer(training, false, error);
 
-    if (training->writer)
+    if (training->writer && is_lent(training))
         lending_anticipate(training);
-    *durable = result == 1;
+    consensus->writing = parts == 0;
+    consensus->saved = result == 1 && !training->unindexed;
     return MIN_OF(result, 0);
 }
 
 int training_await(struct training *training, struct error *error)
 {
-    const struct cluster *cluster = training->engine->backend->options.cluster;
+    const struct cluster *cluster = cluster_of(training);
 
+    if (training->in_parts) {
+        const int parts = in_parts_poll(training->in_parts, true, error);
+
+        if (cluster_agree(cluster, MIN_OF(parts, 0), error) < 0)
+            return -1;
+        training_commit(training);
+    }
     if (cluster_agree(cluster, MIN_OF(ask_writer(training, true, error), 0), error) < 0)
         return -1;
     cluster_broadcast(cluster, 0, training->header.digest, sizeof training->header.digest);
     return 0;
 }
 
+/* The ranks have awaited their writes. Parts that got no index may be what fills the disk. */
+static void end_parts(struct training *training, bool whole)
+{
+    struct error ignored;
+
+    if (training->in_parts && training->writer && (!whole || !training->preempted))
+        parts_sweep(training->folder->path.text, &ignored);
+    for (struct save *save; (save = training->unindexed); save_destroy(save))
+        training->unindexed = save->next;
+    in_parts_destroy(training->in_parts);
+    training->in_parts = NULL;
+}
+
 void checkpointing_end(struct training *training)
 {
     struct error error;
 
-    if (!training->writer)
+    if (!training->writer) {
+        end_parts(training, true);
         return;
+    }
 
-    const bool whole = checkpoint_writer_poll(training->writer, true, &error) == 1;
+    const bool whole =
+        checkpoint_writer_poll(training->writer, true, &error) == 1 && !training->unindexed;
     const bool finished =
         whole && header_is_final(&training->header, training->engine->resolved->steps);
     const struct path path = folder_file(training->folder, FOLDER_METRICS);
 
     checkpoint_writer_destroy(training->writer);
+    end_parts(training, whole);
     training->writer = NULL;
     training->engine->before_update = NULL;
     if ((finished ? metrics_save_compact : metrics_save)(training->metrics, path.text, &error) <

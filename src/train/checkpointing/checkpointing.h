@@ -1,14 +1,16 @@
-/* Checkpoints, as the loop sees them: rank 0 writes them in the background, and training stands
- * still for at most a copy. Whatever is saved becomes durable in the order of the calls. */
+/* Checkpoints, as the loop sees them: rank 0 writes them in the background, or all ranks do if they
+ * are in parts, and training stands still for at most a copy. Whatever is saved becomes durable in
+ * the order of the calls. */
 #ifndef STINT_TRAIN_CHECKPOINTING_CHECKPOINTING_H
 #define STINT_TRAIN_CHECKPOINTING_CHECKPOINTING_H
 
+#include "cluster/consensus.h"
 #include "train/training.h"
 
 /* The extra in which a task keeps the number of its head's steps. */
 #define CHECKPOINT_TASK_STEPS "optimizer_steps"
 
-/* Before any of the others. Only rank 0 can fail. */
+/* Collective, before any of the others. Rank 0 may fail alone. */
 int checkpointing_begin(struct training *training, struct error *error);
 
 /* Collective, with one outcome, while no step is pending. Saves the state, the checkpoint header
@@ -19,8 +21,13 @@ int checkpointing_begin(struct training *training, struct error *error);
 int training_save(struct training *training, const struct phrase *names, size_t name_count,
                   struct error *error);
 
-/* Whether this is rank 0 and all that was saved is durable. Fails if it never will be. */
-int training_poll(struct training *training, bool *durable, struct error *error);
+/* Fills in `saved`, which only rank 0 can know, and `writing`. Fails if what was saved will never
+ * be durable. */
+int training_poll(struct training *training, struct consensus *consensus, struct error *error);
+
+/* Collective, once the ranks have agreed that none is `writing` or has failed. Has rank 0 write the
+ * indexes that have waited for that. */
+void training_commit(struct training *training);
 
 /* Collective, with one outcome. Waits until all that was saved is durable. */
 int training_await(struct training *training, struct error *error);

@@ -10,17 +10,15 @@ static uint64_t add_text(uint64_t hash, const char *text)
     return text ? XXH3_64bits_withSeed(text, strlen(text), hash) : hash;
 }
 
-void origin_hash_weights(char text[HEADER_HASH_BYTES], const struct model *model,
-                         const float *state)
+uint64_t origin_hash_tensor(const struct tensor *tensor, const float *values)
 {
-    uint64_t hash = 0;
+    if (tensor->source && !tensor->source->in_state_dict)
+        return 0;
+    return XXH3_64bits_withSeed(values, tensor->count * sizeof *values, add_text(0, tensor->name));
+}
 
-    for (const struct tensor *tensor = model->tensors;
-         tensor < model->tensors + model->tensor_count; tensor++) {
-        if (!tensor->source || tensor->source->in_state_dict)
-            hash += XXH3_64bits_withSeed(state + tensor->offset, tensor->count * sizeof *state,
-                                         add_text(0, tensor->name));
-    }
+void origin_spell_hash(char text[HEADER_HASH_BYTES], uint64_t hash)
+{
     snprintf(text, HEADER_HASH_BYTES, "%016" PRIx64, hash);
 }
 
@@ -39,5 +37,5 @@ void origin_hash_run(struct checkpoint_header *header, const struct resolved_run
     for (int task = 0; task < resolved->task_count; task++)
         hash = add_text(hash,
                         data_fingerprint(resolved_task(resolved, task)->data, PRINT_OF_TRAINING));
-    snprintf(header->run_hash, sizeof header->run_hash, "%016" PRIx64, hash);
+    origin_spell_hash(header->run_hash, hash);
 }

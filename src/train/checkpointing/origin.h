@@ -4,9 +4,9 @@
 
 #include "train/resolved_run.h"
 
-/* Of the tensors in a state in host memory. */
-void origin_hash_weights(char text[HEADER_HASH_BYTES], const struct model *model,
-                         const float *state);
+/* The hash of a run's first weights is the sum of this over its tensors, in the state's order. */
+uint64_t origin_hash_tensor(const struct tensor *tensor, const float *values);
+void origin_spell_hash(char text[HEADER_HASH_BYTES], uint64_t hash);
 
 /* Fills in the run_hash of a run that begins. Its length has no part in it, since a run that is
  * made longer is the one that was long from the start. */

@@ -8,46 +8,15 @@
  * of a first one. */
 #define MODEST_BYTES_A_SECOND 2e8
 
-enum {
-    MIN_SHARED_BYTES = 1 << 20
-};
-
-struct copying {
-    struct backend *backend;
-    char *host;
-    const char *device;
-    size_t bytes;
-};
-
-static void copy_share(void *context, int worker)
-{
-    const struct copying *copying = context;
-    struct backend *backend = copying->backend;
-    const size_t first = copying->bytes * (size_t)worker / (size_t)backend->max_workers;
-    const size_t end = copying->bytes * (size_t)(worker + 1) / (size_t)backend->max_workers;
-
-    backend->type->copy_out(backend, STREAM_WORKERS + worker, copying->host + first,
-                            copying->device + first, end - first);
-}
-
-/* On the host, threads do it, and one alone cannot fill the memory's bus. */
-static void copy_out(struct backend *backend, void *host, const void *device, size_t bytes)
-{
-    if (backend->on_host && bytes >= MIN_SHARED_BYTES)
-        backend->type->each_worker(backend, backend->max_workers, copy_share,
-                                   &(struct copying){backend, host, device, bytes});
-    else
-        backend->type->copy_out(backend, STREAM_MAIN, host, device, bytes);
-}
-
 /* Of the optimizer's space, it takes that many bytes. */
 static void copy_to_snapshot(struct training *training, size_t optimizer_bytes)
 {
     const struct engine *engine = training->engine;
 
-    copy_out(engine->backend, training->snapshot.state, engine->state,
-             engine->resolved->model->state_count * sizeof(float));
-    copy_out(engine->backend, training->snapshot.moments, engine->optimizer, optimizer_bytes);
+    snapshot_copy_out(engine->backend, training->snapshot.state, engine->state,
+                      engine->resolved->model->state_count * sizeof(float));
+    snapshot_copy_out(engine->backend, training->snapshot.moments, engine->optimizer,
+                      optimizer_bytes);
 }
 
 /* A checkpoint writer that is not done keeps what it was lent, and the engine goes on in a copy. */
@@ -104,17 +73,16 @@ struct checkpoint_arrays lending_arrays(struct training *training)
     return snapshot_in(engine->resolved, engine->state, (float *)engine->optimizer);
 }
 
-int lending_prepare(struct training *training, struct error *error)
+int lending_prepare(struct training *training, bool is_lent, struct error *error)
 {
     const struct engine *engine = training->engine;
     struct backend *backend = engine->backend;
     struct checkpoint_header *header = &training->header;
 
-    if (!backend->on_host)
+    if (is_lent && !backend->on_host)
         copy_to_snapshot(training, engine->resolved->update.kept_floats * sizeof(float));
-    training->copied_step = header->step;
-    copy_out(backend, &header->optimizer_steps, engine_optimizer_steps(engine, NONE),
-             sizeof(int64_t));
-    copy_out(backend, &header->scaler, engine->scaler, sizeof *engine->scaler);
+    snapshot_copy_out(backend, &header->optimizer_steps, engine_optimizer_steps(engine, NONE),
+                      sizeof(int64_t));
+    snapshot_copy_out(backend, &header->scaler, engine->scaler, sizeof *engine->scaler);
     return backend_finish(backend, error);
 }

@@ -1,10 +1,10 @@
 #include "train/checkpointing/writer.h"
 
 #include "base/clock.h"
-#include "base/finite.h"
-#include "base/log.h"
+#include "store/checkpoint/parts.h"
 #include "cluster/slurm/time_limit.h"
-#include "cluster/watchdog.h"
+#include "train/checkpointing/retry.h"
+#include "train/checkpointing/snapshot.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -14,8 +14,6 @@
 #include <time.h>
 
 #define METRICS_SECONDS 2
-#define FIRST_RETRY_SECONDS 0.05
-#define LONGEST_RETRY_SECONDS 10.0
 
 #define PIECE_FLOATS ((size_t)1 << 20)
 
@@ -30,6 +28,7 @@ struct checkpoint_writer {
     struct checkpoint_arrays snapshot;
     size_t state_floats;
     size_t kept_floats; /* of optimizer space */
+    size_t rank_bytes;  /* the most that one rank writes */
     int64_t keep;
     int64_t step_before_decay;
     double retry_seconds;
@@ -40,6 +39,7 @@ struct checkpoint_writer {
     pthread_cond_t changed;
     struct save *queue; /* the first is being written */
     size_t unprovided;  /* pieces of the snapshot */
+    bool has_pruned;
     bool closing;
     int result;
     struct error error;
@@ -56,27 +56,37 @@ void save_destroy(struct save *save)
     free(save);
 }
 
-static int check(const struct checkpoint_writer *writer, const struct save *save,
-                 struct error *error)
+int save_compare_replicas(struct replica *replicas, int ranks, const struct model *model,
+                          const float *state, int64_t step, struct error *error)
+{
+    if (replicas_compare(replicas, ranks, model, state, error) == 0)
+        return 0;
+    error_append(error,
+                 " after step %" PRId64 ", so they were not saved; if that happens again, "
+                 "suspect the hardware, and exclude that host",
+                 step);
+    return -1;
+}
+
+/* Parts have been checked by their writers. */
+static int check(const struct save *save, struct error *error)
 {
     const struct checkpoint_arrays *arrays = &save->contents.arrays;
     const int64_t step = save->contents.header.step;
+    struct stored_list list;
 
-    if (replicas_compare(save->replicas, save->ranks, arrays->model, arrays->state, error) < 0) {
-        error_append(error,
-                     " after step %" PRId64 ", so they were not saved; if that happens again, "
-                     "suspect the hardware, and exclude that host",
-                     step);
+    if (save->contents.parts)
+        return 0;
+    if (save->replicas && save_compare_replicas(save->replicas, save->ranks, arrays->model,
+                                                arrays->state, step, error) < 0)
         return -1;
-    }
-    /* What no step changes may be infinite, as an imported model's masks are. */
-    const size_t fixed = arrays->model->state_count - arrays->model->running_end;
 
-    if (!finite_all(arrays->state, writer->state_floats - fixed) ||
-        !finite_all(arrays->moments, writer->kept_floats - (arrays->average ? fixed : 0)))
-        return error_set(error, STINT_DIVERGED,
-                         "training diverged: the weights are not finite after step %" PRId64, step);
-    return 0;
+    int result = stored_list(&list, arrays, error);
+    for (size_t i = 0; result == 0 && i < list.count; i++)
+        result = snapshot_check_finite(arrays->model, list.items[i].tensor, list.items[i].values,
+                                       step, error);
+    free(list.items);
+    return result;
 }
 
 static int save_metrics(const struct checkpoint_writer *writer, struct error *error)
@@ -85,9 +95,10 @@ static int save_metrics(const struct checkpoint_writer *writer, struct error *er
 }
 
 /* The metrics go first: rows past a run's newest checkpoint are dropped when it resumes. */
-static int write_files(const struct checkpoint_writer *writer, struct save *save,
-                       struct error *error)
+static int write_files(void *context, struct error *error)
 {
+    const struct checkpoint_writer *writer = context;
+    struct save *save = writer->queue;
     const struct folder *folder = writer->folder;
     const int64_t step = save->contents.header.step;
     const struct path path = save->name_count > 0 ? folder_file(folder, save->names[0].text)
@@ -99,6 +110,8 @@ static int write_files(const struct checkpoint_writer *writer, struct save *save
         if (file_link(path.text, folder_file(folder, save->names[i].text).text, error) < 0)
             return -1;
     }
+    if (save->name_count > 0 && save->contents.parts && !save->hurried)
+        folder_sweep(folder);
     if (save->name_count > 0)
         return 0;
 
@@ -111,58 +124,21 @@ static int write_files(const struct checkpoint_writer *writer, struct save *save
     return 0;
 }
 
-static void pause_for(double seconds)
-{
-    const double end = clock_seconds() + seconds;
-
-    while (clock_seconds() < end) {
-        watchdog_progress();
-        clock_sleep(FIRST_RETRY_SECONDS);
-    }
-}
-
-/* After a failed sync nothing of a file can be trusted, so each try begins anew. */
-static int write_with_retries(const struct checkpoint_writer *writer, struct save *save,
-                              struct error *error)
-{
-    double waited = 0;
-
-    while (write_files(writer, save, error) < 0) {
-        const double wait = MIN_OF(MAX_OF(waited, FIRST_RETRY_SECONDS), LONGEST_RETRY_SECONDS);
-
-        if (file_is_fenced_off(writer->folder->path.text))
-            return -1;
-        if (waited >= writer->retry_seconds) {
-            error->status = STINT_FAILED;
-            error_append(error,
-                         "; the earlier checkpoints are kept, so free some space or mend the "
-                         "file system, and then continue the run");
-            return -1;
-        }
-
-        if (waited == 0)
-            log_warning("%s; trying again for %s", error->message,
-                        text_duration(writer->retry_seconds).text);
-        pause_for(MIN_OF(wait, writer->retry_seconds - waited));
-        waited += wait;
-    }
-    return 0;
-}
-
 /* From a measurement, in this stint or an earlier one, or else from the size. */
 static void foretell_time(const struct checkpoint_writer *writer)
 {
     const double measured = metrics_checkpoint_seconds(writer->metrics);
-    const size_t bytes = (writer->state_floats + writer->kept_floats) * sizeof(float);
 
-    time_limit_note_checkpoint(measured > 0 ? measured : (double)bytes / GUESSED_BYTES_A_SECOND);
+    time_limit_note_checkpoint(measured > 0 ? measured
+                                            : (double)writer->rank_bytes / GUESSED_BYTES_A_SECOND);
 }
 
 static int carry_out(struct checkpoint_writer *writer, struct save *save, struct error *error)
 {
-    const double began = clock_seconds() - save->copy_seconds;
+    const double began = clock_seconds() - save->spent_seconds;
 
-    if (check(writer, save, error) < 0 || write_with_retries(writer, save, error) < 0)
+    if (check(save, error) < 0 || retry_write(write_files, writer, writer->folder->path.text,
+                                              writer->retry_seconds, error) < 0)
         return -1;
 
     metrics_set_checkpoint_seconds(
@@ -217,6 +193,8 @@ static void *serve(void *context)
     folder_prune(writer->folder, writer->keep);
 
     pthread_mutex_lock(&writer->lock);
+    writer->has_pruned = true;
+    pthread_cond_broadcast(&writer->changed);
     for (struct save *save; (save = await_save(writer)) || !writer->closing;) {
         int result = writer->result;
 
@@ -246,7 +224,7 @@ static void release(struct checkpoint_writer *writer)
 
 struct checkpoint_writer *checkpoint_writer_create(const struct resolved_run *resolved,
                                                    const struct checkpoint_arrays *snapshot,
-                                                   const struct folder *folder,
+                                                   size_t rank_bytes, const struct folder *folder,
                                                    struct metrics *metrics, struct error *error)
 {
     struct checkpoint_writer *writer = memory_allocate(1, sizeof *writer, error);
@@ -254,6 +232,7 @@ struct checkpoint_writer *checkpoint_writer_create(const struct resolved_run *re
     if (!writer)
         return NULL;
 
+    writer->rank_bytes = rank_bytes;
     writer->folder = folder;
     writer->metrics = metrics;
     writer->snapshot = *snapshot;
@@ -320,6 +299,14 @@ int checkpoint_writer_poll(struct checkpoint_writer *writer, bool wait, struct e
         *error = writer->error;
     pthread_mutex_unlock(&writer->lock);
     return result;
+}
+
+void checkpoint_writer_await_pruning(struct checkpoint_writer *writer)
+{
+    pthread_mutex_lock(&writer->lock);
+    while (!writer->has_pruned)
+        pthread_cond_wait(&writer->changed, &writer->lock);
+    pthread_mutex_unlock(&writer->lock);
 }
 
 const char *checkpoint_writer_digest(const struct checkpoint_writer *writer)
