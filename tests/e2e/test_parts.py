@@ -114,7 +114,7 @@ def test_every_command_reads_them(rich, single, split):
 
     for ending in (".safetensors", ".csv", "-tuned/last.h5", "-branch/last.h5"):
         assert Path(f"single{ending}").read_bytes() == Path(f"split{ending}").read_bytes()
-    assert stint("eval", single).stdout == stint("eval", split).stdout
+    assert stint("eval", single).stdout.replace("single", "split") == stint("eval", split).stdout
     assert status_of(single)["digest"] in stint("inspect", split / "last.h5", "--verify").stdout
     stint("compare", single, split)
     earlier = split / "checkpoints/step-000000015.h5"

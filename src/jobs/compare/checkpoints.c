@@ -66,18 +66,12 @@ static bool is_tensor(hid_t file, const char *name)
 
 static bool have_one_shape(const hid_t files[2], const char *name)
 {
-    hid_t spaces[2];
+    const hid_t first = H5Dopen2(files[0], name, H5P_DEFAULT);
+    const hid_t second = H5Dopen2(files[1], name, H5P_DEFAULT);
+    const bool same = datasets_have_one_shape(first, second);
 
-    for (int side = 0; side < 2; side++) {
-        const hid_t dataset = H5Dopen2(files[side], name, H5P_DEFAULT);
-
-        spaces[side] = H5Dget_space(dataset);
-        h5_close(dataset);
-    }
-
-    const bool same = H5Sextent_equal(spaces[0], spaces[1]) > 0;
-    h5_close(spaces[0]);
-    h5_close(spaces[1]);
+    h5_close(first);
+    h5_close(second);
     return same;
 }
 
@@ -108,17 +102,20 @@ static int search_tensor(struct search *search, const char *name)
     struct error *error = search->error;
     const int64_t count = h5_count(search->files[0], name, error);
     double *values =
-        count < 0 ? NULL : memory_allocate(2 * (size_t)MIN_OF(count, BLOCK_VALUES), sizeof *values, error);
+        count < 0 ? NULL
+                  : memory_allocate(2 * (size_t)MIN_OF(count, BLOCK_VALUES), sizeof *values, error);
     hid_t datasets[2] = {-1, -1};
     struct measure measure = {0};
     int result = values ? 0 : -1;
 
     for (int side = 0; side < 2 && result == 0; side++) {
-        datasets[side] = parts_open_dataset(search->files[side], search->paths[side].text, name, NULL, error);
+        datasets[side] =
+            parts_open_dataset(search->files[side], search->paths[side].text, name, NULL, error);
         result = datasets[side] < 0 ? -1 : 0;
     }
     for (int64_t done = 0; result == 0 && done < count; done += BLOCK_VALUES)
-        result = measure_block(search, datasets, (size_t)done, (size_t)MIN_OF(count - done, BLOCK_VALUES), values, &measure);
+        result = measure_block(search, datasets, (size_t)done,
+                               (size_t)MIN_OF(count - done, BLOCK_VALUES), values, &measure);
     h5_close(datasets[0]);
     h5_close(datasets[1]);
     free(values);
@@ -126,9 +123,8 @@ static int search_tensor(struct search *search, const char *name)
     if (result < 0 || measure.differing == 0)
         return result;
     return add_gap(search, measure.largest,
-                   text_format(error,
-                               "%s: %s of %s value%s, by up to %.3g (the largest is %.3g)", name,
-                               text_count(measure.differing).text, text_count(count).text,
+                   text_format(error, "%s: %s of %s value%s, by up to %.3g (the largest is %.3g)",
+                               name, text_count(measure.differing).text, text_count(count).text,
                                text_plural(count), measure.largest, measure.scale));
 }
 
@@ -138,7 +134,8 @@ static bool is_comparable(const struct search *search, const char *name)
 {
     if (strcmp(name, IMPORT_GRAPH) == 0)
         return false;
-    return (search->versions[0] == 1) == (search->versions[1] == 1) || !text_starts_with(name, "data/") ||
+    return (search->versions[0] == 1) == (search->versions[1] == 1) ||
+           !text_starts_with(name, "data/") ||
            !(text_ends_with(name, "/description") || text_ends_with(name, "_digest"));
 }
 

@@ -54,7 +54,7 @@ void parts_release(struct parts *parts)
 }
 
 int part_finish(const struct checkpoint_part *part, float *values, struct checksums *checksums,
-                 struct error *error)
+                struct error *error)
 {
     *checksums = (struct checksums){0};
     for (size_t i = 0; i < part->count; i++) {
@@ -74,7 +74,8 @@ int part_finish(const struct checkpoint_part *part, float *values, struct checks
 }
 
 static int write_values(struct file_draft *draft, struct h5_outline *outline,
-                        const struct checkpoint_part *part, const float *values, struct error *error)
+                        const struct checkpoint_part *part, const float *values,
+                        struct error *error)
 {
     const size_t bytes = part->floats * sizeof *values;
     uint64_t end = H5_FRONT_BYTES;
@@ -92,8 +93,8 @@ static int write_values(struct file_draft *draft, struct h5_outline *outline,
     return h5_outline_finish(outline, draft, end, error);
 }
 
-int part_write(const char *run, int64_t step, const struct checkpoint_part *part, const float *values,
-               const struct checksums *checksums, struct error *error)
+int part_write(const char *run, int64_t step, const struct checkpoint_part *part,
+               const float *values, const struct checksums *checksums, struct error *error)
 {
     struct file_draft draft;
     struct path path;
@@ -164,14 +165,19 @@ static int find_part(hid_t creation, const char *path, struct path *holder, stru
                        path, path_name(way));
 }
 
-static bool have_one_shape(hid_t first, hid_t second)
+/* H5Sextent_equal() also compares the limits to growth, which h5repack adds. */
+bool datasets_have_one_shape(hid_t first, hid_t second)
 {
-    const hid_t spaces[] = {H5Dget_space(first), H5Dget_space(second)};
-    const bool same = H5Sextent_equal(spaces[0], spaces[1]) > 0;
+    hsize_t extents[2][H5S_MAX_RANK] = {0};
+    int ranks[2];
 
-    h5_close(spaces[0]);
-    h5_close(spaces[1]);
-    return same;
+    for (int side = 0; side < 2; side++) {
+        const hid_t space = H5Dget_space(side == 0 ? first : second);
+
+        ranks[side] = H5Sget_simple_extent_dims(space, extents[side], NULL);
+        h5_close(space);
+    }
+    return ranks[0] == ranks[1] && memcmp(extents[0], extents[1], sizeof extents[0]) == 0;
 }
 
 static hid_t open_in_part(const char *path, const char *name, hid_t expected, struct error *error)
@@ -183,7 +189,7 @@ static hid_t open_in_part(const char *path, const char *name, hid_t expected, st
 
     const hid_t dataset = H5Dopen2(file, name, H5P_DEFAULT);
     h5_close(file);
-    if (dataset >= 0 && have_one_shape(dataset, expected))
+    if (dataset >= 0 && datasets_have_one_shape(dataset, expected))
         return dataset;
     h5_close(dataset);
     return error_input(error, "%s is damaged: '/%s' is missing or has another shape", path, name);

@@ -39,11 +39,11 @@ void parts_release(struct parts *parts);
 
 /* Puts the values in PyTorch's order, in place, and hashes them. */
 int part_finish(const struct checkpoint_part *part, float *values, struct checksums *checksums,
-                 struct error *error);
+                struct error *error);
 
 /* Writes what part_finish() has left into the run's folder, without HDF5. */
-int part_write(const char *run, int64_t step, const struct checkpoint_part *part, const float *values,
-               const struct checksums *checksums, struct error *error);
+int part_write(const char *run, int64_t step, const struct checkpoint_part *part,
+               const float *values, const struct checksums *checksums, struct error *error);
 
 /* Adds the part's tensors to the outline of an index. */
 void part_index(struct h5_outline *outline, int64_t step, const struct checkpoint_part *part,
@@ -57,6 +57,8 @@ bool part_has_checksum(const char *path, struct checksum checksum);
  * `holder`, unless NULL, gets the part's path, or "". Hold the HDF5 lock. */
 hid_t parts_open_dataset(hid_t file, const char *path, const char *name, struct path *holder,
                          struct error *error);
+
+bool datasets_have_one_shape(hid_t first, hid_t second);
 
 /* Removes the run's parts that no checkpoint in its folder or among its numbered ones names,
  * without HDF5. No rank may be writing any, or have written some that still await their index. */
