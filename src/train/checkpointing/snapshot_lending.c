@@ -8,6 +8,9 @@
  * of a first one. */
 #define MODEST_BYTES_A_SECOND 2e8
 
+/* More is taken only when a copy is needed. That is too much memory to spend on a guess. */
+#define MAX_EARLY_BYTES 1e9
+
 /* Of the optimizer's space, it takes that many bytes. */
 static void copy_to_snapshot(struct training *training, size_t optimizer_bytes)
 {
@@ -42,8 +45,9 @@ static bool copies_are_likely(const struct engine *engine, double step_seconds)
 {
     const size_t floats =
         engine->resolved->model->state_count + engine->resolved->update.kept_floats;
+    const double bytes = (double)(floats * sizeof(float));
 
-    return step_seconds * MODEST_BYTES_A_SECOND < (double)(floats * sizeof(float));
+    return step_seconds * MODEST_BYTES_A_SECOND < bytes && bytes <= MAX_EARLY_BYTES;
 }
 
 /* Sooner, it would delay the first step. The host times the second, as the first has page faults of
