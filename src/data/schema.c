@@ -6,6 +6,7 @@
 #include "data/shard.h"
 #include "data/tokens/unit.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,6 +27,21 @@ void set_schema_release(struct set_schema *schema)
     free(schema->characters);
     scale_release(&schema->scales[DATA_INPUTS]);
     scale_release(&schema->scales[DATA_TARGETS]);
+}
+
+static json_t *describe_patch(const struct set_facts *facts)
+{
+    const struct sample_shape *shape = &facts->shape;
+    json_t *names = json_array();
+
+    for (int axis = 0; axis < SET_MAX_AXES; axis++) {
+        if (json_array_append_new(names, json_string(facts->dimensions[axis].name)) < 0)
+            json_array_append_new(names, json_string(""));
+    }
+    return json_pack("{si si sb sb sb sb so}", "dimensions", sample_spatial_rank(shape), "depth",
+                     sample_depth(shape), "dense_target", sample_is_dense(shape), "is_whole",
+                     facts->is_one_patch, "from_bytes", shape->from_bytes, "lacks_background",
+                     shape->lacks_background, "axis_names", names);
 }
 
 /* How the inputs are stored only matters where the config says how to read them. */
@@ -49,11 +65,7 @@ static json_t *describe_samples(const struct set_schema *schema)
         "input_ranges", scale_write(&schema->scales[DATA_INPUTS]), "target_ranges",
         scale_write(&schema->scales[DATA_TARGETS]));
     if (schema->facts.has_axes)
-        json_object_set_new(whole, "patch",
-                            json_pack("{si si sb sb sb}", "dimensions", sample_spatial_rank(shape),
-                                      "depth", sample_depth(shape), "dense_target",
-                                      sample_is_dense(shape), "is_whole",
-                                      schema->facts.is_one_patch, "from_bytes", shape->from_bytes));
+        json_object_set_new(whole, "patch", describe_patch(&schema->facts));
     if (schema->is_matlab)
         json_object_set_new(whole, "matlab", json_true());
     return whole;
@@ -104,7 +116,15 @@ static bool take_patch(struct set_facts *facts, json_t *patch)
                              sample_channels(shape));
     if (is_dense)
         sample_set_dense_target(shape, shape->target, shape->outputs);
+    for (size_t axis = 0; axis < SET_MAX_AXES; axis++) {
+        const char *name =
+            json_string_value(json_array_get(json_object_get(patch, "axis_names"), axis));
+
+        snprintf(facts->dimensions[axis].name, sizeof facts->dimensions[axis].name, "%s",
+                 name ? name : "");
+    }
     shape->from_bytes = from_bytes;
+    shape->lacks_background = json_is_true(json_object_get(patch, "lacks_background"));
     facts->is_one_patch = is_whole;
     facts->has_axes = facts->delivers = true;
     return true;

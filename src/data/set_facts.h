@@ -6,8 +6,9 @@
 #include "model/sample_shape.h"
 
 enum {
-    SET_SMALL_BYTES = 256000000,    /* of inputs, up to which each stint reads them all */
-    SET_MAX_NAME = 512,             /* bytes in the name of a dataset */
+    SET_SMALL_BYTES = 256000000, /* of inputs, up to which each stint reads them all */
+    SET_MAX_NAME = 512,          /* bytes in the name of a dataset */
+    SET_MAX_AXES = 6,
     SET_MAX_CLASSES = 1000000,      /* and values in one target */
     SET_MAX_CONTEXT = 1 << 20,      /* tokens in a window */
     SET_MAX_SAMPLE_VALUES = 1 << 28 /* in one input, or bytes in an encoded one */
@@ -26,6 +27,11 @@ enum token_unit {
     TOKENS_BYTES
 };
 
+/* As netCDF calls an axis, or "". */
+struct dimension {
+    char name[32];
+};
+
 struct set_facts {
     int64_t samples;
 
@@ -40,6 +46,7 @@ struct set_facts {
     bool has_axes; /* then its shape is that of a patch, */
     bool is_one_patch; /* which may be that of every sample; */
     bool has_series;   /* and its samples may be windows, whose groups are their series */
+    struct dimension dimensions[SET_MAX_AXES]; /* of N, T, D, H, W and C */
     struct sample_shape shape;
     enum channels channels;   /* where they are stored; CHANNELS_AUTO if they have no axis */
     bool target_is_guess;     /* neither the user nor a usual name has spoken for its dataset */

@@ -43,7 +43,9 @@ struct sample_shape {
     enum target_kind target;
     int outputs; /* classes, labels or values */
 
-    bool from_bytes; /* the input's floats are stored as bytes */
+    bool from_bytes;       /* the input's floats are stored as bytes */
+    bool lacks_background; /* a mask's class 0 is not the label 0, so it is a class like the others
+                            */
 };
 
 /* 1 for an axis that the field does not have. */

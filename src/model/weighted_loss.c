@@ -65,11 +65,11 @@ static struct class_terms class_terms(struct graph *graph, int logits, int targe
     return terms;
 }
 
-/* Of each sample: 1 minus the mean soft Dice of all classes but the first. */
-static int dice_loss(struct graph *graph, const struct class_terms *terms)
+/* Of each sample: 1 minus the mean soft Dice of all classes but the background. */
+static int dice_loss(struct graph *graph, const struct class_terms *terms, bool lacks_background)
 {
     const int64_t classes = graph_shape(graph, terms->counts).extents[terms->class_axis];
-    const int64_t foreground = MAX_OF(classes - 1, 1);
+    const int64_t foreground = lacks_background ? classes : MAX_OF(classes - 1, 1);
     const int predicted = FORMULA("exp(a) * b", terms->logs, terms->counted);
     const int shared = sum_along(graph, FORMULA("a * b", predicted, terms->hot), terms->place_axis);
     const int dice =
@@ -82,7 +82,7 @@ static int dice_loss(struct graph *graph, const struct class_terms *terms)
 }
 
 static struct weighted_loss of_classes(struct graph *graph, int logits, int target,
-                                       const struct loss_settings *settings)
+                                       bool lacks_background, const struct loss_settings *settings)
 {
     const struct shape shape = graph_shape(graph, logits);
     const struct class_terms terms = class_terms(graph, logits, target);
@@ -106,7 +106,8 @@ static struct weighted_loss of_classes(struct graph *graph, int logits, int targ
         sum_by_sample(graph, FORMULA("a * b / c", terms.counts, class_weights, places))};
 
     if (settings->adds_dice)
-        loss.losses = FORMULA("a + b * c", loss.losses, loss.weights, dice_loss(graph, &terms));
+        loss.losses = FORMULA("a + b * c", loss.losses, loss.weights,
+                              dice_loss(graph, &terms, lacks_background));
     return loss;
 }
 
@@ -165,7 +166,7 @@ struct weighted_loss weighted_loss(const struct model *model, struct graph *grap
     if (graph->failed)
         return (struct weighted_loss){0};
     if (form->target == TARGET_CLASS)
-        return of_classes(graph, outputs, ends->target, settings);
+        return of_classes(graph, outputs, ends->target, form->lacks_background, settings);
 
     const int target = graph_reshape(graph, ends->target, shape);
     const int known = FORMULA("equal(a, a)", target);

@@ -20,10 +20,10 @@ static const char *const epoch_ends[] = {[END_SHORTEST] = "shortest", [END_LONGE
 const struct config_key task_schedule_keys[] = {
     {.name = "tasks",
      .type = CONFIG_NAMED,
-     .overlays = "data augment loss metrics eval.set eval.metric eval.mode eval.keep",
+     .overlays = "data augment loss metrics eval.set eval.metric eval.mode eval.keep eval.overlap",
      .aliases = "heads datasets",
      .help = "Several tasks over one trunk, by name. Each may set the keys under data, augment, "
-             "loss and metrics, and eval.set, .metric, .mode and .keep, for itself; see "
+             "loss and metrics, and eval.set, .metric, .mode, .keep and .overlap, for itself; see "
              "docs/tasks.md."},
     {.name = "tasks.*.weight",
      .type = CONFIG_REAL,

@@ -63,6 +63,14 @@ def test_each_input_gets_a_mask_like_itself(ending, rank):
         predicted = FORMATS[ending][1](f"out/{name}")
         assert predicted.dtype == np.uint8 and set(predicted.flat) == {0, 255}
         assert (predicted == mask).mean() > 0.97
+    if ending == "tif":
+        sizes = {"PhysicalSizeX": 250, "PhysicalSizeXUnit": "nm", "PhysicalSizeY": 0.5}
+        metadata = {"axes": "ZYX", "PhysicalSizeZ": 3, **sizes}
+        tifffile.imwrite("cell.ome.tif", tifffile.imread(f"images/{name}"), metadata=metadata)
+        stint("predict", "run", "cell.ome.tif", "-o", "mask.tif")
+        with tifffile.TiffFile("mask.tif") as file:
+            assert file.pages[0].resolution == (4, 2) and file.imagej_metadata["spacing"] == 3
+            assert (file.asarray() == predicted).all()
     if ending == "nii.gz":
         assert np.allclose(nibabel.load(f"out/{name}").affine, AFFINE)
 
@@ -82,6 +90,7 @@ def test_predictions_never_replace_anything_else():
         (["images", "-o", "images/out/"], "would pass for data"),
         (["images", "-o", "out.csv"], "give -o a folder"),
         ([f"images/{name}", "-o", f"labels/{name}"], "exists"),
+        ([f"images/{name}", "-o", f"labels/{name[:-3]}tif"], "a name that ends with .png"),
         (["shards", "-o", "shards/shard-00000.h5"], "holds no predictions"),
     ]:
         assert words in refusal("predict", "run", *arguments)
@@ -91,6 +100,10 @@ def test_predictions_never_replace_anything_else():
     first = files_in("out")
     stint("predict", "run", "images", "-o", "out/", ranks=3)
     assert files_in("out") == first
+
+    Path("out", name).write_bytes(b"corrected by hand")
+    assert f"{name} has changed" in refusal("predict", "run", "images", "-o", "out/")
+    assert files_in("out")[name] == b"corrected by hand"
 
 
 def test_an_input_unlike_the_training_set_is_named():
@@ -105,6 +118,9 @@ def test_an_input_unlike_the_training_set_is_named():
         np.save("more/odd.npy", values)
         said = refusal("predict", "run", "more", "-o", "out/")
         assert "more/odd.npy" in said and words in said
+
+    np.save("unit.npy", np.load(next(Path("images").rglob("*.npy"))) / 255)
+    assert "another scale" in refusal("predict", "run", "unit.npy", "-o", "out/")
 
 
 def test_a_forecast_keeps_netcdfs_axes_and_coordinates():
@@ -146,3 +162,40 @@ def test_an_array_keeps_the_order_of_its_axes_and_its_spacing(axes):
         assert (file["predicted"][:] == datasets("plain.h5")["predicted"].transpose(order)).all()
         assert list(file["predicted"].attrs["spacing"]) == [0.5, 2]
         assert file["predicted"].attrs["axes"] == axes
+
+
+def save_netcdf(path, **variables):
+    """Each variable is given as its dimensions, whose sizes are all 8."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with netCDF4.Dataset(path, "w") as file:
+        for name in ["time", "lat", "lon"]:
+            file.createDimension(name, 8)
+        for name, dimensions in variables.items():
+            variable = file.createVariable(name, "f4", dimensions.split())
+            variable[:] = np.random.default_rng(0).normal(size=variable.shape)
+
+
+def test_a_square_grid_that_is_turned_is_refused():
+    save_netcdf("a.nc", u="time lat lon", v="time lon lat")
+    save_netcdf("b.nc", u="time lon lat", v="time lat lon")
+    config = unet_run({"train": {"path": "a.nc", "input": ["u", "v"], "axes": "THW"}})
+
+    assert "set data.window" in refusal("train", config)
+    assert "v, taken as THW, has the dimension 'lon'" in refusal(
+        "train", config, "data.window.input=2"
+    )
+    stint("train", config, "data.window.input=2", "data.train.axes=[THW, TWH]")
+    assert "than the training set" in refusal("predict", "run", "b.nc", "-o", "out.nc")
+    stint("predict", "run", "b.nc", "data.test.axes=[TWH, THW]", "-o", "out.nc")
+
+
+def test_files_of_one_name_are_told_apart_and_constant_fields_are_not_predicted():
+    for case in ["east", "west"]:
+        save_netcdf(f"cases/{case}/data.nc", land="lat lon", u="time lat lon")
+    train = {"path": "cases/*/data.nc", "input": ["land", "u"], "axes": ["HW", "THW"]}
+    stint("train", unet_run({"train": train, "window": {"input": 2}}))
+    stint("predict", "run", "cases/*/data.nc", "-o", "out/")
+
+    assert sorted(files_in("out")) == ["east/data.nc", "west/data.nc"]
+    with netCDF4.Dataset("out/west/data.nc") as file:
+        assert file["name"][0] == "west/data-t0" and file["predicted"][:].size == 7 * 8 * 8

@@ -141,6 +141,17 @@ def test_a_unet_learns_masks_as_in_pytorch(sides, norm, loss):
     assert_trains_alike(model, inputs, criterion_of(masks, loss), slot)
 
 
+def test_without_a_background_dice_counts_every_class():
+    inputs, masks = inputs_of((9, 8)), masks_of((9, 8), -1)
+    model = write_unet(inputs, masks + 1, CLASSES, DICE | {"ignore_index": 0}, widths=[4])
+    criterion = criterion_of(masks, DICE | {"ignore_index": -1, "background": False})
+    assert_trains_alike(model, inputs, criterion, platforms=[CPU])
+
+    recorded = datasets("run/metrics.h5")
+    each = [recorded[f"val/dice_{index}"][-1] for index in range(CLASSES)]
+    assert np.isclose(recorded["val/dice"][-1], np.mean(each))
+
+
 def test_many_classes_have_the_same_loss():
     loss = DICE | {"ignore_index": 255, "label_smoothing": 0.2}
     inputs, masks = inputs_of((12, 12)), masks_of((12, 12), 255, classes=17)

@@ -15,7 +15,7 @@ from sklearn.metrics import confusion_matrix, f1_score, jaccard_score
 import stint as helper
 from dense import blobs, groups_of, save_groups, slide, unet_run
 from emulated import train as train_emulated
-from harness import assert_same_bits, datasets, refusal, stint
+from harness import assert_same_bits, datasets, refusal, stint, write_config
 from loading import save
 from reports import browse, data_of, report
 from unets import UNet
@@ -77,6 +77,21 @@ def test_masks_are_those_of_a_sliding_window_over_pytorchs_model(axes, overlap):
         assert np.isclose(recorded[f"val/{name}"][-1], each[1:].mean())
     assert scores()["confusion"] == confusion_matrix(truth, ours).tolist()
     assert yaml.safe_load(Path("run/config.yaml").read_text())["eval"]["metric"] == "dice"
+
+
+def test_a_task_is_evaluated_with_its_overlap():
+    _, config = masks_run()
+    whole = yaml.safe_load(Path(config).read_text())
+    tasks = {"a": {"data": whole["data"]}, "b": {"data": whole["data"], "eval": {"overlap": 0}}}
+    del whole["data"]
+    stint("train", write_config("tasks.yaml", **whole, tasks=tasks))
+
+    def scored(*arguments):
+        return stint("eval", "run", "--last", "--json", "--task", *arguments).stdout
+
+    for task, overlap, other in [("a", 0.5, 0), ("b", 0, 0.5)]:
+        assert scored(task) == scored(task, f"tasks.{task}.eval.overlap={overlap}")
+        assert scored(task) != scored(task, f"tasks.{task}.eval.overlap={other}")
 
 
 def test_fields_are_scored_in_their_own_units_without_what_is_missing():

@@ -135,6 +135,10 @@ def test_a_new_run_stores_every_value_resolved(name):
         "pictures": ["data.train.channels", "data.block"],
         "table": ["data.train.channels", "data.classes", "data.block"],
     }
+    of_tokens = ["data.vocabulary", "data.shift"]
+    of_axes = ["data.standardize_by", "eval.overlap"]
+    of_axes += ["augment.patch", "augment.patches_per_sample", "augment.foreground"]
     stint("train", f"{name}.yaml", "run.dir=new")
     with h5py.File("new/last.h5") as checkpoint:
-        assert [*automatic(yaml.safe_load(checkpoint.attrs["config"]), "")] == idle[name]
+        found = set(automatic(yaml.safe_load(checkpoint.attrs["config"]), ""))
+    assert found == {*idle[name], *of_tokens, *of_axes}

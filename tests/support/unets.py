@@ -12,7 +12,9 @@ exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/models.md").read_text(), re
 UNet = _manual["UNet"]
 
 
-def mask_loss(logits, mask, name, ignore_index=-100, class_weights=None, label_smoothing=0.0):
+def mask_loss(
+    logits, mask, name, ignore_index=-100, class_weights=None, label_smoothing=0.0, background=True
+):
     weights = torch.tensor(class_weights or [1] * logits.shape[1], dtype=logits.dtype)
     loss = F.cross_entropy(
         logits, mask, weights, ignore_index=ignore_index, label_smoothing=label_smoothing
@@ -25,7 +27,7 @@ def mask_loss(logits, mask, name, ignore_index=-100, class_weights=None, label_s
     predicted = logits.flatten(2).softmax(1) * counted
     dice = (2 * (predicted * hot).sum(2) + 1e-5) / (predicted.sum(2) + hot.sum(2) + 1e-5)
     shares = (hot.sum(2) * weights).sum(1)
-    return loss + (shares * (1 - dice[:, 1:].mean(1))).sum() / shares.sum()
+    return loss + (shares * (1 - dice[:, int(background) :].mean(1))).sum() / shares.sum()
 
 
 def field_loss(outputs, field, name, **options):

@@ -138,6 +138,57 @@ static int choose_axes(struct dense_choice *choice, const struct scan *scan, enu
     return result;
 }
 
+static bool changes(const struct dense_choice *choice, size_t input)
+{
+    return axes_find(&choice->axes[DATA_INPUTS][input], AXIS_T) >= 0;
+}
+
+/* Of a series that predicts itself, the datasets without T are only inputs. */
+static int drop_constant_targets(struct dense_choice *choice, struct set_facts *facts,
+                                 struct error *error)
+{
+    const struct name_list *inputs = &choice->names[DATA_INPUTS];
+    struct name_list *targets = &choice->names[DATA_TARGETS];
+    size_t changing = 0;
+
+    for (size_t i = 0; i < inputs->count; i++)
+        changing += changes(choice, i);
+    if (changing == 0 || changing == inputs->count || strcmp(facts->input, facts->target) != 0)
+        return 0;
+
+    names_clear(targets);
+    facts->target[0] = '\0';
+    for (size_t i = 0; i < inputs->count; i++) {
+        const size_t used = strlen(facts->target);
+
+        if (!changes(choice, i))
+            continue;
+        snprintf(facts->target + used, sizeof facts->target - used, "%s%s", used > 0 ? ", " : "",
+                 inputs->items[i]);
+        if (names_add(targets, inputs->items[i], error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static void match_targets_to_inputs(struct dense_choice *choice, bool has_window)
+{
+    struct name_list *inputs = &choice->names[DATA_INPUTS];
+    struct name_list *targets = &choice->names[DATA_TARGETS];
+
+    choice->predicts_itself = true;
+    for (size_t i = 0; i < inputs->count; i++)
+        choice->predicts_itself &=
+            names_find(targets, inputs->items[i]) >= 0 || (has_window && !changes(choice, i));
+    for (size_t i = 0; i < targets->count; i++) {
+        const int64_t input = names_find(inputs, targets->items[i]);
+
+        choice->predicts_itself &= input >= 0;
+        if (input >= 0 && !choice->has_target_axes)
+            choice->axes[DATA_TARGETS][i] = choice->axes[DATA_INPUTS][input];
+    }
+}
+
 int dense_choose(struct dense_choice *choice, const struct scan *scan, bool has_window,
                  struct error *error)
 {
@@ -149,10 +200,16 @@ int dense_choose(struct dense_choice *choice, const struct scan *scan, bool has_
     if (dense_is_packed(scan->file) && (options->axes || options->target_axes))
         return error_input(error, "the shards of %s know their axes; remove %s.%s", options->path,
                            options->key, axes_keys[!options->axes]);
-    if (choose_names(choice, scan, has_window, error) < 0 ||
-        choose_axes(choice, scan, DATA_INPUTS, error) < 0)
+
+    /* A series needs no target, so the lack of a window is the fault to name. */
+    const bool is_series = has_window || (options->axes && strpbrk(options->axes, "Tt"));
+    if (choose_names(choice, scan, is_series, error) < 0 ||
+        choose_axes(choice, scan, DATA_INPUTS, error) < 0 ||
+        drop_constant_targets(choice, &scan->catalog->summary.facts, error) < 0 ||
+        choose_axes(choice, scan, DATA_TARGETS, error) < 0)
         return -1;
-    return choose_axes(choice, scan, DATA_TARGETS, error);
+    match_targets_to_inputs(choice, has_window);
+    return 0;
 }
 
 void dense_choice_release(struct dense_choice *choice)

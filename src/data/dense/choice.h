@@ -10,7 +10,9 @@
 struct dense_choice {
     struct name_list names[DATA_SIDES];
     struct axes axes[DATA_SIDES][DENSE_MAX_STACKED];
-    bool has_target_axes;
+    bool
+        has_target_axes; /* else a target that is an input too has its axes, and others have none */
+    bool predicts_itself;
 };
 
 /* From the first file. It also fills in the names in the set's facts. Hold HDF5's lock. */

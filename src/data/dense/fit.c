@@ -182,14 +182,14 @@ int dense_fit(struct dense_index *index, const struct dense_choice *choice,
     struct fitting fitting = {index, index->catalog.options.key};
     struct dense_array *arrays = &index->arrays[block->arrays];
 
-    *form = (struct dense_form){0};
+    *form = (struct dense_form){.predicts_itself = choice->predicts_itself};
     for (enum data_side side = DATA_INPUTS; side < DATA_SIDES; side++) {
-        const bool is_said = side == DATA_INPUTS || choice->has_target_axes;
-
         form->arrays[side] = (int)choice->names[side].count;
         for (int i = 0; i < form->arrays[side]; i++) {
-            if (fit_array(&fitting, &arrays[i], side, is_said ? &choice->axes[side][i] : NULL,
-                          error) < 0)
+            const struct axes *said = &choice->axes[side][i];
+            const bool is_said = side == DATA_INPUTS || choice->has_target_axes || said->rank > 0;
+
+            if (fit_array(&fitting, &arrays[i], side, is_said ? said : NULL, error) < 0)
                 return -1;
             form->is_dense |= side == DATA_TARGETS && (axes_bits(&arrays[i].axes) & AXES_OF_SPACE);
         }

@@ -40,10 +40,12 @@ struct dense_form {
     struct axes axes[DATA_SIDES]; /* of each side's first dataset */
     int spatial_rank;
     bool has_n;
-    bool is_dense; /* the target has the axes of space */
+    bool is_dense;        /* the target has the axes of space */
+    bool predicts_itself; /* the targets are the inputs, but for any that a series holds constant */
     bool is_packed;
     bool has_bytes; /* all inputs are stored so */
     bool has_whole_targets;
+    size_t root_bytes; /* of the folder with which all files' paths begin, and its / */
     int arrays[DATA_SIDES];
     int channels[DATA_SIDES];
     int step_channels[DATA_SIDES]; /* from one step of a window to the next */

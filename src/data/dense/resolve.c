@@ -40,7 +40,8 @@ static int resolve_patches(struct config *config, const struct data *data, struc
         (store->points && config_resolve(config, "augment.foreground",
                                          text_real(store->settings.foreground).text, error) < 0) ||
         (sample_is_dense(&facts->shape) &&
-         config_resolve(config, "eval.overlap", "0.5", error) < 0))
+         config_resolve(config, "eval.overlap", text_real(dense_settings_overlap(config)).text,
+                        error) < 0))
         return -1;
     return config_resolve(config, "augment.patches_per_sample", text_real((double)patches).text,
                           error);

@@ -1,6 +1,7 @@
 #include "data/dense/scan.h"
 
 #include "cluster/watchdog.h"
+#include "data/dense/dimensions.h"
 #include "data/dense/fit.h"
 #include "data/dense/pattern.h"
 #include "data/dense/series.h"
@@ -157,19 +158,14 @@ static int check_alike(const struct dense_index *index, const struct dense_form 
     return 0;
 }
 
-/* A sample is called as its picture was, or by its group, or by its file without the ending. */
+/* A sample is called as its picture was, or by its group. */
 static int name_block(struct dense_scan *own, const struct scan *scan, struct dense_block *block,
                       const char *match, struct error *error)
 {
-    const char *file = path_name(scan->path);
-    const char *dot = strrchr(file, '.');
-
     if (keep_text(own, match, strlen(match), &block->match, error) < 0)
         return -1;
     block->name = block->match;
-    if (!match[0])
-        return keep_text(own, file, dot ? (size_t)(dot - file) : strlen(file), &block->name, error);
-    if (!own->index->form.is_packed)
+    if (!match[0] || !own->index->form.is_packed)
         return 0;
 
     const hid_t group = H5Gopen2(scan->file, match, H5P_DEFAULT);
@@ -197,7 +193,10 @@ static int add_block(struct dense_scan *own, struct scan *scan, const char *matc
         }
     }
     if (dense_fit(index, &own->choice, &block, &form, error) < 0 ||
-        (index->block_count > 0 && check_alike(index, &form, &block, error) < 0)) {
+        (index->block_count > 0 && check_alike(index, &form, &block, error) < 0) ||
+        (scan->shard.samples == 0 &&
+         dimensions_check(index, &block, own->choice.names[DATA_INPUTS].count, scan->file, error) <
+             0)) {
         error_prepend(error, "%s: ", scan->path);
         return -1;
     }
@@ -279,13 +278,42 @@ static int take_file(struct scan *scan, void *context, struct error *error)
     return result == 0 && scan->shard.samples > 0 ? scan_append_shard(scan, error) : result;
 }
 
+/* The other samples are called by their files, from the folder that all are in, without the ending.
+ */
+static int name_by_files(struct dense_scan *own, struct error *error)
+{
+    struct dense_index *index = own->index;
+    const struct catalog *catalog = &index->catalog;
+    const char *first = catalog_path(catalog, catalog->shards);
+    size_t root = (size_t)(path_name(first) - first);
+
+    for (size_t i = 1; i < catalog->shard_count; i++) {
+        while (root > 0 && (first[root - 1] != '/' ||
+                            strncmp(first, catalog_path(catalog, &catalog->shards[i]), root) != 0))
+            root--;
+    }
+    index->form.root_bytes = root;
+
+    for (struct dense_block *block = index->blocks; block < index->blocks + index->block_count;
+         block++) {
+        const char *file = catalog_path(catalog, &catalog->shards[block->shard]) + root;
+        const char *dot = strrchr(path_name(file), '.');
+
+        if (!index->text[block->match] &&
+            keep_text(own, file, dot ? (size_t)(dot - file) : strlen(file), &block->name, error) <
+                0)
+            return -1;
+    }
+    return 0;
+}
+
 static int make(struct dense_index *index, struct error *error)
 {
     struct dense_scan own = {index};
     const int result = scan_files(&index->catalog, take_file, &own, error);
 
     dense_choice_release(&own.choice);
-    return result < 0 ? -1 : series_cut(index, error);
+    return result < 0 || name_by_files(&own, error) < 0 ? -1 : series_cut(index, error);
 }
 
 int dense_scan(struct dense_index *index, const struct cluster *cluster, struct error *error)

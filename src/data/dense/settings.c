@@ -231,3 +231,8 @@ int dense_settings_refuse(const struct config *config, struct error *error)
     }
     return 0;
 }
+
+double dense_settings_overlap(const struct config *config)
+{
+    return config_is_auto(config, "eval.overlap") ? 0.5 : config_real(config, "eval.overlap");
+}

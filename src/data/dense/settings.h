@@ -41,4 +41,6 @@ int dense_settings_check(const struct config *config, int spatial_rank, struct e
 /* For a run whose sets have no axes. */
 int dense_settings_refuse(const struct config *config, struct error *error);
 
+double dense_settings_overlap(const struct config *config);
+
 #endif

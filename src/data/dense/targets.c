@@ -140,6 +140,8 @@ static int make_classes(const struct dense_set *set, const struct label_findings
                  catalog->options.path);
 
     set_target(set, TARGET_CLASS, classes, store->index.form.is_dense);
+    catalog->summary.facts.shape.lacks_background =
+        store->index.form.is_dense && !by_index && !labels_has(findings, 0);
     return catalog_name_classes(catalog, names, error);
 }
 
@@ -231,8 +233,7 @@ static int settle_training(struct dense_set *set, const struct cluster *cluster,
     const enum op_loss loss = options->has_loss                               ? options->loss
                               : catalog->summary.stated_target == TARGET_REAL ? LOSS_MSE
                                                                               : LOSS_CROSS_ENTROPY;
-    const bool predicts_itself =
-        strcmp(catalog->summary.facts.input, catalog->summary.facts.target) == 0;
+    const bool predicts_itself = form->predicts_itself;
     enum target_kind kind = TARGET_REAL;
 
     if (!(predicts_itself && !is_told) && check_masks(set, is_told, loss, error) < 0)
@@ -265,6 +266,7 @@ static int match_training(struct dense_set *set, const struct cluster *cluster, 
     enum target_kind ignored;
 
     set_target(set, known->target, known->outputs, sample_is_dense(known));
+    catalog_of(set)->summary.facts.shape.lacks_background = known->lacks_background;
     if (catalog->options.no_targets)
         return 0;
     if (form->is_dense != sample_is_dense(known) || form->channels[DATA_TARGETS] != channels) {

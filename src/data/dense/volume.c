@@ -2,15 +2,12 @@
 
 #include "data/dense/measure.h"
 #include "data/dense/patch.h"
+#include "data/dense/raster_scale.h"
 #include "data/dense/sums.h"
 #include "data/state.h"
 
 #include <math.h>
 #include <stdlib.h>
-
-enum {
-    SCALE_VALUES = 1 << 18 /* of a raster, that are held against the training set's scale */
-};
 
 struct assembly {
     const struct dense_set *set;
@@ -54,10 +51,10 @@ struct volume_origin volume_origin(const struct data *data, int set, int64_t sam
     const struct dense_block *block =
         dense_index_find(index, data_sample_place(data, set, sample)).block;
     const struct dense_array *array = block_arrays(index, block, DATA_INPUTS);
+    const char *path = catalog_path(&index->catalog, &index->catalog.shards[block->shard]);
 
-    return (struct volume_origin){
-        catalog_path(&index->catalog, &index->catalog.shards[block->shard]),
-        index->text + array->name, array->axes};
+    return (struct volume_origin){path, path + index->form.root_bytes, index->text + array->name,
+                                  array->axes};
 }
 
 size_t volume_most_bytes(const struct data *data)
@@ -182,27 +179,6 @@ int volume_read(struct volume *volume, const struct data *data, int set, int64_t
     return 0;
 }
 
-static int check_scale(const struct volume *volume, const struct data *data, const char *name,
-                       struct error *error)
-{
-    const int channels = sample_channels(data_sample_shape(data));
-    const int64_t places = sides_places(volume->sides);
-    const int64_t count = MIN_OF(places, DIVIDE_UP(SCALE_VALUES, channels));
-    double *values = memory_allocate((size_t)(count * channels), sizeof *values, error);
-    struct scale scale = {0};
-    int result = values ? scale_begin(&scale, channels, error) : -1;
-
-    if (result == 0) {
-        for (int64_t i = 0; i < count * channels; i++)
-            values[i] = volume->input[i / channels * (places / count) * channels + i % channels];
-        scale_add(&scale, &data->schema.scales[DATA_INPUTS], values, (size_t)count);
-        result = data_check_scale(data, DATA_INPUTS, &scale, name, error);
-    }
-    scale_release(&scale);
-    free(values);
-    return result;
-}
-
 int volume_from_raster(struct volume *volume, const struct data *data, struct raster *raster,
                        const char *name, struct error *error)
 {
@@ -214,13 +190,17 @@ int volume_from_raster(struct volume *volume, const struct data *data, struct ra
                               .geometry = raster->geometry};
     raster->geometry = (struct raster_geometry){0};
     if (raster->rank != sample_spatial_rank(shape) || raster->channels != sample_channels(shape))
-        return error_input(error,
-                           "%s is %s with %d channel%s, but the model takes %d dimension%s and %d "
-                           "channel%s; give it files like those that it was trained on",
-                           name, sides_text(raster->sides, raster->rank, " x ").text,
-                           raster->channels, text_plural(raster->channels),
-                           sample_spatial_rank(shape), text_plural(sample_spatial_rank(shape)),
-                           sample_channels(shape), text_plural(sample_channels(shape)));
+        return error_input(
+            error,
+            "%s is %s with %d channel%s, but the model takes %d dimension%s and %d "
+            "channel%s; give it files like those that it was trained on%s",
+            name, sides_text(raster->sides, raster->rank, " x ").text, raster->channels,
+            text_plural(raster->channels), sample_spatial_rank(shape),
+            text_plural(sample_spatial_rank(shape)), sample_channels(shape),
+            text_plural(sample_channels(shape)),
+            raster->channels < sample_channels(shape)
+                ? ", or a folder with a numbered file for each channel, from NAME_0000 on"
+                : "");
     if (dense_settings_read(&settings, data->config, error) < 0 ||
         !(volume->input = memory_allocate((size_t)count, sizeof(float), error)))
         return -1;
@@ -231,7 +211,7 @@ int volume_from_raster(struct volume *volume, const struct data *data, struct ra
         error_prepend(error, "%s ", name);
         return -1;
     }
-    if (data_checks_scale(data, DATA_INPUTS) && check_scale(volume, data, name, error) < 0)
+    if (raster_scale_check(data, raster, name, error) < 0)
         return -1;
     return finish_input(volume, data, error);
 }

@@ -59,6 +59,7 @@ struct volume_storage volume_storage(const struct data *data, int set);
  */
 struct volume_origin {
     const char *path;
+    const char *name; /* the path from the folder that all of the set's files are in */
     const char *dataset;
     struct axes axes;
 };

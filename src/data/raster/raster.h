@@ -74,4 +74,8 @@ int raster_write_labels(struct raster_geometry geometry, const char *path, const
 int raster_write_floats(struct raster_geometry geometry, const char *path, const float *values,
                         int channels, struct path *written, struct error *error);
 
+/* The ending that they would put in place of the path's, or NULL if they keep it. */
+const char *raster_lacking_ending(struct raster_geometry geometry, const char *path,
+                                  bool of_labels);
+
 #endif

@@ -225,8 +225,6 @@ static int describe(struct reader *reader, struct error *error)
     stored->layout.format = RASTER_TIFF;
     stored->layout.rank = sides[0] > 1 || reader->request->hint.rank == 3 ? 3 : 2;
     stored->layout.orientation = orientation <= ORIENTATION_LEFTBOT ? orientation : 0;
-    if (tiff_is_imagej(tiff_description(reader->tiff)))
-        memcpy(stored->layout.order, "DCHW", sizeof stored->layout.order);
     return stored_set_size(stored, sides,
                            reader->uses_palette ? 3 : reader->channel_pages * page->samples,
                            reader->request->path, error);

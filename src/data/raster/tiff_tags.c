@@ -99,6 +99,45 @@ static void keep_calibration(const char *description, struct plain_tags *tags)
     }
 }
 
+/* The value of an attribute of OME-XML, up to its closing quote, or NULL. */
+static const char *find_ome(const char *description, char axis, const char *suffix)
+{
+    char key[32];
+    const int length = snprintf(key, sizeof key, " PhysicalSize%c%s=", axis, suffix);
+    const char *found = strstr(description, key);
+
+    return found && found[length] ? found + length + 1 : NULL;
+}
+
+/* In micrometres, which are OME's default, or 0. */
+static double ome_size(const char *description, char axis)
+{
+    static const struct {
+        const char *name;
+        double factor;
+    } units[] = {{"nm", 1e-3}, {"\u00b5m", 1}, {"&#181;m", 1}, {"um", 1}, {"mm", 1e3}, {"cm", 1e4}};
+    const char *size = find_ome(description, axis, "");
+    const char *unit = find_ome(description, axis, "Unit");
+    double factor = !unit;
+
+    for (size_t i = 0; unit && i < COUNT_OF(units); i++)
+        factor = text_starts_with(unit, units[i].name) ? units[i].factor : factor;
+    return size ? strtod(size, NULL) * factor : 0;
+}
+
+/* The rest of OME's description would not be true of a result, so the sizes become ImageJ's. */
+static void keep_ome_sizes(const char *description, struct plain_tags *tags)
+{
+    const double sizes[] = {ome_size(description, 'X'), ome_size(description, 'Y'),
+                            ome_size(description, 'Z')};
+
+    if (!(sizes[0] > 0 && sizes[1] > 0))
+        return;
+    *tags = (struct plain_tags){{(float)(1 / sizes[0]), (float)(1 / sizes[1])}, RESUNIT_NONE};
+    snprintf(tags->calibration, sizeof tags->calibration, "ImageJ=1.11a\nunit=um\nspacing=%.9g\n",
+             sizes[2] > 0 ? sizes[2] : 1);
+}
+
 /* libtiff keeps a tag that it does not know with a count of 32 bits. Returns that count. */
 static uint32_t get_geo(TIFF *tiff, uint32_t tag, TIFFDataType type, const void **values)
 {
@@ -156,6 +195,10 @@ int tiff_keep_tags(TIFF *tiff, struct stored_raster *stored, struct error *error
     tags.unit = unit;
     if (tiff_is_imagej(tiff_description(tiff)))
         keep_calibration(tiff_description(tiff), &tags);
+    else
+        keep_ome_sizes(tiff_description(tiff), &tags);
+    if (tags.calibration[0])
+        memcpy(stored->layout.order, "DCHW", sizeof stored->layout.order);
     if (append(stored, &capacity, &tags, sizeof tags, error) < 0)
         return -1;
 

@@ -27,6 +27,17 @@ static enum raster_format format_for(const struct stored_raster *stored)
     return stored->type == NUMBER_U8 || stored->type == NUMBER_U16 ? RASTER_PNG : RASTER_TIFF;
 }
 
+const char *raster_lacking_ending(struct raster_geometry geometry, const char *path, bool of_labels)
+{
+    struct stored_raster stored = {.type = of_labels ? NUMBER_U16 : NUMBER_F32};
+    size_t stem;
+
+    if (!geometry_layout(geometry, &stored.layout) ||
+        raster_format_of_name(path, &stem) == format_for(&stored))
+        return NULL;
+    return writers[format_for(&stored)].ending;
+}
+
 static int write_file(const struct stored_raster *stored, const char *path, struct path *written,
                       struct error *error)
 {

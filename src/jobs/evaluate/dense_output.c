@@ -53,27 +53,19 @@ static int add_file(struct dense_output *output, const char *folder, const char 
 static int list_files(struct dense_output *output, const char *folder,
                       const struct sample_range *all, struct error *error)
 {
-    struct name_list names = {0};
     const char *last = NULL;
-    int result = 0;
 
-    for (int64_t sample = 0; result == 0 && sample < all->count; sample++) {
-        const char *origin = volume_origin(all->data, all->set, sample).path;
+    for (int64_t sample = 0; sample < all->count; sample++) {
+        const char *name = volume_origin(all->data, all->set, sample).name;
         const struct sample_range range = {all->data, all->set, sample, 1};
 
-        if (output->file_count > 0 && origin == last)
+        if (output->file_count > 0 && name == last)
             output->files[output->file_count - 1].range.count++;
-        else if (names_find(&names, path_name(origin)) >= 0)
-            result = error_input(error,
-                                 "two of the input's files are called %s; give -o one .h5 file, or "
-                                 "predict each folder by itself",
-                                 path_name(origin));
-        else if ((result = names_add(&names, path_name(origin), error)) == 0)
-            result = add_file(output, folder, path_name(origin), range, error);
-        last = origin;
+        else if (add_file(output, folder, name, range, error) < 0)
+            return -1;
+        last = name;
     }
-    names_clear(&names);
-    return result;
+    return 0;
 }
 
 struct dense_output *dense_output_create(const char *path, bool is_folder,
@@ -119,7 +111,7 @@ static int write_sample(const struct dense_output *output, int64_t sample, const
     for (size_t count = output->file_count; count > 1; count -= count / 2)
         file += file[count / 2].range.first <= sample ? count / 2 : 0;
 
-    if (!file->predictions)
+    if (!file->predictions && file_make_folder(path_folder(file->path).text, error) == 0)
         file->predictions =
             predictions_create_dense(file->path, output->label_names, &file->range, error);
     if (!file->predictions || predictions_add_dense(file->predictions, sample, values, error) < 0)

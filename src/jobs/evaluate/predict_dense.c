@@ -2,22 +2,20 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "data/raster/folder.h"
+#include "data/dense/raster_scale.h"
 #include "jobs/evaluate/dense_output.h"
+#include "jobs/evaluate/output_folder.h"
 #include "train/evaluation/forward.h"
 #include "train/evaluation/sliding.h"
 
-#include <dirent.h>
 #include <stdlib.h>
-
-/* Masks in a folder without this file may be anyone's, such as the true ones. */
-#define MARK ".stint-predictions"
 
 struct prediction {
     struct data *data;
     const struct cluster *cluster;
     const char *output;
     bool to_folder;
+    bool has_begun_folder;
     struct label_names label_names;
     int64_t total;
     double counts[2]; /* on this rank: the samples, and those whose outputs are not finite */
@@ -28,62 +26,19 @@ struct prediction {
     struct path root;
     struct raster_folder rasters;
     struct raster_hint hint;
-    struct dense_output *hdf5; /* NULL if rasters are written */
+    const char *lacking_ending; /* that the output would need, as the first raster's result */
+    struct dense_output *hdf5;  /* NULL if rasters are written */
 };
 
-static bool is_empty(const char *folder)
-{
-    DIR *listing = opendir(folder);
-    const struct dirent *entry = NULL;
-
-    while (listing && (entry = readdir(listing)) && entry->d_name[0] == '.')
-        continue;
-    if (listing)
-        closedir(listing);
-    return !entry;
-}
-
-static int check_apart(const char *folder, const char *input, struct error *error)
-{
-    struct path real[2];
-
-    if (!input || !realpath(input, real[0].text) ||
-        !realpath(file_exists(folder) ? folder : path_folder(folder).text, real[1].text))
-        return 0;
-    if (text_starts_with(real[1].text, real[0].text) &&
-        strchr("/", real[1].text[strlen(real[0].text)]))
-        return error_input(error, "%s would pass for data among that of %s; write it elsewhere",
-                           folder, input);
-    return 0;
-}
-
-static int make_folder(const char *given, const char *input, struct error *error)
-{
-    struct path folder;
-    struct path mark;
-
-    if (path_format(&folder, error, "%.*s",
-                    (int)strlen(given) - (given[1] && text_ends_with(given, "/")), given) < 0 ||
-        path_format(&mark, error, "%s/" MARK, folder.text) < 0 ||
-        check_apart(folder.text, input, error) < 0)
-        return -1;
-    if (file_exists(mark.text))
-        return 0;
-    if (file_exists(folder.text) && (!file_is_folder(folder.text) || !is_empty(folder.text)))
-        return error_input(error,
-                           "%s holds something other than stint's predictions; give -o a new or "
-                           "empty folder",
-                           folder.text);
-    return file_make_folder(folder.text, error) < 0 ? -1 : file_write(mark.text, "", 0, error);
-}
-
 /* On rank 0. */
-static int check_output(const struct prediction *prediction, const char *input, struct error *error)
+static int check_output(struct prediction *prediction, const char *input, struct error *error)
 {
     const char *output = prediction->output;
 
-    if (prediction->to_folder)
-        return make_folder(output, input, error);
+    if (prediction->to_folder) {
+        prediction->has_begun_folder = output_folder_begin(output, input, error) == 0;
+        return prediction->has_begun_folder ? 0 : -1;
+    }
     if (!prediction->has_rasters && predictions_is_hdf5(output))
         return predictions_check_place(input, output, error);
     if (!prediction->has_rasters || file_is_folder(input) || predictions_is_hdf5(output) ||
@@ -92,6 +47,10 @@ static int check_output(const struct prediction *prediction, const char *input, 
                            prediction->label_names.target == TARGET_CLASS ? "masks" : "fields",
                            output,
                            prediction->has_rasters ? ", with a / at its end" : " or an .h5 file");
+    if (prediction->lacking_ending)
+        return error_input(error,
+                           "a prediction keeps the format of %s; give -o a name that ends with %s",
+                           input, prediction->lacking_ending);
     if (file_exists(output))
         return error_input(error, "%s exists; remove it, or give -o another name or a folder",
                            output);
@@ -129,8 +88,13 @@ static int list_rasters(struct prediction *prediction, const struct file_loader_
 
     job->samples = (int64_t)rasters->names.count;
     memcpy(job->first_sides, raster.sides, sizeof raster.sides);
+    prediction->lacking_ending =
+        raster_lacking_ending(raster.geometry, prediction->output, shape->target == TARGET_CLASS);
     raster_clear(&raster);
-    return 0;
+    return prediction->cluster->rank == 0
+               ? raster_scale_check_folder(prediction->data, rasters, &prediction->hint,
+                                           input->path, error)
+               : 0;
 }
 
 static int open_set(struct prediction *prediction, struct sliding_job *job, struct error *error)
@@ -271,6 +235,10 @@ int predict_dense(struct engine *engine, const struct file_loader_request *input
         result = forward_interrupted(signals, error);
     if (result > 0)
         cluster_sum_counts(prediction.cluster, prediction.counts, COUNT_OF(prediction.counts));
+
+    struct error ignored;
+    if (prediction.has_begun_folder && output_folder_end(output, result < 0 ? &ignored : error) < 0)
+        result = -1;
 
     *counts =
         (struct prediction_counts){(int64_t)prediction.counts[0], (int64_t)prediction.counts[1]};

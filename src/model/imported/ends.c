@@ -58,12 +58,13 @@ static int fitted(struct graph *graph, int value, const json_t *record, const ch
                           "an example of the latter shape",
                           what, shape_text(shape_remove(wanted, 0)).text,
                           shape_text(shape_remove(without_ones(given), 0)).text);
-    return graph_fail(graph,
-                      "the model takes %s of shape %s, but the data's have %s, with any channels "
-                      "first; save the model with an example of that shape, or change the data's "
-                      "with augment.size or data.train.shape",
-                      what, shape_text(shape_remove(wanted, 0)).text,
-                      shape_text(shape_remove(without_ones(given), 0)).text);
+    return graph_fail(
+        graph,
+        "the model takes %s of shape %s, but the data's have %s, with any channels "
+        "first; save the model with an example of that shape, or change the data's "
+        "with augment.size or data.train.shape, or for a set with axes, augment.patch",
+        what, shape_text(shape_remove(wanted, 0)).text,
+        shape_text(shape_remove(without_ones(given), 0)).text);
 }
 
 static bool is_real(const json_t *record)

@@ -110,7 +110,7 @@ void build_unet(struct network *network, const struct config *config, int output
     for (int level = levels - 2; level >= 0; level--)
         last = add_way_up(&unet, last, skips[level], (int)widths[level], level);
     last = network_add(network, last, convolution(&unet, outputs, 1, 1), "head");
-    if (!network->failed && form->target == TARGET_CLASS)
+    if (!network->failed && form->target == TARGET_CLASS && !form->lacks_background)
         network->model->tensors[network->model->layers[last].tensors[LAYER_BIAS]].lead =
             BACKGROUND_LEAD;
 }

@@ -1,8 +1,8 @@
 #include "store/predictions/geometry.h"
 
-#include <stdlib.h>
+#include "data/dense/dimensions.h"
 
-#define DIMENSIONS "DIMENSION_LIST"
+#include <stdlib.h>
 
 enum {
     MAX_ATTRIBUTE_BYTES = 4096
@@ -82,27 +82,6 @@ static bool write_scale(hid_t file, const char *name, hid_t scale, hsize_t exten
     return written;
 }
 
-/* The first scale of one of the input's axes, or -1. */
-static hid_t open_scale(hid_t input, const struct axes *axes, enum axis axis)
-{
-    const hid_t attribute = H5Aopen(input, DIMENSIONS, H5P_DEFAULT);
-    const hid_t space = H5Aget_space(attribute);
-    const hid_t type = H5Tvlen_create(H5T_STD_REF_OBJ);
-    const int stored = axes_find(axes, axis);
-    hvl_t lists[AXIS_COUNT] = {{0}};
-    hid_t scale = -1;
-
-    if (stored >= 0 && H5Sget_simple_extent_npoints(space) == axes->rank &&
-        H5Aread(attribute, type, lists) >= 0 && lists[stored].len > 0)
-        scale = H5Rdereference2(input, H5P_DEFAULT, H5R_OBJECT, lists[stored].p);
-    for (int i = 0; i < axes->rank; i++)
-        H5free_memory(lists[i].p);
-    h5_close(type);
-    h5_close(space);
-    h5_close(attribute);
-    return scale;
-}
-
 static bool attach_scales(hid_t file, hid_t dataset, const struct axes *axes, hid_t input,
                           const struct axes *input_axes)
 {
@@ -115,7 +94,8 @@ static bool attach_scales(hid_t file, hid_t dataset, const struct axes *axes, hi
 
     for (int i = 0; attached && i < axes->rank; i++) {
         const enum axis axis = axes->order[i];
-        const hid_t scale = AXES_OF_SPACE >> axis & 1 ? open_scale(input, input_axes, axis) : -1;
+        const hid_t scale =
+            AXES_OF_SPACE >> axis & 1 ? dimensions_open_scale(input, input_axes, axis) : -1;
         struct path own = {""};
 
         H5Iget_name(scale, own.text, sizeof own.text);
@@ -131,7 +111,8 @@ static bool attach_scales(hid_t file, hid_t dataset, const struct axes *axes, hi
 
     const hid_t type = H5Tvlen_create(H5T_STD_REF_OBJ);
     const hid_t space = H5Screate_simple(1, (hsize_t[]){(hsize_t)axes->rank}, NULL);
-    const hid_t attribute = H5Acreate2(dataset, DIMENSIONS, type, space, H5P_DEFAULT, H5P_DEFAULT);
+    const hid_t attribute =
+        H5Acreate2(dataset, DIMENSION_LIST, type, space, H5P_DEFAULT, H5P_DEFAULT);
 
     attached = attached && H5Awrite(attribute, type, lists) >= 0;
     h5_close(attribute);
@@ -153,7 +134,7 @@ bool geometry_copy(hid_t file, hid_t dataset, const struct axes *axes,
     const hid_t group = H5Gopen2(source, path_folder(origin->dataset).text, H5P_DEFAULT);
     const bool copied = input >= 0 && copy_attributes(input, dataset, names) &&
                         copy_attributes(group, dataset, names) &&
-                        (!has_scales || H5Aexists(input, DIMENSIONS) <= 0 ||
+                        (!has_scales || H5Aexists(input, DIMENSION_LIST) <= 0 ||
                          attach_scales(file, dataset, axes, input, &origin->axes));
 
     h5_close(group);

@@ -18,6 +18,7 @@ static const struct {
     {".csv", &csv_predictions},
     {".h5", &hdf5_predictions},
     {".hdf5", &hdf5_predictions},
+    {".nc", &hdf5_predictions},
 };
 
 struct predictions {

@@ -59,7 +59,7 @@ static void mean_overlap(double *state, const struct metric_setup *setup, double
         const struct overlap *own = &overlaps[class];
         const double either = own->actual + own->predicted;
         const double scores[] = {2 * own->both / either, own->both / (either - own->both)};
-        const bool counts = class > 0 && either > 0;
+        const bool counts = (class > 0 || setup->shape->lacks_background) && either > 0;
 
         all.both += own->both;
         all.actual += own->actual;

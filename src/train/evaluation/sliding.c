@@ -1,6 +1,7 @@
 #include "train/evaluation/sliding.h"
 
 #include "cluster/consensus.h"
+#include "data/dense/settings.h"
 #include "train/evaluation/forward.h"
 #include "train/evaluation/window_grid.h"
 
@@ -38,7 +39,7 @@ struct sliding {
 static struct window_grid grid_over(const struct sliding *sliding, const int64_t *sides)
 {
     return window_grid_make(sides, sliding->patch,
-                            config_real(sliding->resolved->config, "eval.overlap"));
+                            dense_settings_overlap(sliding->resolved->config));
 }
 
 static void close_sample(struct open_sample *open)
