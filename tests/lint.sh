@@ -32,6 +32,8 @@ fi
 # The recipes take their names from Spack, which is not here.
 check '^spack/.*\.py$' python -m mypy --cache-dir=/dev/null --explicit-package-bases \
     --disallow-untyped-defs --ignore-missing-imports --disable-error-code=name-defined --no-error-summary
+# The analyzer's usual budget of 225,000 nodes for a function takes three times as long.
 check '\.(c|cpp)$' clang-tidy --quiet -p "$build" --extra-arg=-Wno-unknown-warning-option \
+    --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=60000} \
     2> >(grep -v 'warnings\? generated' >&2)
 exit "$failed"
