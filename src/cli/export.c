@@ -8,16 +8,14 @@
 #include <stdlib.h>
 
 static int parse(const struct command *command, int argc, char **argv,
-                 struct extract_options *source, const char **output, double *shard_gb, struct error *error)
+                 struct extract_options *source, const char **output, double *shard_gb,
+                 struct error *error)
 {
-    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
-                                            {"best", no_argument, NULL, 'b'},
-                                            {"task", required_argument, NULL, 't'},
-                                            {"ema", no_argument, NULL, 'e'},
-                                            {"no-ema", no_argument, NULL, 'n'},
-                                            {"last", no_argument, NULL, 'l'},
-{"shard-gb", required_argument, NULL, 's'},
-                                            {0}};
+    static const struct option options[] = {
+        {"output", required_argument, NULL, 'o'},   {"best", no_argument, NULL, 'b'},
+        {"task", required_argument, NULL, 't'},     {"ema", no_argument, NULL, 'e'},
+        {"no-ema", no_argument, NULL, 'n'},         {"last", no_argument, NULL, 'l'},
+        {"shard-gb", required_argument, NULL, 's'}, {0}};
 
     for (int option; (option = command_option(command, argc, argv, ":o:", options, error)) != -1;) {
         if (option == '?')

@@ -1,4 +1,4 @@
-"""Checkpoints in parts: the same contents as one file, whole or absent, and read by every command."""
+"""Checkpoints in parts: what one file holds, whole or absent, and read by every command."""
 
 import os
 import shutil

@@ -3,6 +3,8 @@
 
 #include "store/weights/safetensors.h"
 
+#include <stdlib.h>
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     struct state_dict dict = {0};
@@ -22,8 +24,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
             count *= (size_t)form->extents[axis];
         fuzz_require(count == form->count);
         taken += array_form_bytes(form);
+        fuzz_require(taken <= 8 * size);
+
+        void *values = malloc(array_form_bytes(form) + 1);
+        fuzz_require(values && named_array_read(&dict.arrays[i], 0, count, values, &error) == 0);
+        free(values);
     }
-    fuzz_require(taken <= 2 * size);
 
     state_dict_clear(&dict);
     return 0;

@@ -108,8 +108,8 @@ static int keep_task(struct state_dict *dict, const char *task, const char *sour
 }
 
 /* Only a language model can be a folder. For any other, the error stays what it is. */
-static int export_folder(const struct extract_options *options, const char *output, double shard_bytes,
- struct extracted *extracted, struct error *error)
+static int export_folder(const struct extract_options *options, const char *output,
+                         double shard_bytes, struct extracted *extracted, struct error *error)
 {
     struct state_dict dict = {0};
     struct error own;
@@ -118,14 +118,16 @@ static int export_folder(const struct extract_options *options, const char *outp
     if (extract(&dict, options, extracted, &own) < 0)
         *error = own;
     else if (language_is_in(&dict))
-        result = options->task ? keep_task(&dict, options->task, options->path, error)
-                               : language_export(&dict, extracted->checkpoint.text, output, shard_bytes > 0 ? shard_bytes : SHARD_BYTES, error);
+        result = options->task
+                     ? keep_task(&dict, options->task, options->path, error)
+                     : language_export(&dict, extracted->checkpoint.text, output,
+                                       shard_bytes > 0 ? shard_bytes : SHARD_BYTES, error);
     state_dict_clear(&dict);
     return result;
 }
 
 int export_weights(const struct extract_options *options, const char *output, double shard_bytes,
- struct extracted *extracted, struct error *error)
+                   struct extracted *extracted, struct error *error)
 {
     struct state_dict dict = {0};
     int result = check_output(output, error);
@@ -133,7 +135,8 @@ int export_weights(const struct extract_options *options, const char *output, do
     if (result < 0 && !text_ends_with(output, SUFFIX))
         return export_folder(options, output, shard_bytes, extracted, error);
     if (result == 0 && shard_bytes > 0)
-        result = error_input(error, "%s is one file; leave out --shard-gb, or export to a folder", output);
+        result = error_input(error, "%s is one file; leave out --shard-gb, or export to a folder",
+                             output);
     if (result == 0)
         result = extract(&dict, options, extracted, error);
     if (result == 0 && options->task)

@@ -142,7 +142,8 @@ static int refuse_replacing(const char *folder, const char *name, struct error *
 
 static int check_replaceable(const char *path, struct error *error)
 {
-    return extract_wrote(path) ? 0 : refuse_replacing(path_folder(path).text, path_name(path), error);
+    return extract_wrote(path) ? 0
+                               : refuse_replacing(path_folder(path).text, path_name(path), error);
 }
 
 /* A tokenizer that is there already is the user's, and stays if the export brings none. */
@@ -209,8 +210,8 @@ static int write_folder(const struct state_dict *dict, const json_t *keys, const
     return is_written ? 0 : -1;
 }
 
-int language_export(const struct state_dict *dict, const char *checkpoint, const char *folder, double shard_bytes,
-                    struct error *error)
+int language_export(const struct state_dict *dict, const char *checkpoint, const char *folder,
+                    double shard_bytes, struct error *error)
 {
     json_t *keys = config_flat_text(checkpoint, state_dict_text(dict, "config"), error);
     struct path kept;

@@ -21,7 +21,7 @@ int language_keep_files(const struct folder *folder, const struct resolved_run *
 bool language_is_in(const struct state_dict *dict);
 
 /* For such a dict, from that checkpoint. */
-int language_export(const struct state_dict *dict, const char *checkpoint, const char *folder, double shard_bytes,
-                    struct error *error);
+int language_export(const struct state_dict *dict, const char *checkpoint, const char *folder,
+                    double shard_bytes, struct error *error);
 
 #endif

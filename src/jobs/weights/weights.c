@@ -4,12 +4,12 @@
 #include "jobs/weights/language.h"
 #include "jobs/weights/match.h"
 #include "jobs/weights/statistics.h"
+#include "store/checkpoint/stored.h"
 #include "store/run/folder.h"
 #include "store/weights/extract.h"
 #include "store/weights/model_folder.h"
 #include "store/weights/safetensors.h"
 #include "train/checkpointing/origin.h"
-#include "store/checkpoint/stored.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,9 +2,9 @@
 #include "store/checkpoint/checkpoint.h"
 
 #include "base/file.h"
-#include "store/checkpoint/parts.h"
 #include "base/thread_pool.h"
 #include "cluster/watchdog.h"
+#include "store/checkpoint/parts.h"
 
 #include <semaphore.h>
 #include <stdio.h>

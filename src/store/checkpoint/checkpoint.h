@@ -6,12 +6,12 @@
 #ifndef STINT_STORE_CHECKPOINT_CHECKPOINT_H
 #define STINT_STORE_CHECKPOINT_CHECKPOINT_H
 
+#include "base/file.h"
 #include "data/data.h"
 #include "store/checkpoint/arrays.h"
+#include "store/checkpoint/checksum.h"
 #include "store/checkpoint/extras.h"
 #include "store/checkpoint/header.h"
-#include "base/file.h"
-#include "store/checkpoint/checksum.h"
 
 struct parts;
 

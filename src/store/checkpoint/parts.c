@@ -146,8 +146,9 @@ static int find_part(hid_t creation, const char *path, struct path *holder, stru
     if (!realpath(path, real.text))
         return error_input(error, "%s: %m", path);
 
+    /* A symbolic link to an index may lie anywhere. */
     H5Pget_virtual_count(creation, &count);
-    for (size_t i = 0; i < 2 * count; i++) {
+    for (size_t i = 0; count > 0 && i < 2 * count; i++) {
         H5Pget_virtual_filename(creation, i % count, way, sizeof way - 1);
         if (path_format(holder, error, "%s/%s", path_folder(i < count ? path : real.text).text,
                         way) < 0)

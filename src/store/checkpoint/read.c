@@ -4,11 +4,11 @@
 #include "store/checkpoint/checkpoint.h"
 
 #include "base/file.h"
-#include "store/checkpoint/parts.h"
 #include "base/h5_seal.h"
 #include "base/text.h"
 #include "base/thread_pool.h"
 #include "cluster/watchdog.h"
+#include "store/checkpoint/parts.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,11 +1,11 @@
 #include "store/weights/extract.h"
 
 #include "base/h5.h"
-#include "store/checkpoint/parts.h"
 #include "base/text.h"
 #include "config/flat.h"
 #include "model/trunk.h"
 #include "store/checkpoint/import.h"
+#include "store/checkpoint/parts.h"
 #include "store/run/best.h"
 #include "store/weights/imported_dict.h"
 #include "store/weights/preprocessing.h"
@@ -187,7 +187,8 @@ static herr_t take_array(hid_t group, const char *name, const H5L_info_t *link, 
 {
     const struct extraction *extraction = context;
     struct path dataset;
-    struct named_array array = {(char *)name, .file = extraction->dict->files, .dataset = dataset.text};
+    struct named_array array = {(char *)name, .file = extraction->dict->files,
+                                .dataset = dataset.text};
 
     (void)link;
     if (extraction->taken ==
@@ -416,9 +417,10 @@ int extract(struct state_dict *dict, const struct extract_options *options,
                                           NULL};
     const struct array_file file = {read_values, close_file, extraction.file};
 
-    result = extraction.file >= 0 && state_dict_add_file(dict, file, extracted->checkpoint.text, error)
-                 ? take_all(&extraction, options->weights, extracted)
-                 : -1;
+    result =
+        extraction.file >= 0 && state_dict_add_file(dict, file, extracted->checkpoint.text, error)
+            ? take_all(&extraction, options->weights, extracted)
+            : -1;
     h5_unlock();
     return result < 0 ? -1 : restore_imported(dict, extracted->checkpoint.text, error);
 }

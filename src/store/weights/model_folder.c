@@ -190,12 +190,11 @@ int model_folder_write(const struct state_dict *dict, const char *folder, double
     for (size_t first = 0; first < dict->count; first = end_of_shard(dict, first, shard_bytes))
         shards++;
 
-    const bool is_written =
-        path_format(&path, error, "%s/" MODEL_FOLDER_INDEX, folder) == 0 &&
-        file_remove(path.text, error) == 0 &&
-        path_format(&path, error, "%s/" MODEL_FOLDER_WEIGHTS, folder) == 0 &&
-        (shards > 1 ? write_shards(dict, folder, shard_bytes, shards, error)
-                    : safetensors_write(dict, path.text, error)) == 0;
+    const bool is_written = path_format(&path, error, "%s/" MODEL_FOLDER_INDEX, folder) == 0 &&
+                            file_remove(path.text, error) == 0 &&
+                            path_format(&path, error, "%s/" MODEL_FOLDER_WEIGHTS, folder) == 0 &&
+                            (shards > 1 ? write_shards(dict, folder, shard_bytes, shards, error)
+                                        : safetensors_write(dict, path.text, error)) == 0;
     return is_written && visit_others(folder, MAX_OF(shards, 1), file_remove, error) >= 0 ? 0 : -1;
 }
 

@@ -345,10 +345,10 @@ static int add_arrays(const struct reading *reading, struct state_dict *dict)
 
     for (size_t i = 0; result == 0 && i < reading->count; i++) {
         const struct entry *entry = &reading->entries[i];
-        const struct named_array array = {
-            (char *)entry->name, entry->form, file,
-            .offset = LENGTH_BYTES + reading->header_bytes + (uint64_t)entry->begin,
-            .stored_type = entry->type};
+        const struct named_array array = {(char *)entry->name, entry->form, file,
+                                          .offset = LENGTH_BYTES + reading->header_bytes +
+                                                    (uint64_t)entry->begin,
+                                          .stored_type = entry->type};
 
         result = state_dict_add(dict, &array, reading->error);
     }
@@ -361,7 +361,8 @@ int safetensors_read(struct state_dict *dict, const char *path, struct error *er
     int result = 0;
 
     if (open_file(&reading) < 0 || read_length(&reading) < 0 || read_header(&reading) < 0 ||
-        parse_entries(&reading, dict) < 0 || check_places(&reading) < 0 || add_arrays(&reading, dict) < 0)
+        parse_entries(&reading, dict) < 0 || check_places(&reading) < 0 ||
+        add_arrays(&reading, dict) < 0)
         result = -1;
 
     if (reading.file)

@@ -4,8 +4,8 @@
 #ifndef STINT_TRAIN_CHECKPOINTING_IN_PARTS_H
 #define STINT_TRAIN_CHECKPOINTING_IN_PARTS_H
 
-#include "store/run/folder.h"
 #include "store/checkpoint/parts.h"
+#include "store/run/folder.h"
 #include "train/engine.h"
 
 struct in_parts {

@@ -2,8 +2,8 @@
 
 #include "cluster/watchdog.h"
 #include "store/checkpoint/ranges.h"
-#include "train/checkpointing/origin.h"
 #include "store/checkpoint/stored.h"
+#include "train/checkpointing/origin.h"
 #include "train/checkpointing/snapshot.h"
 
 #include <stdlib.h>

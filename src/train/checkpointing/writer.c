@@ -1,8 +1,8 @@
 #include "train/checkpointing/writer.h"
 
 #include "base/clock.h"
-#include "store/checkpoint/parts.h"
 #include "cluster/slurm/time_limit.h"
+#include "store/checkpoint/parts.h"
 #include "train/checkpointing/retry.h"
 #include "train/checkpointing/snapshot.h"
 
