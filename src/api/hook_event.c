@@ -105,11 +105,18 @@ static const struct tensor *find_tensor(const struct model *model, const char *n
 static int copy_tensor(const struct engine *engine, struct tensor tensor, float *values,
                        struct error *error)
 {
+    if (engine->layout.shard == SHARD_ALL)
+        return error_input(
+            error,
+            "no rank has all of '%.160s', as the weights are sharded; read it from a "
+            "checkpoint, or use train.shard=optimizer",
+            tensor.name);
+
+    const float *state = engine->layout.shard == SHARD_NONE ? engine->state : engine->gathered;
     float *stored = memory_allocate(tensor.count, sizeof *stored, error);
-    const int result =
-        stored ? backend_download(engine->backend, stored, engine->state + tensor.offset,
-                                  tensor.count * sizeof *stored, error)
-               : -1;
+    const int result = stored ? backend_download(engine->backend, stored, state + tensor.offset,
+                                                 tensor.count * sizeof *stored, error)
+                              : -1;
 
     tensor.offset = 0;
     if (result == 0)

@@ -3,7 +3,8 @@
  * Activations are dense N,H,W,C. Convolution weights are O,H,W,I (I within a group), and linear
  * weights O,I. An operation overwrites its results, and gives the same bits on any worker. No
  * result overlaps another operand, but where this file says so. The WEIGHT of a convolution or a
- * linear operation is fp32, and lies in the state or, if it is computed, in scratch space. */
+ * linear operation is fp32, and lies in the state, in gathered space or, if it is computed, in
+ * scratch space. */
 #ifndef STINT_BACKEND_OP_H
 #define STINT_BACKEND_OP_H
 
@@ -283,11 +284,12 @@ enum op_space {
     SPACE_CONTROLS,  /* a struct step_controls */
     SPACE_SCALER,    /* a struct loss_scaler */
     SPACE_CLASS_WEIGHTS,
+    SPACE_GATHERED, /* parts of the state that come and go, of which no copy is to be kept */
     SPACE_COUNT
 };
 
-/* Operands in scratch, state, result and optimizer space begin at a multiple of this many bytes.
- * Those in other spaces are aligned only for their element. */
+/* Operands in scratch, state, gathered, result and optimizer space begin at a multiple of this many
+ * bytes. Those in other spaces are aligned only for their element. */
 #define OP_ALIGNMENT 256
 
 /* What changes from step to step lives in device memory, so that a recorded step can be replayed.
@@ -330,6 +332,14 @@ struct piece_work {
     float weight_squares;
     float direction_squares;
     float trust;
+};
+
+/* OP_ADVANCE with a limit on the norm, and OP_SGD and OP_ADAM with `trust`, can run as two
+ * operations, so that ranks can join their WORK in between. */
+enum op_phase {
+    OP_PHASE_WHOLE,
+    OP_PHASE_MEASURE, /* up to each piece's squares in WORK */
+    OP_PHASE_APPLY    /* from there on */
 };
 
 struct op_optimizer {
@@ -396,6 +406,7 @@ struct op {
     float momentum;
     struct op_optimizer optimizer;
     size_t piece_count;
+    enum op_phase phase;
     struct stint_options custom;
     enum op_reduction reduction;
     struct op_map map;

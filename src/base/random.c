@@ -29,6 +29,13 @@ uint64_t random_word(struct random_stream *stream)
     return stream->words[4 - stream->unread--];
 }
 
+void random_skip(struct random_stream *stream, uint64_t words)
+{
+    stream->counter[0] += words / 4;
+    for (uint64_t i = 0; i < words % 4; i++)
+        random_word(stream);
+}
+
 double random_uniform(struct random_stream *stream)
 {
     return (double)(random_word(stream) >> 11) * 0x1p-53;

@@ -40,6 +40,9 @@ double random_uniform(struct random_stream *stream); /* in [0, 1) */
 double random_normal(struct random_stream *stream);
 uint64_t random_below(struct random_stream *stream, uint64_t bound);
 
+/* Moves a new stream on in constant time. A uniform number takes one word, and a normal one two. */
+void random_skip(struct random_stream *stream, uint64_t words);
+
 /* A shuffle of 0 .. count-1 that takes constant memory, and constant time for any one position. */
 struct random_permutation {
     uint64_t count;

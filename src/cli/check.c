@@ -4,14 +4,27 @@
 #include "base/text.h"
 #include "cluster/job.h"
 #include "jobs/train/check.h"
+#include "jobs/train/shard_figures.h"
 #include "model/imported/remarks.h"
 #include "model/trunk.h"
+#include "train/checkpointing/in_parts.h"
 #include "train/exchange/tree.h"
 #include "train/slots.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+
+enum {
+    USUAL_RANKS = 8, /* a node's GPUs */
+    USUAL_GPU_GIGABYTES = 80
+};
+
+/* What the flags ask about. */
+struct allocation {
+    int64_t workers; /* or 0 */
+    int64_t gpu_gigabytes;
+};
 
 /* Of the first two columns. */
 struct widths {
@@ -164,8 +177,39 @@ static void print_request(struct check *check, int workers)
                gpu_cpus);
 }
 
-static void print_run(struct check *check, int workers)
+static void print_sharding(const struct check *check, struct allocation allocation)
 {
+    const int ranks = allocation.workers > 0 ? (int)allocation.workers : USUAL_RANKS;
+    const bool on_gpu = config_choice(check->config, "run.device") != DEVICE_CPU;
+    struct checkpoint_cost cost;
+    struct error ignored;
+
+    printf("train.shard for each of %d rank%s\n%-12s%10s%20s", ranks, text_plural(ranks), "",
+           "memory", "received in a step");
+    if (on_gpu)
+        printf("  fewest GPUs of %" PRId64 " GB", allocation.gpu_gigabytes);
+    putchar('\n');
+
+    for (enum shard_mode mode = SHARD_NONE; mode < SHARD_MODES; mode++) {
+        const struct shard_figures figures = shard_figures(check->resolved, mode, ranks);
+        const int gpus = on_gpu ? shard_figures_fewest_gpus(check->resolved, mode,
+                                                            1e9 * (double)allocation.gpu_gigabytes)
+                                : 0;
+
+        printf("  %-10s%10s%20s", shard_mode_names[mode], text_bytes((double)figures.memory).text,
+               text_bytes((double)figures.received).text);
+        if (on_gpu)
+            printf("  %s", gpus > 0 ? text_count(gpus).text : "does not fit");
+        putchar('\n');
+    }
+    if (in_parts_cost(&cost, check->resolved, ranks, &ignored) == 0)
+        printf("checkpoint  %s, of which a rank copies up to %s while training pauses\n",
+               text_bytes((double)cost.bytes).text, text_bytes((double)cost.rank_bytes).text);
+}
+
+static void print_run(struct check *check, struct allocation allocation)
+{
+    const int workers = (int)allocation.workers;
     const struct resolved_run *resolved = check->resolved;
 
     for (int i = 0; i < resolved->task_count; i++)
@@ -180,6 +224,7 @@ static void print_run(struct check *check, int workers)
            "data\n",
            text_bytes((double)check->rank_bytes).text, text_bytes((double)check->worker_bytes).text,
            text_bytes((double)check->data_bytes).text);
+    print_sharding(check, allocation);
     print_request(check, workers);
 
     printf("run         %s: ", config_text(resolved->config, "run.dir"));
@@ -193,20 +238,23 @@ static void print_run(struct check *check, int workers)
 
 static int run(const struct command *command, int argc, char **argv)
 {
-    static const struct option options[] = {{"workers", required_argument, NULL, 'w'}, {0}};
-    int64_t workers = 0;
+    static const struct option options[] = {{"workers", required_argument, NULL, 'w'},
+                                            {"gpu-memory", required_argument, NULL, 'm'},
+                                            {0}};
+    struct allocation allocation = {.gpu_gigabytes = USUAL_GPU_GIGABYTES};
     struct request request;
     struct check check;
     struct error error;
 
     for (int option; (option = command_option(command, argc, argv, ":", options, &error)) != -1;) {
-        if (option == 'w' && text_to_integer(optarg, &workers) && workers >= 1 &&
-            workers <= TREE_MAX_SLOTS)
+        int64_t *number = option == 'w' ? &allocation.workers : &allocation.gpu_gigabytes;
+
+        if (option != 'w' && option != 'm')
+            return command_fail(&error);
+        if (text_to_integer(optarg, number) && *number >= 1 && *number <= TREE_MAX_SLOTS)
             continue;
-        if (option == 'w')
-            error_describe(&error, STINT_BAD_INPUT,
-                           "--workers takes a number from 1 to %d, not '%s'", TREE_MAX_SLOTS,
-                           optarg);
+        error_describe(&error, STINT_BAD_INPUT, "%s takes a number from 1 to %d, not '%s'",
+                       option == 'w' ? "--workers" : "--gpu-memory", TREE_MAX_SLOTS, optarg);
         return command_fail(&error);
     }
 
@@ -218,7 +266,7 @@ static int run(const struct command *command, int argc, char **argv)
     if (sound) {
         print_model(check.resolved);
         print_import(&check);
-        print_run(&check, (int)workers);
+        print_run(&check, allocation);
     }
     check_close(&check);
     return sound ? STINT_OK : command_fail(&error);
@@ -226,10 +274,13 @@ static int run(const struct command *command, int argc, char **argv)
 
 const struct command check_command = {
     .name = "check",
-    .usage = "CONFIG [key=value ...] [--workers N]",
+    .usage = "CONFIG [key=value ...] [--workers N] [--gpu-memory GB]",
     .summary = "Check a config and its data, and show the model, steps and memory.",
-    .details = "  --workers N  the threads or GPUs of the whole job, to see whether the batch's\n"
-               "               slots keep them busy; by default, this machine's threads\n\n"
-               "It writes nothing and needs no GPU, so it suits a login node.\n",
+    .details =
+        "  --workers N      the threads or GPUs of the whole job, to see whether the batch's\n"
+        "                   slots keep them busy, and what each mode of train.shard takes;\n"
+        "                   by default, this machine's threads, and 8 ranks\n"
+        "  --gpu-memory GB  of one GPU, to see how few would do; by default, 80\n\n"
+        "It writes nothing and needs no GPU, so it suits a login node.\n",
     .run = run,
 };

@@ -86,10 +86,9 @@ void model_place_statistics(struct model *model, struct model *whole)
 }
 
 void model_set_target_units(const struct model *model, const float *std, const float *mean,
-                            const double *origin, float *state)
+                            const double *origin, float *units)
 {
     const int count = model->form.target == TARGET_REAL ? model->form.outputs : 0;
-    float *units = state + model->target_units;
     double largest = 0;
 
     for (int i = 0; i < count; i++)
@@ -189,15 +188,15 @@ static double draw(enum tensor_start start, struct random_stream *random)
 }
 
 /* Keyed by name, so that a tensor starts the same whatever other layers the model has. */
-static void initialise(const struct tensor *tensor, uint64_t seed, float *values)
+void tensor_initialise(const struct tensor *tensor, uint64_t seed, size_t first, size_t count,
+                       float *values)
 {
     struct random_stream random =
         random_stream(seed, RANDOM_WEIGHTS, XXH64(tensor->name, strlen(tensor->name), 0), 0);
 
-    for (size_t i = 0; i < tensor->count; i++)
+    random_skip(&random, tensor->start == START_NORMAL ? 2 * first : first);
+    for (size_t i = 0; i < count; i++)
         values[i] = (float)(draw(tensor->start, &random) * tensor->spread);
-    if (tensor->lead != 0)
-        values[0] += (float)tensor->lead;
 }
 
 static int read_file(const struct model *model, float *state, struct error *error)
@@ -227,7 +226,7 @@ int model_initialise(const struct model *model, uint64_t seed, float *state, str
     if (model->exported)
         return read_file(model, state, error);
     for (int i = 0; i < model->tensor_count; i++)
-        initialise(&model->tensors[i], seed, state + model->tensors[i].offset);
+        tensor_initialise(&model->tensors[i], seed, 0, model->tensors[i].count, state + model->tensors[i].offset);
     return 0;
 }
 

@@ -192,10 +192,10 @@ void model_lay_out(struct model *model);
  * the model itself unless there are tasks. */
 void model_place_statistics(struct model *model, struct model *whole);
 
-/* Notes in the state how real targets were standardised: a factor for each output, and then a term
+/* Notes, for the state's `target_units`, how real targets were standardised: a factor for each output, and then a term
  * for each, which give them back in their own units, but for one scale that keeps them near 1. */
 void model_set_target_units(const struct model *model, const float *std, const float *mean,
-                            const double *origin, float *state);
+                            const double *origin, float *units);
 
 /* Adds all from the samples to the outputs, and fills in the values of `ends`. */
 void model_build(const struct model *model, struct graph *graph, struct model_ends *ends);
@@ -232,6 +232,10 @@ static inline const char *tensor_plain_name(const struct tensor *tensor)
 /* Fills the tensors of a state in host memory with their first values, which an imported
  * model reads from its file. */
 int model_initialise(const struct model *model, uint64_t seed, float *state, struct error *error);
+
+/* The same for `count` of a tensor's values, from `first` on, in a model that is not imported. */
+void tensor_initialise(const struct tensor *tensor, uint64_t seed, size_t first, size_t count,
+                       float *values);
 
 /* Copy one tensor between PyTorch's order and a vector in host memory laid out like the state. */
 void tensor_export(const struct tensor *tensor, const float *vector, float *values);

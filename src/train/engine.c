@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "train/optimizer/sharded_update.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +35,25 @@ static float *take_vector(struct engine *engine, size_t *taken, bool *failed, st
     return (float *)(block + (*taken)++ * bytes);
 }
 
+static bool is_sharded(const struct engine *engine)
+{
+    return engine->layout.shard != SHARD_NONE;
+}
+
+static void allocate_windows(struct engine *engine, bool *failed, struct error *error)
+{
+    const struct layout *layout = &engine->layout;
+
+    engine->gathered = take(engine, layout->gathered_floats * sizeof(float), failed, error);
+    engine->zeros = take(engine, ZERO_FLOATS * sizeof(float), failed, error);
+    for (size_t i = 0; i < layout_vectors(layout); i++)
+        engine->sums[i] =
+            i == 0 ? engine->total : take(engine, layout_vector_bytes(layout), failed, error);
+    for (int index = 0; index < layout->workers; index++)
+        engine->workers[index].vectors[0] =
+            take(engine, layout->window_floats * sizeof(float), failed, error);
+}
+
 static int allocate(struct engine *engine, struct error *error)
 {
     const struct layout *layout = &engine->layout;
@@ -49,7 +69,7 @@ static int allocate(struct engine *engine, struct error *error)
 
     for (int index = 0; index < layout->workers; index++) {
         struct worker *worker = &engine->workers[index];
-        const int vectors = layout_worker_vectors(layout, index);
+        const int vectors = is_sharded(engine) ? 0 : layout_worker_vectors(layout, index);
 
         worker->range = span_share(layout->tree_range, layout->workers, index);
         worker->scratch = take(engine, layout->scratch_bytes, &failed, error);
@@ -57,6 +77,8 @@ static int allocate(struct engine *engine, struct error *error)
             worker->vectors[i] =
                 index + i == 0 ? engine->total : take_vector(engine, &taken, &failed, error);
     }
+    if (is_sharded(engine))
+        allocate_windows(engine, &failed, error);
     return failed ? -1 : 0;
 }
 
@@ -159,7 +181,14 @@ static int prepare_task(struct engine *engine, struct engine *task, struct error
     for (int side = 0; side < SIDES; side++)
         task->batches[side] = take(engine, task->layout.batch.bytes, &failed, error);
 
-    return failed || upload_class_weights(task, error) < 0 ? -1 : list_stages(task, error);
+    if (failed || upload_class_weights(task, error) < 0)
+        return -1;
+    if (!is_sharded(task))
+        return list_stages(task, error);
+
+    task->stage_count = 1; /* for engine_event() */
+    return residency_plan(&task->residency, resolved->plan, engine->resolved->model,
+                          &engine->sharding, error);
 }
 
 static int prepare_tasks(struct engine *engine, struct error *error)
@@ -210,24 +239,46 @@ static int prepare_update(struct engine *engine, struct error *error)
     return engine->update ? 0 : -1;
 }
 
+static int find_ranges(struct engine *engine, struct error *error)
+{
+    const struct resolved_run *resolved = engine->resolved;
+    struct sharding *sharding = &engine->sharding;
+
+    if (engine->layout.bytes == LAYOUT_UNKNOWN)
+        return error_failure(error, "the host has too little memory to plan the sharding");
+    if (sharding_plan(sharding, engine->layout.shard, resolved->model,
+                      engine->backend->options.cluster, error) < 0)
+        return -1;
+
+    engine->state_floats = engine->layout.state_floats;
+    engine->loss_offset = sharding_local(sharding, resolved->model->running_end);
+    if (!is_sharded(engine)) {
+        engine->own_update = resolved->update;
+        return 0;
+    }
+
+    engine->loss_cuts = memory_allocate((size_t)sharding->parts + 1, sizeof(size_t), error);
+    if (!engine->loss_cuts)
+        return -1;
+    for (int part = 1; part <= sharding->parts; part++)
+        engine->loss_cuts[part] = LOSS_FLOATS;
+    return sharded_update_plan(&engine->own_update, &resolved->update, resolved->model, sharding,
+                               error);
+}
+
 static int prepare(struct engine *engine, struct error *error)
 {
     struct backend *backend = engine->backend;
     const size_t workers = (size_t)engine->layout.workers;
 
-    if (sharding_plan(&engine->sharding, engine->layout.shard, engine->resolved->model,
-                      backend->options.cluster, error) < 0)
-        return -1;
-    engine->state_floats = sharding_local(&engine->sharding, engine->resolved->model->state_count);
-    engine->own_update = engine->resolved->update;
-
     engine->workers = memory_allocate(workers, sizeof(struct worker), error);
     engine->terms = memory_allocate(workers * TREE_MAX_SPANS, sizeof(struct term), error);
-    if (!engine->workers || !engine->terms || allocate(engine, error) < 0 ||
-        prepare_update(engine, error) < 0)
+    if (!engine->workers || !engine->terms || find_ranges(engine, error) < 0 ||
+        allocate(engine, error) < 0 || prepare_update(engine, error) < 0)
         return -1;
 
-    list_terms(engine);
+    if (!is_sharded(engine))
+        list_terms(engine);
     engine->mailboxes =
         backend->type->allocate_host(backend, SIDES * sizeof(struct mailbox), error);
     return engine->mailboxes ? 0 : -1;
@@ -238,8 +289,9 @@ static struct shared_memory *share_vectors(const struct resolved_run *resolved,
                                            const struct layout *layout,
                                            const struct backend *backend)
 {
-    if (!backend->on_host || layout->exchange.cluster->size == 1 || !layout->exchange.exact ||
-        resolved->plan_options.forward_only || !config_flag(resolved->config, "run.share_memory"))
+    if (!backend->on_host || layout->shard != SHARD_NONE || layout->exchange.cluster->size == 1 ||
+        !layout->exchange.exact || resolved->plan_options.forward_only ||
+        !config_flag(resolved->config, "run.share_memory"))
         return NULL;
     return shared_memory_create(backend->options.cluster,
                                 layout_vectors(layout) * layout_vector_bytes(layout));
@@ -279,7 +331,8 @@ static int compile(struct engine *engine, const char *plans, struct error *error
          i++) {
         struct engine *task = engine_task(engine, i);
         const struct plan *plan = task->resolved->plan;
-        const struct program_options options = {plan->ops, plan->op_count, task->layout.workers,
+        const struct program_options options = {is_sharded(task) ? task->residency.ops : plan->ops,
+                                                plan->op_count, task->layout.workers,
                                                 engine->tasks ? strsep(&rest, "\n") : plans};
 
         task->program = task->backend->type->compile(task->backend, &options, error);
@@ -353,11 +406,15 @@ void engine_destroy(struct engine *engine)
         if (task->program)
             backend->type->discard(task->program);
         free(task->stages);
+        residency_release(&task->residency);
     }
     if (engine->update)
         backend->type->discard(engine->update);
 
+    if (is_sharded(engine))
+        update_release(&engine->own_update);
     sharding_release(&engine->sharding);
+    free(engine->loss_cuts);
     free(engine->allocations);
     free(engine->terms);
     free(engine->tasks);
@@ -407,6 +464,7 @@ struct bindings engine_bind(const struct engine *engine, int worker, int slot, i
     return (struct bindings){
         .spaces[SPACE_SCRATCH] = engine->workers[worker].scratch,
         .spaces[SPACE_STATE] = engine->state,
+        .spaces[SPACE_GATHERED] = engine->gathered,
         .spaces[SPACE_RESULT] = engine->workers[worker].vectors[0],
         .spaces[SPACE_INPUT] = inputs + samples * sample_input_bytes(form),
         .spaces[SPACE_TARGET] = targets + samples * sample_target_bytes(form),

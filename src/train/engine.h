@@ -7,11 +7,16 @@
 
 #include "train/exchange/shm_exchange.h"
 #include "train/layout.h"
+#include "train/residency.h"
 
 /* One step may be queued while the one before runs, so what the host feeds or reads comes in two
  * sides, which the steps take in turn. */
 enum {
     SIDES = 2
+};
+
+enum {
+    ZERO_FLOATS = 1 << 14
 };
 
 enum {
@@ -24,7 +29,7 @@ enum {
 struct worker {
     struct span range; /* its slots, as the tree has them */
     void *scratch;
-    float *vectors[TREE_MAX_SPANS]; /* a stack of partial sums */
+    float *vectors[TREE_MAX_SPANS]; /* a stack of partial sums; if sharded, one window */
 };
 
 /* A bucket, and how many of the plan's operations a slot runs before its part of it is final. */
@@ -64,7 +69,10 @@ struct engine {
     int stage_count;
     struct term *terms; /* what the workers leave on their stacks */
     int term_count;
-    int64_t submitted; /* steps */
+    struct residency residency; /* in place of the stages, if it is sharded */
+    size_t *loss_cuts;          /* which give the loss's bucket to the route's first part */
+    size_t loss_offset;         /* in `total` */
+    int64_t submitted;          /* steps */
     int64_t collected;
 
     /* On a back end that is `on_host`: called, unless NULL, before a step changes the state or the
@@ -77,7 +85,10 @@ struct engine {
     char *optimizer;  /* its space, as the update has it */
     float *validated; /* the state that validation uses: the moving average, if there is one */
     float *class_weights;
-    float *total; /* a step's summed result */
+    float *total;                /* a step's summed result */
+    float *sums[TREE_MAX_SPANS]; /* if sharded: the stack of partial sums, `total` first */
+    float *gathered;             /* and the window of weights */
+    float *zeros;                /* and ZERO_FLOATS of them */
     struct loss_scaler *scaler;
     char *batches[SIDES];
     struct step_controls *controls[SIDES];
@@ -90,8 +101,7 @@ struct engine {
 };
 
 /* Collective, with one outcome. Rank 0 chooses the back end's plans, or follows its `plans` if
- * those are not NULL, and the others follow it. The resolved run and the back end outlive the
- * engine. */
+ * those are not NULL, and the others follow it. With several ranks, the layout is layout_agree()'s. The resolved run and the back end outlive the engine. */
 struct engine *engine_create(const struct resolved_run *resolved, const struct layout *layout,
                              struct backend *backend, const char *plans, struct error *error);
 void engine_destroy(struct engine *engine);

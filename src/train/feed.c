@@ -1,5 +1,19 @@
 #include "train/feed.h"
 
+#include <stdlib.h>
+
+/* Sharded ranks train on a run of slots from each round. */
+static int list_runs(struct feed *feed, const struct engine *engine, struct error *error)
+{
+    const struct exchange_options *exchange = &engine->layout.exchange;
+
+    feed->run_starts = memory_allocate((size_t)exchange_rounds(exchange), sizeof(int), error);
+    for (int round = 0; feed->run_starts && round < exchange_rounds(exchange); round++)
+        feed->run_starts[round] = exchange_round_slots(exchange, round).first *
+                                  engine->resolved->plan_options.micro_batch;
+    return feed->run_starts ? 0 : -1;
+}
+
 int feed_open(struct feed *feed, const struct engine *engine, int set, int64_t first_batch,
               int64_t end_batch, struct error *error)
 {
@@ -9,7 +23,9 @@ int feed_open(struct feed *feed, const struct engine *engine, int set, int64_t f
     const size_t bytes = MAX_OF(LOADER_BUFFERS * layout->batch.bytes, 1);
 
     *feed = (struct feed){backend, backend->type->allocate_host(backend, bytes, error), NULL};
-    if (!feed->buffers)
+    if (!feed->buffers ||
+        (set == DATA_TRAIN && layout->shard != SHARD_NONE &&
+         !engine->resolved->plan_options.forward_only && list_runs(feed, engine, error) < 0))
         return -1;
 
     const struct loader_options options = {
@@ -17,6 +33,8 @@ int feed_open(struct feed *feed, const struct engine *engine, int set, int64_t f
         .batch_size = sizes->batch,
         .first = layout->slots.first * sizes->micro_batch,
         .count = span_size(layout->slots) * sizes->micro_batch,
+        .run_starts = feed->run_starts,
+        .run = layout->round_workers * sizes->micro_batch,
         .first_batch = first_batch,
         .end_batch = end_batch,
         .threads = backend->options.threads,
@@ -29,6 +47,7 @@ int feed_open(struct feed *feed, const struct engine *engine, int set, int64_t f
 void feed_close(struct feed *feed)
 {
     loader_destroy(feed->loader);
+    free(feed->run_starts);
     if (feed->backend)
         feed->backend->type->release_host(feed->backend, feed->buffers);
     *feed = (struct feed){0};

@@ -8,6 +8,7 @@ struct feed {
     struct backend *backend;
     void *buffers;
     struct loader *loader;
+    int *run_starts; /* as the loader's options have them */
 };
 
 /* Close the feed even if this fails. */

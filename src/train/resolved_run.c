@@ -58,6 +58,15 @@ const struct config_key resolved_keys[] = {
      .fallback = "true",
      .help = "Let CPU ranks that are all on one node sum their gradients in shared memory, and not "
              "through MPI. The bits are the same."},
+    {.name = "train.shard",
+     .type = CONFIG_CHOICE,
+     .traits = CONFIG_FREE | CONFIG_AUTO,
+     .fallback = "auto",
+     .choices = CONFIG_CHOICES(shard_mode_names),
+     .aliases = "fsdp zero sharding_strategy",
+     .help = "What to spread over the ranks; the bits are the same. optimizer spreads its state, "
+             "the moving average and the gradients, and all the weights too. auto takes the least "
+             "that fits."},
     {.name = "train.recompute",
      .type = CONFIG_FLAG,
      .traits = CONFIG_FREE | CONFIG_AUTO,
@@ -110,15 +119,24 @@ int resolved_initialise(const struct resolved_run *resolved, int index, float *v
                             error);
 }
 
-void resolved_copy_statistics(const struct resolved_run *task, float *state)
+int resolved_copy_statistics(const struct resolved_run *task, const struct sharding *sharding,
+                             float *state, struct error *error)
 {
+    const struct model *model = task->model;
     const struct data_statistics *statistics = data_statistics(task->data);
-    const size_t bytes = (size_t)sample_channels(&task->model->form) * sizeof(float);
+    const size_t channels = (size_t)sample_channels(&model->form);
+    const size_t count = model->form.target == TARGET_REAL ? 2 * (size_t)model->form.outputs : 0;
+    float *units = memory_allocate(count, sizeof *units, error);
 
-    memcpy(state + task->model->input_mean, statistics->input_mean, bytes);
-    memcpy(state + task->model->input_std, statistics->input_std, bytes);
-    model_set_target_units(task->model, statistics->target_std, statistics->target_mean,
-                           statistics->target_origin, state);
+    if (!units)
+        return -1;
+    model_set_target_units(model, statistics->target_std, statistics->target_mean,
+                           statistics->target_origin, units);
+    sharding_keep(sharding, model->input_mean, channels, statistics->input_mean, state);
+    sharding_keep(sharding, model->input_std, channels, statistics->input_std, state);
+    sharding_keep(sharding, model->target_units, count, units, state);
+    free(units);
+    return 0;
 }
 
 static int check_fixed_samples(const struct model *model, const struct config *config,

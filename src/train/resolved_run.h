@@ -13,6 +13,7 @@
 #include "train/evaluation/policy.h"
 #include "train/optimizer/schedule.h"
 #include "train/optimizer/update.h"
+#include "train/sharding.h"
 #include "train/task_schedule.h"
 
 struct resolved_run {
@@ -67,7 +68,9 @@ int resolved_initialise(const struct resolved_run *resolved, int index, float *v
 /* The run's length if it had that config. */
 int64_t resolved_steps_under(const struct resolved_run *resolved, const struct config *config);
 
-/* Puts the means and deviations of a task's samples where its graph reads them. */
-void resolved_copy_statistics(const struct resolved_run *task, float *state);
+/* Puts the means and deviations of a task's samples where its graph reads them, in this rank's
+ * ranges of a state in host memory. */
+int resolved_copy_statistics(const struct resolved_run *task, const struct sharding *sharding,
+ float *state, struct error *error);
 
 #endif

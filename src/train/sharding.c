@@ -13,6 +13,12 @@ enum {
     BUCKET_SHARE = 32
 };
 
+const char *const shard_mode_names[SHARD_MODES] = {
+    [SHARD_NONE] = "none",
+    [SHARD_OPTIMIZER] = "optimizer",
+    [SHARD_ALL] = "all",
+};
+
 static int compare_offsets(const void *left, const void *right)
 {
     const struct tensor *a = *(const struct tensor *const *)left;

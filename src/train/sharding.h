@@ -22,6 +22,8 @@ enum shard_mode {
     SHARD_MODES
 };
 
+extern const char *const shard_mode_names[SHARD_MODES];
+
 /* The floats from `first` on in a whole vector, which lie from `local` on in this rank's. */
 struct held_range {
     size_t first;

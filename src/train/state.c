@@ -6,6 +6,7 @@
 #include "train/checkpointing/origin.h"
 #include "train/checkpointing/restore.h"
 #include "train/checkpointing/snapshot.h"
+#include "train/sharded_step.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -196,6 +197,9 @@ int training_load(struct training *training, struct checkpoint_target *loaded, s
         result =
             cluster_agree(cluster, upload(training, error) < 0 ? -1 : sign(training, error), error);
 
+    if (result == 0)
+        sharded_step_renew(training->engine);
+
     matched_weights_destroy(training->weights);
     training->weights = NULL;
     if (is_sharded(training) && training->engine->backend->on_host)
@@ -277,6 +281,7 @@ int training_restore_weights(struct training *training, float *own, struct error
                                       engine->state_floats * sizeof(float), error);
 
     free(own);
+    sharded_step_renew(engine);
     return cluster_agree(cluster_of(training), result, error);
 }
 

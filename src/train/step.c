@@ -1,6 +1,8 @@
 #include "train/step.h"
 
 #include "backend/optimizer_rule.h"
+#include "train/optimizer/sharded_update.h"
+#include "train/sharded_step.h"
 
 #include <stdio.h>
 
@@ -57,6 +59,10 @@ static void run_slots(void *context, int index)
 
 void step_exchange(const struct engine *task)
 {
+    if (task->layout.shard != SHARD_NONE) {
+        sharded_step_exchange(task);
+        return;
+    }
     if (task->shm_exchange)
         shared_memory_barrier(task->shared_memory);
 
@@ -92,39 +98,56 @@ void step_update(const struct engine *engine, struct op_range range, int side)
         .spaces[SPACE_SCALER] = engine->scaler,
         .training = true,
     };
+    struct backend *backend = engine->backend;
 
-    engine->backend->type->run(engine->update, STREAM_MAIN, range.first, range.end, &totals);
+    for (size_t i = range.first; i < range.end; i++) {
+        struct operand where;
+        const size_t shared = sharded_update_shared(&engine->own_update.ops[i], &where);
+
+        backend->type->run(engine->update, STREAM_MAIN, i, i + 1, &totals);
+        if (shared > 0 && backend->options.cluster->size > 1)
+            backend->type->all_reduce(backend, (float *)(engine->optimizer + where.offset), shared);
+    }
 }
 
-/* These two are replayed, with an index of SIDES times the task, plus the side. */
-static void queue_task(void *context, int index)
+static void queue_slots(struct turn turn)
 {
-    const struct engine *engine = context;
-    struct engine *task = engine_task(context, index / SIDES);
-    struct backend *backend = engine->backend;
-    const int workers = engine->layout.workers;
-    struct turn turn = {task, index % SIDES};
+    const struct engine *task = turn.engine;
+    struct backend *backend = task->backend;
+    const int workers = task->layout.workers;
 
     if (workers > 0)
-        backend->type->refresh(task->program, engine->state);
-    if (workers > 0 && backend->type->overlap && !engine->shm_exchange) {
+        backend->type->refresh(task->program, task->state);
+    if (workers > 0 && backend->type->overlap && !task->shm_exchange) {
         backend->type->overlap(backend, workers, run_slots, queue_exchange, &turn);
     } else {
         if (workers > 0)
             backend->type->each_worker(backend, workers, run_slots, &turn);
         step_exchange(task);
     }
+}
+
+/* These two are replayed, with an index of SIDES times the task, plus the side. */
+static void queue_task(void *context, int index)
+{
+    const struct engine *engine = context;
+    const struct turn turn = {engine_task(context, index / SIDES), index % SIDES};
+
+    if (engine->layout.shard == SHARD_NONE)
+        queue_slots(turn);
+    else
+        sharded_step_train(turn.engine, turn.side);
 
     if (engine->before_update)
         engine->before_update(engine->borrower);
-    step_update(engine, engine->resolved->update.after_slots[index / SIDES], turn.side);
+    step_update(engine, engine->own_update.after_slots[index / SIDES], turn.side);
 }
 
 static void queue_end(void *context, int index)
 {
     const struct engine *engine = context;
 
-    step_update(engine, engine->resolved->update.after_step[index / SIDES], index % SIDES);
+    step_update(engine, engine->own_update.after_step[index / SIDES], index % SIDES);
 }
 
 void step_submit(struct engine *engine, const struct batch *batches, struct step_controls controls)
@@ -151,11 +174,11 @@ void step_submit(struct engine *engine, const struct batch *batches, struct step
     for (int i = range.first; i < range.end; i++) {
         type->replay(backend, queue_task, engine, i * SIDES + side);
         type->copy_out(backend, STREAM_MAIN, mailbox->losses[i],
-                       engine->total + engine->resolved->model->running_end,
-                       sizeof mailbox->losses[i]);
+                       engine->total + engine->loss_offset, sizeof mailbox->losses[i]);
     }
     if (engine->tasks)
         type->replay(backend, queue_end, engine, range.first * SIDES + side);
+    sharded_step_renew(engine);
     type->record_event(backend, STREAM_MAIN, DEVICE_EVENT_DONE + side);
 }
 

@@ -23,7 +23,7 @@ int step_collect(struct engine *engine, struct step_outcome *outcome, struct err
  */
 void step_exchange(const struct engine *task);
 
-/* Queues a part of the update on the main stream, as a step does after its exchange. */
+/* Collective. Queues a part of the update on the main stream, as a step does after its exchange. */
 void step_update(const struct engine *engine, struct op_range range, int side);
 
 static inline int64_t step_pending(const struct engine *engine)

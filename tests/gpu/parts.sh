@@ -32,6 +32,7 @@ each_part() {
     done
     "$each" bits-autotune keeps_timed_plans
     "$each" bits-ranks two_ranks_agree
+    "$each" bits-sharded sharded_ranks_agree
 
     "$each" operations-basic unit_test test_ops
     for name in "$root"/tests/unit/test_ops_*.c; do
@@ -159,6 +160,20 @@ two_ranks_agree() {
         have_same_bits "$model-one" "$model-two"
     done
     train cnn inexact train.precision=bf16 train.steps=8 train.exact=false --ranks 2
+}
+
+# One rank runs a sharded step from a graph too, so MPI is not needed.
+sharded_ranks_agree() {
+    local keys=(train.precision=fp16 train.steps=8 optimizer.clip_norm=1) ranks=1 mode
+
+    if [[ $(ldd "$stint") == *libmpi* ]] && command -v mpirun >/dev/null; then
+        ranks=2
+    fi
+    train cnn unsharded "${keys[@]}" train.shard=none --ranks 1
+    for mode in optimizer all; do
+        train cnn "sharded-$mode" "${keys[@]}" "train.shard=$mode" --ranks "$ranks"
+        have_same_bits unsharded "sharded-$mode"
+    done
 }
 
 # sanitize TOOL MODEL. NVIDIA's kernels would take most of the time, and its libraries make calls

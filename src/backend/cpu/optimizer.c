@@ -52,6 +52,14 @@ static void each_piece(const struct cpu_call *call, thread_pool_task *task)
     thread_pool_run(call->pool, max_members, call->op->piece_count, task, (void *)call);
 }
 
+/* The operation's first phase, unless that is done. Returns whether the second is to follow. */
+static bool measure(const struct cpu_call *call, thread_pool_task *task)
+{
+    if (call->op->phase != OP_PHASE_APPLY)
+        each_piece(call, task);
+    return call->op->phase != OP_PHASE_MEASURE;
+}
+
 /* Each place in a line has a sum of its own, so that vectors of any width give the same bits. */
 INLINE float sum_of_squares(const float *values, size_t count, float factor)
 {
@@ -88,7 +96,8 @@ void cpu_advance(const struct cpu_call *call)
     double squares = 0;
 
     if (call->op->optimizer.clip_norm > 0) {
-        each_piece(call, measure_gradient);
+        if (!measure(call, measure_gradient))
+            return;
         for (size_t i = 0; i < call->op->piece_count; i++)
             squares += work[i].direction_squares;
     }
@@ -160,7 +169,8 @@ void cpu_sgd(const struct cpu_call *call)
         return;
 
     if (call->op->optimizer.trust > 0) {
-        each_piece(call, lars_measure);
+        if (!measure(call, lars_measure))
+            return;
         share_trust(call);
     }
     each_piece(call, sgd_move);
@@ -221,8 +231,7 @@ void cpu_adam(const struct cpu_call *call)
     if (skips_step(call->at[ROLE_SCALER]))
         return;
 
-    each_piece(call, adam_move);
-    if (call->op->optimizer.trust > 0) {
+    if (measure(call, adam_move) && call->op->optimizer.trust > 0) {
         share_trust(call);
         each_piece(call, lamb_move);
     }

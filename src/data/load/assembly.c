@@ -20,10 +20,10 @@ static struct place place_in(const struct assembly *assembly, char *buffer,
     return place;
 }
 
-/* Index -1 is the partner. */
+/* Index -1 is the partner of the first run, -2 that of the second, and so on. */
 static struct place place_at(const struct assembly *assembly, int index)
 {
-    return index < 0 ? place_in(assembly, assembly->partner, &assembly->partner_layout, 0)
+    return index < 0 ? place_in(assembly, assembly->partner, &assembly->partner_layout, -1 - index)
                      : place_in(assembly, assembly->buffer, &assembly->layout, index);
 }
 
@@ -33,7 +33,7 @@ void assembly_begin(struct assembly *assembly, const struct sampler *sampler, in
     const struct sample_shape *shape = data_sample_shape(assembly->data);
 
     assembly->layout = batch_layout(shape, options->count);
-    assembly->partner_layout = batch_layout(shape, 1);
+    assembly->partner_layout = batch_layout(shape, loader_runs(options));
     for (int field = 0; field < FIELD_COUNT; field++)
         assembly->field_bytes[field] = field_bytes(&shape->fields[field]);
 
@@ -51,17 +51,20 @@ void assembly_begin(struct assembly *assembly, const struct sampler *sampler, in
         if (assembly->data->augment)
             assembly->mix = augment_plan_mix(assembly->data->augment, batch);
     }
-    assembly->items = assembly->samples + (assembly->mix.kind != MIX_NONE);
+    assembly->items =
+        assembly->samples + (assembly->mix.kind != MIX_NONE ? loader_runs(options) : 0);
 }
 
 int assembly_do_item(const struct assembly *assembly, int item, struct augment_workspace *workspace,
                      struct error *error)
 {
     const struct loader_options *options = assembly->options;
-    const bool is_partner = item == assembly->samples;
-    const struct place to = place_at(assembly, is_partner ? -1 : item);
-    const int place =
-        is_partner ? augment_partner(options->first, options->batch_size) : options->first + item;
+    const bool is_partner = item >= assembly->samples;
+    const int run = is_partner ? item - assembly->samples : item / loader_run_size(options);
+    const int first = options->run_starts ? options->run_starts[run] : options->first;
+    const struct place to = place_at(assembly, is_partner ? -1 - run : item);
+    const int place = is_partner ? augment_partner(first, options->batch_size)
+                                 : first + item % loader_run_size(options);
     int64_t sample = assembly->batch * options->batch_size + place;
     int64_t epoch = -1;
 
@@ -85,7 +88,8 @@ void assembly_finish(const struct assembly *assembly)
     /* Backwards, so that each partner is still unmixed. */
     for (int i = assembly->samples - 1; i >= 0 && assembly->mix.kind != MIX_NONE; i--) {
         const struct place own = place_at(assembly, i);
-        const struct place partner = place_at(assembly, i - 1);
+        const int run = loader_run_size(assembly->options);
+        const struct place partner = place_at(assembly, i % run > 0 ? i - 1 : -1 - i / run);
 
         augment_mix(assembly->data->augment, &assembly->mix, own.fields[FIELD_INPUT],
                     own.fields[FIELD_TARGET], partner.fields[FIELD_INPUT],

@@ -11,7 +11,7 @@ struct assembly {
     const struct data *data;
     const struct loader_options *options;
     char *buffer;
-    char *partner; /* for one sample, laid out as a buffer is: the one that the first mixes with */
+    char *partner; /* laid out as a buffer is: the sample that the first of each run mixes with */
 
     /* Set by assembly_begin(). */
     struct batch_layout layout;

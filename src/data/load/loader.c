@@ -208,7 +208,8 @@ static int set_up(struct loader *loader, struct data *data, struct error *error)
         assembly->options = options;
         assembly->buffer = (char *)options->buffers + i * batch_layout(shape, options->count).bytes;
         if (data->augment && augment_mixes(data->augment) &&
-            !(assembly->partner = memory_allocate(1, batch_layout(shape, 1).bytes, error)))
+            !(assembly->partner =
+                  memory_allocate(1, batch_layout(shape, loader_runs(options)).bytes, error)))
             return -1;
     }
 

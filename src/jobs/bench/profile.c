@@ -55,8 +55,8 @@ static void run_update(struct probe *probe)
 {
     const ptrdiff_t task = probe->engine->tasks ? probe->task - probe->engine->tasks : 0;
 
-    step_update(probe->engine, probe->engine->resolved->update.after_slots[task], 0);
-    step_update(probe->engine, probe->engine->resolved->update.after_step[task], 0);
+    step_update(probe->engine, probe->engine->own_update.after_slots[task], 0);
+    step_update(probe->engine, probe->engine->own_update.after_step[task], 0);
 }
 
 static void time_part(struct probe *probe, void (*run)(struct probe *), const char *label,

@@ -96,6 +96,7 @@ int bench_step(struct step_bench *bench, const struct request *request, double s
             0)
         return -1;
 
+    layout = layout_agree(&layout, bench->resolved, bench->backend);
     bench->training.engine = engine_create(bench->resolved, &layout, bench->backend, NULL, error);
     if (!bench->training.engine || training_load(&bench->training, NULL, error) < 0 ||
         time_steps(bench, seconds, error) < 0)

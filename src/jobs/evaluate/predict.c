@@ -168,6 +168,7 @@ static int run_batches(struct prediction *prediction, int result, struct error *
         const int samples = result < 0 ? -1 : run_batch(prediction, error);
         struct consensus consensus = {0};
 
+        forward_serve(prediction->engine);
         if (consensus_reach(cluster, &consensus, MIN_OF(samples, 0), error) < 0)
             return -1;
         if (consensus.signals)

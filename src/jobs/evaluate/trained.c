@@ -8,6 +8,7 @@
 #include "jobs/request/request.h"
 #include "store/checkpoint/data_record.h"
 #include "train/checkpointing/snapshot.h"
+#include "train/checkpointing/restore.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -142,27 +143,59 @@ static int read_plans(struct loading *loading, int task, struct error *error)
     return lines ? 0 : -1;
 }
 
+/* Collective, with one outcome. Rank 0 reads all of them or, for sharded ranks, verifies them. */
 static int read_weights(struct loading *loading, struct error *error)
 {
-    const struct resolved_run *resolved = loading->trained->resolved;
+    const struct engine *engine = loading->trained->engine;
+    const struct cluster *cluster = loading->cluster;
     struct extracted *origin = &loading->trained->origin;
-    struct checkpoint_target target = {.arrays.model = resolved->model};
-    struct checkpoint_summary summary;
+    struct checkpoint_arrays arrays = {.model = engine->resolved->model};
+    struct checkpoint_target target = {.arrays = arrays};
+    int result = 0;
 
     origin->is_average = loading->request->source.weights != EXTRACT_TRAINED &&
-                         config_real(resolved->config, "optimizer.ema_decay") > 0;
-    *(origin->is_average ? &target.arrays.average : &target.arrays.state) = loading->state;
+                         config_real(engine->resolved->config, "optimizer.ema_decay") > 0;
+    *(origin->is_average ? &arrays.average : &arrays.state) = loading->state;
+    if (engine->sharding.mode == SHARD_NONE)
+        target.arrays = arrays;
+    else
+        target.arrays.elsewhere = 1U << (origin->is_average ? CHECKPOINT_AVERAGE : CHECKPOINT_STATE);
 
-    const int result = checkpoint_load(origin->checkpoint.text, &target, &summary, error);
-    free(summary.config);
-    extras_release(&target.extras);
+    if (cluster->rank == 0) {
+        struct checkpoint_summary summary;
+
+        result = checkpoint_load(origin->checkpoint.text, &target, &summary, error);
+        origin->step = summary.header.step;
+        free(summary.config);
+        extras_release(&target.extras);
+    }
     if (result == 0 && target.misfit[0])
-        return error_input(error, "the model does not fit %s: %s; check the keys that were changed",
+        result = error_input(error, "the model does not fit %s: %s; check the keys that were changed",
                            origin->checkpoint.text, target.misfit);
+    if (cluster_agree(cluster, result, error) < 0)
+        return -1;
 
-    origin->step = summary.header.step;
-    resolved_copy_statistics(resolved, loading->state);
-    return result;
+    if (engine->sharding.mode != SHARD_NONE)
+        return restore_slices(engine, &target.identity, &arrays, error);
+    cluster_broadcast(cluster, 0, loading->state, engine->state_floats * sizeof(float));
+    return 0;
+}
+
+/* Collective, with one outcome. */
+static int fill_engine(struct loading *loading, struct error *error)
+{
+    const struct engine *engine = loading->trained->engine;
+    const size_t bytes = engine->state_floats * sizeof(float);
+
+    loading->state = memory_allocate(1, bytes, error);
+    if (cluster_agree(loading->cluster, loading->state ? 0 : -1, error) < 0 ||
+        read_weights(loading, error) < 0)
+        return -1;
+
+    int result = restore_statistics(engine, loading->state, error);
+    if (result == 0)
+        result = backend_upload(engine->backend, engine->state, loading->state, bytes, error);
+    return cluster_agree(loading->cluster, result, error);
 }
 
 /* Collective, with one outcome. */
@@ -172,7 +205,6 @@ static int start_engine(struct loading *loading, int task, struct error *error)
     const struct cluster *cluster = loading->cluster;
     const struct resolved_run *resolved = trained->resolved;
     const struct backend_options options = backend_options(resolved->config, cluster);
-    const size_t bytes = resolved->model->state_count * sizeof(float);
     struct layout layout;
 
     trained->backend = backend_create(&options, error);
@@ -180,10 +212,9 @@ static int start_engine(struct loading *loading, int task, struct error *error)
         return -1;
     signals_catch();
 
-    loading->state = memory_allocate(1, bytes, error);
-    int result = loading->state ? layout_fit(&layout, resolved, trained->backend, error) : -1;
+    int result = layout_fit(&layout, resolved, trained->backend, error);
     if (result == 0 && cluster->rank == 0)
-        result = read_plans(loading, task, error) < 0 ? -1 : read_weights(loading, error);
+        result = read_plans(loading, task, error);
     if (cluster_agree(cluster, result, error) < 0)
         return -1;
 
@@ -191,14 +222,9 @@ static int start_engine(struct loading *loading, int task, struct error *error)
         log_warning("%d of the %d ranks will idle; raise train.batch to give them work",
                     cluster->size - resolved->slots, cluster->size);
 
-    cluster_broadcast(cluster, 0, loading->state, bytes);
+    layout = layout_agree(&layout, resolved, trained->backend);
     trained->engine = engine_create(resolved, &layout, trained->backend, loading->plans, error);
-    if (!trained->engine)
-        return -1;
-    return cluster_agree(
-        cluster,
-        backend_upload(trained->backend, trained->engine->state, loading->state, bytes, error),
-        error);
+    return trained->engine ? fill_engine(loading, error) : -1;
 }
 
 /* Collective, with one outcome. */

@@ -33,6 +33,7 @@ static const char *const heeded[] = {
     "train.batch",
     "train.micro_batch",
     "train.precision",
+    "train.shard",
     "augment.size",
     "augment.resize",
     "augment.crop",

@@ -56,7 +56,7 @@ int check_complete(struct check *check, const char *parent, struct error *error)
         find_beginning(check, parent, error) < 0)
         return -1;
 
-    const struct layout layout = layout_plan(check->resolved, &check->cluster, 1, 0);
+    const struct layout layout = layout_plan(check->resolved, &check->cluster, SHARD_NONE, 1, 0);
     check->rank_bytes = layout.bytes;
     check->worker_bytes = layout.scratch_bytes + layout.result_floats * sizeof(float);
     for (int i = 0; i < check->resolved->task_count; i++) {

@@ -2,6 +2,8 @@
 
 #include "base/log.h"
 #include "cluster/grant.h"
+#include "store/checkpoint/stored.h"
+#include "train/checkpointing/in_parts.h"
 
 #include <stdio.h>
 
@@ -43,26 +45,36 @@ struct phrase footprint_text(size_t bytes)
     return phrase;
 }
 
+/* Of the run's vectors. A rank's own pass through the host when they are loaded, unless they are
+ * sharded and lie there anyway. */
+static size_t copied_bytes(const struct resolved_run *resolved, const struct layout *layout,
+                           bool on_host)
+{
+    const size_t own = (layout->state_floats + layout->kept_floats) * sizeof(float);
+    struct checkpoint_cost cost;
+    struct error ignored;
+
+    if (layout->shard == SHARD_NONE ||
+        in_parts_cost(&cost, resolved, layout->exchange.cluster->size, &ignored) < 0)
+        return own;
+    return MAX_OF(cost.rank_bytes, on_host ? 0 : own);
+}
+
 /* `host` is the back end if tensors lie on the host, and else NULL. */
 static struct footprint count(const struct resolved_run *resolved, const struct layout *layout,
                               struct backend *host)
 {
-    const size_t state_bytes = resolved->model->state_count * sizeof(float);
     struct footprint footprint = {
         .tensors = host ? layout->bytes : 0,
-        .fixed = PROGRAM_BYTES + state_bytes + resolved->update.kept_floats * sizeof(float),
+        .fixed = PROGRAM_BYTES + copied_bytes(resolved, layout, host),
         .margin = host ? HOST_MARGIN_BYTES : GPU_MARGIN_BYTES,
     };
 
     for (int i = 0; i < resolved->task_count; i++) {
         const struct resolved_run *task = resolved_task(resolved, i);
-        const struct program_options options = {
-            .ops = task->plan->ops, .op_count = task->plan->op_count, .workers = layout->workers};
         const size_t batches = LOADER_BUFFERS * layout_batch(layout, task).bytes;
         const size_t cache = data_cache_bytes(task->data);
 
-        /* A bound, which counts each weight for every operation on it. Half of it is ample. */
-        footprint.margin += host ? host->type->program_bytes(host, &options) / 2 : 0;
         footprint.fixed += batches;
         footprint.cache += cache;
 
@@ -70,8 +82,12 @@ static struct footprint count(const struct resolved_run *resolved, const struct 
         footprint.margin += data_memory_bytes(task->data) - cache + batches;
     }
 
-    /* Weights that the run starts from are read into a state of their own. */
-    footprint.margin += config_has(resolved->config, "model.weights") ? state_bytes : 0;
+    /* A bound, which counts each weight for every operation on it. Half of it is ample. */
+    footprint.margin += host ? layout_program_bytes(layout, resolved, host) / 2 : 0;
+
+    /* Weights that the run starts from are read a tensor at a time, and reordered. */
+    if (config_has(resolved->config, "model.weights"))
+        footprint.margin += 2 * stored_largest_tensor(resolved->model) * sizeof(float);
     footprint.margin += (footprint_least(footprint) + footprint.cache) / MARGIN_SHARE;
     return footprint;
 }
@@ -96,8 +112,9 @@ struct footprint footprint_plan(const struct resolved_run *resolved, const struc
         const int rank = end * (ranks - 1);
         const struct cluster one = {
             .rank = rank, .position = rank, .size = ranks, .local_size = ranks, .nodes = 1};
-        const struct layout layout = layout_plan(resolved, &one, host ? host->max_workers : 1,
-                                                 host ? host->bucket_bytes : 0);
+        const struct layout layout =
+            layout_plan(resolved, &one, (enum shard_mode)layout_modes(resolved, &one).first,
+                        host ? host->max_workers : 1, host ? host->bucket_bytes : 0);
         const struct footprint footprint = count(resolved, &layout, host);
 
         if (footprint_whole(footprint) > footprint_whole(largest))
@@ -145,6 +162,31 @@ static bool is_tight(struct footprint footprint, size_t share)
     return footprint_least(footprint) + footprint.margin / 2 > share;
 }
 
+/* Where one worker is too much for the host in the layout's mode, takes the first further mode in
+ * which it is not. Failing that, it takes the first that can run at all, or else the smallest. */
+static void shard_to_fit(struct layout *layout, const struct resolved_run *resolved,
+                         struct backend *backend, size_t share)
+{
+    const struct cluster *cluster = backend->options.cluster;
+    const int end = layout_modes(resolved, cluster).end;
+    size_t chosen_bytes = SIZE_MAX;
+
+    for (enum shard_mode mode = layout->shard; (int)mode < end; mode++) {
+        struct layout other = layout_plan(resolved, cluster, mode, 1, backend->bucket_bytes);
+        const struct footprint footprint =
+            count(resolved, &other, backend->on_host ? backend : NULL);
+        const bool is_ample = !is_tight(footprint, share);
+        const bool is_nearer = chosen_bytes > share && footprint_least(footprint) < chosen_bytes;
+
+        if (!(is_ample || is_nearer) || !layout_fits(&other, resolved, backend, mode))
+            continue;
+        *layout = other;
+        chosen_bytes = footprint_least(footprint);
+        if (is_ample)
+            return;
+    }
+}
+
 int footprint_fit(struct layout *layout, const struct resolved_run *resolved,
                   struct backend *backend, struct error *error)
 {
@@ -155,13 +197,17 @@ int footprint_fit(struct layout *layout, const struct resolved_run *resolved,
     struct backend *host = backend->on_host ? backend : NULL;
     const struct grant grant = grant_detect();
     const size_t share = grant.bytes / (size_t)cluster->local_size;
+
+    shard_to_fit(layout, resolved, backend, share);
+
     const int max_workers = layout->workers;
     const struct footprint wanted = count(resolved, layout, host);
     const size_t node_bytes = footprint_whole(wanted) * (size_t)cluster->local_size;
     const size_t least_cache = MIN_OF(wanted.cache, share / MIN_CACHE_SHARE);
 
     while (host && layout->workers > 1 && is_tight(count(resolved, layout, host), share))
-        *layout = layout_plan(resolved, cluster, layout->workers - 1, backend->bucket_bytes);
+        *layout = layout_plan(resolved, cluster, layout->shard, layout->workers - 1,
+                              backend->bucket_bytes);
 
     const struct footprint fitted = count(resolved, layout, host);
     if (footprint_least(fitted) > share) {

@@ -151,6 +151,12 @@ static int prepare(struct stint *stint, const struct request *request, struct er
                       error) < 0)
         return -1;
 
+    stint->layout.keeps_whole = stint->hooks->count > 0;
+    stint->layout = layout_agree(&stint->layout, stint->resolved, stint->backend);
+    if (stint->layout.shard != SHARD_NONE && config_is_auto(stint->config, "train.shard"))
+        log_note("the model does not fit a rank whole, so this stint takes train.shard=%s",
+                 shard_mode_names[stint->layout.shard]);
+
     const int known =
         cluster->rank == 0 ? identity_check(stint->config, request, stint->resolved, error) : 0;
     if (cluster_agree(cluster, known, error) < 0)

@@ -11,7 +11,6 @@
 struct beginning {
     const struct engine *engine;
     const struct matched_weights *weights;
-    bool is_shared; /* only rank 0 can make the tensors */
     float *state;
     float *room; /* for the largest tensor; NULL if the state is whole */
     uint64_t hash;
@@ -30,25 +29,39 @@ static int make_tensor(struct beginning *beginning, int index, float *values, st
     return 0;
 }
 
-/* Collective, with one outcome, if the tensors are shared. */
-static int begin_tensor(struct beginning *beginning, int index, struct error *error)
+/* Collective, with one outcome. */
+static int share_tensor(struct beginning *beginning, int index, struct error *error)
 {
     const struct engine *engine = beginning->engine;
     const struct cluster *cluster = engine->backend->options.cluster;
     const struct tensor *tensor = &engine->resolved->model->tensors[index];
     float *values = beginning->room ? beginning->room : beginning->state + tensor->offset;
-    const bool makes =
-        beginning->is_shared
-            ? cluster->rank == 0
-            : sharding_held(&engine->sharding, tensor->offset, tensor->count).count > 0;
-    int result = makes ? make_tensor(beginning, index, values, error) : 0;
+    const int result = cluster->rank == 0 ? make_tensor(beginning, index, values, error) : 0;
 
     watchdog_progress();
-    if (beginning->is_shared && (result = cluster_agree(cluster, result, error)) == 0)
-        cluster_broadcast(cluster, 0, values, tensor->count * sizeof *values);
-    if (result == 0 && beginning->room)
+    if (cluster_agree(cluster, result, error) < 0)
+        return -1;
+    cluster_broadcast(cluster, 0, values, tensor->count * sizeof *values);
+    if (beginning->room)
         sharding_keep(&engine->sharding, tensor->offset, tensor->count, values, beginning->state);
-    return result;
+    return 0;
+}
+
+static void draw_slices(const struct engine *engine, float *state)
+{
+    const struct model *model = engine->resolved->model;
+    const uint64_t seed = (uint64_t)config_integer(engine->resolved->config, "run.seed");
+
+    for (int i = 0; i < model->tensor_count; i++) {
+        const struct tensor *tensor = &model->tensors[i];
+        const struct held_range held =
+            sharding_held(&engine->sharding, tensor->offset, tensor->count);
+
+        if (held.count > 0)
+            tensor_initialise(tensor, seed, held.first - tensor->offset, held.count,
+                              state + held.local);
+        watchdog_progress();
+    }
 }
 
 int restore_first_state(const struct engine *engine, const struct matched_weights *weights,
@@ -57,8 +70,14 @@ int restore_first_state(const struct engine *engine, const struct matched_weight
     const struct cluster *cluster = engine->backend->options.cluster;
     const struct model *model = engine->resolved->model;
     const bool has_weights = cluster_any(cluster, weights != NULL);
-    struct beginning beginning = {engine, weights, has_weights || engine->resolved->import};
+    struct beginning beginning = {engine, weights};
     int result = 0;
+
+    /* Otherwise only rank 0 can make the tensors. */
+    if (!has_weights && !engine->resolved->import) {
+        draw_slices(engine, state);
+        return 0;
+    }
 
     beginning.state = state;
     if (engine->sharding.mode != SHARD_NONE &&
@@ -67,10 +86,8 @@ int restore_first_state(const struct engine *engine, const struct matched_weight
 
     result = cluster_agree(cluster, result, error);
     for (int i = 0; result == 0 && i < model->tensor_count; i++)
-        result = begin_tensor(&beginning, i, error);
+        result = share_tensor(&beginning, i, error);
     free(beginning.room);
-    if (!beginning.is_shared)
-        return cluster_agree(cluster, result, error);
 
     cluster_broadcast(cluster, 0, &beginning.hash, sizeof beginning.hash);
     if (has_weights)
@@ -129,23 +146,12 @@ int restore_slices(const struct engine *engine, const struct checkpoint_identity
     return cluster_agree(cluster, result, error);
 }
 
-/* They lie in the last bucket. */
 int restore_statistics(const struct engine *engine, float *state, struct error *error)
 {
-    const struct resolved_run *resolved = engine->resolved;
-    const struct sharding *sharding = &engine->sharding;
-    const size_t first = sharding_cuts(sharding, sharding->bucket_count - 1)[0];
-    const size_t count = resolved->model->state_count - first;
-    float *last =
-        sharding->mode == SHARD_NONE ? state : memory_allocate(count, sizeof *last, error);
-
-    if (!last)
-        return -1;
-    for (int i = 0; i < resolved->task_count; i++)
-        resolved_copy_statistics(resolved_task(resolved, i), last - first);
-    if (last != state) {
-        sharding_keep(sharding, first, count, last, state);
-        free(last);
+    for (int i = 0; i < engine->resolved->task_count; i++) {
+        if (resolved_copy_statistics(resolved_task(engine->resolved, i), &engine->sharding, state,
+                                     error) < 0)
+            return -1;
     }
     return 0;
 }

@@ -117,6 +117,7 @@ static int evaluate_batches(struct engine *engine, int set, struct scores *score
     for (int64_t done = 0; done < samples; done += batch) {
         if (result == 0)
             result = forward_feed(forward, &evaluation.feed, forward->notes, error);
+        forward_serve(engine);
         result = consensus_reach(cluster, &consensus, result, error);
         if (result < 0 || consensus.signals)
             break;

@@ -2,6 +2,7 @@
 
 #include "cluster/signals.h"
 #include "train/exchange/route.h"
+#include "train/sharded_step.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -89,6 +90,26 @@ static void run_slots(void *context, int worker)
     backend->type->record_event(backend, STREAM_WORKERS + worker, engine_event(engine, worker, 0));
 }
 
+/* Collective. Every rank takes as many rounds as the one with the most slots, and returns them. */
+static int run_sharded(const struct engine *engine, int slots)
+{
+    double rounds = (int)DIVIDE_UP(slots, engine->layout.round_workers);
+
+    cluster_most(engine->backend->options.cluster, &rounds, 1);
+    sharded_step_evaluate(engine, slots, (int)rounds);
+    return (int)rounds;
+}
+
+void forward_serve(const struct engine *engine)
+{
+    if (engine->layout.shard == SHARD_NONE)
+        return;
+
+    while (run_sharded(engine, 0) > 0)
+        continue;
+    sharded_step_renew(engine);
+}
+
 int forward_run(struct forward *forward, const char *buffer, int samples, struct error *error)
 {
     const struct engine *engine = forward->engine;
@@ -101,9 +122,13 @@ int forward_run(struct forward *forward, const char *buffer, int samples, struct
 
     forward->samples = samples;
     backend->type->copy_in(backend, STREAM_MAIN, engine->batches[0], buffer, layout->batch.bytes);
-    backend->type->each_worker(backend, layout->workers, run_slots, forward);
-    for (int worker = 0; worker < layout->workers; worker++)
-        backend->type->await(backend, STREAM_MAIN, engine_event(engine, worker, 0));
+    if (layout->shard == SHARD_NONE) {
+        backend->type->each_worker(backend, layout->workers, run_slots, forward);
+        for (int worker = 0; worker < layout->workers; worker++)
+            backend->type->await(backend, STREAM_MAIN, engine_event(engine, worker, 0));
+    } else if (samples > 0) {
+        run_sharded(engine, DIVIDE_UP(samples, (int)micro_batch_of(forward)));
+    }
     return backend_download(backend, forward->outputs, engine->outputs,
                             slots * forward->slot_outputs * sizeof(float), error);
 }

@@ -1,4 +1,7 @@
-/* Runs batches forward through the weights that validation uses, while no step is pending. */
+/* Runs batches forward through the weights that validation uses, while no step is pending.
+ *
+ * Sharded ranks need each other's weights. So every rank calls forward_serve() between its own
+ * runs, however many those were, and the next thing that the ranks do together. */
 #ifndef STINT_TRAIN_EVALUATION_FORWARD_H
 #define STINT_TRAIN_EVALUATION_FORWARD_H
 
@@ -42,6 +45,9 @@ int forward_batch(struct forward *forward, const struct batch *batch, bool is_sc
 /* The same for the feed's next batch. Unless `targets` is NULL, it is scored, and its targets are
  * copied there. */
 int forward_feed(struct forward *forward, struct feed *feed, void *targets, struct error *error);
+
+/* Collective. Takes part in the other ranks' runs, until all have come here. */
+void forward_serve(const struct engine *engine);
 
 /* Collective. Brings all ranks' outputs and notes to rank 0. */
 void forward_gather(struct forward *forward);

@@ -247,26 +247,39 @@ static int predict_task(struct engine *engine, struct samples *samples, struct e
     return result;
 }
 
+/* What the other ranks do meanwhile, from that task on. */
+static void serve_tasks(struct engine *engine, int task)
+{
+    while (task < engine->resolved->task_count)
+        forward_serve(engine_task(engine, task++));
+}
+
 void sample_predictions_renew(struct sample_predictions *sample_predictions, struct engine *engine,
                               const struct folder *folder, int64_t step, bool is_last)
 {
     const int tasks = engine->resolved->task_count;
     const double started = clock_seconds();
     struct error error;
+    int task = 0;
 
-    if (engine->backend->options.cluster->rank != 0 ||
-        config_integer(engine->resolved->config, KEY) == 0 ||
-        engine->resolved->model->lacks_outputs ||
-        sample_has_tokens(&engine->resolved->model->form) ||
-        (started < sample_predictions->due_at && !is_last))
+    if (config_integer(engine->resolved->config, KEY) == 0 ||
+        engine->resolved->model->lacks_outputs || sample_has_tokens(&engine->resolved->model->form))
         return;
+    if (engine->backend->options.cluster->rank != 0 ||
+        (started < sample_predictions->due_at && !is_last)) {
+        serve_tasks(engine, 0);
+        return;
+    }
 
     struct samples samples = {
         step, memory_allocate(2 * (size_t)tasks, sizeof *samples.sheets, &error), 0};
     int result = samples.sheets ? 0 : -1;
 
-    for (int task = 0; task < tasks && result == 0; task++)
+    for (; task < tasks && result == 0; task++) {
         result = predict_task(engine_task(engine, task), &samples, &error);
+        forward_serve(engine_task(engine, task));
+    }
+    serve_tasks(engine, task);
     if (result < 0 || samples_write(&samples, folder_file(folder, FOLDER_SAMPLES).text, &error) < 0)
         log_warning("there are no sample predictions for step %" PRId64 ": %s", step,
                     error.message);

@@ -214,8 +214,9 @@ int sliding_run(struct engine *engine, const struct sliding_job *job, int result
     const bool is_ready = result == 0 && prepare(&sliding, engine, error) == 0;
 
     do {
-        result =
-            consensus_reach(cluster, &consensus, is_ready ? run_round(&sliding, error) : -1, error);
+        result = is_ready ? run_round(&sliding, error) : -1;
+        forward_serve(engine);
+        result = consensus_reach(cluster, &consensus, result, error);
         if (result == 0 && job->end_round)
             result = job->end_round(job->context, error);
     } while (result == 0 && !consensus.signals && cluster_any(cluster, has_windows(&sliding)));

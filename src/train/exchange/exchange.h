@@ -6,7 +6,11 @@
  * finishes the tree for its own slice, and all gather the slices; many ranks, and those on several
  * nodes, do so in stages, as train/exchange/route.h says. Without train.exact, each rank sums its
  * slots in a tree of its own, and the transport's all-reduce does the rest.
- * train/exchange/shm_exchange.h takes its place where ranks share memory. */
+ * train/exchange/shm_exchange.h takes its place where ranks share memory.
+ *
+ * Sharded ranks keep their slices, and gather weights instead. They take a batch in rounds of
+ * neighbouring slots and exchange after each, so that a rank has the tree's stack of partial sums
+ * for its own slices only. */
 #ifndef STINT_TRAIN_EXCHANGE_EXCHANGE_H
 #define STINT_TRAIN_EXCHANGE_EXCHANGE_H
 
@@ -22,7 +26,8 @@ struct exchange_options {
     const struct cluster *cluster;
     int slots;
     bool exact;
-    size_t largest_bucket; /* in floats */
+    size_t largest_bucket; /* in floats; if slices are uneven, as though all were the largest */
+    int round_slots;       /* of all ranks together, if they are sharded; else 0 */
 };
 
 struct exchange;
@@ -35,6 +40,9 @@ int exchange_tree(const struct exchange_options *options, struct span *own);
 /* Of device memory, for what other ranks send. */
 size_t exchange_inbox_bytes(const struct exchange_options *options);
 
+/* How many times the size of a result the partial sums have that this rank receives in a step. */
+double exchange_incoming_share(const struct exchange_options *options);
+
 struct exchange *exchange_create(struct backend *backend, const struct exchange_options *options,
                                  struct error *error);
 void exchange_destroy(struct exchange *exchange);
@@ -44,5 +52,24 @@ void exchange_destroy(struct exchange *exchange);
  * vector if there is one. */
 void exchange_bucket(struct exchange *exchange, const struct term *terms, int term_count,
                      struct bucket bucket, float *total);
+
+/* The rest is for sharded ranks. */
+int exchange_rounds(const struct exchange_options *options);
+
+/* This rank's. All rounds together give it as many as route_slots() does. */
+struct span exchange_round_slots(const struct exchange_options *options, int round);
+
+/* How many vectors the stack of partial sums has. */
+int exchange_stack_depth(const struct exchange_options *options);
+
+/* Collective. `terms` are a bucket of this rank's slots in that round, in order, and are
+ * overwritten. `cuts` has where each of the route's parts begins, and then the end, from any
+ * origin. Queues on the main stream what adds the round to this rank's slice, which is at `offset`
+ * in each vector of the stack. After the last round, the first of them has its total. */
+void exchange_scatter(struct exchange *exchange, int round, const struct term *terms,
+                      int term_count, const size_t *cuts, float *const *stack, size_t offset);
+
+/* Collective. Queues on the main stream what completes a bucket, of which each has its slice. */
+void exchange_gather(struct exchange *exchange, const size_t *cuts, float *bucket);
 
 #endif

@@ -114,6 +114,7 @@ static void lay_out(struct planner *planner)
     reserve(update, update->kept_floats * sizeof(float));
     update->progress_offset = reserve(update, (1 + heads) * OP_ALIGNMENT);
     update->work_offset = reserve(update, update->piece_count * sizeof(struct piece_work));
+    update->sums_offset = update->bytes;
     if (heads > 0)
         planner->gradient =
             (struct operand){SPACE_OPTIMIZER, reserve(update, model->trained_end * sizeof(float))};

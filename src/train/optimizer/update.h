@@ -1,5 +1,5 @@
 /* The update: the operations that turn a step's summed result into the next state. Every rank runs
- * them on the whole vector.
+ * them on the whole vector, unless train/optimizer/sharded_update.h has cut them down.
  *
  * With tasks, the trunk and each head are parts that move alone, and count their own steps. A head
  * that sits a step out is in none of its operations. */
@@ -33,6 +33,7 @@ struct update {
     /* Where the rest is, and its end, in bytes. */
     size_t progress_offset;
     size_t work_offset;
+    size_t sums_offset; /* of the tasks' gradients */
     size_t pieces_offset;
     size_t bytes;
 };

@@ -250,12 +250,28 @@ static cudaError_t on_pieces(const kernel_call *call, Kernels... kernels)
     return cudaSuccess;
 }
 
+/* The operation's first phase, unless that is done. */
+static cudaError_t measure(const kernel_call *call, void (*kernel)(optimizer_job))
+{
+    return call->op->phase == OP_PHASE_APPLY ? cudaSuccess : on_pieces(call, kernel);
+}
+
+static cudaError_t move_by_trust(const kernel_call *call, void (*first)(optimizer_job),
+                                 void (*last)(optimizer_job))
+{
+    const cudaError_t status = measure(call, first);
+
+    if (status != cudaSuccess || call->op->phase == OP_PHASE_MEASURE)
+        return status;
+    return on_pieces(call, share_trust, last);
+}
+
 cudaError_t kernel_advance(const kernel_call *call)
 {
     const cudaError_t status =
-        call->op->optimizer.clip_norm > 0 ? on_pieces(call, measure_gradient) : cudaSuccess;
+        call->op->optimizer.clip_norm > 0 ? measure(call, measure_gradient) : cudaSuccess;
 
-    if (status != cudaSuccess)
+    if (status != cudaSuccess || call->op->phase == OP_PHASE_MEASURE)
         return status;
     return launch(advance_progress, dim3(1), call->stream, job_of(call));
 }
@@ -263,13 +279,13 @@ cudaError_t kernel_advance(const kernel_call *call)
 cudaError_t kernel_sgd(const kernel_call *call)
 {
     if (call->op->optimizer.trust > 0)
-        return on_pieces(call, lars_measure, share_trust, sgd_move);
+        return move_by_trust(call, lars_measure, sgd_move);
     return on_pieces(call, sgd_move);
 }
 
 cudaError_t kernel_adam(const kernel_call *call)
 {
     if (call->op->optimizer.trust > 0)
-        return on_pieces(call, adam_move, share_trust, lamb_move);
+        return move_by_trust(call, adam_move, lamb_move);
     return on_pieces(call, adam_move);
 }

@@ -52,7 +52,7 @@ static uint32_t alignment_of(const struct operand *operand, const struct gemm_ma
 {
     const size_t bytes = element_bytes(matrix->element);
     const bool loose = operand->space != SPACE_SCRATCH && operand->space != SPACE_STATE &&
-                       operand->space != SPACE_RESULT;
+                       operand->space != SPACE_GATHERED && operand->space != SPACE_RESULT;
     const size_t steps = operand->offset | (size_t)matrix->batch_stride * bytes |
                          (size_t)matrix->call_stride * bytes | GEMM_ALIGNMENT;
 
