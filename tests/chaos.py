@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """Trains one recipe again and again under random faults, and checks each run against the unbroken.
 
-The seed fixes which faults are tried, on how many ranks and after what delays; where exactly they
-land depends on the machine. A fault counts only if it is known to have hit a living stint. It needs
-a build with the tests, and the tests' Python."""
+The seed fixes which faults are tried, on how many ranks, how those shard the state and write their
+checkpoints, and after what delays; where exactly they land depends on the machine. A fault counts
+only if it is known to have hit a living stint. It needs a build with the tests, and the tests'
+Python."""
 
 import argparse
 import multiprocessing
@@ -25,6 +26,8 @@ from faulting import FAULTS, Trainer, owner_of, state_of, wait_for  # noqa: E402
 from harness import (  # noqa: E402
     assert_same_bits,
     datasets,
+    parts_in,
+    parts_named_in,
     stint,
     toy_images,
     write_config,
@@ -34,6 +37,8 @@ from harness import (  # noqa: E402
 STEPS = 120
 FAULTS_IN_A_RUN = 25
 RANKS = {1: 12, 2: 4, 3: 2, 4: 1, 5: 1}  # and how often; each MPI start costs ten single ones
+MODES = ["none", "optimizer", "all"]
+PARTS_ABOVE = {True: "256K", False: "1G"}
 KILLED = {1, -signal.SIGKILL, 128 + signal.SIGKILL}
 
 
@@ -55,13 +60,18 @@ def write_recipe(folder):
 class Run:
     """One run, from its first step to its last. Each fault's method returns whether it hit."""
 
-    def __init__(self, config, folder, dice, seconds):
+    def __init__(self, config, folder, dice, seconds, in_parts):
         self.config, self.folder, self.dice, self.seconds = config, folder, dice, seconds
+        self.in_parts = in_parts
         self.hits, self.finished, self.logs = Counter(), False, []
 
     def start(self, *overrides, ranks=None, env=None):
         ranks = ranks or self.dice.choices([*RANKS], RANKS.values())[0]
-        return Trainer(self.config, f"run.dir={self.folder}", *overrides, ranks=ranks, env=env)
+        has_parts = self.dice.random() < self.in_parts
+        words = [f"train.shard={self.dice.choice(MODES)}", *overrides]
+        words += [f"checkpoint.parts_above={PARTS_ABOVE[has_parts]}"]
+        self.logs.append(f"{ranks} ranks: {words}")
+        return Trainer(self.config, f"run.dir={self.folder}", *words, ranks=ranks, env=env)
 
     def check_metrics(self):
         if (path := self.folder / "metrics.h5").exists():
@@ -142,12 +152,16 @@ class Run:
             return pid
 
     def stop_until_taken_over(self):
-        """The frozen stint wakes while its successor is at work."""
-        with self.start(ranks=1) as frozen:
+        """All ranks of the frozen stint wake while its successor is at work."""
+        with self.start(ranks=self.dice.choice([1, 2])) as frozen:
             if pid := self.freeze(frozen):
+                pids = frozen.pids().values()
+                for each in pids:
+                    frozen.send(each, signal.SIGSTOP)
                 with self.start() as successor:
                     victim = self.victim(successor)
-                    frozen.send(pid, signal.SIGCONT)
+                    for each in pids:
+                        frozen.send(each, signal.SIGCONT)
                     frozen.status()
                     successor.send(victim, signal.SIGUSR1)
                     self.end(successor, {75})
@@ -157,7 +171,7 @@ class Run:
             return pid
 
     def spoil_write(self, action, count, allowed):
-        fault = f"{action}:any:{self.dice.randint(1, 60)}:{count}"
+        fault = f"{action}:any:{self.dice.randint(1, 120)}:{count}"
         log = self.folder.with_suffix(".faults")
         log.unlink(missing_ok=True)
         env = {"LD_PRELOAD": FAULTS, "FAULTS": fault, "FAULTS_UNDER": self.folder}
@@ -205,14 +219,16 @@ class Run:
 
         left = [*self.folder.glob(".claim*/*"), *self.folder.rglob("*.partial")]
         assert not left + [*self.folder.rglob("*.damaged")], f"left behind: {left}"
+        assert parts_in(self.folder) == parts_named_in(self.folder), "parts are lost or left behind"
 
 
-def campaign(home, seed, faults, seconds):
+def campaign(home, seed, faults, seconds, in_parts):
     """Trains until that many faults have hit. Returns their tally and the number of runs."""
     hits, runs = Counter(), 0
     while hits.total() < faults:
         name = f"{seed}-{runs}"
-        run = Run(home / "chaos.yaml", home / f"run-{name}", random.Random(name), seconds)
+        dice = random.Random(name)
+        run = Run(home / "chaos.yaml", home / f"run-{name}", dice, seconds, in_parts)
         try:
             run.suffer(min(FAULTS_IN_A_RUN, faults - hits.total()))
             run.check_against(home / "unbroken")
@@ -229,6 +245,9 @@ def main():
     parser.add_argument("--faults", type=int, default=1000, help="how many must hit (1000)")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=2, help="runs at a time (2)")
+    parser.add_argument(
+        "--in-parts", type=float, default=0.5, help="the share of stints that save in parts (0.5)"
+    )
     options = parser.parse_args()
 
     home = Path(tempfile.mkdtemp(prefix="stint-chaos-")).resolve()
@@ -237,7 +256,10 @@ def main():
     seconds = time.monotonic() - began
 
     shares = [len(range(job, options.faults, options.jobs)) for job in range(options.jobs)]
-    work = [(home, f"{options.seed}-{job}", share, seconds) for job, share in enumerate(shares)]
+    work = [
+        (home, f"{options.seed}-{job}", share, seconds, options.in_parts)
+        for job, share in enumerate(shares)
+    ]
     with multiprocessing.get_context("fork").Pool(options.jobs) as pool:
         results = pool.starmap(campaign, work)
     shutil.rmtree(home)
