@@ -21,6 +21,7 @@ from harness import (
     ROOT,
     assert_same_bits,
     datasets,
+    parts_of,
     refusal,
     status_of,
     stint,
@@ -128,6 +129,25 @@ def on(platform):
     """The overrides, and the options of stint()."""
     options = dict(platform)
     return options.pop("overrides", []), options
+
+
+@pytest.mark.parametrize("platform", [CPU, EMULATOR], ids=["cpu", "emulator"])
+def test_every_kind_of_tensor_goes_into_parts(saved, config, platform):
+    overrides, options = on(platform)
+    if platform:
+        options["env"] = {"STINT_EMULATED_GPUS": 2, "CUDA_VISIBLE_DEVICES": "0,1"}
+    train = ["train", config, *overrides, "optimizer.ema_decay=0.5"]
+    saved("mixed")
+    stint(*train, "run.dir=whole", **options)
+
+    train += ["checkpoint.parts_above=2K"]
+    stint(*train, "--stop-after", 2, status=75, **options)
+    stint(*train, "train.shard=all", ranks=2, **options)
+
+    assert_same_bits("whole", "run")
+    assert len(parts_of("run/last.h5")) > 8
+    whole, split = exported("whole"), exported("run")
+    assert whole.keys() == split.keys() and all(whole[key].equal(split[key]) for key in whole)
 
 
 @pytest.mark.parametrize("platform", [CPU, EMULATOR], ids=["cpu", "emulator"])

@@ -93,15 +93,35 @@ def test_a_moved_run_opens_from_anywhere_and_with_hdf5s_tools(single, split, mon
 
 
 @pytest.mark.slow
-def test_the_files_do_not_depend_on_the_ranks(rich, split):
+def test_the_files_do_not_depend_on_the_ranks_or_the_mode(rich, split):
     stint("train", rich, IN_PARTS, "--stop-after", 3, ranks=3, status=75)
-    stint("train", rich, "--stop-after", 3, ranks=2, status=75)
+    stint("train", rich, "train.shard=optimizer", "--stop-after", 3, ranks=2, status=75)
     assert not parts_of("run/last.h5")
-    stint("train", rich, IN_PARTS, ranks=4)
+    stint("train", rich, IN_PARTS, "train.shard=optimizer", "--stop-after", 3, ranks=2, status=75)
+    stint("train", rich, IN_PARTS, "train.shard=all", ranks=4)
 
+    assert_same_bits("run", split)
     assert parts_in("run") == parts_in(split)
     for name in ["last.h5", "best.h5", *(f"checkpoints/parts/{part}" for part in parts_in(split))]:
         assert Path("run", name).read_bytes() == (split / name).read_bytes()
+
+
+@pytest.mark.slow
+def test_a_small_sharded_run_has_the_single_file(rich, single):
+    stint("train", rich, "train.shard=all", ranks=3)
+
+    for name in ("last.h5", "best.h5"):
+        assert Path("run", name).read_bytes() == (single / name).read_bytes()
+
+
+@pytest.mark.slow
+def test_a_sharded_run_starts_from_parts(rich, single, split):
+    short = ["train", rich, "train.epochs=3", "--stop-after", 1]
+
+    for name, start in (("tuned", "model.weights={}"), ("branch", "--from={}/best.h5")):
+        stint(*short, f"run.dir={name}-whole", start.format(single), status=75)
+        stint(*short, f"run.dir={name}", start.format(split), "train.shard=all", ranks=3, status=75)
+        assert Path(name, "last.h5").read_bytes() == Path(f"{name}-whole/last.h5").read_bytes()
 
 
 def test_every_command_reads_them(rich, single, split):

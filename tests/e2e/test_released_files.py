@@ -14,7 +14,7 @@ import yaml
 from safetensors.numpy import load_file
 
 from emulated import EMULATED
-from harness import ROOT, STINT, datasets, refusal, status_of, stint
+from harness import ROOT, STINT, datasets, parts_of, refusal, status_of, stint
 
 RUNS = ["images", "gpu", "pictures", "table", "tasks"]
 WRITTEN_IN = "/srv/example"
@@ -56,6 +56,18 @@ def test_a_stopped_run_goes_on_as_it_began(name, config):
         assert_same_numbers(f"runs/{name}/{file}", f"whole/{name}/{file}")
     stint("compare", f"runs/{name}", f"whole/{name}", "--rtol", 1e-3, "--atol", 1e-5)
     assert status_of(f"runs/{name}")["best"]["step"] == status_of(f"whole/{name}")["best"]["step"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name, mode", [("images", "all"), ("table", "optimizer"), ("tasks", "all"), ("table", "none")]
+)
+def test_a_stopped_run_goes_on_sharded_and_in_parts(name, mode):
+    stint("train", f"{name}.yaml", f"train.shard={mode}", "checkpoint.parts_above=100", ranks=2)
+
+    assert parts_of(f"runs/{name}/last.h5")
+    for file in ("last.h5", "best.h5", "metrics.h5"):
+        assert_same_numbers(f"runs/{name}/{file}", f"whole/{name}/{file}")
 
 
 @pytest.mark.parametrize("name", RUNS)
