@@ -26,7 +26,7 @@ STORAGES = {
     "chunks of 32^3": {"chunks": (32, 32, 32)},
     "the same with gzip": {"chunks": (32, 32, 32), "compression": "gzip", "compression_opts": 1},
 }
-STEPS = (10, 160)
+STEPS = (10, 510)
 TURNS = 3
 GOAL = 1.15
 
