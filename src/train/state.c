@@ -209,41 +209,6 @@ int training_load(struct training *training, struct checkpoint_target *loaded, s
     return result;
 }
 
-/* Collective, with one outcome. Into this rank's part of a state, whose constants stay. */
-static int read_validated(const struct training *training, const char *name, float *state,
-                          struct error *error)
-{
-    const struct engine *engine = training->engine;
-    const struct cluster *cluster = cluster_of(training);
-    const bool is_average = engine->resolved->update.has_average;
-    struct checkpoint_arrays arrays = {.model = engine->resolved->model};
-    struct checkpoint_target target = {.arrays = arrays};
-    int result = 0;
-
-    *(is_average ? &arrays.average : &arrays.state) = state;
-    if (is_sharded(training))
-        target.arrays.elsewhere = 1U << (is_average ? CHECKPOINT_AVERAGE : CHECKPOINT_STATE);
-    else
-        target.arrays = arrays;
-
-    if (cluster->rank == 0) {
-        const struct path path = folder_file(training->folder, name);
-        struct checkpoint_summary summary;
-
-        result = checkpoint_load(path.text, &target, &summary, error);
-        free(summary.config);
-        extras_release(&target.extras);
-        if (result == 0 && target.misfit[0])
-            result = error_input(error, "%s is not this run's: %s", path.text, target.misfit);
-    }
-    if (cluster_agree(cluster, result, error) < 0)
-        return -1;
-    if (is_sharded(training))
-        return restore_slices(engine, &target.identity, &arrays, error);
-    cluster_broadcast(cluster, 0, state, engine->state_floats * sizeof *state);
-    return 0;
-}
-
 float *training_borrow_weights(struct training *training, const char *name, struct error *error)
 {
     const struct engine *engine = training->engine;
@@ -253,6 +218,8 @@ float *training_borrow_weights(struct training *training, const char *name, stru
     if (training_await(training, error) < 0)
         return NULL;
 
+    const struct path path = folder_file(training->folder, name);
+    int64_t step;
     float *own = memory_allocate(bytes, 1, error);
     float *borrowed = memory_allocate(bytes, 1, error);
     int result = own && borrowed
@@ -261,7 +228,9 @@ float *training_borrow_weights(struct training *training, const char *name, stru
 
     result = cluster_agree(cluster, result, error);
     if (result == 0 && own && borrowed)
-        result = read_validated(training, name, memcpy(borrowed, own, bytes), error);
+        result =
+            restore_weights(engine, path.text, engine->resolved->update.has_average,
+                            memcpy(borrowed, own, bytes), &step, "it is not this run's", error);
     if (result == 0)
         result = cluster_agree(
             cluster, backend_upload(engine->backend, engine->validated, borrowed, bytes, error),

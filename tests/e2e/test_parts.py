@@ -279,3 +279,4 @@ def test_reading_takes_bounded_memory(split):
         ["check", config, "run.dir=new", "model.weights=out.safetensors"],
     ):
         assert peak_mebibytes(*words) < least + 40, words
+    assert peak_mebibytes("eval", "run", "--set", "train") < least + 2 * 64 + 40

@@ -7,8 +7,8 @@
 #include "jobs/request/load.h"
 #include "jobs/request/request.h"
 #include "store/checkpoint/data_record.h"
-#include "train/checkpointing/snapshot.h"
 #include "train/checkpointing/restore.h"
+#include "train/checkpointing/snapshot.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +18,6 @@ struct loading {
     const struct trained_request *request;
     const struct cluster *cluster;
     struct checkpoint_target target; /* its extras describe the training set */
-    float *state;
 
     /* On rank 0. */
     struct folder folder; /* its path is empty for a checkpoint by itself */
@@ -143,59 +142,29 @@ static int read_plans(struct loading *loading, int task, struct error *error)
     return lines ? 0 : -1;
 }
 
-/* Collective, with one outcome. Rank 0 reads all of them or, for sharded ranks, verifies them. */
-static int read_weights(struct loading *loading, struct error *error)
-{
-    const struct engine *engine = loading->trained->engine;
-    const struct cluster *cluster = loading->cluster;
-    struct extracted *origin = &loading->trained->origin;
-    struct checkpoint_arrays arrays = {.model = engine->resolved->model};
-    struct checkpoint_target target = {.arrays = arrays};
-    int result = 0;
-
-    origin->is_average = loading->request->source.weights != EXTRACT_TRAINED &&
-                         config_real(engine->resolved->config, "optimizer.ema_decay") > 0;
-    *(origin->is_average ? &arrays.average : &arrays.state) = loading->state;
-    if (engine->sharding.mode == SHARD_NONE)
-        target.arrays = arrays;
-    else
-        target.arrays.elsewhere = 1U << (origin->is_average ? CHECKPOINT_AVERAGE : CHECKPOINT_STATE);
-
-    if (cluster->rank == 0) {
-        struct checkpoint_summary summary;
-
-        result = checkpoint_load(origin->checkpoint.text, &target, &summary, error);
-        origin->step = summary.header.step;
-        free(summary.config);
-        extras_release(&target.extras);
-    }
-    if (result == 0 && target.misfit[0])
-        result = error_input(error, "the model does not fit %s: %s; check the keys that were changed",
-                           origin->checkpoint.text, target.misfit);
-    if (cluster_agree(cluster, result, error) < 0)
-        return -1;
-
-    if (engine->sharding.mode != SHARD_NONE)
-        return restore_slices(engine, &target.identity, &arrays, error);
-    cluster_broadcast(cluster, 0, loading->state, engine->state_floats * sizeof(float));
-    return 0;
-}
-
-/* Collective, with one outcome. */
+/* Collective, with one outcome. On the host, the weights are read into their place. */
 static int fill_engine(struct loading *loading, struct error *error)
 {
     const struct engine *engine = loading->trained->engine;
+    struct extracted *origin = &loading->trained->origin;
     const size_t bytes = engine->state_floats * sizeof(float);
+    float *copy = engine->backend->on_host ? NULL : memory_allocate(1, bytes, error);
+    float *state = engine->backend->on_host ? memset(engine->state, 0, bytes) : copy;
+    int result = cluster_agree(loading->cluster, state ? 0 : -1, error);
 
-    loading->state = memory_allocate(1, bytes, error);
-    if (cluster_agree(loading->cluster, loading->state ? 0 : -1, error) < 0 ||
-        read_weights(loading, error) < 0)
-        return -1;
-
-    int result = restore_statistics(engine, loading->state, error);
+    origin->is_average = loading->request->source.weights != EXTRACT_TRAINED &&
+                         config_real(engine->resolved->config, "optimizer.ema_decay") > 0;
     if (result == 0)
-        result = backend_upload(engine->backend, engine->state, loading->state, bytes, error);
-    return cluster_agree(loading->cluster, result, error);
+        result = restore_weights(engine, origin->checkpoint.text, origin->is_average, state,
+                                 &origin->step, "check the keys that were changed", error);
+    if (result == 0) {
+        result = restore_statistics(engine, state, error);
+        if (result == 0 && copy)
+            result = backend_upload(engine->backend, engine->state, copy, bytes, error);
+        result = cluster_agree(loading->cluster, result, error);
+    }
+    free(copy);
+    return result;
 }
 
 /* Collective, with one outcome. */
@@ -263,7 +232,6 @@ int trained_open(struct trained *trained, const struct trained_request *request,
 
     const int result = load(&loading, error);
     extras_release(&loading.target.extras);
-    free(loading.state);
     free(loading.plans);
     return result;
 }

@@ -146,6 +146,42 @@ int restore_slices(const struct engine *engine, const struct checkpoint_identity
     return cluster_agree(cluster, result, error);
 }
 
+/* Rank 0 reads all of them or, for sharded ranks, verifies them. */
+int restore_weights(const struct engine *engine, const char *path, bool is_average, float *state,
+                    int64_t *step, const char *if_misfit, struct error *error)
+{
+    const struct cluster *cluster = engine->backend->options.cluster;
+    const bool is_sharded = engine->sharding.mode != SHARD_NONE;
+    struct checkpoint_arrays arrays = {.model = engine->resolved->model};
+    struct checkpoint_target target = {.arrays = arrays};
+    int result = 0;
+
+    *(is_average ? &arrays.average : &arrays.state) = state;
+    if (is_sharded)
+        target.arrays.elsewhere = 1U << (is_average ? CHECKPOINT_AVERAGE : CHECKPOINT_STATE);
+    else
+        target.arrays = arrays;
+
+    if (cluster->rank == 0) {
+        struct checkpoint_summary summary;
+
+        result = checkpoint_load(path, &target, &summary, error);
+        *step = summary.header.step;
+        free(summary.config);
+        extras_release(&target.extras);
+    }
+    if (result == 0 && target.misfit[0])
+        result =
+            error_input(error, "the model does not fit %s: %s; %s", path, target.misfit, if_misfit);
+    if (cluster_agree(cluster, result, error) < 0)
+        return -1;
+
+    if (is_sharded)
+        return restore_slices(engine, &target.identity, &arrays, error);
+    cluster_broadcast(cluster, 0, state, engine->state_floats * sizeof *state);
+    return 0;
+}
+
 int restore_statistics(const struct engine *engine, float *state, struct error *error)
 {
     for (int i = 0; i < engine->resolved->task_count; i++) {

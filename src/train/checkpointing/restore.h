@@ -17,6 +17,12 @@ int restore_first_state(const struct engine *engine, const struct matched_weight
 int restore_slices(const struct engine *engine, const struct checkpoint_identity *verified,
                    const struct checkpoint_arrays *arrays, struct error *error);
 
+/* Collective, with one outcome. The weights of the checkpoint at rank 0's `path`, or their moving
+ * average; what lies in no tensor stays. Rank 0 gets its `step`. `if_misfit` follows the error
+ * about a tensor that the checkpoint lacks. */
+int restore_weights(const struct engine *engine, const char *path, bool is_average, float *state,
+                    int64_t *step, const char *if_misfit, struct error *error);
+
 /* Adds the statistics of each task's samples, which no checkpoint holds among its tensors. */
 int restore_statistics(const struct engine *engine, float *state, struct error *error);
 
