@@ -226,7 +226,8 @@ int model_initialise(const struct model *model, uint64_t seed, float *state, str
     if (model->exported)
         return read_file(model, state, error);
     for (int i = 0; i < model->tensor_count; i++)
-        tensor_initialise(&model->tensors[i], seed, 0, model->tensors[i].count, state + model->tensors[i].offset);
+        tensor_initialise(&model->tensors[i], seed, 0, model->tensors[i].count,
+                          state + model->tensors[i].offset);
     return 0;
 }
 

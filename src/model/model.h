@@ -192,8 +192,9 @@ void model_lay_out(struct model *model);
  * the model itself unless there are tasks. */
 void model_place_statistics(struct model *model, struct model *whole);
 
-/* Notes, for the state's `target_units`, how real targets were standardised: a factor for each output, and then a term
- * for each, which give them back in their own units, but for one scale that keeps them near 1. */
+/* Notes, for the state's `target_units`, how real targets were standardised: a factor for each
+ * output, and then a term for each, which give them back in their own units, but for one scale that
+ * keeps them near 1. */
 void model_set_target_units(const struct model *model, const float *std, const float *mean,
                             const double *origin, float *units);
 

@@ -101,7 +101,8 @@ struct engine {
 };
 
 /* Collective, with one outcome. Rank 0 chooses the back end's plans, or follows its `plans` if
- * those are not NULL, and the others follow it. With several ranks, the layout is layout_agree()'s. The resolved run and the back end outlive the engine. */
+ * those are not NULL, and the others follow it. With several ranks, the layout is layout_agree()'s.
+ * The resolved run and the back end outlive the engine. */
 struct engine *engine_create(const struct resolved_run *resolved, const struct layout *layout,
                              struct backend *backend, const char *plans, struct error *error);
 void engine_destroy(struct engine *engine);

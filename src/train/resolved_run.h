@@ -71,6 +71,6 @@ int64_t resolved_steps_under(const struct resolved_run *resolved, const struct c
 /* Puts the means and deviations of a task's samples where its graph reads them, in this rank's
  * ranges of a state in host memory. */
 int resolved_copy_statistics(const struct resolved_run *task, const struct sharding *sharding,
- float *state, struct error *error);
+                             float *state, struct error *error);
 
 #endif
