@@ -52,17 +52,17 @@ static int run(struct check *check, const char *path, struct error *error)
 {
     const struct backend_options options = backend_options(check->config, &check->cluster);
     struct backend *backend = backend_create(&options, error);
-    struct training training = {.first_state = check->first_state};
+    struct training training = {.weights = check->weights};
     struct layout layout;
     int result = -1;
 
-    check->first_state = NULL;
+    check->weights = NULL;
     if (backend && layout_fit(&layout, check->resolved, backend, error) == 0)
         training.engine = engine_create(check->resolved, &layout, backend, NULL, error);
     if (training.engine && training_load(&training, NULL, error) == 0)
         result = write_outputs(training.engine, path, error);
 
-    free(training.first_state);
+    matched_weights_destroy(training.weights);
     engine_destroy(training.engine);
     backend_destroy(backend);
     return result;
