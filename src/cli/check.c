@@ -202,8 +202,8 @@ static void print_sharding(const struct check *check, struct allocation allocati
             printf("  %s", gpus > 0 ? text_count(gpus).text : "does not fit");
         putchar('\n');
     }
-    if (in_parts_cost(&cost, check->resolved, ranks, &ignored) == 0)
-        printf("checkpoint  %s, of which a rank copies up to %s while training pauses\n",
+    if (in_parts_cost(&cost, check->resolved, SHARD_ALL, ranks, &ignored) == 0)
+        printf("checkpoint  %s, of which a sharded rank copies up to %s while training pauses\n",
                text_bytes((double)cost.bytes).text, text_bytes((double)cost.rank_bytes).text);
 }
 

@@ -280,3 +280,20 @@ def test_reading_takes_bounded_memory(split):
     ):
         assert peak_mebibytes(*words) < least + 40, words
     assert peak_mebibytes("eval", "run", "--set", "train") < least + 2 * 64 + 40
+
+
+@pytest.mark.slow
+def test_only_a_sharded_run_of_middling_size_has_parts_by_default():
+    """The checkpoint has 0.6 GB."""
+    write_shard("data.h5", np.random.default_rng(0).random((4, 8), "f4"), np.arange(4) % 2)
+    config = write_config(
+        "deep.yaml",
+        run={"dir": "run", "device": "cpu"},
+        data={"train": {"path": "data.h5"}},
+        model={"name": "mlp", "hidden": [2048] * 13},
+        train={"steps": 1, "batch": 4, "micro_batch": 4},
+        optimizer={"name": "adamw"},
+    )
+    for mode, has_parts in [("none", False), ("all", True)]:
+        stint("train", config, f"train.shard={mode}", f"run.dir={mode}", ranks=2)
+        assert bool(parts_in(mode)) == has_parts

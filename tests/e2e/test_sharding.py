@@ -196,6 +196,6 @@ def test_the_manual_plans_llama_from_what_check_prints():
     assert re.search(r"```\n(train.shard for .*?)```", MANUAL, re.DOTALL)[1] in printed["8"]
     for gpus, mode, cells, pause in rows:
         figures = re.split(r"  +", re.search(rf"^  {mode} +(.*)", printed[gpus], re.MULTILINE)[1])
-        copied = re.search(r"a rank copies up to ([\d.]+) GB", printed[gpus])[1]
+        copied = re.search(r"rank copies up to ([\d.]+) GB", printed[gpus])[1]
         assert cells.split(" | ") == [*figures[:2], f"{copied} GB"]
         assert float(pause) == pytest.approx(float(copied) / 10)

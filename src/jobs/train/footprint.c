@@ -55,7 +55,7 @@ static size_t copied_bytes(const struct resolved_run *resolved, const struct lay
     struct error ignored;
 
     if (layout->shard == SHARD_NONE ||
-        in_parts_cost(&cost, resolved, layout->exchange.cluster->size, &ignored) < 0)
+        in_parts_cost(&cost, resolved, layout->shard, layout->exchange.cluster->size, &ignored) < 0)
         return own;
     return MAX_OF(cost.rank_bytes, on_host ? 0 : own);
 }

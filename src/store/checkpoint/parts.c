@@ -12,14 +12,13 @@
 #include <unistd.h>
 
 enum {
-    PARTS_IN_THE_LIMIT = 8,
     BLOCK_BYTES = 16 << 20
 };
 
 int parts_cut(struct parts *parts, const struct checkpoint_arrays *arrays, double limit,
-              struct error *error)
+              double part_bytes, struct error *error)
 {
-    const double part_floats = limit / sizeof(float) / PARTS_IN_THE_LIMIT;
+    const double part_floats = part_bytes / sizeof(float);
 
     *parts = (struct parts){0};
     if (stored_list(&parts->stored, arrays, error) < 0)

@@ -31,10 +31,10 @@ struct parts {
     size_t floats;
 };
 
-/* Cuts tensors of more than `limit` bytes in all into parts of up to an eighth of that, or of one
+/* Cuts tensors of more than `limit` bytes in all into parts of up to `part_bytes`, or of one
  * larger tensor. Release them even after a failure. */
 int parts_cut(struct parts *parts, const struct checkpoint_arrays *arrays, double limit,
-              struct error *error);
+              double part_bytes, struct error *error);
 void parts_release(struct parts *parts);
 
 /* Puts the values in PyTorch's order, in place, and hashes them. */

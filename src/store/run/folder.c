@@ -41,10 +41,10 @@ const struct config_key folder_keys[] = {
      .help = "How many of the newest checkpoints stay; 0 for all."},
     {.name = "checkpoint.parts_above",
      .type = CONFIG_BYTES,
-     .traits = CONFIG_FREE,
-     .fallback = "512MiB",
-     .help =
-         "A larger checkpoint is written by all ranks, in parts of about an eighth of this size."},
+     .traits = CONFIG_FREE | CONFIG_AUTO,
+     .fallback = "auto",
+     .help = "A larger checkpoint is written by all ranks, in parts of about an eighth of this "
+             "size; auto is 512MiB, but a run that is not sharded keeps one file up to 2GiB."},
     {.name = "checkpoint.retry_seconds",
      .type = CONFIG_REAL,
      .traits = CONFIG_FREE,

@@ -40,7 +40,8 @@ int checkpointing_begin(struct training *training, struct error *error)
         snapshot_release(&training->snapshot);
     if ((!is_lent(training) && !training->in_parts &&
          snapshot_allocate(&training->snapshot, resolved, error) < 0) ||
-        in_parts_cost(&cost, resolved, cluster_of(training)->size, error) < 0)
+        in_parts_cost(&cost, resolved, training->engine->sharding.mode, cluster_of(training)->size,
+                      error) < 0)
         return -1;
 
     const struct path path = folder_file(training->folder, FOLDER_METRICS);

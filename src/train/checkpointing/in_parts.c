@@ -7,12 +7,23 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int cut(struct parts *parts, const struct resolved_run *resolved, struct error *error)
+/* A single file can be copied by itself, so a run keeps to one for as long as that costs little. A
+ * sharded run would have to gather it on one rank. */
+#define SHARDED_LIMIT 0x1p29
+#define WHOLE_LIMIT 0x1p31
+#define PARTS_IN_THE_LIMIT 8
+
+static int cut(struct parts *parts, const struct resolved_run *resolved, enum shard_mode mode,
+               struct error *error)
 {
     const struct checkpoint_arrays arrays = snapshot_elsewhere(resolved);
+    const bool is_auto = config_is_auto(resolved->config, "checkpoint.parts_above");
+    const double limit = is_auto
+                             ? SHARDED_LIMIT
+                             : (double)config_integer(resolved->config, "checkpoint.parts_above");
 
-    return parts_cut(parts, &arrays,
-                     (double)config_integer(resolved->config, "checkpoint.parts_above"), error);
+    return parts_cut(parts, &arrays, is_auto && mode == SHARD_NONE ? WHOLE_LIMIT : limit,
+                     limit / PARTS_IN_THE_LIMIT, error);
 }
 
 /* Each part goes to the rank that has least so far. `loads` are in floats; a rank that begins with
@@ -27,11 +38,11 @@ static int assign_next(const struct checkpoint_part *part, size_t *loads, int ra
     return least;
 }
 
-int in_parts_cost(struct checkpoint_cost *cost, const struct resolved_run *resolved, int ranks,
-                  struct error *error)
+int in_parts_cost(struct checkpoint_cost *cost, const struct resolved_run *resolved,
+                  enum shard_mode mode, int ranks, struct error *error)
 {
     struct parts parts;
-    size_t *loads = cut(&parts, resolved, error) < 0
+    size_t *loads = cut(&parts, resolved, mode, error) < 0
                         ? NULL
                         : memory_allocate((size_t)ranks, sizeof *loads, error);
     const int result = loads ? 0 : -1;
@@ -80,7 +91,7 @@ static int prepare(struct in_parts *saving, struct error *error)
 {
     const struct resolved_run *resolved = saving->engine->resolved;
 
-    if (cut(&saving->parts, resolved, error) < 0)
+    if (cut(&saving->parts, resolved, saving->engine->sharding.mode, error) < 0)
         return -1;
     if (saving->parts.count == 0)
         return 0;

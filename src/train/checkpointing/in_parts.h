@@ -25,8 +25,8 @@ struct checkpoint_cost {
     size_t rank_bytes; /* the most that one rank copies into host memory in the pause, and writes */
 };
 
-int in_parts_cost(struct checkpoint_cost *cost, const struct resolved_run *resolved, int ranks,
-                  struct error *error);
+int in_parts_cost(struct checkpoint_cost *cost, const struct resolved_run *resolved,
+                  enum shard_mode mode, int ranks, struct error *error);
 
 /* Collective, with one outcome. Leaves NULL if the run's checkpoints are single files. `folder` is
  * rank 0's, whose claim then fences the other ranks' writes too. */
