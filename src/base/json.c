@@ -7,9 +7,18 @@
 
 json_t *json_file_read(const char *path, struct error *error)
 {
+    static const char mark[] = "\xef\xbb\xbf"; /* of the byte order, which some editors add */
     json_error_t cause;
-    json_t *value = json_load_file(path, 0, &cause);
+    size_t size;
+    char *text = file_read(path, SIZE_MAX, &size, error);
 
+    if (!text)
+        return NULL;
+
+    const size_t skipped = strncmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
+    json_t *value = json_loadb(text + skipped, size - skipped, 0, &cause);
+
+    free(text);
     if (!value)
         error_describe(error, STINT_BAD_INPUT, "%s: %s", path, cause.text);
     return value;

@@ -295,8 +295,9 @@ static int run(const struct command *command, int argc, char **argv)
         result = pack_masks(&request, masks, &mask_summary, &error);
     else if (result == 0 && tokens.format)
         result = pack_tokens(&request, &tokens, &token_summary, &error);
-    else if (result == 0)
-        result = pack(&request, &summary, &error);
+    else if (result == 0 && (result = pack(&request, &summary, &error)) < 0 && !request.labels &&
+             request.options.targets.count == 0 && file_exists(request.source))
+        pack_suggest_tokens(request.source, &error);
 
     names_clear(&request.options.targets);
     names_clear(&request.options.dropped);

@@ -200,6 +200,11 @@ static int check_training(const struct data *data, struct error *error)
 {
     const struct set_facts *train = &data->schema.facts;
 
+    if (train->shape.outputs < 2 && sample_has_tokens(&train->shape))
+        return error_input(error,
+                           "%s has one token over and over, so there is nothing to learn; check "
+                           "the text or the ids that it was made of",
+                           set_origin(training_files(data)));
     if (train->shape.outputs < 2 &&
         (train->shape.target == TARGET_CLASS || train->shape.target == TARGET_SOFT))
         return error_input(
@@ -255,7 +260,8 @@ static int read_schema(struct data *data, const char *description, struct error 
     if (set_schema_read(schema, description, error) < 0)
         return -1;
 
-    /* Sampling may have asked for shorter windows than training had. */
+    /* Sampling and evaluation may have asked for other windows than training had. */
+    schema->trained_context = sample_context(&schema->facts.shape);
     if (sample_has_tokens(&schema->facts.shape))
         sample_set_tokens(&schema->facts.shape, (int)config_integer(data->config, "data.context"),
                           schema->facts.shape.outputs);

@@ -33,6 +33,7 @@ struct set_schema {
     char *class_names;               /* a JSON array, or NULL */
     char *column_names;              /* the same */
     char *characters;                /* that token ids stand for, in UTF-8; or NULL */
+    int trained_context;             /* of tokens, if the schema was read */
     const char *first_file;          /* or NULL; the path of its set, if the schema was read */
     struct scale scales[DATA_SIDES]; /* known on rank 0, and on all if the schema was read */
 };

@@ -59,6 +59,13 @@ static int refuse_pattern(const struct model *model, const char *pattern, const 
     struct module nearest = {""};
     int least = INT_MAX;
 
+    if (model->decoder && matches(pattern, "lm_head.weight", 0))
+        return error_input(
+            error,
+            "%s has '%.160s', but lm_head is tied to the table of tokens, and has no "
+            "weight of its own; name %s for both",
+            key, pattern, model->layers[1].name);
+
     for (int i = 0; i < model->tensor_count; i++) {
         struct module module = module_of(model->tensors[i].name);
 

@@ -69,6 +69,8 @@ static void add_token_loss(const struct model *model, struct graph *graph,
                            struct loss_settings *settings)
 {
     settings->scale = (float)(1.0 / options->batch / sample_context(&model->form));
+    if (!ends->training)
+        settings->smoothing = 0; /* for the perplexity */
 
     const struct weighted_loss loss =
         token_loss(graph, ends, settings, load_scaler(graph, options));

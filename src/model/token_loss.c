@@ -33,7 +33,8 @@ struct weighted_loss token_loss(struct graph *graph, const struct model_ends *en
 {
     const int weights = mean_by_sample(graph, ends, FORMULA("at_most(0, a)", ends->target));
 
-    if (ends->loss)
+    /* The perplexity needs the plain cross entropy, which a model's own loss may not be. */
+    if (ends->loss && (ends->training || !ends->outputs))
         return (struct weighted_loss){own_losses(graph, ends, weights, settings, scaler), weights};
 
     const int losses =

@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -69,17 +70,19 @@ static void show_progress(const struct console *console, const struct event *eve
     const struct resolved_run *resolved = event->engine->resolved;
     const double timed_steps = (double)(event->step - console->first_step - 1);
     const double step_seconds = (now - console->started_at) / MAX_OF(timed_steps, 1);
-    const double loss = console->loss_sum / (double)console->loss_count;
+    char loss[64] = "none";
     const struct sample_shape *shape = &resolved_task(resolved, 0)->model->form;
     char pace[128] = "";
     char text[256];
 
+    if (console->loss_count > 0)
+        snprintf(loss, sizeof loss, "%.4f", console->loss_sum / (double)console->loss_count);
     if (timed_steps > 0)
         snprintf(pace, sizeof pace, "  %.0f %s/s  %s left",
                  (double)resolved->plan_options.batch * sample_context(shape) / step_seconds,
                  sample_has_tokens(shape) ? "tokens" : "samples",
                  text_duration(step_seconds * (double)(resolved->steps - event->step)).text);
-    snprintf(text, sizeof text, "step %" PRId64 "/%" PRId64 "  loss %.4f  lr %.3g%s", event->step,
+    snprintf(text, sizeof text, "step %" PRId64 "/%" PRId64 "  loss %s  lr %.3g%s", event->step,
              resolved->steps, loss, event->rate, pace);
 
     if (console->terminal)
@@ -110,8 +113,10 @@ static void show_step(struct console *console, const struct event *event)
         console->started_at = now;
         console->first_wait = event->times->seconds[PHASE_DATA];
     }
-    console->loss_sum += event->loss;
-    console->loss_count++;
+    if (!isnan(event->loss)) {
+        console->loss_sum += event->loss;
+        console->loss_count++;
+    }
 
     const double elapsed = now - console->started_at;
     const double line_seconds = MIN_OF(10 + elapsed / 4, MAX_LINE_SECONDS);

@@ -59,12 +59,13 @@ void loop_collect(struct loop *loop, int left)
 
         const int64_t step = outcome.step;
         const double rate = schedule_rate(&loop->resolved->schedule, step, &loop->header->plateau);
+        const double loss = outcome.is_empty ? NAN : outcome.loss;
         supply_give_back(&loop->supply, step);
-        struct metric row[2 + MAX_TASKS] = {{"loss", outcome.loss}, {"lr", rate}};
+        struct metric row[2 + MAX_TASKS] = {{"loss", loss}, {"lr", rate}};
         memcpy(row + 2, outcome.losses, outcome.count * sizeof *row);
         loop_record(loop, "train", step, row, 2 + outcome.count);
         record_time(loop, step);
-        loop_announce(loop, (struct event){EVENT_STEP, step, .loss = outcome.loss, .rate = rate});
+        loop_announce(loop, (struct event){EVENT_STEP, step, .loss = loss, .rate = rate});
 
         if (!isfinite(outcome.loss))
             loop->result = error_set(loop->error, STINT_DIVERGED,

@@ -202,6 +202,8 @@ int step_collect(struct engine *engine, struct step_outcome *outcome, struct err
     outcome->step = mailbox->controls.step;
     outcome->loss = 0;
     outcome->count = 0;
+    outcome->is_empty = sample_has_tokens(&resolved_task(resolved, range.first)->model->form) &&
+                        mailbox->losses[range.first][1] == 0;
     for (int i = range.first; i < range.end; i++) {
         const struct resolved_run *task = resolved_task(resolved, i);
         struct metric *column = &outcome->losses[outcome->count];

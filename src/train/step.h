@@ -10,6 +10,7 @@ struct step_outcome {
     double loss;                     /* with tasks, the weighted sum of those that the step took */
     struct metric losses[MAX_TASKS]; /* TASK.loss for each of those, without its weight */
     size_t count;
+    bool is_empty; /* no token of the batch counts, so it has no loss */
 };
 
 /* Collective. Queues a step on this rank's part of the batch of each task that it takes,

@@ -124,3 +124,24 @@ def test_what_cannot_be_trained_as_it_was_meant_is_refused():
     assert "saved for a context of 8, but data.context is 4" in refusal(
         "check", config, "data.context=4"
     )
+
+
+class Averaging(nn.Module):
+    """Each place gets a little of the tokens up to so many places after it."""
+
+    def __init__(self, ahead):
+        super().__init__()
+        self.tokens = nn.Embedding(50, 50)
+        self.register_buffer("shares", 1e-4 * torch.ones(8, 8).tril(ahead))
+
+    def forward(self, ids):
+        x = self.tokens(ids)
+        return x + self.shares @ x
+
+
+def test_a_model_that_sees_later_tokens_is_refused():
+    config, _, _ = prepare(Averaging(0), 8, check=True)
+    stint("check", config)
+    prepare(Averaging(1), 8, check=True)
+    for command in ("check", "train"):
+        assert "sees later tokens" in refusal(command, config)

@@ -1,6 +1,9 @@
 """`stint pack --tokens`: text as people save it, and raw ids as their scripts write them."""
 
+import bz2
 import gzip
+import io
+import lzma
 from pathlib import Path
 
 import h5py
@@ -33,6 +36,11 @@ def llmc(ids, magic, version, kind, count=None):
     header = np.zeros(256, "<i4")
     header[:3] = magic, version, len(ids) if count is None else count
     return header.tobytes() + ids.astype(kind).tobytes()
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
 
 
 SAVED = {
@@ -86,8 +94,10 @@ def test_bytes_stay_as_they_are_with_a_warning():
         ("uint32", IDS.astype("<u4").tobytes()),
         ("uint16", llmc(IDS, 20240520, 1, "<u2")),
         ("uint32", llmc(IDS, 20240801, 7, "<u4")),
+        ("uint16", npy(IDS)),
+        ("uint32", npy(IDS.astype(">u2"))),
     ],
-    ids=["nanogpt", "wide", "llmc-gpt2", "llmc-llama"],
+    ids=["nanogpt", "wide", "llmc-gpt2", "llmc-llama", "npy", "npy-big-endian"],
 )
 def test_raw_ids(kind, contents):
     Path("a.bin").write_bytes(contents)
@@ -140,6 +150,14 @@ BAD = {
     "llmc-width": ("uint16", llmc(IDS, 20240801, 7, "<u4"), "--tokens uint32"),
     "llmc-cut": ("uint16", llmc(IDS, 20240520, 1, "<u2", 40001), "its header says 40,001"),
     "llmc-version": ("uint16", llmc(IDS, 20240520, 2, "<u2"), "version 2"),
+    "hellaswag": ("uint16", llmc(IDS, 20240522, 1, "<u2"), "HellaSwag"),
+    "npy-wide": ("uint16", npy([1, 65536]), "token 1 is 65536, which 16 bits cannot hold"),
+    "npy-huge": ("uint32", npy([1, 2**32 + 1]), "token 1 is 4294967297"),
+    "npy-labels": ("uint32", npy(np.int8([1, -100])), "token 1 is negative"),
+    "npy-floats": ("uint32", npy([1.0]), "not of integers"),
+    "xz": ("bytes", lzma.compress(b"text"), "xz; decompress it"),
+    "bzip2": ("characters", bz2.compress(b"text"), "bzip2; decompress it"),
+    "zstd": ("bytes", bytes.fromhex("28b52ffd2000010000"), "zstd; decompress it"),
     "kind": ("words", b"a", "characters, bytes, uint16 or uint32"),
 }
 

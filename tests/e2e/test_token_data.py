@@ -61,18 +61,47 @@ def test_validation_counts_each_token_of_the_tail_once(config, known, masked):
     model, still = known
     write_tokens("train.h5", IDS, MASK)
     mask = ["data.train.mask=mask"] if masked else []
-    said = stint("train", config, *still, *mask, "data.split.val=0.1").stderr
+    said = stint(
+        "train", config, *still, *mask, "data.split.val=0.1", "loss.label_smoothing=0.2"
+    ).stderr
     metrics = datasets("run/metrics.h5")
 
-    losses = token_losses(model, IDS[902:])
-    expected = losses[MASK[903:]].mean() if masked else losses.mean()
+    cut = 896 if masked else 902
+    losses = token_losses(model, IDS[cut:])
+    expected = losses[MASK[cut + 1 :]].mean() if masked else losses.mean()
     assert metrics["val/loss"][-1] == pytest.approx(expected, abs=1e-5)
     assert metrics["val/perplexity"][-1] == pytest.approx(np.exp(expected), rel=1e-4)
     assert ("set data.train.mask" in said) != masked
 
-    write_tokens("tail.h5", IDS[902:], MASK[902:])
+    write_tokens("tail.h5", IDS[cut:], MASK[cut:])
     scored = stint("eval", "run", "--set", "test", "data.test.path=tail.h5").stdout
     assert f"{expected:.3f}"[:-1] in scored and "perplexity" in scored
+
+    whole = stint("eval", "run", "--set", "test", "data.test.path=tail.h5", "data.test.mask=null")
+    assert f"{losses.mean():.3f}"[:-1] in whole.stdout
+    wider = token_losses(model, IDS[cut:], 20)
+    expected = wider[MASK[cut + 1 :]].mean() if masked else wider.mean()
+    assert f"{expected:.3f}"[:-1] in stint("eval", "run", "data.context=20").stdout
+    assert "only 32 positions" in stint("eval", "run", "data.context=33", status=2).stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tokens, val", [(81, 0.25), (80, 3)])
+def test_padded_examples_keep_their_windows_in_both_parts(config, known, tokens, val):
+    model, still = known
+    mask = np.arange(tokens) % CONTEXT > 4
+    mask[2 * CONTEXT : 3 * CONTEXT] = False
+    write_tokens("train.h5", IDS[:tokens], mask)
+    one_by_one = ["train={batch: 1, micro_batch: 1, steps: 7}", f"data.split.val={val}"]
+    stint("train", config, *still, *one_by_one, "data.train.mask=mask")
+    metrics = datasets("run/metrics.h5")
+
+    by_example = token_losses(model, IDS[:81]).reshape(10, CONTEXT)[:, 4:7].mean(axis=1)
+    assert metrics["val/loss"][-1] == pytest.approx(by_example[7:].mean(), abs=1e-5)
+    by_example[2] = np.nan
+    expected = pytest.approx(np.sort(by_example[:7]), abs=1e-5, nan_ok=True)
+    assert np.sort(metrics["train/loss"]) == expected
+    assert status_of("run")["state"] == "finished"
 
 
 @pytest.mark.slow
@@ -192,6 +221,10 @@ BAD = {
     "no mask": (IDS, None, ["data.train.mask=mask"], "has no dataset /mask"),
     "short mask": (IDS, MASK[1:], ["data.train.mask=mask"], "give each token one"),
     "labels": (IDS, np.where(MASK, 1, -100), ["data.train.mask=mask"], "labels != -100"),
+    "target": (IDS, MASK, ["data.train.target=mask"], "name that as data.train.mask"),
+    "one token": (0 * IDS, None, [], "one token over and over"),
+    "block size": (IDS, None, ["data.block_size=8"], "did you mean 'data.context'"),
+    "tied": (IDS, None, ["model.freeze=[lm_head*]"], "name transformer.wte for both"),
     "empty mask": (IDS, 0 * MASK, ["data.train.mask=mask"], "none of them counts"),
 }
 
@@ -238,6 +271,25 @@ def test_sets_must_number_their_characters_alike(config):
     assert "has changed" in refusal("train", config, "data.train.path=b")
     other = [config, "data.train.path=b", "run.dir=other"]
     assert "--classes-from" in refusal("train", *other, "model.weights=run")
+    assert "--classes-from" in refusal("train", *other, "train.steps=9", "--from", "run/last.h5")
+
+
+def test_a_branch_cannot_give_the_weights_another_meaning(config):
+    run = [config, "model.name=llama"]
+    stint("train", *run)
+    branch = [*run, "run.dir=branch", "train.steps=7", "--from", "run/last.h5"]
+    for change in ("model.heads=4", "model.rope_theta=50", "model.norm_epsilon=0.1"):
+        assert f"{change.partition('=')[0]} was" in refusal("train", *branch, change)
+    stint("train", *branch, "model.dropout=0.1", "data.context=16")
+
+
+def test_files_that_are_not_packed_get_the_option_for_tokens(config):
+    Path("raw").mkdir()
+    Path("raw/a.txt").write_text("To be, or not\nto be\n")
+    IDS.astype("u2").tofile("a.bin")
+    for path in ("raw/a.txt", "a.bin", "raw"):
+        assert "--tokens" in refusal("check", config, f"data.train.path={path}")
+        assert "--tokens" in refusal("pack", path, "-o", "out")
 
 
 @pytest.mark.parametrize("decay", ["schedule.decay_steps=4", "schedule.decay_steps=null"])
@@ -252,7 +304,7 @@ def test_a_run_under_wsd_can_be_made_longer(config, decay):
     assert_same_bits("long", "run")
 
     stint("train", *run, "train.steps=12", "run.dir=short")
-    assert "before-decay.h5" in refusal("train", *run, "train.steps=22", "run.dir=short")
-    longer = ["short/config.yaml", "train.steps=22", "run.dir=branch"]
-    stint("train", *longer, "--from", "short/before-decay.h5")
-    stint("compare", "long/last.h5", "branch/last.h5")
+    said = refusal("train", *run, "train.steps=22", "run.dir=short")
+    assert said.count("--from") == 1
+    stint(*said.splitlines()[-1].split()[1:])
+    stint("compare", "long/last.h5", "short-longer/last.h5")

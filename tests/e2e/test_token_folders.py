@@ -67,6 +67,14 @@ def with_both_tied_names():
     edit_weights(lambda old: old | {"lm_head.weight": old["model.embed_tokens.weight"].clone()})
 
 
+def with_other_names_and_a_bom():
+    edit_config(n_head="absent", n_embd="absent", n_layer="absent", n_positions="absent")
+    edit_config(num_attention_heads=2, hidden_size=16, num_hidden_layers=2)
+    edit_config(max_position_embeddings=32, n_head=4)
+    path = Path("model/config.json")
+    path.write_text(path.read_text(), encoding="utf-8-sig")
+
+
 def as_in_the_cache():
     Path("model").rename("blobs")
     Path("model").mkdir()
@@ -79,6 +87,7 @@ def as_in_the_cache():
 FOLDERS = {
     "gpt": ("gpt", {"n_inner": 24, "tie_word_embeddings": False}, torch.float16, "1GB", None),
     "old gpt": ("gpt", {"layer_norm_epsilon": 0.1}, torch.float32, "1GB", as_first_published),
+    "aliases": ("gpt", {}, torch.float32, "1GB", with_other_names_and_a_bom),
     "llama": ("llama", {"head_dim": 6, "mlp_bias": True}, torch.bfloat16, "9KB", as_in_the_cache),
     "llama 3": ("llama", {"rope_parameters": LLAMA_3}, torch.float32, "1GB", None),
     "old llama 3": ("llama", {"rope_parameters": LLAMA_3}, torch.float32, "1GB", as_transformers_4),
@@ -138,12 +147,14 @@ REFUSED = {
         ({"activation_function": "relu"}, [], 'activation_function: "relu"'),
         ({"scale_attn_by_inverse_layer_idx": True}, [], "scale_attn_by_inverse_layer_idx"),
         ({"model_type": "qwen2"}, [], 'model_type: "qwen2"'),
+        ({"is_causal": False}, [], "is_causal: false"),
         ({"n_layer": "two"}, [], "n_layer"),
         ({"n_layer": 1}, [], "unexpected: transformer.h.1"),
     ],
     "llama": [
         ({"rope_scaling": {"type": "linear", "factor": 2.0}}, [], 'type: "linear"'),
         ({"rope_parameters": {"rope_type": "yarn"}}, [], 'rope_type: "yarn"'),
+        ({"is_causal": False}, [], "is_causal: false"),
         ({"hidden_act": "gelu"}, [], "hidden_act"),
         ({"quantization_config": {}}, [], "quantization_config"),
         ({"tie_word_embeddings": True}, [], "lm_head.weight differs"),
@@ -180,6 +191,41 @@ def test_an_export_replaces_only_an_export(config):
     assert Path("model/model.safetensors").read_bytes() == before
     for _ in range(2):
         assert "has no tokenizer" in stint("export", "run", "-o", "tuned/").stderr
+
+
+def test_an_export_removes_what_the_last_one_brought_and_no_more(config):
+    random_model("gpt", vocab_size=256, eos_token_id=7, pad_token_id=8).save_pretrained("model")
+    brought = ["chat_template.jinja", "additional_chat_templates/tools.jinja", "vocab.json"]
+    for name in brought:
+        Path("model", name).parent.mkdir(exist_ok=True)
+        Path("model", name).write_text("{}")
+    stint("train", config)
+    stint("export", "run", "-o", "out/")
+    assert all(Path("out", name).exists() for name in brought)
+
+    Path("a.txt").write_text(TEXT)
+    stint("pack", "a.txt", "-o", "text", "--tokens", "bytes")
+    stint("train", config, "data.train.path=text", "data.val=null", "eval=null", "run.dir=bytes")
+    for name in ("vocab.json", "merges.txt", "tokenizer.json"):
+        Path("out", name).write_text("mine")
+    assert "tokenizer.json, which stint export did not" in refusal("export", "bytes", "-o", "out/")
+    Path("out/tokenizer.json").unlink()
+    stint("export", "bytes", "-o", "out/")
+
+    always = {"config.json", "model.safetensors", "stint-export.json", "vocab.json", "merges.txt"}
+    assert {p.name for p in Path("out").iterdir()} == always | {
+        "tokenizer.json",
+        "tokenizer_config.json",
+    }
+    settings = json.loads(Path("out/config.json").read_text())
+    assert [settings[f"{name}_token_id"] for name in ("bos", "eos", "pad")] == [None] * 3
+
+
+def test_the_folder_of_all_revisions_names_one(config):
+    for name in ("blobs", "refs", "snapshots/abc"):
+        Path("model", name).mkdir(parents=True)
+    Path("model/refs/main").write_text("abc")
+    assert "model/snapshots/abc" in refusal("check", config)
 
 
 def test_a_large_export_has_shards_and_replaces_any_earlier_one(config):
@@ -227,6 +273,8 @@ def test_a_run_on_text_writes_it_and_exports_its_tokenizer(unit):
     assert "--prompt" in refusal("predict", "run", "--set", "train", "-o", "out.csv")
     if unit == "characters":
         assert "'Q' (U+0051) is not among" in refusal("predict", "run", "--prompt", "Q")
+        with pytest.raises(Exception, match="the training text lacks"):
+            tokenizer("Q")
 
 
 @pytest.mark.parametrize("kind", ["gpt", "llama"])

@@ -11,6 +11,7 @@
 
 enum {
     LLMC_HEADER_BYTES = 1024,
+    LLMC_EVALUATION_MAGIC = 20240522,
     LONGEST_CHARACTER = 4, /* bytes, in any encoding */
     LEAST_EVIDENCE = 256   /* bytes, to tell by them what a file is */
 };
@@ -45,6 +46,9 @@ struct token_file {
     struct stream stream;
     const struct token_format *format;
     const struct encoding *encoding;
+    size_t id_bytes; /* as the file has them */
+    bool big_endian;
+    bool is_signed;
     int64_t stated; /* tokens, by a header; or -1 */
     int64_t given;  /* tokens so far */
     int64_t line;
@@ -81,13 +85,18 @@ static int refill(struct token_file *file, struct error *error)
     return read < 0 ? -1 : 0;
 }
 
-static uint32_t number_at(const uint8_t *bytes, size_t size, bool big_endian)
+static uint64_t wide_number_at(const uint8_t *bytes, size_t size, bool big_endian)
 {
-    uint32_t number = 0;
+    uint64_t number = 0;
 
     for (size_t i = 0; i < size; i++)
         number = number << 8 | bytes[big_endian ? i : size - 1 - i];
     return number;
+}
+
+static uint32_t number_at(const uint8_t *bytes, size_t size, bool big_endian)
+{
+    return (uint32_t)wide_number_at(bytes, size, big_endian);
 }
 
 static bool begins_with(const struct token_file *file, const char *start, size_t size)
@@ -102,12 +111,22 @@ static int refuse_lookalike(const struct token_file *file, struct error *error)
                                     "pull'"},
         {"\x89HDF\r\n", "is an HDF5 file, which needs no packing; name it as data.train.path, and "
                         "set data.context"},
+        {"\xfd\x37zXZ", "is compressed with xz; decompress it first"},
+        {"\x28\xb5\x2f\xfd", "is compressed with zstd; decompress it first"},
+        {"\x04\x22\x4d\x18", "is compressed with LZ4; decompress it first"},
+        {"7z\xbc\xaf\x27\x1c", "is a 7-Zip archive; decompress it first"},
+        {"PK\x03\x04", "is a zip archive, as .npz and .pt files are; decompress it first, or save "
+                       "its ids with numpy.save()"},
     };
 
     for (size_t i = 0; i < COUNT_OF(lookalikes); i++) {
         if (begins_with(file, lookalikes[i][0], strlen(lookalikes[i][0])))
             return error_input(error, "%s %s", file->stream.path, lookalikes[i][1]);
     }
+    if (begins_with(file, "BZh", 3) && file->size >= 10 &&
+        memcmp(file->bytes + 4, "1AY&SY", 6) == 0)
+        return error_input(error, "%s is compressed with bzip2; decompress it first",
+                           file->stream.path);
     return 0;
 }
 
@@ -146,17 +165,19 @@ static int begin_numpy(struct token_file *file, struct error *error)
         npy_read_header(&file->stream, &header, error) < 0)
         return -1;
 
-    const size_t bytes = number_bytes(header.type);
-    if (header.rank != 1 || header.characters > 0 || header.big_endian ||
-        !number_is_whole(header.type) || (bytes != 2 && bytes != 4))
-        return error_input(error,
-                           "%s is a NumPy file, but no sequence of uint16 or uint32; save "
-                           "array.ravel().astype('%s')",
-                           file->stream.path, file->format->name);
+    if (header.characters > 0 || !number_is_whole(header.type))
+        return error_input(error, "%s is a NumPy file, but not of integers; save the ids as those",
+                           file->stream.path);
+    if (header.rank != 1)
+        return error_input(error, "%s has %d axes, but must be one sequence; save array.ravel()",
+                           file->stream.path, header.rank);
 
+    file->id_bytes = number_bytes(header.type);
+    file->big_endian = header.big_endian;
+    file->is_signed = header.type >= NUMBER_I8;
     file->stated = header.extents[0];
     file->next = file->size;
-    return check_width(file, bytes, "its header says", error) < 0 ? -1 : refill(file, error);
+    return refill(file, error);
 }
 
 /* Whether all bytes from `skipped` on in each group of so many are 0, and not all the others. */
@@ -202,17 +223,23 @@ static int begin_ids(struct token_file *file, struct error *error)
         return check_width(file, llmc_headers[i].bytes, "its header says", error);
     }
 
+    if (file->size >= LLMC_HEADER_BYTES &&
+        number_at(file->bytes, 4, false) == LLMC_EVALUATION_MAGIC)
+        return error_input(error,
+                           "%s is one of llm.c's files of multiple-choice questions, such as "
+                           "HellaSwag, and no sequence of tokens; leave it out",
+                           path);
     if (is_plain_text(file))
         return error_input(
             error,
             "%s is text, not a raw file of ids; pack it with --tokens characters, or "
-            "write your tokenizer's ids with array.astype('%s').tofile()",
-            path, file->format->name);
+            "write your tokenizer's ids with numpy.save()",
+            path);
     if (has_empty_tops(file, 8, 4, 0))
         return error_input(error,
                            "%s holds ids of 64 bits, as its zeros show; write them with "
-                           "array.astype('%s').tofile()",
-                           path, file->format->name);
+                           "numpy.save()",
+                           path);
     return has_empty_tops(file, 4, 2, 3) ? check_width(file, 4, "its zeros show", error) : 0;
 }
 
@@ -225,6 +252,7 @@ struct token_file *token_file_open(const char *path, const struct token_format *
         return NULL;
 
     file->format = format;
+    file->id_bytes = format->bytes;
     file->stated = -1;
     file->line = 1;
     if (stream_open(&file->stream, path, error) < 0 || refill(file, error) < 0 ||
@@ -305,20 +333,40 @@ static int64_t take_characters(struct token_file *file, struct error *error)
     return count;
 }
 
+static int check_id(const struct token_file *file, int64_t place, uint64_t id, struct error *error)
+{
+    const char *path = file->stream.path;
+
+    if (file->is_signed && id >> (8 * file->id_bytes - 1))
+        return error_input(error,
+                           "%s: token %" PRId64 " is negative, but ids begin at 0; pack the "
+                           "tokenizer's ids, not labels",
+                           path, place);
+    if (id >= SET_MAX_CLASSES)
+        return error_input(error, "%s: token %" PRId64 " is %" PRIu64 ", but an id is below %s; %s",
+                           path, place, id, text_count(SET_MAX_CLASSES).text,
+                           file->stated < 0
+                               ? "if the ids have 16 bits, pack them with --tokens uint16"
+                               : "check that these are a tokenizer's ids");
+    if (id >> 8 * file->format->bytes)
+        return error_input(error,
+                           "%s: token %" PRId64 " is %" PRIu64 ", which 16 bits cannot hold; pack "
+                           "it with --tokens uint32",
+                           path, place, id);
+    return 0;
+}
+
 static int64_t take_numbers(struct token_file *file, struct error *error)
 {
-    const size_t bytes = file->format->bytes;
+    const size_t bytes = file->id_bytes;
     const size_t count = (file->size - file->next) / bytes;
 
     for (size_t i = 0; i < count; i++, file->next += bytes) {
-        file->values[i] = number_at(file->bytes + file->next, bytes, false);
-        if (file->values[i] >= SET_MAX_CLASSES)
-            return error_input(error,
-                               "%s: token %" PRId64 " is %" PRIu32
-                               ", but an id is below %s; if the "
-                               "ids have 16 bits, pack them with --tokens uint16",
-                               file->stream.path, file->given + (int64_t)i, file->values[i],
-                               text_count(SET_MAX_CLASSES).text);
+        const uint64_t id = wide_number_at(file->bytes + file->next, bytes, file->big_endian);
+
+        if (check_id(file, file->given + (int64_t)i, id, error) < 0)
+            return -1;
+        file->values[i] = (uint32_t)id;
     }
     return (int64_t)count;
 }
@@ -332,7 +380,7 @@ static int check_end(const struct token_file *file, struct error *error)
     if (file->next < file->size)
         return error_input(error,
                            "%s ends within an id of %zu bits; check --tokens, or copy it again",
-                           file->stream.path, 8 * file->format->bytes);
+                           file->stream.path, 8 * file->id_bytes);
     return 0;
 }
 

@@ -352,3 +352,33 @@ int pack_tokens(const struct pack_request *request, const struct token_sources *
     names_clear(&packing.files);
     return result;
 }
+
+static bool is_named(const char *path, const char *ending)
+{
+    const char *found = strstr(path_name(path), ending);
+
+    return found && (!found[strlen(ending)] || strcmp(found + strlen(ending), ".gz") == 0);
+}
+
+void pack_suggest_tokens(const char *source, struct error *error)
+{
+    struct name_list files = {0};
+    struct name_list folders = {0};
+    struct error ignored;
+    bool has_text = is_named(source, ".txt");
+    bool has_ids = is_named(source, ".bin");
+
+    if (file_is_folder(source))
+        tree_list(source, &files, &folders, &ignored);
+    for (size_t i = 0; folders.count == 0 && i < files.count; i++) {
+        has_text |= is_named(files.items[i], ".txt");
+        has_ids |= is_named(files.items[i], ".bin");
+    }
+    if (has_ids)
+        error_append(error, ". If it is a language model's ids, add --tokens uint16 or uint32");
+    else if (has_text)
+        error_append(error,
+                     ". If it is text for a language model, add --tokens characters or bytes");
+    names_clear(&files);
+    names_clear(&folders);
+}

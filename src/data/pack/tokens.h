@@ -21,4 +21,7 @@ struct token_summary {
 int pack_tokens(const struct pack_request *request, const struct token_sources *sources,
                 struct token_summary *summary, struct error *error);
 
+/* Adds to an error how to pack that file or folder as tokens, if its names suggest text or ids. */
+void pack_suggest_tokens(const char *source, struct error *error);
+
 #endif

@@ -387,7 +387,12 @@ static int scan_file(struct scan *scan, const char *path, scan_visitor *visit, v
 
     watchdog_progress();
     if (scan->file < 0 && needs_packing(path))
-        error_append(error, "; make shards of it with 'stint pack', and name their folder");
+        error_append(error, "; make shards of it with 'stint pack'%s, and name their folder",
+                     scan->catalog->options.context > 0 || text_ends_with(path, ".txt") ||
+                             text_ends_with(path, ".bin")
+                         ? " (with --tokens characters for a language model's text, or --tokens "
+                           "uint16 or uint32 for its ids)"
+                         : "");
     h5_close(scan->datasets[PART_INPUT]);
     h5_close(scan->datasets[PART_TARGET]);
     h5_close(scan->file);

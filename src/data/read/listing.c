@@ -55,10 +55,11 @@ static int add_folder(struct listing *listing, const char *path, struct error *e
         return error_input(
             error, "%s is still being packed, or that was interrupted; pack it again", path);
     if (result == 0 && listing->count == 0)
-        return error_input(error,
-                           "%s holds no HDF5 files (.h5, .hdf5, .nc, .mat); 'stint pack' makes "
-                           "them from images, CSV, IDX or NumPy files",
-                           path);
+        return error_input(
+            error,
+            "%s holds no HDF5 files (.h5, .hdf5, .nc, .mat); 'stint pack' makes "
+            "them from images, CSV, IDX or NumPy files, and with --tokens from text or ids",
+            path);
     return result;
 }
 

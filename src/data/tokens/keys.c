@@ -27,6 +27,16 @@ static bool is_changed(const struct config *config, const struct config_key *key
            (!key->fallback || strcmp(config_text(config, key->name), key->fallback) != 0);
 }
 
+static const char *advice_for(const char *name)
+{
+    if (text_starts_with(name, "data.split."))
+        return "remove it, and hold out their end with data.split.val";
+    if (text_ends_with(name, ".target"))
+        return "the target is always the next token. To learn only some tokens, store a dataset "
+               "with 1 for each of them, such as labels != -100, and name that as data.train.mask";
+    return "remove it";
+}
+
 int tokens_check_keys(const struct config *config, struct error *error)
 {
     const bool has_tokens = config_has(config, "data.context");
@@ -43,11 +53,9 @@ int tokens_check_keys(const struct config *config, struct error *error)
                 error, "%s is for a language model's tokens; set data.context, or remove it", name);
         if (has_tokens && (!(is_among(name, only_for_tokens) || is_among(name, also_for_tokens)) ||
                            text_starts_with(name, "data.window.")))
-            return error_input(
-                error, "%s has no effect on the tokens that data.context asks for; %s", name,
-                text_starts_with(name, "data.split.")
-                    ? "remove it, and hold out their end with data.split.val"
-                    : "remove it");
+            return error_input(error,
+                               "%s has no effect on the tokens that data.context asks for; %s",
+                               name, advice_for(name));
     }
     return 0;
 }

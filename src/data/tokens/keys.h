@@ -6,6 +6,9 @@
 #include "config/config.h"
 #include "data/set_facts.h"
 
+/* As the mask of a set that is evaluated: every token counts, whatever the training set has. */
+#define TOKENS_NO_MASK "none"
+
 /* Before any set is opened. Refuses the keys for tokens in a run without data.context, and in a run
  * with it, those for other data. */
 int tokens_check_keys(const struct config *config, struct error *error);

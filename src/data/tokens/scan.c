@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "data/read/choose.h"
 #include "data/read/scan.h"
+#include "data/tokens/keys.h"
 #include "data/tokens/unit.h"
 
 #include <stdio.h>
@@ -47,6 +48,10 @@ static int choose_mask(const struct scan *scan, struct error *error)
     const char *unused = first_present(scan->file, usual_masks, COUNT_OF(usual_masks));
     char *mask = scan->catalog->summary.facts.target;
 
+    if (training && !options->is_training && name && strcmp(name, TOKENS_NO_MASK) == 0) {
+        mask[0] = '\0';
+        return 0;
+    }
     snprintf(mask, SET_MAX_NAME, "%s%s", name && name[0] != '/' ? "/" : "", name ? name : "");
     if (!name && unused && options->config)
         log_note("%s: every token counts; to use %s as the loss's mask, set %s.mask", options->path,

@@ -42,13 +42,21 @@ static int64_t kept_windows(const struct set_facts *facts)
     return facts->samples - facts->held_samples;
 }
 
-/* The part that a window lies in: the held tail, or what is before it. */
-static struct stretch part_of_window(const struct set_facts *facts, int64_t window)
+/* The tail's first token is never predicted in validation. So a window that ends at the cut can
+ * have it as its last target. */
+static int64_t kept_end(const struct set_facts *facts, int64_t context)
 {
     const int64_t cut = facts->tokens - facts->held_tokens;
 
-    return window < kept_windows(facts) ? (struct stretch){0, cut}
-                                        : (struct stretch){cut, facts->tokens};
+    return cut + (facts->held_tokens > 0 && cut % context == 0);
+}
+
+/* The part that a window lies in: the held tail, or what is before it. */
+static struct stretch part_of_window(const struct set_facts *facts, int64_t window)
+{
+    return window < kept_windows(facts)
+               ? (struct stretch){0, kept_end(facts, sample_context(&facts->shape))}
+               : (struct stretch){facts->tokens - facts->held_tokens, facts->tokens};
 }
 
 /* Its inputs, and the token after them. */
@@ -256,15 +264,30 @@ static const struct set_type token_set_type = {
     .whole_bytes = whole_bytes,
 };
 
-static int cut_tail(struct set_facts *facts, const struct set_options *options, struct error *error)
+/* Examples may have been laid out to begin where the windows do, and then the tail does too. */
+static int64_t place_cut(const struct config *config, int64_t tokens, int64_t context)
 {
-    const double val = config_real(options->config, "data.split.val");
-    const double tokens = (double)facts->tokens;
-    const double kept = val < 1 ? tokens * (1 - val) : tokens - (val * options->context + 1);
+    const double val = config_real(config, "data.split.val");
+    const double kept =
+        val < 1 ? (double)tokens * (1 - val) : (double)tokens - (val * (double)context + 1);
+    const int64_t cut = (int64_t)MAX_OF(kept, 0);
 
-    facts->held_tokens = facts->tokens - (int64_t)MAX_OF(kept, 0);
+    if (tokens_shift(config) && !config_has(config, "data.train.mask"))
+        return cut;
+    return val < 1 ? cut - cut % context : ROUND_UP(cut, context);
+}
+
+/* The cut stays where training had it, whatever the context is now. */
+static int cut_tail(struct catalog *catalog, struct error *error)
+{
+    struct set_facts *facts = &catalog->summary.facts;
+    const struct set_options *options = &catalog->options;
+    const double val = config_real(options->config, "data.split.val");
+    const int context = catalog->schema ? catalog->schema->trained_context : options->context;
+
+    facts->held_tokens = facts->tokens - place_cut(options->config, facts->tokens, context);
     facts->held_samples = DIVIDE_UP(facts->held_tokens - 1, options->context);
-    if (facts->held_tokens >= 2 && kept >= options->context + 1)
+    if (facts->held_tokens >= 2 && facts->tokens - facts->held_tokens >= options->context)
         return 0;
     return error_input(error,
                        "data.split.val is %s, which holds out %s of the %s tokens of %s, and "
@@ -275,9 +298,10 @@ static int cut_tail(struct set_facts *facts, const struct set_options *options, 
                        facts->held_tokens < 2 ? "raise" : "lower");
 }
 
-static int cut_windows(struct set_facts *facts, const struct set_options *options,
-                       struct error *error)
+static int cut_windows(struct catalog *catalog, struct error *error)
 {
+    struct set_facts *facts = &catalog->summary.facts;
+    const struct set_options *options = &catalog->options;
     const int64_t least = options->is_training ? options->context + 1 : 2;
 
     if (facts->tokens < least)
@@ -285,10 +309,10 @@ static int cut_windows(struct set_facts *facts, const struct set_options *option
                            text_count(facts->tokens).text, text_plural(facts->tokens),
                            text_count(least).text,
                            facts->tokens < 2 ? "give it more" : "lower data.context");
-    if (options->is_split && cut_tail(facts, options, error) < 0)
+    if (options->is_split && cut_tail(catalog, error) < 0)
         return -1;
 
-    const int64_t targets = facts->tokens - facts->held_tokens - 1;
+    const int64_t targets = kept_end(facts, options->context) - 1;
     facts->samples =
         facts->held_samples +
         (options->is_training ? targets / options->context : DIVIDE_UP(targets, options->context));
@@ -407,7 +431,7 @@ static int make_catalog(struct token_set *tokens, struct error *error)
     struct sequence sequence = {0};
 
     if (tokens_scan(catalog, &tokens->characters, error) < 0 || check_meaning(tokens, error) < 0 ||
-        cut_windows(facts, &catalog->options, error) < 0)
+        cut_windows(catalog, error) < 0)
         return -1;
 
     const int vocabulary = find_vocabulary(catalog, error);

@@ -3,10 +3,12 @@
 #include "backend/backend.h"
 #include "base/text.h"
 #include "data/augment/augment.h"
+#include "data/tokens/keys.h"
 #include "jobs/request/inherit.h"
 #include "jobs/request/migration.h"
 #include "jobs/request/schema.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,6 +28,7 @@ static const char *const heeded[] = {
     "data.val_sets",
     "data.test_sets",
     "data.missing_inputs",
+    "data.context",
     "eval.overlap",
     "metrics",
     "run.device",
@@ -126,11 +129,25 @@ static int resize_slots(struct config *config, const struct trained_request *req
     return config_set(config, "train.micro_batch", "auto", error);
 }
 
+/* A set without a mask of its own has the training set's, which is not what taking it away means.
+ */
+static int drop_mask(struct config *config, const char *override, struct error *error)
+{
+    const char *name = override + strspn(override, "+");
+    struct config_name key;
+
+    if (!text_ends_with(name, ".mask=null"))
+        return 0;
+    snprintf(key.text, sizeof key.text, "%.*s", (int)strcspn(name, "="), name);
+    return config_set(config, key.text, TOKENS_NO_MASK, error);
+}
+
 static int override(struct config *config, const struct trained_request *request,
                     const struct checkpoint_header *header, struct error *error)
 {
     /* Each sample is read once, so there is little use in keeping it. */
     static char *const for_one_pass[] = {"data.cache=64MiB", "data.stage=null"};
+    const bool has_tokens = config_has(config, "data.context");
 
     for (int i = 0; i < request->override_count; i++) {
         if (augment_prepare_override(config, request->overrides[i], error) < 0)
@@ -141,9 +158,13 @@ static int override(struct config *config, const struct trained_request *request
         return -1;
 
     for (int i = 0; i < request->override_count; i++) {
-        if (check_override(request->overrides[i], error) < 0)
+        if (check_override(request->overrides[i], error) < 0 ||
+            drop_mask(config, request->overrides[i], error) < 0)
             return -1;
     }
+    if (config_has(config, "data.context") != has_tokens)
+        return error_input(error, "a language model needs data.context, and no other model takes "
+                                  "it; leave it out");
     return resize_slots(config, request, header, error);
 }
 

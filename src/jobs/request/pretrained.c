@@ -102,6 +102,27 @@ static int refuse_nameless(const char *weights, struct error *error)
         error, "%s does not say what model it is for, so model.name is missing; set that", weights);
 }
 
+/* Hugging Face's cache has a folder for each model, and in that, one for each of its revisions. */
+static int refuse_cache(const char *weights, struct error *error)
+{
+    struct error ignored;
+    struct path path;
+
+    if (path_format(&path, &ignored, "%s/snapshots", weights) < 0 || !file_is_folder(path.text) ||
+        path_format(&path, &ignored, "%s/blobs", weights) < 0 || !file_is_folder(path.text) ||
+        path_format(&path, &ignored, "%s/refs/main", weights) < 0)
+        return 0;
+
+    char *revision = file_read(path.text, NAME_MAX, NULL, &ignored);
+    error_describe(error, STINT_BAD_INPUT,
+                   WEIGHTS
+                   ": %s is where Hugging Face's cache keeps all revisions of a model; name "
+                   "one, as %s/snapshots/%s",
+                   weights, weights, revision ? revision : "HASH");
+    free(revision);
+    return -1;
+}
+
 int pretrained_complete(struct config *config, struct error *error)
 {
     const char *weights = config_text(config, WEIGHTS);
@@ -113,6 +134,9 @@ int pretrained_complete(struct config *config, struct error *error)
     if (!weights || config_has(config, "model.file") || config_has(config, "model.layers") ||
         !(names_model || config_has(config, "data.context")))
         return 0;
+
+    if (refuse_cache(weights, error) < 0)
+        return -1;
 
     read_run(&keys, &source, weights);
     if (!keys)

@@ -1,8 +1,11 @@
 #include "jobs/train/branch.h"
 
 #include "base/text.h"
+#include "data/tokens/unit.h"
 #include "jobs/request/migration.h"
 #include "jobs/train/data_digests.h"
+#include "jobs/weights/language.h"
+#include "store/checkpoint/data_record.h"
 #include "store/run/stints.h"
 #include "track/fields.h"
 #include "train/checkpointing/checkpointing.h"
@@ -34,14 +37,82 @@ static int check_statistics(const struct config *parent, const struct resolved_r
     return 0;
 }
 
+static const struct config_key *change_of_layers(const struct config *before,
+                                                 const struct config *after, const char *section);
+
+static bool are_same_layers(const struct config *before, const struct config *after,
+                            const char *key)
+{
+    const struct config_item *was;
+    const struct config_item *is;
+    const size_t count = config_items(before, key, &was);
+    bool same = config_items(after, key, &is) == count;
+
+    for (size_t i = 0; same && i < count; i++)
+        same = was[i].kind == is[i].kind && !change_of_layers(was[i].settings, is[i].settings, "");
+    return same;
+}
+
+/* The first key in the section by which the same weights would compute something else. */
+static const struct config_key *change_of_layers(const struct config *before,
+                                                 const struct config *after, const char *section)
+{
+    static const char *const of_training[] = {"model.freeze", "model.dropout", "probability",
+                                              "init"};
+
+    for (const struct config_key *key = NULL; (key = config_next_change(before, after, key));) {
+        bool matters = text_starts_with(key->name, section);
+
+        for (size_t i = 0; i < COUNT_OF(of_training); i++)
+            matters &= strcmp(key->name, of_training[i]) != 0;
+        if (matters && (key->type != CONFIG_ITEMS || !are_same_layers(before, after, key->name)))
+            return key;
+    }
+    return NULL;
+}
+
+static int check_keys(const struct config *parent, const struct resolved_run *task,
+                      struct error *error)
+{
+    const struct config_key *key = change_of_layers(parent, task->config, "model.");
+
+    if (!key)
+        return check_statistics(parent, task, error);
+
+    const char *was = config_text(parent, key->name);
+    const char *is = config_text(task->config, key->name);
+    return error_input(error,
+                       "--from: %s was %.200s and is now %.200s, so the parent's weights would "
+                       "compute something else; change it back or, if that is meant, export them "
+                       "to a .safetensors file and name that as model.weights",
+                       key->name, was ? was : "not set", is ? is : "not set");
+}
+
+static int check_tokens(const struct extras *extras, const char *path,
+                        const struct resolved_run *task, struct error *error)
+{
+    const struct extra *described =
+        extras_find(extras, extras_name("data", task->task, DATA_RECORD_DESCRIPTION).text);
+    json_t *description = described ? json_loads(described->values, 0, NULL) : NULL;
+    struct set_facts facts = {0};
+    const char *characters;
+    int result = 0;
+
+    if (tokens_read_description(description, &facts, &characters) &&
+        (result = language_check_meaning(facts.unit, characters, path, task->data, error)) < 0)
+        error_prepend(error, "--from: ");
+    json_decref(description);
+    return result;
+}
+
 static int check_task(const struct config *parent, const struct resolved_run *task,
                       struct error *error)
 {
     if (!task->task)
-        return check_statistics(parent, task, error);
+        return check_keys(parent, task, error);
 
     struct config *derived = config_derive(parent, "tasks", task->task, error);
-    const int result = derived ? check_statistics(derived, task, error) : -1;
+    const int result = derived ? check_keys(derived, task, error) : -1;
 
     if (result < 0)
         error_prepend(error, "tasks.%s: ", task->task);
@@ -87,7 +158,7 @@ int branch_inherit(struct extras *extras, const char *path,
                    struct error *error)
 {
     struct config *parent = migration_read_config(path, summary, error);
-    int result = parent ? 0 : -1;
+    int result = parent ? check_tokens(extras, path, resolved_task(resolved, 0), error) : -1;
 
     for (int i = 0; result == 0 && i < resolved->task_count; i++)
         result = check_task(parent, resolved_task(resolved, i), error);

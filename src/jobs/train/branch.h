@@ -7,9 +7,8 @@
 #include "train/resolved_run.h"
 
 /* For the parent's checkpoint at `path`, which fits the resolved run and holds that config. Refuses
- * keys that the parent's statistics would overrule, and leaves in its extras those that are
- * inherited.
- */
+ * keys that the parent's statistics would overrule, and keys or tokens that would give its weights
+ * another meaning. Leaves in its extras those that are inherited. */
 int branch_inherit(struct extras *extras, const char *path,
                    const struct checkpoint_summary *summary, const struct resolved_run *resolved,
                    struct error *error);

@@ -1,7 +1,5 @@
 #include "jobs/train/config_change.h"
 
-#include "store/run/folder.h"
-
 #include <inttypes.h>
 #include <string.h>
 
@@ -16,6 +14,11 @@ static void append_change(const struct resolved_run *resolved, const struct conf
                  was ? was : absent, is ? is : absent);
 }
 
+static bool sets_length(const struct config_key *key)
+{
+    return strcmp(key->name, "train.epochs") == 0 || strcmp(key->name, "train.steps") == 0;
+}
+
 /* Lists the changed keys that set the run's length, or else the others. */
 static int list_changes(const struct resolved_run *resolved, const struct config *before,
                         bool of_length, struct error *error)
@@ -25,10 +28,7 @@ static int list_changes(const struct resolved_run *resolved, const struct config
 
     error_describe(error, STINT_BAD_INPUT, "the config has changed: ");
     while ((key = config_next_change(before, resolved->config, key))) {
-        const bool sets_length =
-            strcmp(key->name, "train.epochs") == 0 || strcmp(key->name, "train.steps") == 0;
-
-        if (sets_length == of_length)
+        if (sets_length(key) == of_length)
             append_change(resolved, before, key, &count, error);
     }
     return count;
@@ -55,11 +55,42 @@ int config_change_check(const struct resolved_run *resolved, const struct config
             schedule_rate(&resolved->schedule, past, &level)) {
             error_append(error, ", which would have given step %" PRId64 " another learning rate",
                          past);
-            if (schedule_step_before_decay(&earlier) > 0)
-                error_append(error, " (the run's " FOLDER_BEFORE_DECAY
-                                    " is the checkpoint to make it longer from)");
             return -1;
         }
     }
     return 0;
+}
+
+static bool only_lengthens(const struct resolved_run *resolved, const struct config *before)
+{
+    const struct config_key *key = NULL;
+
+    while ((key = config_next_change(before, resolved->config, key)) && sets_length(key))
+        continue;
+    return !key && resolved->steps > resolved_steps_under(resolved, before);
+}
+
+void config_change_advise(const struct resolved_run *resolved, const struct config *before,
+                          const struct folder *folder, const char *checkpoint, struct error *error)
+{
+    const struct path undecayed = folder_file(folder, FOLDER_BEFORE_DECAY);
+
+    if (!only_lengthens(resolved, before) || !file_exists(undecayed.text)) {
+        error_append(error,
+                     "; change it back to continue this run, or give a new run another run.dir, "
+                     "and --from %s to branch it off this one",
+                     checkpoint);
+        return;
+    }
+
+    error_append(
+        error, "; to make it longer, branch off its last step before the decay:\n  stint train %s",
+        folder_file(folder, FOLDER_CONFIG).text);
+    for (const struct config_key *key = NULL;
+         (key = config_next_change(before, resolved->config, key));) {
+        const char *value = config_text(resolved->config, key->name);
+
+        error_append(error, " %s=%s", key->name, value ? value : "null");
+    }
+    error_append(error, " run.dir=%s-longer --from %s", folder->path.text, undecayed.text);
 }

@@ -28,7 +28,8 @@ static bool split_has_changed(const struct config *before, const struct config *
 /* Other data can change the keys that follow from it, and another split changes the data's
  * fingerprint. The error names the cause. */
 static int check_unchanged(const struct resumption *own, const struct config *before,
-                           const struct resolved_run *resolved, struct error *error)
+                           const struct folder *folder, const struct resolved_run *resolved,
+                           struct error *error)
 {
     for (int i = 0; i < resolved->task_count && !split_has_changed(before, resolved->config); i++) {
         const struct resolved_run *task = resolved_task(resolved, i);
@@ -39,10 +40,7 @@ static int check_unchanged(const struct resumption *own, const struct config *be
 
     const int result = config_change_check(resolved, before, own->header.step, error);
     if (result < 0)
-        error_append(error,
-                     "; change it back to continue this run, or give a new run another run.dir, "
-                     "and --from %s to branch it off this one",
-                     own->path.text);
+        config_change_advise(resolved, before, folder, own->path.text, error);
     return result;
 }
 
@@ -127,7 +125,7 @@ static int check_own(const struct resumption *own, const struct checkpoint_summa
                      struct error *error)
 {
     struct config *before = migration_read_config(own->path.text, summary, error);
-    const int result = before ? check_unchanged(own, before, resolved, error) : -1;
+    const int result = before ? check_unchanged(own, before, folder, resolved, error) : -1;
 
     config_destroy(before);
     if (result < 0) {

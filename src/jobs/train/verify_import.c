@@ -359,6 +359,12 @@ int verify_import(const struct model *model, struct verification *verification, 
     *verification = (struct verification){0};
     if (!model->exported || !model->exported->file)
         return 0;
+    if (model->exported->sees_ahead && sample_has_tokens(&model->form))
+        return error_input(error,
+                           "%s: the model sees later tokens, so it would read its targets in place "
+                           "of predicting them: another last token changes its logits at earlier "
+                           "places; give its attention a causal mask, and save it again",
+                           model->exported->file->path);
     if (obstacle(model->exported)) {
         snprintf(verification->text, sizeof verification->text, "not compared with PyTorch, as %s",
                  obstacle(model->exported));

@@ -7,6 +7,11 @@
 #include "store/weights/extract.h"
 #include "train/resolved_run.h"
 
+/* Refuses data whose ids stand for other tokens than those that the weights in `source` have
+ * learnt. `characters` may be NULL. */
+int language_check_meaning(enum token_unit unit, const char *characters, const char *source,
+                           const struct data *data, struct error *error);
+
 /* Before the dict is matched with the run's model. Refuses weights whose ids meant other
  * characters. Does nothing unless the run is on tokens. */
 int language_prepare(struct state_dict *dict, const char *source, const struct resolved_run *run,

@@ -52,6 +52,7 @@ static int read_programs(struct exported *exported, const json_t *manifest, stru
 
     exported->table = json_incref(table->entries);
     exported->has_check = json_is_true(json_object_get(manifest, "check"));
+    exported->sees_ahead = archive_has(exported->file->archive, "stint/check/sees_ahead");
     if (exported_validate(exported, error) < 0 || table_check_overlap(table, error) < 0)
         return -1;
     for (int mode = 0; mode < modes; mode++) {

@@ -122,6 +122,7 @@ struct exported {
     struct exported_tensor *tensors; /* the state_dict in its order, and then the rest */
     int tensor_count;
     bool has_check;
+    bool sees_ahead; /* in that check, another last token changed the logits of earlier places */
     struct exported_file *file; /* NULL after exported_decode */
     json_t *table;              /* owns the tensors' strings */
 };

@@ -8,7 +8,7 @@ import math
 import pickle
 import warnings
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -146,6 +146,34 @@ def _fingerprints(exact: Pass, rounded: Pass, names: set[str]) -> dict[str, list
     return found
 
 
+def _sees_ahead(model: nn.Module, batch: Batch, before: Pass, dtype: torch.dtype) -> bool:
+    """Whether the model takes ids, and another last id changes its logits at earlier places."""
+    ids = batch.tensors[0].clone()
+    if ids.is_floating_point() or ids.dtype == torch.bool or ids.ndim != 2 or ids.shape[1] < 2:
+        return False
+    places = (ids.shape, (ids.numel(),))
+    logits = {
+        i: o for i, o in enumerate(before.outputs) if o is not None and o.shape[:-1] in places
+    }
+    if not logits:
+        return False
+
+    ids[:, -1] = torch.where(ids[:, -1] > 0, ids[:, -1] - 1, 1)
+    try:
+        after = _run(model, replace(batch, tensors=(ids, *batch.tensors[1:])), False, dtype)
+    except (IndexError, RuntimeError):  # It does not know that id, so these are no tokens.
+        return False
+
+    # Hidden states have the same places. The first such output is what stint takes for the logits.
+    index, old = next(iter(logits.items()))
+    new = after.outputs[index]
+    if new is None or new.shape != old.shape:
+        return False
+    old, new = (output.reshape(*ids.shape, -1)[:, :-1] for output in (old, new))
+    rounding = 1e-9 if dtype == torch.float64 else 1e-5
+    return _distance(old, new) > rounding * _distance(old, old.new_zeros(()))
+
+
 def compute(model: nn.Module, example: Batch, programs: Programs) -> dict[str, bytes]:
     """The members that the check batch adds to the archive."""
     batch = example.resized(programs.samples)
@@ -189,5 +217,8 @@ def compute(model: nn.Module, example: Batch, programs: Programs) -> dict[str, b
         signature = programs.training.graph_signature
         names = {*signature.parameters, *signature.buffers}
         document["fingerprints"] = _fingerprints(exact["training"], rounded["training"], names)
+    dtype = torch.float32 if exact is rounded else torch.float64
+    if "evaluation" in exact and _sees_ahead(model, batch, exact["evaluation"], dtype):
+        members["check/sees_ahead"] = b""
     members["check.json"] = json.dumps(document, allow_nan=False).encode()
     return members

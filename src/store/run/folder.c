@@ -189,8 +189,12 @@ int folder_check_vacant(const struct folder *folder, struct error *error)
 /* In every folder where a stint replaces files. An earlier owner can then finish none of them. */
 static int remove_drafts(const struct folder *folder, struct error *error)
 {
-    static const char *const places[] = {".", CHECKPOINTS_FOLDER, PARTS_FOLDER, FOLDER_TENSORBOARD,
-                                         FOLDER_TOKENIZER};
+    static const char *const places[] = {".",
+                                         CHECKPOINTS_FOLDER,
+                                         PARTS_FOLDER,
+                                         FOLDER_TENSORBOARD,
+                                         FOLDER_TOKENIZER,
+                                         (FOLDER_TOKENIZER "/additional_chat_templates")};
 
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         if (file_remove_drafts(folder_file(folder, places[i]).text, error) < 0)

@@ -14,22 +14,6 @@
 #define SHARD_NAME "model-%05d" SHARD_ENDING
 #define SHARD_PATTERN "model-?????[-]of-?????.safetensors"
 
-enum {
-    MAX_COMPANION_BYTES = 1000000000
-};
-
-const char *const model_folder_companions[] = {"tokenizer.json",
-                                               "tokenizer_config.json",
-                                               "tokenizer.model",
-                                               "vocab.json",
-                                               "merges.txt",
-                                               "special_tokens_map.json",
-                                               "added_tokens.json",
-                                               "chat_template.jinja",
-                                               "chat_template.json",
-                                               "generation_config.json",
-                                               NULL};
-
 bool model_folder_of(const char *path, struct path *folder)
 {
     struct error ignored;
@@ -196,23 +180,4 @@ int model_folder_write(const struct state_dict *dict, const char *folder, double
                             (shards > 1 ? write_shards(dict, folder, shard_bytes, shards, error)
                                         : safetensors_write(dict, path.text, error)) == 0;
     return is_written && visit_others(folder, MAX_OF(shards, 1), file_remove, error) >= 0 ? 0 : -1;
-}
-
-int model_folder_copy(const char *from, const char *name, const char *to, struct error *error)
-{
-    struct path paths[2];
-    size_t size;
-
-    if (path_format(&paths[0], error, "%s/%s", from, name) < 0 ||
-        path_format(&paths[1], error, "%s/%s", to, name) < 0)
-        return -1;
-    if (!file_exists(paths[0].text))
-        return 0;
-
-    char *bytes = file_read(paths[0].text, MAX_COMPANION_BYTES, &size, error);
-    const bool is_copied = bytes && file_make_folder(to, error) == 0 &&
-                           file_write(paths[1].text, bytes, size, error) == 0;
-
-    free(bytes);
-    return is_copied ? 1 : -1;
 }

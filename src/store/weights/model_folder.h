@@ -9,9 +9,7 @@
 #define MODEL_FOLDER_CONFIG "config.json"
 #define MODEL_FOLDER_WEIGHTS "model.safetensors"
 #define MODEL_FOLDER_INDEX MODEL_FOLDER_WEIGHTS ".index.json"
-
-/* The files that say what a model's ids mean, and how it generates; up to a NULL. */
-extern const char *const model_folder_companions[];
+#define MODEL_FOLDER_TEMPLATES "additional_chat_templates"
 
 /* The folder that a path stands for: itself, or that of the weights or the index that it names.
  * False if it is neither. */
@@ -30,8 +28,5 @@ int model_folder_write(const struct state_dict *dict, const char *folder, double
 /* Visits the one file of weights, and any shards. Returns how many there are, or -1. */
 int model_folder_each_file(const char *folder, int (*visit)(const char *path, struct error *),
                            struct error *error);
-
-/* Copies that file if `from` has it. Returns 1 if it does, and else 0 or -1. */
-int model_folder_copy(const char *from, const char *name, const char *to, struct error *error);
 
 #endif

@@ -1,9 +1,7 @@
 #include "store/weights/tokenizer.h"
 
-#include "base/file.h"
-#include "base/json.h"
-
 #include <stdint.h>
+#include <stdlib.h>
 #include <utf8proc.h>
 
 static void add_token(json_t *vocabulary, int32_t code)
@@ -38,19 +36,19 @@ static void add_characters(json_t *vocabulary, const char *characters)
 }
 
 /* Releases the value. */
-static int write_json(const char *folder, const char *name, json_t *value, struct error *error)
+static json_t *file_of(json_t *value)
 {
-    struct path path;
-    const int result = path_format(&path, error, "%s/%s", folder, name) < 0
-                           ? -1
-                           : json_file_write(path.text, value, error);
+    char *text = json_dumps(value, JSON_INDENT(2));
+    json_t *bytes = text ? json_sprintf("%s\n", text) : NULL;
 
+    free(text);
     json_decref(value);
-    return result;
+    return bytes;
 }
 
-/* A byte-pair encoding without any merges. */
-int tokenizer_write(const char *folder, const char *characters, struct error *error)
+/* A byte-pair encoding without any merges. It would drop a character that it lacks, but fails if
+ * told to put a token there that it lacks too. */
+json_t *tokenizer_files(const char *characters, struct error *error)
 {
     json_t *vocabulary = json_object();
     json_t *splitter = characters
@@ -64,14 +62,18 @@ int tokenizer_write(const char *folder, const char *characters, struct error *er
     else
         add_bytes(vocabulary);
 
-    json_t *tokenizer = json_pack("{ss s[] so so s{ss so s[]}}", "version", "1.0", "added_tokens",
-                                  "pre_tokenizer", splitter, "decoder", joiner, "model", "type",
-                                  "BPE", "vocab", vocabulary, "merges");
-    if (write_json(folder, "tokenizer.json", tokenizer, error) < 0)
-        return -1;
-    return write_json(folder, "tokenizer_config.json",
-                      json_pack("{ss sb s[ss]}", "tokenizer_class", "PreTrainedTokenizerFast",
-                                "clean_up_tokenization_spaces", 0, "model_input_names", "input_ids",
-                                "attention_mask"),
-                      error);
+    json_t *tokenizer =
+        json_pack("{ss s[] so so s{ss ss* so s[]}}", "version", "1.0", "added_tokens",
+                  "pre_tokenizer", splitter, "decoder", joiner, "model", "type", "BPE", "unk_token",
+                  characters ? "<a character that the training text lacks>" : NULL, "vocab",
+                  vocabulary, "merges");
+    json_t *settings = json_pack("{ss sb s[ss]}", "tokenizer_class", "PreTrainedTokenizerFast",
+                                 "clean_up_tokenization_spaces", 0, "model_input_names",
+                                 "input_ids", "attention_mask");
+    json_t *files = json_pack("{so so}", "tokenizer.json", file_of(tokenizer),
+                              "tokenizer_config.json", file_of(settings));
+
+    if (!files)
+        error_describe(error, STINT_FAILED, "out of memory for the tokenizer");
+    return files;
 }

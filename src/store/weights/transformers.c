@@ -13,6 +13,7 @@ struct setting {
     const char *key;
     const char *name;
     const char *fallback; /* transformers' default; NULL if it follows from others, or is needed */
+    const char *alias;    /* another name, which overrules the first; or NULL */
 };
 
 /* A setting that stint has no key for. Its default is the first of the values. */
@@ -23,11 +24,11 @@ struct fixture {
 
 static const struct setting gpt_settings[] = {
     {"data.vocabulary", "vocab_size", "50257"},
-    {"model.depth", "n_layer", "12"},
-    {"model.width", "n_embd", "768"},
-    {"model.heads", "n_head", "12"},
+    {"model.depth", "n_layer", "12", "num_hidden_layers"},
+    {"model.width", "n_embd", "768", "hidden_size"},
+    {"model.heads", "n_head", "12", "num_attention_heads"},
     {"model.mlp_width", "n_inner"},
-    {"model.positions", "n_positions", "1024"},
+    {"model.positions", "n_positions", "1024", "max_position_embeddings"},
     {"model.norm_epsilon", "layer_norm_epsilon", "1e-05"},
     {"model.tie_embeddings", "tie_word_embeddings", "true"},
     {0},
@@ -63,12 +64,14 @@ static const struct fixture gpt_fixtures[] = {
     {"scale_attn_weights", {"true"}},
     {"scale_attn_by_inverse_layer_idx", {"false"}},
     {"add_cross_attention", {"false"}},
+    {"is_causal", {"true"}},
     {"pruned_heads", {"{}"}},
     {0},
 };
 
 static const struct fixture llama_fixtures[] = {
     {"hidden_act", {"\"silu\"", "\"swish\""}},
+    {"is_causal", {"true"}},
     {"partial_rotary_factor", {"1.0", "1"}},
     {0},
 };
@@ -183,7 +186,9 @@ static int read_settings(json_t *keys, const json_t *config, const struct settin
                          struct error *error)
 {
     for (; settings->key; settings++) {
-        const json_t *value = value_of(config, settings->name);
+        const char *name =
+            settings->alias && value_of(config, settings->alias) ? settings->alias : settings->name;
+        const json_t *value = value_of(config, name);
 
         if (json_is_number(value))
             set_number(keys, settings->key, json_number_value(value));
@@ -191,7 +196,7 @@ static int read_settings(json_t *keys, const json_t *config, const struct settin
             json_object_set_new(keys, settings->key,
                                 json_string(json_is_true(value) ? "true" : "false"));
         else if (value)
-            return error_input(error, "has no number or flag as its %s; mend it", settings->name);
+            return error_input(error, "has no number or flag as its %s; mend it", name);
         else if (settings->fallback)
             json_object_set_new(keys, settings->key, json_string(settings->fallback));
     }
@@ -301,6 +306,21 @@ static void write_rope(json_t *config, const json_t *keys)
         json_object_set_new(config, "max_position_embeddings", json_integer(context));
 }
 
+/* Leaving the first two out would not do, as their defaults are the ids of one tokenizer. */
+void transformers_forget_tokens(json_t *config)
+{
+    const char *name;
+    json_t *value;
+
+    json_object_set_new(config, "bos_token_id", json_null());
+    json_object_set_new(config, "eos_token_id", json_null());
+    json_object_foreach(config, name, value)
+    {
+        if (text_ends_with(name, "_token_id"))
+            json_object_set_new(config, name, json_null());
+    }
+}
+
 void transformers_write_config(json_t *config, const json_t *keys)
 {
     const struct family *family = family_of(keys);
@@ -308,11 +328,6 @@ void transformers_write_config(json_t *config, const json_t *keys)
         json_pack("{s:[s], ss, ss, ss}", "architectures", family->architecture, "model_type",
                   family->model_type, "dtype", "float32", "torch_dtype", "float32");
 
-    /* The default ids of these are those of one tokenizer. */
-    if (json_object_size(config) == 0) {
-        json_object_set_new(known, "bos_token_id", json_null());
-        json_object_set_new(known, "eos_token_id", json_null());
-    }
     json_object_update(config, known);
     json_decref(known);
 

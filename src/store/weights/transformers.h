@@ -17,6 +17,9 @@ json_t *transformers_model_keys(const json_t *keys);
  * message goes on from the file's name. */
 json_t *transformers_read_config(json_t *config, struct error *error);
 
+/* For a model whose ids are not those that the config's special tokens had. */
+void transformers_forget_tokens(json_t *config);
+
 /* Makes `config`, which may be that of the model that a run began with, say what the keys do. */
 void transformers_write_config(json_t *config, const json_t *keys);
 

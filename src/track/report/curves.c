@@ -2,6 +2,7 @@
 #include "track/report/parts.h"
 
 #include "track/curve.h"
+#include "track/fields.h"
 #include "track/overview.h"
 
 #include <math.h>
@@ -29,13 +30,20 @@ static json_t *rounded(double value)
     return json_real(strtod(text, NULL));
 }
 
-/* Any other column is NaN where it was not measured, such as a task's loss at others' steps. */
-static json_t *first_broken_step(const struct metrics_table *table,
+/* Any other column is NaN where it was not measured, such as a task's loss at others' steps. So is
+ * the loss of a batch in which no token counts, after which training goes on. */
+static json_t *first_broken_step(const json_t *run, const char *stream,
+                                 const struct metrics_table *table,
                                  const struct metrics_column *column)
 {
-    const bool is_whole = strcmp(column->name, "loss") == 0;
+    const bool is_loss = strcmp(column->name, "loss") == 0;
+    const bool is_training = strcmp(stream, "train") == 0;
+    const bool has_finished = strcmp(text_in(run, "state", ""), "finished") == 0;
 
     for (size_t row = 0; row < table->rows; row++) {
+        const bool is_whole =
+            is_loss && (!is_training || (row + 1 == table->rows && !has_finished));
+
         if (isinf(column->values[row]) || (is_whole && isnan(column->values[row])))
             return json_integer(table->steps[row]);
     }
@@ -52,10 +60,11 @@ static void add_curve(json_t *run, const char *stream, const struct metrics_tabl
         return;
 
     const bool thinned = points[0].first_step < points[0].last_step;
-    json_t *curve = json_pack("{s:s, s:s, s:o, s:[], s:[], s:o*, s:o*, s:o*}", "stream", stream,
-                              "column", column->name, "broken", first_broken_step(table, column),
-                              "step", "value", "first", thinned ? json_array() : NULL, "low",
-                              thinned ? json_array() : NULL, "high", thinned ? json_array() : NULL);
+    json_t *curve =
+        json_pack("{s:s, s:s, s:o, s:[], s:[], s:o*, s:o*, s:o*}", "stream", stream, "column",
+                  column->name, "broken", first_broken_step(run, stream, table, column), "step",
+                  "value", "first", thinned ? json_array() : NULL, "low",
+                  thinned ? json_array() : NULL, "high", thinned ? json_array() : NULL);
 
     for (const struct curve_point *point = points; point < points + count; point++) {
         json_array_append_new(json_object_get(curve, "step"), json_integer(point->last_step));
