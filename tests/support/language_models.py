@@ -117,7 +117,8 @@ def step_of(model, inputs, targets, dtype, smoothing=0.0):
     )
     loss.backward()
     gradients = {f"gradient/{name}": tensor.grad for name, tensor in model.named_parameters()}
-    return gradients | {"loss": loss.detach(), "val": loss.detach()}
+    plain = torch.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
+    return gradients | {"loss": loss.detach(), "val": plain.detach()}
 
 
 def step_with_stint(config, *more, overrides=(), program=STINT, env=None):
