@@ -55,12 +55,12 @@ def test_a_branch_that_was_killed_before_its_first_checkpoint_still_needs_its_pa
     assert list(datasets("run/metrics.h5")["train/step"]) == list(range(25, 33))
 
 
-def test_a_branch_keeps_its_layers_but_for_their_dropout(toy):
+def test_a_branch_may_change_layers_that_have_no_weights(toy):
     def layers(activation, dropout):
         block = f"{{block: [{{linear: 8}}, {activation}, {{dropout: {dropout}}}]}}"
         return ["model=null", f"model.layers=[flatten, {block}, linear]"]
 
     stint("train", toy, *layers("relu", 0.1), "--stop-after", 1, "run.dir=parent", status=75)
     branch = ["--from", "parent/last.h5", "--stop-after", 1]
-    assert "model.layers was" in refusal("train", toy, *layers("gelu", 0.1), *branch)
-    stint("train", toy, *layers("relu", 0.3), *branch, status=75)
+    stint("train", toy, *layers("gelu", 0.3), *branch, status=75)
+    assert list(datasets("run/metrics.h5")["train/step"]) == [2]

@@ -37,35 +37,14 @@ static int check_statistics(const struct config *parent, const struct resolved_r
     return 0;
 }
 
-static const struct config_key *change_of_layers(const struct config *before,
-                                                 const struct config *after, const char *section);
-
-static bool are_same_layers(const struct config *before, const struct config *after,
-                            const char *key)
+/* A language model's heads and rotary positions show in no tensor's shape, and its keys often come
+ * from a folder. This is the first key by which the same weights would compute something else. */
+static const struct config_key *change_of_model(const struct config *before,
+                                                const struct config *after)
 {
-    const struct config_item *was;
-    const struct config_item *is;
-    const size_t count = config_items(before, key, &was);
-    bool same = config_items(after, key, &is) == count;
-
-    for (size_t i = 0; same && i < count; i++)
-        same = was[i].kind == is[i].kind && !change_of_layers(was[i].settings, is[i].settings, "");
-    return same;
-}
-
-/* The first key in the section by which the same weights would compute something else. */
-static const struct config_key *change_of_layers(const struct config *before,
-                                                 const struct config *after, const char *section)
-{
-    static const char *const of_training[] = {"model.freeze", "model.dropout", "probability",
-                                              "init"};
-
     for (const struct config_key *key = NULL; (key = config_next_change(before, after, key));) {
-        bool matters = text_starts_with(key->name, section);
-
-        for (size_t i = 0; i < COUNT_OF(of_training); i++)
-            matters &= strcmp(key->name, of_training[i]) != 0;
-        if (matters && (key->type != CONFIG_ITEMS || !are_same_layers(before, after, key->name)))
+        if (text_starts_with(key->name, "model.") && strcmp(key->name, "model.freeze") != 0 &&
+            strcmp(key->name, "model.dropout") != 0)
             return key;
     }
     return NULL;
@@ -74,7 +53,8 @@ static const struct config_key *change_of_layers(const struct config *before,
 static int check_keys(const struct config *parent, const struct resolved_run *task,
                       struct error *error)
 {
-    const struct config_key *key = change_of_layers(parent, task->config, "model.");
+    const struct config_key *key =
+        config_has(parent, "data.context") ? change_of_model(parent, task->config) : NULL;
 
     if (!key)
         return check_statistics(parent, task, error);

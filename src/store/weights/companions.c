@@ -122,10 +122,13 @@ int companions_record(const char *folder, json_t *files, struct error *error)
     if (path_format(&path, error, "%s/" RECORD, folder) < 0)
         return -1;
 
-    json_t *record = json_object();
+    json_t *checksums = json_object();
+    json_t *record =
+        json_pack("{ss si so}", "format", "stint-export", "version", 1, "xxh3", checksums);
+
     json_object_foreach(files, name, bytes)
     {
-        json_object_set_new(record, name, checksum_of(bytes));
+        json_object_set_new(checksums, name, checksum_of(bytes));
     }
 
     const int result = json_file_write(path.text, record, error);
@@ -151,7 +154,7 @@ json_t *companions_recorded(const char *folder, json_t *files, struct error *err
     {
         json_t *checksum = checksum_of(bytes);
 
-        if (json_equal(checksum, json_object_get(record, name)))
+        if (json_equal(checksum, json_object_get(json_object_get(record, "xxh3"), name)))
             json_object_set(recorded, name, bytes);
         json_decref(checksum);
     }
