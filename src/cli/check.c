@@ -203,8 +203,9 @@ static void print_sharding(const struct check *check, struct allocation allocati
         putchar('\n');
     }
     if (in_parts_cost(&cost, check->resolved, SHARD_ALL, ranks, &ignored) == 0)
-        printf("checkpoint  %s, of which a sharded rank copies up to %s while training pauses\n",
-               text_bytes((double)cost.bytes).text, text_bytes((double)cost.rank_bytes).text);
+        printf(
+            "checkpoint  %s, of which a sharded rank copies up to %s more while training pauses\n",
+            text_bytes((double)cost.bytes).text, text_bytes((double)cost.rank_bytes).text);
 }
 
 static void print_run(struct check *check, struct allocation allocation)

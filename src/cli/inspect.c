@@ -7,6 +7,7 @@
 #include "data/pack/labelling.h"
 #include "data/tokens/unit.h"
 #include "jobs/status/inspect.h"
+#include "store/checkpoint/parts.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -126,6 +127,9 @@ static void print_checkpoint(const struct checkpoint_summary *checkpoint)
     printf("step      %s\n", text_count(header->step).text);
     printf("model     %s values in %s tensors\n", text_count(checkpoint->model_values).text,
            text_count(checkpoint->model_tensors).text);
+    if (checkpoint->version == CHECKPOINT_VERSION_IN_PARTS)
+        printf("index     its tensors are in the run's " PARTS_FOLDER
+               "/, unless h5repack wrote it\n");
     printf("digest    %s\n", header->digest);
     if (best_exists(&header->best))
         printf("best      %s %.6g at step %s\n", header->best.metric, header->best.score,

@@ -70,7 +70,8 @@ def test_a_run_of_version_1_goes_on_choosing_the_first_best_accuracy():
 def test_a_validation_set_may_be_added_and_dropped():
     config = write_table_run(*noise(), data={"train": {"path": "table.h5"}})
     stint("train", config, "--stop-after", 3, status=75)
-    assert "auto" not in stored_config("run")["eval"].values()
+    idle = [key for key, value in stored_config("run")["eval"].items() if value == "auto"]
+    assert idle == ["overlap"]
 
     stint("train", "run/config.yaml", "data.val.path=table.h5", "--stop-after", 9, status=75)
     stint("train", "run/config.yaml", "data.val=null")

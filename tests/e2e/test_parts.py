@@ -69,7 +69,7 @@ def split(rich):
 
 
 def test_parts_hold_what_one_file_does(single, split):
-    assert not (single / "checkpoints/parts").exists() and len(parts_of(split / "last.h5")) > 8
+    assert not (single / "parts").exists() and len(parts_of(split / "last.h5")) > 8
     assert_same_bits(single, split)
     for name in ("last.h5", "best.h5", "checkpoints/step-000000015.h5"):
         assert same_values(single / name, split / name)
@@ -102,7 +102,7 @@ def test_the_files_do_not_depend_on_the_ranks_or_the_mode(rich, split):
 
     assert_same_bits("run", split)
     assert parts_in("run") == parts_in(split)
-    for name in ["last.h5", "best.h5", *(f"checkpoints/parts/{part}" for part in parts_in(split))]:
+    for name in ["last.h5", "best.h5", *(f"parts/{part}" for part in parts_in(split))]:
         assert Path("run", name).read_bytes() == (split / name).read_bytes()
 
 
@@ -169,7 +169,7 @@ def flip_a_bit(path):
 def test_a_run_falls_back_past_a_part_that_is_damaged(rich, single, harm):
     stint("train", rich, IN_PARTS, "--stop-after", 7, status=75)
     victim = min(parts_of("run/last.h5"))
-    harm(Path("run/checkpoints/parts", victim))
+    harm(Path("run/parts", victim))
     said = stint("train", rich, IN_PARTS).stderr
 
     assert victim in said and "going back to step 5" in said
@@ -177,11 +177,53 @@ def test_a_run_falls_back_past_a_part_that_is_damaged(rich, single, harm):
     assert len([part for part in parts_in("run") if part.startswith("step-000000007")]) > 8
 
 
+def test_the_best_weights_outlive_the_numbered_checkpoints(single, split):
+    shutil.copytree(split, "run")
+    shutil.rmtree("run/checkpoints")
+    assert all(same_values(f"run/{name}", single / name) for name in ("last.h5", "best.h5"))
+    assert "index " in stint("inspect", "run/best.h5", "--verify").stdout
+
+
+@pytest.mark.parametrize("linked_after", [0, 7])
+def test_parts_work_where_the_numbered_checkpoints_are_linked(rich, single, linked_after):
+    Path("scratch").mkdir()
+    Path("run/checkpoints").mkdir(parents=True)
+    if linked_after:
+        stint("train", rich, IN_PARTS, "--stop-after", linked_after, status=75)
+    Path("run/checkpoints").rename("scratch/numbered")
+    Path("run/checkpoints").symlink_to("../scratch/numbered")
+
+    assert "going back" not in stint("train", rich, IN_PARTS).stderr
+    assert_same_bits("run", single)
+    assert Path("scratch/numbered/parts").exists() == (not linked_after)
+    stint("inspect", "run/checkpoints/step-000000015.h5", "--verify")
+
+
+def test_earlier_weights_do_not_stand_in_for_a_best_that_is_damaged(rich):
+    keys = [
+        IN_PARTS,
+        "eval.every_steps=2",
+        "eval.metric=loss",
+        "train.steps=6",
+        "train.epochs=null",
+    ]
+    stint("train", rich, *keys)
+    assert parts_of("run/best.h5") == parts_of("run/last.h5")
+    flip_a_bit(Path("run/parts", min(parts_of("run/best.h5"))))
+
+    assert (
+        "make its best weights anew"
+        in stint("export", "run", "-o", "w.safetensors", status=2).stderr
+    )
+    stint("train", rich, *keys)
+    stint("export", "run", "-o", "w.safetensors")
+
+
 def test_pruning_keeps_the_parts_that_are_named_and_no_others(rich):
     train = ["train", rich, IN_PARTS, "checkpoint.keep=1", "schedule.name=wsd"]
     stint(*train, "--stop-after", 2, status=75)
     shutil.copy("run/last.h5", "run/mine.h5")
-    Path("run/checkpoints/parts/notes.h5").write_text("not a part")
+    Path("run/parts/notes.h5").write_text("not a part")
     killed = faults("kill:rename:1", named="checkpoints/step-")
     stint(*train, env=killed, status=-signal.SIGKILL)
     assert any(part.startswith("step-000000005") for part in parts_in("run"))
@@ -238,13 +280,13 @@ def test_training_goes_on_while_parts_are_written_and_a_successor_fences_every_r
 
     with training(*train, ranks=2, env=held) as process:
         assert any("step 16: val" in line for line in process.stderr)
-        wait_for(lambda: len([*Path("run").glob("checkpoints/parts/.*.partial")]) == 2)
+        wait_for(lambda: len([*Path("run").glob("parts/.*.partial")]) == 2)
         wait_for(lambda: len(Path("faults.log").read_text().splitlines()) == 2)
         assert not Path("run/best.h5").exists()
 
         # What a successor does first.
         shutil.rmtree("run/.claim")
-        for draft in Path("run").glob("checkpoints/parts/.*.partial"):
+        for draft in Path("run").glob("parts/.*.partial"):
             draft.unlink()
         os.remove("faults.log")
         assert process.wait(timeout=120) == 1

@@ -112,7 +112,7 @@ def parts_of(index):
 
 
 def parts_in(run):
-    return {path.name for path in Path(run).glob("checkpoints/parts/*")}
+    return {path.name for path in Path(run).glob("parts/*")}
 
 
 def parts_named_in(run):

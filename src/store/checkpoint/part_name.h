@@ -7,7 +7,7 @@
 #define PART_FORMAT "stint-checkpoint-part"
 #define PART_VERSION 1
 
-/* From the folder of the numbered checkpoints. */
+/* From the run's folder. */
 #define PART_WAY "parts/"
 
 /* With the step, and half of the part's checksum. */
@@ -17,7 +17,7 @@
 #define PART_PATTERN PART_PREFIX "[0-9]*-????????????????.h5"
 
 enum {
-    PART_NAME_BYTES = 80 /* with the way from the run's folder */
+    PART_NAME_BYTES = 80 /* with the way to it */
 };
 
 #endif

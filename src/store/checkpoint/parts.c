@@ -9,7 +9,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#define UP "../"
 
 enum {
     BLOCK_BYTES = 16 << 20
@@ -92,6 +95,28 @@ static int write_values(struct file_draft *draft, struct h5_outline *outline,
     return h5_outline_finish(outline, draft, end, error);
 }
 
+/* Where the numbered checkpoints have been sent to another file system, the parts follow them. */
+static int make_folder(const char *run, struct error *error)
+{
+    static const char beside[] = CHECKPOINTS_FOLDER "/" PARTS_FOLDER;
+    struct path parts;
+    struct path other;
+    struct stat status;
+
+    if (path_format(&parts, error, "%s/" PARTS_FOLDER, run) < 0 ||
+        path_format(&other, error, "%s/%s", run, beside) < 0)
+        return -1;
+    if (file_exists(parts.text) || lstat(path_folder(other.text).text, &status) != 0 ||
+        !S_ISLNK(status.st_mode))
+        return file_make_folder(parts.text, error);
+
+    if (file_make_folder(other.text, error) < 0)
+        return -1;
+    if (symlink(beside, parts.text) != 0 && errno != EEXIST)
+        return error_failure(error, "cannot make %s: %m", parts.text);
+    return 0;
+}
+
 int part_write(const char *run, int64_t step, const struct checkpoint_part *part,
                const float *values, const struct checksums *checksums, struct error *error)
 {
@@ -100,7 +125,7 @@ int part_write(const char *run, int64_t step, const struct checkpoint_part *part
 
     if (path_format(&path, error, "%s/" PARTS_FOLDER "/" PART_NAME, run, step,
                     checksums->whole.low) < 0 ||
-        file_make_folder(path_folder(path.text).text, error) < 0)
+        make_folder(run, error) < 0)
         return -1;
 
     struct h5_outline *outline = h5_outline_create(PART_FORMAT, PART_VERSION, error);
@@ -119,10 +144,10 @@ void part_index(struct h5_outline *outline, int64_t step, const struct checkpoin
 {
     char way[PART_NAME_BYTES];
 
-    snprintf(way, sizeof way, PARTS_FOLDER "/" PART_NAME, step, checksums->whole.low);
+    snprintf(way, sizeof way, UP PART_WAY PART_NAME, step, checksums->whole.low);
     for (size_t i = 0; i < part->count; i++)
         h5_outline_virtual(outline, part->tensors[i].name, &part->tensors[i].shape,
-                           (const char *[]){way, strstr(way, PART_WAY), NULL});
+                           (const char *[]){way + strlen(UP), way, NULL});
 }
 
 bool part_has_checksum(const char *path, struct checksum checksum)
@@ -145,12 +170,14 @@ static int find_part(hid_t creation, const char *path, struct path *holder, stru
     if (!realpath(path, real.text))
         return error_input(error, "%s: %m", path);
 
-    /* A symbolic link to an index may lie anywhere. */
+    /* A symbolic link to an index may lie anywhere, and UP does not lead back through a link. */
+    const struct path starts[] = {path_folder(path), path_folder(real.text),
+                                  path_folder(path_folder(path).text)};
+
     H5Pget_virtual_count(creation, &count);
-    for (size_t i = 0; count > 0 && i < 2 * count; i++) {
+    for (size_t i = 0; i < COUNT_OF(starts) * count; i++) {
         H5Pget_virtual_filename(creation, i % count, way, sizeof way - 1);
-        if (path_format(holder, error, "%s/%s", path_folder(i < count ? path : real.text).text,
-                        way) < 0)
+        if (path_format(holder, error, "%s/%s", starts[i / count].text, way) < 0)
             return -1;
         if (access(holder->text, R_OK) == 0)
             return 1;
@@ -158,11 +185,11 @@ static int find_part(hid_t creation, const char *path, struct path *holder, stru
         if (errno != ENOENT && errno != ENOTDIR)
             return error_failure(error, "cannot read %s: %m", holder->text);
     }
-    return error_input(error,
-                       "%s lacks its part %s: a checkpoint this large keeps its tensors in the "
-                       "run's " PARTS_FOLDER "/, so use it in the run's folder, or copy that "
-                       "folder with it",
-                       path, path_name(way));
+    return error_input(
+        error,
+        "%s lacks its part %s: a checkpoint this large keeps its tensors in the run's " PARTS_FOLDER
+        "/; keep or copy the run's whole folder, or the one file that 'stint export' makes of it",
+        path, path_name(way));
 }
 
 /* H5Sextent_equal() also compares the limits to growth, which h5repack adds. */

@@ -14,7 +14,7 @@
 
 /* In a run's folder. */
 #define CHECKPOINTS_FOLDER "checkpoints"
-#define PARTS_FOLDER CHECKPOINTS_FOLDER "/parts"
+#define PARTS_FOLDER "parts" /* apart from those, which users delete to save room */
 
 /* Its values are those of its tensors, end to end. */
 struct checkpoint_part {

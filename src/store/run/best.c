@@ -26,12 +26,12 @@ static int check_header(const struct best_query *query, const char *path,
     const bool won = best_exists(own) && own->step == stored->step;
     const bool is_recorded = best_exists(record) && own->step == record->step &&
                              own->score == record->score && own->loss == record->loss;
-    const bool is_ahead = newest->concluded ? own->step > newest->step
+    const bool is_later = newest->concluded ? own->step > newest->step
                                             : !best_exists(record) || own->step > record->step;
 
     if (strcmp(stored->run_hash, newest->run_hash) != 0)
         return error_input(error, "%s is another run's", path);
-    if (!won || !(is_recorded || is_ahead))
+    if (!won || !(is_recorded || is_later))
         return error_input(error, "%s is from step %" PRId64 ", and is not the run's best", path,
                            stored->step);
     return 0;
@@ -89,8 +89,19 @@ static bool load_spare(const struct best_query *query, struct path *path,
     return found;
 }
 
-int best_load(const struct best_query *query, struct path *path, struct checkpoint_target *target,
-              struct checkpoint_summary *summary, struct error *error)
+/* Whether the file is the best of later steps than those that are recorded. */
+static bool is_ahead(const struct best_query *query)
+{
+    struct checkpoint_header stored;
+    struct error ignored;
+
+    return best_check(query, &stored, &ignored) == 0 && stored.step != record_of(query)->step;
+}
+
+/* A run that `goes_on` trains again what came after its newest sound checkpoint. */
+static int load_best(const struct best_query *query, bool goes_on, struct path *path,
+                     struct checkpoint_target *target, struct checkpoint_summary *summary,
+                     struct error *error)
 {
     *path = file_of(query);
     if (load_file(query, path->text, target, summary, error) == 0)
@@ -98,6 +109,12 @@ int best_load(const struct best_query *query, struct path *path, struct checkpoi
     if (error->status != STINT_BAD_INPUT)
         return -1;
 
+    if (!goes_on && is_ahead(query)) {
+        error_append(
+            error,
+            "; train the run again to make its best weights anew, or name an earlier checkpoint");
+        return -1;
+    }
     if (!best_exists(record_of(query))) {
         if (file_exists(path->text))
             log_warning("%s, so it is ignored", error->message);
@@ -113,12 +130,18 @@ int best_load(const struct best_query *query, struct path *path, struct checkpoi
     return -1;
 }
 
+int best_load(const struct best_query *query, struct path *path, struct checkpoint_target *target,
+              struct checkpoint_summary *summary, struct error *error)
+{
+    return load_best(query, false, path, target, summary, error);
+}
+
 int best_mend(const struct best_query *query, struct error *error)
 {
     const struct path file = file_of(query);
     struct checkpoint_summary summary = {0};
     struct path source;
-    const int found = best_load(query, &source, NULL, &summary, error);
+    const int found = load_best(query, true, &source, NULL, &summary, error);
 
     free(summary.config);
     if (found <= 0 || strcmp(source.text, file.text) == 0)

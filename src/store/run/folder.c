@@ -44,7 +44,7 @@ const struct config_key folder_keys[] = {
      .traits = CONFIG_FREE | CONFIG_AUTO,
      .fallback = "auto",
      .help = "A larger checkpoint is written by all ranks, in parts of about an eighth of this "
-             "size; auto is 512MiB, but a run that is not sharded keeps one file up to 2GiB."},
+             "size; auto is 128MiB, but a run that is not sharded keeps one file up to 2GiB."},
     {.name = "checkpoint.retry_seconds",
      .type = CONFIG_REAL,
      .traits = CONFIG_FREE,

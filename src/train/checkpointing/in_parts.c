@@ -1,5 +1,6 @@
 #include "train/checkpointing/in_parts.h"
 
+#include "base/log.h"
 #include "train/checkpointing/gather.h"
 #include "train/checkpointing/part_writer.h"
 #include "train/checkpointing/snapshot.h"
@@ -9,21 +10,22 @@
 
 /* A single file can be copied by itself, so a run keeps to one for as long as that costs little. A
  * sharded run would have to gather it on one rank. */
-#define SHARDED_LIMIT 0x1p29
+#define SHARDED_LIMIT 0x1p27
 #define WHOLE_LIMIT 0x1p31
-#define PARTS_IN_THE_LIMIT 8
+#define PART_BYTES 0x1p26
+#define PARTS_IN_A_GIVEN_LIMIT 8
 
 static int cut(struct parts *parts, const struct resolved_run *resolved, enum shard_mode mode,
                struct error *error)
 {
     const struct checkpoint_arrays arrays = snapshot_elsewhere(resolved);
-    const bool is_auto = config_is_auto(resolved->config, "checkpoint.parts_above");
-    const double limit = is_auto
-                             ? SHARDED_LIMIT
-                             : (double)config_integer(resolved->config, "checkpoint.parts_above");
 
-    return parts_cut(parts, &arrays, is_auto && mode == SHARD_NONE ? WHOLE_LIMIT : limit,
-                     limit / PARTS_IN_THE_LIMIT, error);
+    if (config_is_auto(resolved->config, "checkpoint.parts_above"))
+        return parts_cut(parts, &arrays, mode == SHARD_NONE ? WHOLE_LIMIT : SHARDED_LIMIT,
+                         PART_BYTES, error);
+
+    const double limit = (double)config_integer(resolved->config, "checkpoint.parts_above");
+    return parts_cut(parts, &arrays, limit, limit / PARTS_IN_A_GIVEN_LIMIT, error);
 }
 
 /* Each part goes to the rank that has least so far. `loads` are in floats; a rank that begins with
@@ -74,6 +76,9 @@ static void assign(struct in_parts *saving, const struct folder *folder, size_t 
     if (cluster->rank == 0) {
         saving->folder = folder->path;
         stage = claim_stage(folder->claim);
+        log_note("checkpoints keep their tensors in %s/" PARTS_FOLDER
+                 "/, so copy the run's whole folder, or use 'stint export'",
+                 folder->path.text);
     }
     cluster_broadcast(cluster, 0, &saving->folder, sizeof saving->folder);
     cluster_broadcast(cluster, 0, &stage, sizeof stage);
