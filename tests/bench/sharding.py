@@ -5,50 +5,61 @@ usage: sharding.py [--ranks N] [--batch N] [--slots N] [--steps N] [--rounds N]
 
 The model is an MLP of 16 layers of 2,048 with AdamW, and the ranks trade messages. The contenders
 run in turns. `--before` adds another build, such as one without train.shard, which the ratios are
-then taken against. A step's CPU time is what a run takes more than one of a single step, over all
-ranks. It includes what MPI spends polling.
+then taken against. A step's CPU time is that of all ranks, from the end of the first step to the end
+of the last. It includes what MPI spends polling. The batch and its slots are the default ones.
 """
 
 import argparse
 import os
 import shutil
-import statistics
+import subprocess
 import sys
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 
-from harness import STINT, datasets, stint, write_config, write_shard  # noqa: E402
+from harness import STINT, command, datasets, environment, write_config, write_shard  # noqa: E402
 
 WIDTH, LAYERS = 2048, 16
 
 
-def train(program, keys, ranks, steps):
-    """The largest peak of a rank in MB, the CPU seconds of all, and the seconds of each step."""
+def cpu_seconds(pid):
+    """Of a process and all that it has started."""
+    seconds = 0.0
+    with suppress(OSError):
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        seconds = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+            seconds += cpu_seconds(child)
+    return seconds
+
+
+def measure(program, keys, ranks):
+    """The largest peak of a rank in MB, and a step's seconds and CPU seconds."""
     shutil.rmtree("run", ignore_errors=True)
-    Path("usage").unlink(missing_ok=True)
-    timed = ["--format=%M %U %S", "--append", "--output=usage", program, "train", "mlp.yaml"]
-    stint(
-        *timed,
-        *keys,
-        f"train.steps={steps}",
-        program="/usr/bin/time",
-        ranks=ranks,
-        env={"OMPI_MCA_btl": "self,vader"},
-        timeout=None,
-    )
-    usage = np.loadtxt("usage", ndmin=2)
+    Path("peaks").unlink(missing_ok=True)
+    timed = ["--format=%M", "--append", "--output=peaks", program, "train", "mlp.yaml", *keys]
+    samples = []
+    with subprocess.Popen(
+        command(*timed, ranks=ranks, program="/usr/bin/time"),
+        env=environment(OMPI_MCA_btl="self,vader"),
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    ) as process:
+        while process.poll() is None:
+            samples.append((time.time(), cpu_seconds(process.pid)))
+            time.sleep(0.05)
+    assert process.returncode == 0, f"{program} {keys} failed"
+
     ends = datasets("run/metrics.h5")["time/wall_time"]
-    return usage[:, 0].max() * 1024 / 1e6, usage[:, 1:].sum(), np.diff(ends)
-
-
-def measure(program, keys, options):
-    peak, seconds, steps = train(program, keys, options.ranks, options.steps)
-    _, once, _ = train(program, keys, options.ranks, 1)
-    return peak, statistics.median(steps), (seconds - once) / (options.steps - 1)
+    cpu = np.interp(ends, *zip(*samples, strict=True))
+    peak = np.loadtxt("peaks").max() * 1024 / 1e6
+    return peak, np.median(np.diff(ends)), np.diff(cpu).mean()
 
 
 def prepare(options):
@@ -60,7 +71,11 @@ def prepare(options):
         run={"dir": "run", "device": "cpu", "threads": 1, "share_memory": False},
         data={"train": {"path": "data.h5"}},
         model={"name": "mlp", "hidden": [WIDTH] * LAYERS},
-        train={"batch": options.batch, "micro_batch": options.batch // options.slots},
+        train={
+            "steps": options.steps,
+            "batch": options.batch,
+            "micro_batch": options.batch // options.slots,
+        },
         optimizer={"name": "adamw", "lr": 1e-4},
         eval={"sample_predictions": 0},
     )
@@ -68,21 +83,22 @@ def prepare(options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    for name, usual in {"ranks": 4, "batch": 128, "slots": 4, "steps": 8, "rounds": 3}.items():
+    for name, usual in {"ranks": 4, "batch": 128, "slots": 8, "steps": 8, "rounds": 3}.items():
         parser.add_argument(f"--{name}", type=int, default=usual)
     parser.add_argument("--before", type=lambda path: Path(path).resolve())
     parser.add_argument("--modes", default="none,optimizer,all")
     options = parser.parse_args()
 
     contenders = {"before": (options.before, [])} if options.before else {}
-    contenders |= {mode: (STINT, [f"train.shard={mode}"]) for mode in options.modes.split(",")}
+    for mode in options.modes.split(","):
+        contenders[mode] = (STINT, [f"train.shard={mode}", "checkpoint.parts_above=512MiB"])
     results = {name: [] for name in contenders}
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         prepare(options)
         for _ in range(options.rounds):
             for name, (program, keys) in contenders.items():
-                results[name].append(measure(program, keys, options))
+                results[name].append(measure(program, keys, options.ranks))
 
     medians = {name: np.median(rows, axis=0) for name, rows in results.items()}
     print("| | peak memory of a rank | ratio | a step | ratio | its CPU time | ratio |")
