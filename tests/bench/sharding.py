@@ -5,8 +5,8 @@ usage: sharding.py [--ranks N] [--batch N] [--slots N] [--steps N] [--rounds N]
 
 The model is an MLP of 16 layers of 2,048 with AdamW, and the ranks trade messages. The contenders
 run in turns. `--before` adds another build, such as one without train.shard, which the ratios are
-then taken against. A step's CPU time is that of all ranks, from the end of the first step to the end
-of the last. It includes what MPI spends polling. The batch and its slots are the default ones.
+then taken against. A step's CPU time is that of all ranks, from the end of the first step to the
+end of the last, with what MPI spends polling. The batch and its slots are the default ones.
 """
 
 import argparse
