@@ -135,7 +135,8 @@ const char *stint_event_metric(const struct stint_event *event, size_t index);
 enum stint_status stint_event_status(const struct stint_event *event);
 
 /* The number of values in the model's tensor of that name. If `capacity` has room for them, they
- * are copied, in PyTorch's order. A wrong name gives 0, and fails the hook. */
+ * are copied, in PyTorch's order. A wrong name gives 0, and fails the hook. So does any name under
+ * train.shard=all, where no rank has a whole tensor. */
 size_t stint_event_tensor(struct stint_event *event, const char *name, float *values,
                           size_t capacity);
 
