@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from safetensors.numpy import save_file
 
 from dense import blobs, groups_of, save_groups, unet_run
 from emulated import train as train_emulated
@@ -19,7 +20,6 @@ from harness import (
     datasets,
     refusal,
     stint,
-    toy_images,
     write_config,
     write_shard,
 )
@@ -157,11 +157,15 @@ def test_auto_takes_the_least_that_fits(toy):
 
 def test_on_the_emulated_gpu_with_steps_that_overflow():
     """All ranks must skip a step, whichever of them sees the overflow in its slices."""
-    pixels, labels = toy_images(20, shape=(8, 8, 1), classes=2)
-    write_shard("real.h5", pixels, labels[:, None].astype(np.float32) + 0.5)
+    # Only the first layer's gradient overflows, and it lies in the first rank's slice.
+    write_shard("real.h5", np.eye(4, dtype=np.float32), np.full((4, 4096), -2, np.float32))
+    values = {"fc1.weight": ((4, 4), 0.01), "fc1.bias": (4, 0), "fc2.weight": ((4096, 4), 2)}
+    values |= {"fc2.bias": (4096, 0)}
+    save_file({name: np.full(*value, "f4") for name, value in values.items()}, "first.safetensors")
     config = changed(
         write_tiny_run(Path.cwd()),
-        data={"train": {"path": "real.h5"}},
+        data={"train": {"path": "real.h5"}, "standardize_targets": False},
+        model={"name": "mlp", "hidden": [4], "weights": "first.safetensors"},
         train={"steps": 8, "batch": 2, "micro_batch": 1, "precision": "fp16"},
         optimizer={"name": "lamb", "lr": 0.01},
     )
