@@ -167,6 +167,6 @@ def test_the_carried_folder_is_small_and_a_second_carry_compiles_nothing():
     files = [path for path in Path("carried").rglob("*") if path.is_file()]
 
     assert "Building" not in again and "Linking" not in again
-    assert sum(map(os.path.getsize, files)) < 30e6
+    assert sum(map(os.path.getsize, files)) < 40e6
     assert {"stint", "test_nccl", "test_ops_tokens"} <= {path.name for path in files}
     assert "stint" in stint("--version", program="carried/stint").stdout

@@ -173,7 +173,11 @@ int inference_predict(const struct trained_request *request,
     struct trained_request whole = *request;
     struct set_options files;
     struct config *config = NULL;
-    int outcome = check_overrides(request, !path ? "data." : is_set ? "data.test." : NULL, error);
+    int outcome =
+        leader && predictions_is_hdf5(output) ? predictions_check_place(path, output, error) : 0;
+
+    if (outcome == 0)
+        outcome = check_overrides(request, !path ? "data." : is_set ? "data.test." : NULL, error);
     if (outcome == 0 && is_set)
         outcome = source_check_options(&set_type, path ? path : request->sets.set, &input->options,
                                        error);
