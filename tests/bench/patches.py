@@ -27,7 +27,7 @@ STORAGES = {
     "the same with gzip": {"chunks": (32, 32, 32), "compression": "gzip", "compression_opts": 1},
 }
 STEPS = (10, 510)
-TURNS = 3
+TURNS = 7
 GOAL = 1.15
 
 
