@@ -41,8 +41,6 @@ foreach(source ${shims})
   target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
 endforeach()
 
-set_source_files_properties(tools/peak_flops.c PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
-
 # Processors without AVX-512 multiply in another way.
 foreach(name test_cell test_ops test_ops_convolutions test_ops_generic test_ops_tokens
              test_ops_weights)

@@ -1,13 +1,12 @@
 """Trains with stint and with PyTorch in turns, on the same cores, model, batch and data.
 
 Both are timed after warm-up steps, and without saving. stint has its loader, and PyTorch is
-favoured: it is channels-last, with the data in memory on the device. It is tried eager and
-compiled, on the CPU each with threads and with DDP on a process for each core, and the fastest of
-those is "the best peer".
+favoured: it is channels-last, with fused attention and AdamW, and the data in memory on the device.
+It is tried eager and compiled, on the CPU with threads or with DDP on a process for each core. The
+fastest of those is "the best peer". workloads.py has the models and their usual sizes.
 """
 
 import argparse
-import gzip
 import json
 import os
 import re
@@ -22,8 +21,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from workloads import PICTURE_CLASSES, WORKLOADS, make_data
+
 ROOT = Path(__file__).resolve().parents[2]
-FASHION = Path("/usr/share/datasets/fashion-mnist")
 CORES = len(os.sched_getaffinity(0))
 RANKS = ["--ranks", CORES]
 # Other ways to run stint, with what each adds to its command.
@@ -31,6 +31,7 @@ OURS = {
     "stint": [],
     "named": ["model.file=null", "model.name={model}"],
     "before": [],
+    "one-thread": ["run.threads=1"],
     "inexact": ["train.exact=false"],
     "pinned": ["run.pin_threads=true"],
     "ranks": RANKS,
@@ -41,7 +42,6 @@ OURS = {
     "small-slots": ["train.micro_batch={quarter}"],
     "autotune": ["train.micro_batch={batch}", "train.autotune=true"],
 }
-FOR_GPUS = ["one-slot", "small-slots", "autotune"]
 # A GPU runs its first two steps plainly, and records the next two as graphs.
 WARM_UP_STEPS = {"cpu": 2, "cuda": 6}
 PEERS = ["eager", "eager-ddp", "compiled", "compiled-ddp"]
@@ -63,23 +63,23 @@ class Timing:
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stint", type=Path, default=ROOT / "build/stint")
-    parser.add_argument("--model", default="cnn")
+    parser.add_argument("--model", default="cnn", choices=WORKLOADS)
     parser.add_argument("--imported", action="store_true", help="through stint.save; see named")
     parser.add_argument("--before", type=Path, help="another build of stint, to compare with")
-    parser.add_argument("--size", type=int, help="random colour images, in place of Fashion-MNIST")
+    parser.add_argument("--size", type=int, help="the side of a picture or volume, or the context")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--peer-device", choices=["cpu", "cuda"], help="default: the same")
     parser.add_argument("--precision", choices=["fp32", "tf32", "bf16", "fp16"], default="fp32")
-    parser.add_argument("--batch", type=int, default=128)
-    parser.add_argument("--micro-batch", help="default: 16 on the CPU, auto on a GPU")
-    parser.add_argument("--steps", type=int, help="default: 300 on the CPU, 5000 on a GPU")
+    parser.add_argument("--batch", type=int)
+    parser.add_argument("--micro-batch", help="default: the model's on the CPU, auto on a GPU")
+    parser.add_argument("--steps", type=int, help="default: the model's on the CPU, 5000 on a GPU")
     parser.add_argument(
         "--to-exit",
         action="store_true",
         help="time stint from its first step to its exit, with its last checkpoint",
     )
     parser.add_argument("--operations", action="store_true", help="time each kind of them too")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(
         "--only", type=lambda text: text.split(","), help=f"some of {','.join(CONTENDERS)}"
     )
@@ -87,37 +87,20 @@ def parse_arguments():
     parser.set_defaults(pytorch="not run")
     options = parser.parse_args()
     on_cpu = options.device == "cpu"
-    for_cpus = [name for name in CONTENDERS if name not in [*FOR_GPUS, "named", "before"]]
-    options.only = options.only or (for_cpus if on_cpu else ["eager", "compiled"])
-    options.micro_batch = options.micro_batch or (16 if on_cpu else "auto")
+    workload = WORKLOADS[options.model]
+    options.only = options.only or ["eager", "compiled"]
+    options.imported |= workload.imported
+    options.size = options.size or workload.size
+    options.batch = options.batch or workload.batch
+    options.micro_batch = options.micro_batch or (workload.micro_batch if on_cpu else "auto")
     options.peer_device = options.peer_device or options.device
     options.warm_up = 1 if options.to_exit else WARM_UP_STEPS[options.device]
     if not set(options.only) <= set(CONTENDERS):
         parser.error(f"--only takes some of {','.join(CONTENDERS)}")
-    options.steps = options.steps or (300 if on_cpu else 5000)
+    if options.imported and workload.kind != "pictures":
+        parser.error("--imported is for the models of pictures")
+    options.steps = options.steps or (workload.steps if on_cpu else 5000)
     return options
-
-
-def read_idx(name, header_bytes):
-    return np.frombuffer(gzip.decompress((FASHION / name).read_bytes())[header_bytes:], np.uint8)
-
-
-def make_data(options, folder):
-    """Writes x.npy, y.npy and the same as shards, and says what they are."""
-    if not options.size and FASHION.is_dir():
-        images = read_idx("train-images-idx3-ubyte.gz", 16).reshape(-1, 28, 28, 1)
-        labels, name = read_idx("train-labels-idx1-ubyte.gz", 8), "Fashion-MNIST"
-    else:
-        shape = (options.size, options.size, 3) if options.size else (28, 28, 1)
-        count = 8 * options.batch
-        images = np.random.default_rng(0).integers(0, 256, (count, *shape), np.uint8)
-        labels, name = np.arange(count) % 10, "random images of {}x{}x{}".format(*shape)
-
-    np.save(folder / "x.npy", images)
-    np.save(folder / "y.npy", labels.astype(np.int64))
-    pack = [options.stint, "pack", folder / "x.npy", "--labels", folder / "y.npy"]
-    subprocess.run([*pack, "-o", folder / "shards"], check=True, capture_output=True)
-    return name
 
 
 def watch(command, first_step_mark, launcher=()):
@@ -159,22 +142,23 @@ def save_model(options, folder):
 
     shape = np.load(folder / "x.npy", mmap_mode="r").shape[1:]
     example = torch.zeros(2, *shape).permute(0, 3, 1, 2)
-    stint.save(MODELS[options.model](*shape, 10), example, folder / "model.pt2", check=False)
+    stint.save(
+        MODELS[options.model](*shape, PICTURE_CLASSES), example, folder / "model.pt2", check=False
+    )
     return {"file": str(folder / "model.pt2")}
 
 
-def write_config(options, folder):
-    config = {
+def write_config(options, folder, sections):
+    named = WORKLOADS[options.model].keys or {"name": options.model}
+    config = sections | {
         "run": {"device": options.device},
-        "data": {"train": {"path": str(folder / "shards")}},
-        "model": save_model(options, folder) if options.imported else {"name": options.model},
+        "model": save_model(options, folder) if options.imported else named,
         "train": {
             "steps": options.warm_up + options.steps,
             "batch": options.batch,
             "micro_batch": options.micro_batch,
             "precision": options.precision,
         },
-        "optimizer": {"lr": 0.01, "momentum": 0.9, "nesterov": True, "weight_decay": 5e-4},
     }
     (folder / "bench.yaml").write_text(json.dumps(config))
 
@@ -211,7 +195,8 @@ def time_stint(options, folder, name):
 
 
 def time_pytorch(options, folder, name):
-    settings = {key: getattr(options, key) for key in ("model", "precision", "batch", "steps")}
+    keys = ("model", "precision", "size", "batch", "steps")
+    settings = {key: getattr(options, key) for key in keys}
     settings["device"] = options.peer_device
     settings["compiled"] = name.startswith("compiled")
     command = [
@@ -239,6 +224,7 @@ def median_of(rounds, field):
 
 
 def report(timings):
+    own_peak = max(timing.peak_bytes for timing in timings["stint"])
     print(f"{'':22}{'samples/s':>10}{'first step':>13}{'peak memory':>14}   stint's speed over it")
     for name, rounds in timings.items():
         ratios = [ours.rate / theirs.rate for ours, theirs in zip(timings["stint"], rounds)]
@@ -249,11 +235,19 @@ def report(timings):
             f"{title:22}{median_of(rounds, 'rate'):10,.1f}{median_of(rounds, 'first_step'):11.2f} s"
             + (f"{peak / 1e6:11,.0f} MB" if peak else f"{'unknown':>14}")
             + ("" if name == "stint" else f"   {spread}")
+            + (f", in {own_peak / peak:.2f} of the memory" if name in PEERS and peak else "")
         )
 
     peers = [name for name in timings if name in PEERS]
     if peers:
         print("the best peer:", max(peers, key=lambda name: median_of(timings[name], "rate")))
+
+
+def measure_peak(folder):
+    source, program = Path(__file__).with_name("peak_flops.c"), folder / "peak_flops"
+    flags = ["-O2", "-fopenmp", "-ffp-contract=fast"]
+    subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", program], check=True)
+    return float(subprocess.check_output(program))
 
 
 def report_share_of_peak(options, folder, rate):
@@ -263,7 +257,7 @@ def report_share_of_peak(options, folder, rate):
     reached = (
         3 * int(re.search(r"^FLOPs +([\d,]+)", shown, re.MULTILINE)[1].replace(",", "")) * rate
     )
-    peak = float(subprocess.check_output(options.stint.parent / "tests/peak_flops"))
+    peak = measure_peak(folder)
     share = f"{reached / peak:.0%} of the measured fp32 peak, {peak / 1e9:.0f}"
     print(f"stint: {reached / 1e9:.0f} GFLOP/s, {share}")
 
@@ -280,8 +274,8 @@ def main():
 
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        data = make_data(options, folder)
-        write_config(options, folder)
+        data, sections = make_data(options, folder)
+        write_config(options, folder, sections)
         for number in range(1, options.rounds + 1):
             for name, rounds in timings.items():
                 rounds.append((time_stint if name in OURS else time_pytorch)(options, folder, name))

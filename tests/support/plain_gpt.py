@@ -34,7 +34,7 @@ class PlainGPT(nn.Module):
         self.tokens.weight = self.head.weight
 
     def forward(self, ids, targets=None):
-        x = self.tokens(ids) + self.positions(torch.arange(ids.shape[1]))
+        x = self.tokens(ids) + self.positions(torch.arange(ids.shape[1], device=ids.device))
         logits = self.head(self.norm(self.blocks(x)))
         if targets is None:
             return logits

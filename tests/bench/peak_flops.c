@@ -1,8 +1,7 @@
 /* Prints the fp32 operations per second that all the cores reach together with nothing but fused
- * multiply-adds on the widest vectors. The benchmark holds training against that. */
-#include "base/clock.h"
-
-#include <math.h>
+ * multiply-adds on the widest vectors. The benchmark builds it, and holds training
+ * against that. */
+#include <omp.h>
 #include <stdio.h>
 
 enum {
@@ -52,12 +51,14 @@ int main(void)
     double peak = 0;
 
     for (int trial = 0; trial < TRIALS; trial++) {
-        const double began = clock_seconds();
+        const double began = omp_get_wtime();
         double operations = 0;
 
 #pragma omp parallel reduction(+ : operations)
         operations += spin();
-        peak = fmax(peak, operations / (clock_seconds() - began));
+
+        const double rate = operations / (omp_get_wtime() - began);
+        peak = rate > peak ? rate : peak;
     }
     printf("%.0f\n", peak);
     return 0;
