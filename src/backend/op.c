@@ -122,6 +122,13 @@ struct operand_form op_operand_form(const struct op *op, enum op_role role,
     if (view && (op_is_generic(op) || role >= ROLE_ARGUMENT))
         return (struct operand_form){view->element, (size_t)shape_count(&view->shape)};
 
+    if (op_has_weights(op) && (role == ROLE_BIAS || role == ROLE_SKIP || role == ROLE_GATED)) {
+        const struct extent sum = op_sum_role(op->kind) == ROLE_Y ? op->out : op->in;
+
+        return role == ROLE_BIAS ? (struct operand_form){ELEMENT_F32, (size_t)sum.channels}
+                                 : (struct operand_form){activation, extent_count(sum)};
+    }
+
     switch (role) {
     case ROLE_X:
         return (struct operand_form){op->kind == OP_INPUT ? op->source : activation,
@@ -136,7 +143,12 @@ struct operand_form op_operand_form(const struct op *op, enum op_role role,
     case ROLE_WEIGHT:
     case ROLE_DWEIGHT:
         return (struct operand_form){ELEMENT_F32, weight_count(op)};
+    case ROLE_MASK:
+        return (struct operand_form){ELEMENT_U8,
+                                     extent_count(op->out) * element_bytes(activation) / 16};
     case ROLE_SAVED:
+        if (op->heads > 0)
+            return (struct operand_form){ELEMENT_F32, extent_pixels(op->in) * (size_t)op->heads};
         return (struct operand_form){ELEMENT_F32, 2 * mean_count(op)};
     case ROLE_ATTENTION:
         return (struct operand_form){activation, attention_count(op)};

@@ -19,7 +19,20 @@ enum {
     OP_MAX_ARGUMENTS = 8 /* of a map, or parameters of a user's layer */
 };
 
-/* In brackets: operands that may be absent. */
+/* In brackets: operands that may be absent.
+ *
+ * A plan that is made for a GPU, and no other, may also have these:
+ * - A convolution, a linear operation, their data gradients and OP_LAYER_NORM_BACK add [SKIP] to
+ *   their Y or DX, which may be SKIP.
+ * - OP_LINEAR and OP_LINEAR_DATA add [BIAS] too. With a BIAS and no SKIP, they may also write
+ *   [GATED], which is GATE_GELU_TANH of that result.
+ * - In training, an OP_NORM with `relu` and no `pool` writes [MASK], which OP_NORM_BACK reads in
+ *   place of Y. For each 16 bytes of Y it has one, whose bits tell where Y > 0. A pixel of Y is
+ *   then a multiple of 16 bytes.
+ * - OP_ATTENTION writes [SAVED] as OP_CAUSAL_ATTENTION does, and then ATTENTION keeps nothing, like
+ *   WORK. Its gradient reads Y and SAVED instead.
+ * - The DARGUMENTs of OP_CAUSAL_ATTENTION_BACK lie within [DX] as the ARGUMENTs lie within the [X]
+ *   of OP_CAUSAL_ATTENTION, which is laid out as OP_ATTENTION's. */
 enum op_kind {
     /* Y = (X - MEAN) / STD by channel, where X is of type `source`. */
     OP_INPUT,
@@ -186,8 +199,9 @@ enum op_kind {
 };
 
 enum op_gate {
-    GATE_GELU, /* x times the normal distribution function of x */
-    GATE_SILU  /* x times the sigmoid of x */
+    GATE_GELU,     /* x times the normal distribution function of x */
+    GATE_SILU,     /* x times the sigmoid of x */
+    GATE_GELU_TANH /* as in functions.h; only in a plan for a GPU */
 };
 
 /* A NaN is the largest value. */
@@ -252,6 +266,8 @@ enum op_role {
     ROLE_BATCH_VARIANCE,
     ROLE_SAVED,
     ROLE_CHOICE,
+    ROLE_MASK,
+    ROLE_GATED,
     ROLE_ATTENTION,
     ROLE_WORK,
     ROLE_INDEX,
@@ -441,6 +457,18 @@ static inline bool op_is_convolution(const struct op *op)
 {
     return op->kind == OP_CONVOLUTION || op->kind == OP_CONVOLUTION_DATA ||
            op->kind == OP_CONVOLUTION_WEIGHTS;
+}
+
+/* A convolution or a linear operation, whichever way it runs. */
+static inline bool op_has_weights(const struct op *op)
+{
+    return op->kind >= OP_CONVOLUTION && op->kind <= OP_LINEAR_WEIGHTS;
+}
+
+/* Y or DX, of an operation that can add a SKIP to it. */
+static inline enum op_role op_sum_role(enum op_kind kind)
+{
+    return kind == OP_CONVOLUTION || kind == OP_LINEAR ? ROLE_Y : ROLE_DX;
 }
 
 static inline bool op_is_generic(const struct op *op)

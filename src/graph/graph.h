@@ -91,6 +91,7 @@ struct graph {
     size_t node_capacity;
 
     enum element activation; /* the type that the tuned kernels take and give */
+    bool for_gpu;            /* it may have what op.h allows only there; set before any node */
     const char *layer;       /* these two are given to the nodes that are added */
     bool backward;
     struct error *error;

@@ -138,6 +138,7 @@ static int add_graph(struct plan *plan, const struct model *model,
     if (!graph)
         return -1;
 
+    graph->for_gpu = options->for_gpu;
     loss.scale = 1 / (float)options->batch;
     loss.sums_weights = plan->sums_weights;
     model_build(model, graph, &ends);

@@ -11,6 +11,7 @@ struct plan_options {
     struct loss_settings loss; /* but for its scale and sums_weights */
     uint64_t seed;             /* the run's, for dropout */
     bool forward_only;
+    bool for_gpu; /* and then no other back end can run it */
 
     /* With `forward_only` and tokens: a sample's outputs are its logits at one position, which its
      * first target gives, and there are no losses. */

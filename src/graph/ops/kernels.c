@@ -33,6 +33,13 @@ static int64_t channels_of(struct shape shape)
     return shape.rank > 0 ? shape.extents[shape.rank - 1] : 1;
 }
 
+static struct shape scores_shape(const struct graph *graph, const struct node *node)
+{
+    const struct shape in = shape_at(graph, node, ROLE_X);
+
+    return SHAPE(in.extents[0], node->heads, in.extents[1], ROUND_UP(in.extents[1], 8));
+}
+
 /* Of a gradient's kernel: it gives the gradient of each of the forward node's inputs. */
 static void back_shape(struct graph *graph, struct node *node)
 {
@@ -53,6 +60,8 @@ static void back_shape(struct graph *graph, struct node *node)
                      shape_at(graph, node, ROLE_ARGUMENT + i));
     if (kernel == OP_ATTENTION_BACK)
         graph_result(graph, node, ROLE_WORK, ELEMENT_F32, node->shape);
+    if (kernel == OP_ATTENTION_BACK && node->at[ROLE_SAVED])
+        graph_result(graph, node, ROLE_ATTENTION, graph->activation, scores_shape(graph, node));
 }
 
 #define BACK(kernel, optional) (&(const struct operation){kernel, back_shape, NULL, optional})
@@ -270,7 +279,7 @@ static void attention_shape(struct graph *graph, struct node *node)
 {
     const struct shape in = shape_at(graph, node, ROLE_X);
     const int64_t *extents = in.extents;
-    const struct shape scores = SHAPE(extents[0], node->heads, extents[1], ROUND_UP(extents[1], 8));
+    const struct shape scores = scores_shape(graph, node);
 
     graph_result(graph, node, ROLE_Y, graph->activation,
                  SHAPE(extents[0], extents[1], extents[2] / 3));
@@ -282,11 +291,24 @@ static void attention_shape(struct graph *graph, struct node *node)
         ROUND_UP(4 * count, OP_ALIGNMENT) + count * (int64_t)element_bytes(graph->activation);
     node->shape = SHAPE(DIVIDE_UP(bytes, OP_ALIGNMENT), OP_ALIGNMENT / 4);
     graph_result(graph, node, ROLE_WORK, ELEMENT_F32, node->shape);
+
+    /* Such heads suit a GPU's fused attention, which keeps no scores. */
+    if (graph->for_gpu && graph->activation != ELEMENT_F32 && extents[2] / 3 / node->heads % 8 == 0)
+        graph_result(graph, node, ROLE_SAVED, ELEMENT_F32,
+                     SHAPE(extents[0], node->heads, extents[1]));
 }
 
-const struct operation attention_operation = {OP_ATTENTION, attention_shape, back_gradient,
-                                              .back = BACK(OP_ATTENTION_BACK, 0),
-                                              .kept = ROLE_BIT(X) | ROLE_BIT(ATTENTION)};
+static void attention_gradient(struct graph *graph, const struct node *node, int dy, int *gradients)
+{
+    const uint64_t kept =
+        node->at[ROLE_SAVED] ? ROLE_BIT(Y) | ROLE_BIT(SAVED) : ROLE_BIT(ATTENTION);
+
+    gradients[ROLE_X] =
+        add_back(graph, *node, node->operation->back, ROLE_BIT(X) | kept, dy).at[ROLE_DX];
+}
+
+const struct operation attention_operation = {OP_ATTENTION, attention_shape, attention_gradient,
+                                              .back = BACK(OP_ATTENTION_BACK, 0)};
 
 static void custom_shape(struct graph *graph, struct node *node)
 {

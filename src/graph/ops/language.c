@@ -19,9 +19,18 @@ static void attention_shape(struct graph *graph, struct node *node)
 
 static void attention_back_shape(struct graph *graph, struct node *node)
 {
-    for (int i = 0; i < 3; i++)
-        graph_result(graph, node, ROLE_DARGUMENT + i, graph->activation,
-                     graph_shape(graph, node->at[ROLE_ARGUMENT + i]));
+    const int whole = node->at[ROLE_X] ? graph_result(graph, node, ROLE_DX, graph->activation,
+                                                      graph_shape(graph, node->at[ROLE_X]))
+                                       : 0;
+
+    for (int i = 0; i < 3; i++) {
+        const struct value part = graph->values[node->at[ROLE_ARGUMENT + i]];
+
+        if (whole)
+            graph_view_result(graph, node, ROLE_DARGUMENT + i, whole, part.view, part.start);
+        else
+            graph_result(graph, node, ROLE_DARGUMENT + i, graph->activation, part.view.shape);
+    }
 }
 
 static void attention_gradient(struct graph *graph, const struct node *node, int dy, int *gradients)
@@ -31,10 +40,33 @@ static void attention_gradient(struct graph *graph, const struct node *node, int
 
     back.operation = &operation;
     back.at[ROLE_DY] = dy;
+    back.shapes = ROLE_BIT(X);
     back.writes = 0;
     graph_add(graph, &back);
-    for (int i = 0; i < 3; i++)
+    gradients[ROLE_X] = back.at[ROLE_DX];
+    for (int i = 0; i < 3 && !node->at[ROLE_X]; i++)
         gradients[ROLE_ARGUMENT + i] = back.at[ROLE_DARGUMENT + i];
+}
+
+/* The value whose tokens are each a query, a key and a value, as in GPT-2; or 0. Its gradient can
+ * be written in one piece. */
+static int packed_source(const struct graph *graph, const int parts[3])
+{
+    const struct shape shape = graph_shape(graph, parts[0]);
+    const int64_t width = shape.extents[2] * shape.extents[3];
+    const int64_t strides[] = {shape.extents[1] * 3 * width, 3 * width, shape.extents[3], 1};
+    const int base = graph->values[parts[0]].base;
+    bool packed = graph_count(graph, base) == 3 * shape_count(&shape);
+
+    for (int i = 0; i < 3; i++) {
+        const struct value *part = &graph->values[parts[i]];
+
+        packed &=
+            part->base == base && part->start == i * width && shape_equal(part->view.shape, shape);
+        for (int axis = 0; axis < 4; axis++)
+            packed &= shape.extents[axis] == 1 || part->view.strides[axis] == strides[axis];
+    }
+    return packed ? base : 0;
 }
 
 int graph_causal_attention(struct graph *graph, struct causal_attention attention)
@@ -52,6 +84,7 @@ int graph_causal_attention(struct graph *graph, struct causal_attention attentio
         node.at[ROLE_ARGUMENT + i] =
             suits ? parts[i] : graph_copy(graph, parts[i], graph->activation);
     }
+    node.at[ROLE_X] = graph->for_gpu ? packed_source(graph, node.at + ROLE_ARGUMENT) : 0;
     node.at[ROLE_CONTROLS] = attention.dropout > 0 ? graph_controls(graph) : 0;
     return graph_append(graph, &node);
 }

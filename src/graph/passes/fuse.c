@@ -129,8 +129,10 @@ static void find_group(struct search search, int first)
 
     if (!norm) {
         group->bias = absorb_sum(&search, true);
-        group->gate = absorb(&search, FUNCTION_GELU) ? GATE_GELU : GATE_SILU;
-        group->gates = group->gate == GATE_GELU || absorb(&search, FUNCTION_SILU);
+        group->gate = absorb(&search, FUNCTION_GELU)                          ? GATE_GELU
+                      : graph->for_gpu && absorb(&search, FUNCTION_GELU_TANH) ? GATE_GELU_TANH
+                                                                              : GATE_SILU;
+        group->gates = group->gate != GATE_SILU || absorb(&search, FUNCTION_SILU);
     }
     if (!group->gates) {
         group->skip = absorb_sum(&search, false);

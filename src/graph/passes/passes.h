@@ -19,6 +19,12 @@ void pass_fuse(struct graph *graph);
  */
 void pass_differentiate(struct graph *graph, bool wanted);
 
+/* For a GPU: gives a product the bias, the sum or the GELU that follows it, and a layer norm's
+ * gradient the sum. It comes before anything is recomputed, since it moves where values are
+ * rounded.
+ */
+void pass_join_epilogues(struct graph *graph);
+
 /* Marks the element-wise nodes that their one user can compute as it goes. */
 void pass_chain(struct graph *graph);
 
@@ -34,5 +40,8 @@ enum recomputation {
 /* Trades time for memory. It comes after the chains, which decide where a value is rounded, so the
  * bits stay the same. */
 void pass_recompute(struct graph *graph, enum recomputation extent);
+
+/* For a GPU: a batch norm's gradient reads a bit for each value behind the ReLU, not the value. */
+void pass_mask_relus(struct graph *graph);
 
 #endif

@@ -77,6 +77,8 @@ static void reuse_in_place(const struct graph *graph, const struct lowered *lowe
             overwrite(graph, op, i, ROLE_X, ROLE_Y, buffers);
         if (kind == OP_ACTIVATE_BACK || kind == OP_GATE_BACK || kind == OP_SOFTMAX_BACK)
             overwrite(graph, op, i, ROLE_DY, ROLE_DX, buffers);
+        if (op_has_weights(op) || kind == OP_LAYER_NORM_BACK)
+            overwrite(graph, op, i, ROLE_SKIP, op_sum_role(kind), buffers);
         if (kind == OP_CROSS_ENTROPY)
             overwrite(graph, op, i, ROLE_X, ROLE_DX, buffers);
         for (int argument = 0; argument < op->map.argument_count; argument++) {
