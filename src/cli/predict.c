@@ -17,8 +17,11 @@ struct arguments {
 static int parse(const struct command *command, int argc, char **argv, struct arguments *arguments,
                  struct error *error)
 {
-    static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'}, SOURCE_OPTIONS, INFERENCE_OPTIONS, {0}};
+    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
+                                            {"features", required_argument, NULL, 'F'},
+                                            SOURCE_OPTIONS,
+                                            INFERENCE_OPTIONS,
+                                            {0}};
     struct trained_request *request = &arguments->shared.request;
 
     for (int option; (option = command_option(command, argc, argv, ":o:", options, error)) != -1;) {
@@ -27,6 +30,8 @@ static int parse(const struct command *command, int argc, char **argv, struct ar
             return -1;
         if (option == 'o')
             arguments->output = optarg;
+        if (option == 'F')
+            request->feature_layer = optarg;
     }
 
     const int operands = request->sets.set ? 1 : 2;
@@ -88,7 +93,7 @@ static int run(const struct command *command, int argc, char **argv)
 const struct command predict_command = {
     .name = "predict",
     .usage = "RUN ((INPUT | --set NAME) -o FILE | --prompt TEXT) [key=value ...] [--best | --last] "
-             "[--task NAME] "
+             "[--features LAYER] [--task NAME] "
              "[--ranks N]",
     .summary = "Write a trained model's prediction for each sample.",
     .details =
@@ -98,6 +103,7 @@ const struct command predict_command = {
         "  -o, --output     the FILE, .csv or .h5; earlier predictions there are replaced. Masks "
         "and\n"
         "                   fields go into an .h5 FILE, or a folder/ with a file for each input\n"
+        "  --features LAYER also write that layer's output; pre_logits is the last layer's input\n"
         "  key=value        such as run.device=cpu, or data.test.input=/images for "
         "HDF5\n" INFERENCE_HELP "  --name COLUMN    the column of a table that names its samples\n"
         "  --drop, --header, --decimal, --channels    as for stint pack\n\n" SAMPLING_HELP,

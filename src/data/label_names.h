@@ -13,7 +13,13 @@ struct label_names {
     struct name_list names; /* one for each output: its number, if the data names none */
     bool has_numbers;       /* the data names the outputs, and all by whole numbers */
     const struct data_statistics *statistics;
+    struct shape features; /* that a sample has beside its outputs; without axes for none */
 };
+
+static inline size_t label_names_features(const struct label_names *label_names)
+{
+    return label_names->features.rank > 0 ? (size_t)shape_count(&label_names->features) : 0;
+}
 
 /* The data outlives the names. Release them even if this fails. */
 int label_names_open(struct label_names *label_names, struct data *data, struct error *error);

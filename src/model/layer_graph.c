@@ -4,6 +4,7 @@
 #include "graph/ops/formula.h"
 #include "graph/ops/normalize.h"
 #include "graph/ops/spatial.h"
+#include "model/features.h"
 
 #include <stdlib.h>
 
@@ -223,6 +224,8 @@ void layer_graph(const struct model *model, struct graph *graph, struct model_en
             model_store(model, graph, tensors[LAYER_VARIANCE], at[ROLE_BATCH_VARIANCE]);
         }
     }
+    if (ends->feature_layer && !graph->failed)
+        ends->features = features_of_layers(model, graph, emitter.values, ends->feature_layer);
     free(emitter.values);
     free(emitter.norms);
 }

@@ -162,6 +162,16 @@ void model_store(const struct model *model, struct graph *graph, int tensor, int
     graph_store(graph, value, floats_at(SPACE_RESULT, model->tensors[tensor].offset));
 }
 
+int model_head(const struct model *model)
+{
+    const struct layer *layers = model->layers;
+    int head = model->layer_count - 1;
+
+    while (head > 0 && layers[head].kind != LAYER_LINEAR && layers[head].kind != LAYER_CONVOLUTION)
+        head--;
+    return head;
+}
+
 int64_t model_parameters(const struct model *model)
 {
     int64_t count = 0;

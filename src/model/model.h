@@ -138,14 +138,16 @@ struct model;
 /* The values at either end of a model's graph. */
 struct model_ends {
     int samples;
-    bool training;  /* an imported model has another graph for evaluation */
-    float *momenta; /* NULL, or where an imported model notes those of its tensors */
+    bool training;             /* an imported model has another graph for evaluation */
+    float *momenta;            /* NULL, or where an imported model notes those of its tensors */
+    const char *feature_layer; /* NULL, or as model/features.h has it */
 
     int raw_input; /* N, and then the axes of the sample's input */
     int input;     /* standardised; or tokens as they are, [N, T] */
     int target;
-    int outputs; /* with the channels last; 0 if the model returns its loss alone */
-    int loss;    /* its own mean loss, or 0 */
+    int outputs;  /* with the channels last; 0 if the model returns its loss alone */
+    int loss;     /* its own mean loss, or 0 */
+    int features; /* of that layer: the samples, and then PyTorch's axes */
 };
 
 /* Adds the nodes that lead to the outputs, and stores the batch's statistics. */
@@ -214,6 +216,9 @@ static inline int shape_pixels(struct layer_shape shape)
  */
 struct phrase layer_shape_text(struct layer_shape shape);
 struct phrase layer_output_text(const struct layer *layer);
+
+/* The last linear layer or convolution; 0 if there is none. */
+int model_head(const struct model *model);
 
 /* All of them, frozen or not; and those that are trained. */
 int64_t model_parameters(const struct model *model);

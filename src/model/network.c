@@ -90,20 +90,10 @@ int network_add_attention(struct network *network, int input, struct layer setti
     return network_add(network, last, linear, "%s.proj", name);
 }
 
-int network_head(const struct network *network)
-{
-    const struct layer *layers = network->model->layers;
-    int head = network->model->layer_count - 1;
-
-    while (head > 0 && layers[head].kind != LAYER_LINEAR && layers[head].kind != LAYER_CONVOLUTION)
-        head--;
-    return head;
-}
-
 static void mark_head(const struct network *network)
 {
     struct model *model = network->model;
-    const int first = model->layers[network_head(network)].tensors[LAYER_WEIGHT];
+    const int first = model->layers[model_head(network->model)].tensors[LAYER_WEIGHT];
 
     for (int i = first; first != NONE && i < model->tensor_count; i++)
         model->tensors[i].in_head = true;

@@ -27,9 +27,6 @@ int network_add_attention(struct network *network, int input, struct layer setti
 /* Ends the building, and says in the error which layer it is about. */
 void network_fail(struct network *network, const char *layer, const char *kind);
 
-/* The last linear layer or convolution; 0 if there is none. */
-int network_head(const struct network *network);
-
 /* Lays the tensors out, and hands the model over; NULL after any failure. */
 struct model *network_end(struct network *network);
 

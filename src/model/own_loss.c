@@ -18,7 +18,7 @@ bool own_loss_takes_target(const struct exported *exported, bool *is_whole)
     return target != NULL;
 }
 
-/* Returns 1 if the outputs are computed from the target, 0 if not, and else -1. */
+/* Returns 1 if the outputs or the features are computed from the target, 0 if not, and else -1. */
 static int reads_target(const struct graph *graph, const struct model_ends *ends,
                         struct error *error)
 {
@@ -37,14 +37,16 @@ static int reads_target(const struct graph *graph, const struct model_ends *ends
             reached[node->at[role]] |= node->writes >> role & 1;
     }
 
-    const bool found = reached[ends->outputs];
+    const bool found =
+        (ends->outputs && reached[ends->outputs]) || (ends->features && reached[ends->features]);
     free(reached);
     return found;
 }
 
-int own_loss_check_prediction(const struct model *model, int samples, struct error *error)
+int own_loss_check_prediction(const struct model *model, int samples, const char *feature_layer,
+                              struct error *error)
 {
-    if (model->lacks_outputs)
+    if (model->lacks_outputs && !feature_layer)
         return error_input(error,
                            "the model returns only its loss, or no tensor with the %d output%s for "
                            "each sample that the targets need" ADVICE,
@@ -53,13 +55,18 @@ int own_loss_check_prediction(const struct model *model, int samples, struct err
         return 0;
 
     struct graph *graph = graph_create(PRECISION_FP32, error);
-    struct model_ends ends = {samples};
+    struct model_ends ends = {samples, .feature_layer = feature_layer};
 
     if (graph)
         model_build(model, graph, &ends);
 
     const int found = graph && !graph->failed ? reads_target(graph, &ends, error) : -1;
     graph_destroy(graph);
+    if (found > 0 && feature_layer)
+        return error_input(error,
+                           "the model's outputs, or those of %.160s, depend on the target, which a "
+                           "prediction lacks; compute them from the input alone",
+                           feature_layer);
     if (found > 0)
         return error_input(
             error, "the model's outputs depend on the target, which a prediction lacks" ADVICE);

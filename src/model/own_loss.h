@@ -7,7 +7,9 @@
 /* Whether it takes a target at all, and if so, whether as whole numbers. */
 bool own_loss_takes_target(const struct exported *exported, bool *is_whole);
 
-/* Refuses a model that has no outputs, or whose outputs in evaluation depend on the target. */
-int own_loss_check_prediction(const struct model *model, int samples, struct error *error);
+/* Refuses a model that has no outputs, or whose outputs in evaluation depend on the target. With a
+ * `feature_layer`, which must not depend on it either, the model needs no outputs. */
+int own_loss_check_prediction(const struct model *model, int samples, const char *feature_layer,
+                              struct error *error);
 
 #endif

@@ -123,6 +123,18 @@ static void add_own_loss(const struct plan *plan, const struct model *model, str
     graph_seed(graph, ends->loss, graph_map(graph, FUNCTION_MUL, scale, share, 0));
 }
 
+static void add_features(struct plan *plan, struct graph *graph, int features)
+{
+    const struct shape shape = graph_shape(graph, features);
+
+    plan->features.rank = shape.rank - 1;
+    for (int axis = 1; axis < shape.rank; axis++)
+        plan->features.extents[axis - 1] = shape.extents[axis];
+    plan->feature_offset = plan->output_bytes / sizeof(float);
+    plan->output_bytes += (size_t)shape_count(&shape) * sizeof(float);
+    graph_store(graph, features, floats_at(SPACE_OUTPUT, plan->feature_offset));
+}
+
 /* Appends the operations of one graph to the plan's. */
 static int add_graph(struct plan *plan, const struct model *model,
                      const struct plan_options *options, struct compile_options compile,
@@ -130,7 +142,8 @@ static int add_graph(struct plan *plan, const struct model *model,
 {
     struct graph *graph = plan->graphs[compile.differentiates] =
         graph_create(options->precision, error);
-    struct model_ends ends = {options->micro_batch, compile.differentiates};
+    struct model_ends ends = {options->micro_batch, compile.differentiates,
+                              .feature_layer = options->feature_layer};
     struct loss_settings loss = options->loss;
     struct lowered lowered = {0};
     size_t capacity = plan->op_count;
@@ -154,6 +167,8 @@ static int add_graph(struct plan *plan, const struct model *model,
         add_weighted_loss(plan, model, graph, &ends, options);
     else
         add_loss(model, graph, &ends, options, &loss);
+    if (ends.features)
+        add_features(plan, graph, ends.features);
 
     const bool done = graph_compile(graph, compile, &lowered) == 0 &&
                       memory_reserve(&plan->ops, &capacity, plan->op_count + lowered.op_count,

@@ -17,6 +17,9 @@ struct plan_options {
      * first target gives, and there are no losses. */
     bool one_position;
 
+    /* With `forward_only`: NULL, or the layer whose output is wanted too. */
+    const char *feature_layer;
+
     /* Batch norms, and a language model's norms and activations, are computed again in the backward
      * pass if that saves `least_saving` bytes of scratch space. Its whole blocks are, if scratch
      * space would else be more than `block_limit`. Neither is if its number is 0. */
@@ -44,6 +47,8 @@ struct plan {
     size_t scratch_bytes;
     size_t output_bytes;
     size_t sample_outputs; /* floats; none for tokens, but at `one_position` */
+    struct shape features; /* of one sample; without axes unless there is a `feature_layer` */
+    size_t feature_offset; /* in floats: they come last in output space */
     bool weighs_samples;
     bool scales_loss;
     bool sums_weights; /* as OP_LOSS does */

@@ -42,7 +42,7 @@ int trunk_set_apart(const struct network *network, const struct config *config, 
 {
     struct model *model = network->model;
     const char *given = config_text(config, "model.head");
-    const int last = network_head(network);
+    const int last = model_head(network->model);
     const int head = given ? find_head(network, given) : last;
 
     if (head < 0)

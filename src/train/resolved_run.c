@@ -504,7 +504,7 @@ struct resolved_run *resolved_create(struct config *config, struct import *impor
 
 struct resolved_run *resolved_create_forward(struct config *config, struct import *import,
                                              const char *task, struct data *data, bool one_position,
-                                             struct error *error)
+                                             const char *feature_layer, struct error *error)
 {
     struct resolved_run *resolved = begin(config, import, error);
 
@@ -517,6 +517,7 @@ struct resolved_run *resolved_create_forward(struct config *config, struct impor
     resolved->task = task;
     resolved->plan_options.forward_only = true;
     resolved->plan_options.one_position = one_position;
+    resolved->plan_options.feature_layer = feature_layer;
     if (build_model(resolved, config, error) < 0 || build_plans(resolved, config, error) < 0) {
         resolved_destroy(resolved);
         return NULL;

@@ -54,10 +54,10 @@ struct resolved_run *resolved_create(struct config *config, struct import *impor
 
 /* A resolved run that only runs its model forward, with a run's settled config, or one derived from
  * it for `task`. It takes the import and the data over, even if it fails, and needs only the
- * data's form. `one_position` is the plan's. */
+ * data's form. `one_position` and `feature_layer` are the plan's. */
 struct resolved_run *resolved_create_forward(struct config *config, struct import *import,
                                              const char *task, struct data *data, bool one_position,
-                                             struct error *error);
+                                             const char *feature_layer, struct error *error);
 void resolved_destroy(struct resolved_run *resolved);
 
 /* The values that a new run's tensor of that index has without model.weights. An imported model

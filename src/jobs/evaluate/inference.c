@@ -150,7 +150,7 @@ static int run_prediction(const struct trained_request *request,
         result = cluster_agree(cluster,
                                own_loss_check_prediction(trained.resolved->model,
                                                          trained.resolved->plan_options.micro_batch,
-                                                         error),
+                                                         request->feature_layer, error),
                                error);
     if (result == 0)
         result = sample_has_spatial_target(&trained.resolved->model->form)

@@ -62,6 +62,20 @@ static int open_samples(struct prediction *prediction, const struct file_loader_
     return prediction->buffer ? 0 : -1;
 }
 
+/* A model that returns only its loss still has features. */
+static int describe_rows(struct label_names *label_names, const struct resolved_run *resolved,
+                         struct error *error)
+{
+    const int result = label_names_open(label_names, resolved->data, error);
+
+    label_names->features = resolved->plan->features;
+    if (resolved->model->lacks_outputs) {
+        label_names->target = TARGET_REAL;
+        label_names->outputs = 0;
+    }
+    return result;
+}
+
 static int prepare(struct prediction *prediction, const struct file_loader_request *input,
                    const char *output, struct error *error)
 {
@@ -80,7 +94,7 @@ static int prepare(struct prediction *prediction, const struct file_loader_reque
     if (prediction->cluster->rank != 0)
         return 0;
 
-    if (label_names_open(&prediction->label_names, prediction->engine->resolved->data, error) == 0)
+    if (describe_rows(&prediction->label_names, prediction->engine->resolved, error) == 0)
         prediction->file = predictions_create(output, &prediction->label_names, error);
     return prediction->file ? 0 : -1;
 }
@@ -151,7 +165,9 @@ static int write_batch(struct prediction *prediction, int samples, struct error 
             log_warning("sample %s has no prediction, as the model's outputs for it are not "
                         "finite; look for extreme values in its input",
                         name);
-        result = name ? predictions_add(prediction->file, name, outputs, error) : -1;
+        result = name ? predictions_add(prediction->file, name, outputs,
+                                        forward_features(&prediction->forward, place), error)
+                      : -1;
         prediction->counts->written++;
         free(name);
     }

@@ -105,6 +105,12 @@ static int open_resolved(const struct loading *loading, struct error *error)
         error_append(error, " (--set NAME evaluates one set alone)");
     if (!data)
         return -1;
+    if (loading->request->feature_layer && sample_is_dense(data_sample_shape(data))) {
+        data_close(data);
+        return error_input(
+            error, "--features is for models that give one prediction for each sample, not one for "
+                   "each place or token; use 'stint export', and a forward hook in PyTorch");
+    }
 
     struct import *import = NULL;
     const int loaded = loading->cluster->rank == 0
@@ -115,8 +121,9 @@ static int open_resolved(const struct loading *loading, struct error *error)
         return -1;
     }
 
-    trained->resolved = resolved_create_forward(config, import, task, data,
-                                                loading->request->sampled_tokens > 0, error);
+    trained->resolved =
+        resolved_create_forward(config, import, task, data, loading->request->sampled_tokens > 0,
+                                loading->request->feature_layer, error);
     return cluster_agree(loading->cluster,
                          trained->resolved
                              ? snapshot_get_data(&loading->target.extras, trained->resolved, error)

@@ -11,6 +11,7 @@ struct trained_request {
     char *const *overrides;
     struct data_choice sets;
     int64_t sampled_tokens; /* to sample from a language model: the most that it will see; else 0 */
+    const char *feature_layer; /* NULL, or the layer whose output is wanted too */
 };
 
 /* That of the run whose folder the checkpoint is in, which also says where the data is; else

@@ -246,7 +246,7 @@ static int check_layer(const struct builder *builder, int index)
     if (!is_last && !is_used(model, index))
         return error_input(error, "nothing uses its output; remove it, or name it in a later "
                                   "layer's from, add or concatenate");
-    if (index == builder->fitted && index != network_head(builder->network))
+    if (index == builder->fitted && index != model_head(builder->network->model))
         return error_input(error, "only the last linear layer or convolution takes its size from "
                                   "the data; give this one its outputs");
     if (is_last && sample_is_dense(&model->form))

@@ -190,7 +190,8 @@ static void find_outputs(const struct model *model, struct graph *graph, const i
 void imported_graph(const struct model *model, struct graph *graph, struct model_ends *ends)
 {
     struct translation translation = {ends->training ? EXPORTED_TRAINING : EXPORTED_EVALUATION,
-                                      ends->samples, .momenta = ends->momenta};
+                                      ends->samples, .momenta = ends->momenta,
+                                      .feature_layer = ends->feature_layer};
     const json_t *json = translated_graph(model, translation.mode);
     const json_t *inputs = json_object_get(json, "inputs");
     const json_t *first = json_array_get(inputs, 0);
@@ -215,6 +216,7 @@ void imported_graph(const struct model *model, struct graph *graph, struct model
         translation.inputs[1] = target_for(model, graph, ends->target, json_array_get(inputs, 1));
 
     translate(model, graph, &translation);
+    ends->features = translation.features;
     if (!graph->failed)
         find_outputs(model, graph, translation.outputs, json_array_get(inputs, 1), ends);
 }

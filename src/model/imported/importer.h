@@ -83,6 +83,13 @@ struct importer {
     jmp_buf escape;
 };
 
+static inline const char *imported_layer_name(const json_t *node)
+{
+    const char *module = exported_text(node, "module");
+
+    return module[0] ? module : "model";
+}
+
 /* Both leave the node's rule through `escape`, with a failure in the graph. So does any function
  * here that finds one there, so a rule never sees the shape of a value that is none. */
 _Noreturn void import_refuse(struct importer *importer, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -1,6 +1,7 @@
 #include "model/imported/translate.h"
 
 #include "model/imported/arguments.h"
+#include "model/imported/features.h"
 #include "model/imported/node.h"
 
 #include <stdlib.h>
@@ -18,6 +19,7 @@ struct translator {
     struct translation *translation;
     json_t *json;
     struct place *places;
+    struct imported_features features;
     json_t *faults; /* for each kind of fault: [the first node with it, how many have it] */
 };
 
@@ -196,6 +198,15 @@ static void finish(struct importer *importer)
     }
 }
 
+static void read_features(struct importer *importer)
+{
+    const struct translator *translator = (struct translator *)importer;
+    struct translation *translation = translator->translation;
+
+    translation->features =
+        imported_features_read(importer, translator->features.name, translation->feature_layer);
+}
+
 static void translate_all(struct translator *translator)
 {
     struct importer *importer = &translator->importer;
@@ -205,8 +216,10 @@ static void translate_all(struct translator *translator)
     for (size_t i = 0; going && i < json_array_size(nodes); i++) {
         importer->node = json_array_get(nodes, i);
         importer->graph->layer = imported_layer_name(importer->node);
-        if (attempt(importer, translate_node))
+        if (attempt(importer, translate_node)) {
+            going = importer->node != translator->features.node || attempt(importer, read_features);
             continue;
+        }
         if (importer->graph->error->status != STINT_BAD_INPUT ||
             importer->graph->node_count == MAX_NODES)
             return;
@@ -242,6 +255,9 @@ void translate(const struct model *model, struct graph *graph, struct translatio
     };
 
     graph->failed |= !translator.places;
+    if (translation->feature_layer)
+        translator.features =
+            imported_features_find(translator.json, translation->feature_layer, graph);
     if (translator.places && !graph->failed) {
         for (int i = 0; i < exported->tensor_count; i++)
             translator.places[i].tensor = NONE;

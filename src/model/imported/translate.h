@@ -18,21 +18,16 @@ struct translation {
     /* Unless NULL, gets each running tensor's momentum: 1 if its new value is stored whole. */
     float *momenta;
     struct own_token_loss token_loss;
+    const char *feature_layer; /* or NULL */
 
     int outputs[TRANSLATION_MAX_OUTPUTS]; /* 0 for what is no tensor */
+    int features;
 };
 
 /* The JSON that a mode is translated from. */
 static inline json_t *translated_graph(const struct model *model, enum exported_mode mode)
 {
     return model->exported->graphs[model->exported->graphs[mode] ? mode : EXPORTED_TRAINING];
-}
-
-static inline const char *imported_layer_name(const json_t *node)
-{
-    const char *module = exported_text(node, "module");
-
-    return module[0] ? module : "model";
 }
 
 /* In training, it also stores the buffers that change. A failure lists all that is unsupported. */

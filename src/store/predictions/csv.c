@@ -23,8 +23,9 @@ struct recognition {
     size_t row;
     size_t column;
     size_t columns;
-    bool of_values;  /* the header names several real values */
-    bool of_classes; /* it has `probability` */
+    bool of_values;    /* the header names several real values */
+    bool of_classes;   /* it has `probability` */
+    bool has_features; /* which a user may have added */
     bool ends_in_number;
     bool foreign;
 };
@@ -33,6 +34,8 @@ static bool is_own_heading(const struct recognition *seen, const char *text)
 {
     if (seen->column == 0)
         return strcmp(text, "name") == 0;
+    if (text_starts_with(text, "feature_"))
+        return true;
     if (seen->of_values)
         return text_starts_with(text, "predicted_");
     if (seen->column == 1)
@@ -49,6 +52,7 @@ static void see_cell(void *cell, size_t length, void *context)
     if (seen->row == 0) {
         seen->of_values |= seen->column == 1 && text_starts_with(text, "predicted_");
         seen->of_classes |= strcmp(text, "probability") == 0;
+        seen->has_features |= text_starts_with(text, "feature_");
         seen->foreign |= !is_own_heading(seen, text);
         seen->columns++;
     }
@@ -108,7 +112,7 @@ static bool put_header(FILE *file, const struct label_names *label_names)
     const bool real = label_names->target == TARGET_REAL;
     bool written = true;
 
-    fputs(real && label_names->outputs > 1 ? "name" : "name,predicted", file);
+    fputs(real && label_names->outputs != 1 ? "name" : "name,predicted", file);
     if (label_names->target == TARGET_CLASS)
         fputs(",probability", file);
 
@@ -117,6 +121,8 @@ static bool put_header(FILE *file, const struct label_names *label_names)
         fputc(',', file);
         written = put_text(file, real ? "predicted_" : "p_", label_names->names.items[i]);
     }
+    for (size_t i = 0; i < label_names_features(label_names); i++)
+        fprintf(file, ",feature_%zu", i);
     fputc('\n', file);
     return written;
 }
@@ -151,7 +157,8 @@ static bool recognise(const char *path, const struct label_names *label_names)
     }
     csv_free(&parser);
 
-    const bool unmistakable = seen.of_classes && seen.columns >= MIN_COLUMNS_OF_CLASSES;
+    const bool unmistakable =
+        seen.of_classes && !seen.has_features && seen.columns >= MIN_COLUMNS_OF_CLASSES;
     const bool own = file && seen.row == 2 && !seen.foreign &&
                      (unmistakable || !label_names || has_header(file, label_names));
     if (file)
@@ -212,6 +219,8 @@ static bool add_row(void *writer, const char *name, const double *values)
     for (int i = 0; i < label_names->outputs; i++)
         fprintf(table->file, ",%.*g", label_names->statistics->target_origin[i] != 0 ? 17 : 9,
                 values[i]);
+    for (size_t i = 0; i < label_names_features(label_names); i++)
+        fprintf(table->file, ",%.9g", values[(size_t)label_names->outputs + i]);
     fputc('\n', table->file);
     return !ferror(table->file);
 }

@@ -12,8 +12,8 @@ struct prediction_format {
     /* Returns the writer of a file that exists and is empty. */
     void *(*open)(const char *path, const struct label_names *label_names);
 
-    /* `values` are from label_names_read_outputs(). Probabilities are all NaN for a sample that the
-     * model has no answer for. */
+    /* `values` are from label_names_read_outputs(), and any features follow them. Probabilities are
+     * all NaN for a sample that the model has no answer for. */
     bool (*add)(void *writer, const char *name, const double *values);
 
     /* Frees the writer, whatever the outcome. */

@@ -21,13 +21,14 @@ enum part {
     PART_NAMES,
     PART_VALUES,
     PART_DECISIONS, /* real values have none */
+    PART_FEATURES,
     PART_COUNT
 };
 
 struct column {
     hid_t dataset;
     hid_t type;
-    hsize_t width; /* 0 for one dimension */
+    struct shape row; /* of one sample */
     void *block;
 };
 
@@ -43,8 +44,8 @@ struct growing {
 
 static herr_t find_addition(hid_t file, const char *name, const H5L_info_t *link, void *context)
 {
-    static const char *const own[] = {"name", "predicted", "probabilities", "class_names",
-                                      "target_names"};
+    static const char *const own[] = {"name",        "predicted",    "probabilities",
+                                      "class_names", "target_names", "features"};
 
     (void)link;
     (void)context;
@@ -71,24 +72,43 @@ bool hdf5_predictions_recognise(const char *path, const struct label_names *labe
     return own;
 }
 
+struct extents {
+    hsize_t sides[MAX_RANK + 1];
+};
+
+static struct extents extents_of(hsize_t samples, struct shape row)
+{
+    struct extents extents = {{samples}};
+
+    for (int axis = 0; axis < row.rank; axis++)
+        extents.sides[axis + 1] = (hsize_t)row.extents[axis];
+    return extents;
+}
+
 /* The column keeps the type. */
-static bool add_column(struct growing *growing, enum part part, const char *name, hid_t type,
-                       hsize_t width)
+static bool add_array(struct growing *growing, enum part part, const char *name, hid_t type,
+                      struct shape row)
 {
     struct column *column = &growing->columns[part];
-    const int rank = width > 0 ? 2 : 1;
     const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
-    const hid_t space =
-        H5Screate_simple(rank, (hsize_t[]){0, width}, (hsize_t[]){H5S_UNLIMITED, width});
+    const hid_t space = H5Screate_simple(row.rank + 1, extents_of(0, row).sides,
+                                         extents_of(H5S_UNLIMITED, row).sides);
 
     H5Pset_obj_track_times(creation, false);
-    H5Pset_chunk(creation, rank, (hsize_t[]){growing->room, width});
+    H5Pset_chunk(creation, row.rank + 1, extents_of(growing->room, row).sides);
     *column = (struct column){
-        H5Dcreate2(growing->file, name, type, space, H5P_DEFAULT, creation, H5P_DEFAULT), type,
-        width, calloc(growing->room * MAX_OF(width, 1), H5Tget_size(type))};
+        H5Dcreate2(growing->file, name, type, space, H5P_DEFAULT, creation, H5P_DEFAULT), type, row,
+        calloc(growing->room * (size_t)shape_count(&row), H5Tget_size(type))};
     h5_close(space);
     h5_close(creation);
     return column->dataset >= 0 && column->block;
+}
+
+/* `width` is 0 for one dimension. */
+static bool add_column(struct growing *growing, enum part part, const char *name, hid_t type,
+                       hsize_t width)
+{
+    return add_array(growing, part, name, type, (struct shape){width > 0, {(int64_t)width}});
 }
 
 hid_t hdf5_predictions_create(const char *path, int version)
@@ -119,9 +139,16 @@ static bool lay_out(struct growing *growing)
     const hsize_t outputs = (hsize_t)label_names->outputs;
     struct error ignored;
 
+    if (!add_column(growing, PART_NAMES, "name", h5_text_type(), 0) ||
+        (label_names->features.rank > 0 &&
+         !add_array(growing, PART_FEATURES, "features", H5Tcopy(H5T_NATIVE_FLOAT),
+                    label_names->features)))
+        return false;
+    if (outputs == 0)
+        return true;
+
     if (h5_write_texts(growing->file, real ? "target_names" : "class_names",
                        (const char *const *)label_names->names.items, outputs, &ignored) < 0 ||
-        !add_column(growing, PART_NAMES, "name", h5_text_type(), 0) ||
         !add_column(growing, PART_VALUES, real ? "predicted" : "probabilities",
                     H5Tcopy(H5T_NATIVE_DOUBLE), real && outputs == 1 ? 0 : outputs))
         return false;
@@ -134,17 +161,17 @@ static bool lay_out(struct growing *growing)
 
 static bool append(const struct growing *growing, const struct column *column)
 {
-    const hsize_t extents[] = {growing->held, column->width};
+    const struct extents held = extents_of(growing->held, column->row);
+    const struct extents first = {{growing->written}};
 
     if (H5Dset_extent(column->dataset,
-                      (hsize_t[]){growing->written + growing->held, column->width}) < 0)
+                      extents_of(growing->written + growing->held, column->row).sides) < 0)
         return false;
 
-    const hid_t block = H5Screate_simple(column->width > 0 ? 2 : 1, extents, NULL);
+    const hid_t block = H5Screate_simple(column->row.rank + 1, held.sides, NULL);
     const hid_t place = H5Dget_space(column->dataset);
     const bool written =
-        H5Sselect_hyperslab(place, H5S_SELECT_SET, (hsize_t[]){growing->written, 0}, NULL, extents,
-                            NULL) >= 0 &&
+        H5Sselect_hyperslab(place, H5S_SELECT_SET, first.sides, NULL, held.sides, NULL) >= 0 &&
         H5Dwrite(column->dataset, column->type, block, place, H5P_DEFAULT, column->block) >= 0;
 
     h5_close(place);
@@ -189,7 +216,8 @@ static bool close_file(void *writer)
 
 static void *open_file(const char *path, const struct label_names *label_names)
 {
-    const size_t fitting = BLOCK_BYTES / sizeof(double) / (size_t)label_names->outputs;
+    const size_t fitting = BLOCK_BYTES / sizeof(double) /
+                           ((size_t)label_names->outputs + label_names_features(label_names));
     struct growing *growing = calloc(1, sizeof *growing);
 
     if (!growing)
@@ -222,7 +250,11 @@ static bool add_sample(void *writer, const char *name, const double *values)
     void *decisions = growing->columns[PART_DECISIONS].block;
 
     names[row] = strdup(name);
-    memcpy(block + row * outputs, values, outputs * sizeof *values);
+    for (size_t i = 0; i < outputs; i++)
+        block[row * outputs + i] = values[i];
+    for (size_t i = 0, count = label_names_features(label_names); i < count; i++)
+        ((float *)growing->columns[PART_FEATURES].block)[row * count + i] =
+            (float)values[outputs + i];
     if (label_names->target == TARGET_CLASS)
         ((int64_t *)decisions)[row] = label_names_label(
             label_names, isnan(values[0]) ? UNDECIDED : label_names_class(label_names, values));

@@ -90,8 +90,9 @@ static int fail_to_write(const struct predictions *predictions, struct error *er
 
 static int begin(struct predictions *predictions, struct error *error)
 {
-    predictions->values =
-        memory_allocate((size_t)predictions->label_names->outputs, sizeof(double), error);
+    predictions->values = memory_allocate((size_t)predictions->label_names->outputs +
+                                              label_names_features(predictions->label_names),
+                                          sizeof(double), error);
     if (!predictions->values || file_draft_begin(&predictions->draft, predictions->path, error) < 0)
         return -1;
 
@@ -179,7 +180,7 @@ void predictions_destroy(struct predictions *predictions)
 }
 
 int predictions_add(struct predictions *predictions, const char *name, const float *outputs,
-                    struct error *error)
+                    const float *features, struct error *error)
 {
     const struct label_names *label_names = predictions->label_names;
     const bool decided =
@@ -188,6 +189,8 @@ int predictions_add(struct predictions *predictions, const char *name, const flo
     label_names_read_outputs(label_names, outputs, predictions->values);
     for (int i = 0; !decided && i < label_names->outputs; i++)
         predictions->values[i] = NAN;
+    for (size_t i = 0; i < label_names_features(label_names); i++)
+        predictions->values[(size_t)label_names->outputs + i] = features[i];
     if (!predictions->format->add(predictions->writer, name, predictions->values))
         return fail_to_write(predictions, error);
     return 0;

@@ -21,8 +21,9 @@ struct predictions *predictions_create(const char *path, const struct label_name
 /* Unless the file is finished, this removes what was written. */
 void predictions_destroy(struct predictions *predictions);
 
+/* `features` is NULL unless the label names have any. */
 int predictions_add(struct predictions *predictions, const char *name, const float *outputs,
-                    struct error *error);
+                    const float *features, struct error *error);
 
 int predictions_finish(struct predictions *predictions, struct error *error);
 

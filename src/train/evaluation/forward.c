@@ -252,6 +252,16 @@ const float *forward_outputs(const struct forward *forward, int place)
     return slot_of(forward, place) + (size_t)place % micro_batch_of(forward) * outputs;
 }
 
+const float *forward_features(const struct forward *forward, int place)
+{
+    const struct plan *plan = forward->engine->resolved->plan;
+
+    if (plan->features.rank == 0)
+        return NULL;
+    return slot_of(forward, place) + plan->feature_offset +
+           (size_t)place % micro_batch_of(forward) * (size_t)shape_count(&plan->features);
+}
+
 float forward_loss(const struct forward *forward, int place)
 {
     const size_t micro_batch = micro_batch_of(forward);

@@ -53,6 +53,7 @@ void forward_serve(const struct engine *engine);
 void forward_gather(struct forward *forward);
 
 const float *forward_outputs(const struct forward *forward, int place);
+const float *forward_features(const struct forward *forward, int place); /* or NULL */
 float forward_loss(const struct forward *forward, int place);
 
 /* What that loss weighs in a mean over samples: 1, unless the plan `weighs_samples`. */
