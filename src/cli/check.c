@@ -17,13 +17,15 @@
 
 enum {
     USUAL_RANKS = 8, /* a node's GPUs */
-    USUAL_GPU_GIGABYTES = 80
+    USUAL_GPU_GIGABYTES = 80,
+    SMALL_RUN_BYTES = 1000000000 /* nobody would shard less */
 };
 
 /* What the flags ask about. */
 struct allocation {
     int64_t workers; /* or 0 */
     int64_t gpu_gigabytes;
+    bool asked; /* by either flag */
 };
 
 /* Of the first two columns. */
@@ -225,7 +227,8 @@ static void print_run(struct check *check, struct allocation allocation)
            "data\n",
            text_bytes((double)check->rank_bytes).text, text_bytes((double)check->worker_bytes).text,
            text_bytes((double)check->data_bytes).text);
-    print_sharding(check, allocation);
+    if (allocation.asked || check->rank_bytes > SMALL_RUN_BYTES)
+        print_sharding(check, allocation);
     print_request(check, workers);
 
     printf("run         %s: ", config_text(resolved->config, "run.dir"));
@@ -252,6 +255,7 @@ static int run(const struct command *command, int argc, char **argv)
 
         if (option != 'w' && option != 'm')
             return command_fail(&error);
+        allocation.asked = true;
         if (text_to_integer(optarg, number) && *number >= 1 && *number <= TREE_MAX_SLOTS)
             continue;
         error_describe(&error, STINT_BAD_INPUT, "%s takes a number from 1 to %d, not '%s'",
@@ -280,7 +284,8 @@ const struct command check_command = {
     .details =
         "  --workers N      the threads or GPUs of the whole job, to see whether the batch's\n"
         "                   slots keep them busy, and what each mode of train.shard takes;\n"
-        "                   by default, this machine's threads, and 8 ranks\n"
+        "                   by default, this machine's threads, and 8 ranks for a run of over 1 "
+        "GB\n"
         "  --gpu-memory GB  of one GPU, to see how few would do; by default, 80\n\n"
         "It writes nothing and needs no GPU, so it suits a login node.\n",
     .run = run,

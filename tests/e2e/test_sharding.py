@@ -185,6 +185,11 @@ def optimizer_steps(run):
         return file.attrs["optimizer_steps"]
 
 
+def test_check_plans_the_sharding_of_a_small_run_only_when_asked(toy):
+    assert "train.shard" not in stint("check", toy).stdout
+    assert "train.shard" in stint("check", toy, "--gpu-memory", 80).stdout
+
+
 def test_the_manual_plans_llama_from_what_check_prints():
     config = yaml.safe_load(re.search(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[1])
     config["data"]["train"]["path"] = "tokens.h5"
@@ -198,6 +203,7 @@ def test_the_manual_plans_llama_from_what_check_prints():
     assert len(rows) == 9
     assert "parameters  8,030,261,248" in printed["8"]
     assert re.search(r"```\n(train.shard for .*?)```", MANUAL, re.DOTALL)[1] in printed["8"]
+    assert "train.shard for each of 8 ranks" in stint("check", "llama.yaml").stdout
     for gpus, mode, cells, pause in rows:
         figures = re.split(r"  +", re.search(rf"^  {mode} +(.*)", printed[gpus], re.MULTILINE)[1])
         copied = re.search(r"rank copies up to ([\d.]+) GB", printed[gpus])[1]
