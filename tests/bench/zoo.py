@@ -2,9 +2,32 @@
 
     tests/bench/zoo.py results.jsonl                    # all that the file does not have yet
     tests/bench/zoo.py results.jsonl 'timm/*vit*'       # those that match
-    tests/bench/zoo.py results.jsonl --table            # what docs/zoo.md shows
+    tests/bench/zoo.py results.jsonl --table            # a row for each model
 
-docs/zoo.md states the method. STINT_BUILD names the build folder.
+docs/zoo.md sums the results up. STINT_BUILD names the build folder.
+
+Each model has its full width and depth, 10 classes and random weights. It gets a batch of 4 small
+random images, and a mean squared error as its loss. The script saves it, runs one step of
+`stint train` and then `stint predict`, and compares the loss, every gradient, every buffer after
+the step, and the outputs in evaluation. It changes the model first:
+
+- Dropout, stochastic depth and VOLO's token mixing are off, as stint draws other random numbers.
+- Parameters that start as one constant get random values. A last batch norm, a layer scale or a
+  head that is 0 would hide the gradients before it.
+- The biases of batch norms (in ConvMixer, of convolutions) are between 0.25 and 1. With half of
+  its ReLUs off, a deep network at random weights magnifies rounding errors until PyTorch's own
+  fp32 gradients are far from its fp64 ones.
+- The running statistics are fitted to a batch, so that outputs in evaluation depend on the input.
+- torchvision's inception_v3 has no auxiliary head, which would need 299 pixels. At that size its
+  ReLUs and max pools put eight tensors just over the criterion, such as 5e-4 for 4e-4. With SiLU
+  and average pools, the same model with its head misses by 6e-6 at most.
+
+A tensor's miss is the norm of its difference from PyTorch's fp64, divided by its own norm. For a
+gradient, a thousandth of the median gradient's norm is added to the divisor. Each further attempt
+takes another batch, and adds 0.5 to the biases above, which leaves fewer values near a kink.
+
+In the table, a number in brackets is that of the attempt, and † marks a model saved with --plain.
+PyTorch's fp32 is run only if stint's worst miss is over 1e-4.
 """
 
 import argparse

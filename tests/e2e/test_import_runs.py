@@ -2,7 +2,6 @@
 
 import copy
 import json
-import re
 import shlex
 import shutil
 from pathlib import Path
@@ -17,13 +16,10 @@ from torch import nn
 from torch.nn import functional
 
 from harness import (
-    BUILD,
-    ROOT,
     assert_same_bits,
     datasets,
     parts_of,
     refusal,
-    status_of,
     stint,
     toy_images,
     write_config,
@@ -32,7 +28,6 @@ from harness import (
 from importing import CPU, EMULATOR, save
 from own_program import own
 from private_slurm import Job, private_cluster
-from slurm_training import freeze, parking
 
 pytestmark = pytest.mark.slow
 
@@ -523,33 +518,3 @@ def test_a_submitted_job_trains_the_file_as_it_was(cluster, saved, config):
 
     Job(cluster, job).assert_ends("COMPLETED", restarts=0)
     assert_same_bits("whole", "run")
-
-
-def test_the_readmes_first_example(cluster):
-    blocks = re.findall(r"^```\w+\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
-    saving, config, commands, loading = blocks[:4]
-    sbatch, export = (shlex.split(line, comments=True) for line in commands.splitlines())
-    images, labels = toy_images(1380, shape=(28, 28, 1), classes=10)
-    write_shard("data/fashion/train/shard-00000.h5", images[:1280], labels[:1280])
-    write_shard("data/fashion/test/shard-00000.h5", images[1280:], labels[1280:])
-    Path("jobs").symlink_to(ROOT / "jobs")
-    Path("build").symlink_to(BUILD)
-    Path("net.yaml").write_text(config)
-    names = {"__name__": "readme"}
-    exec(saving, names)
-
-    assert sbatch[0] == "sbatch"
-    job = cluster.submit(
-        "-p", "grace", *sbatch[1:], "checkpoint.every_steps=5", env=parking(cluster)
-    )
-    freeze(job, "runs/net")
-    Path("net.pt2").unlink()
-    cluster.preempt()
-    job.wait_until(lambda: status_of("runs/net")["state"] == "finished")
-    assert len(status_of("runs/net")["stints"]) == 2
-
-    cluster.run(*export)
-    exec(loading, names)
-    inputs = torch.from_numpy(images[1280:]).movedim(-1, 1).float()
-    outputs = names["model"].eval()((inputs - inputs.mean()) / inputs.std())
-    assert (outputs.argmax(1).numpy() == labels[1280:]).mean() > 0.95

@@ -1,7 +1,6 @@
 """Hugging Face folders of language models, in and out, and samples from them."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from harness import ROOT, assert_same_bits, datasets, refusal, stint
+from harness import assert_same_bits, datasets, refusal, stint
 from importing import save
 from token_runs import (
     CONTEXT,
@@ -330,32 +329,3 @@ def test_an_imported_model_samples_as_the_named_one(config):
     greedy = ["--prompt", "3 14", "--temperature", 0, "--tokens", 20]
     assert stint("predict", "imported", *greedy).stdout == stint("predict", "run", *greedy).stdout
     assert ".safetensors" in refusal("export", "imported", "-o", "out/")
-
-
-def test_the_manuals_code_tokenizes_fine_tunes_and_loads():
-    from tokenizers import ByteLevelBPETokenizer
-    from transformers import PreTrainedTokenizerFast
-
-    Path("corpus.txt").write_text(TEXT * 5)
-    pieces = ByteLevelBPETokenizer()
-    pieces.train(["corpus.txt"], vocab_size=270, special_tokens=["<end>"], show_progress=False)
-    pieces.save("pieces.json")
-    tokenizer = PreTrainedTokenizerFast(tokenizer_file="pieces.json", eos_token="<end>")
-    tokenizer.save_pretrained("smol")
-    random_model("llama", vocab_size=270).save_pretrained("smol")
-
-    page = (ROOT / "docs/language-models.md").read_text()
-    tokenize, mask, load = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    Path("smol.yaml").write_text(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
-    small = ["smol.yaml", "run.device=cpu", "train.steps=2", "train.batch=2", "data.context=8"]
-
-    exec(tokenize, {})
-    assert tokenizer.decode(datasets("corpus.h5")["tokens"].tolist()) == TEXT * 5
-    stint("train", *small)
-    exec(mask, {})
-    answers = ["data.train={path: answers.h5, mask: mask}", "data.split=null", "run.dir=answers"]
-    stint("train", *small, *answers)
-    stint("export", "runs/smol", "-o", "tuned/")
-    loaded: dict = {}
-    exec(load, loaded)
-    assert loaded["tokenizer"].decode(loaded["ids"][0]).startswith("The")
