@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "cluster/job.h"
+#include "data/load/balance.h"
 #include "jobs/train/check.h"
 #include "jobs/train/shard_figures.h"
 #include "model/imported/remarks.h"
@@ -118,11 +119,22 @@ static void print_sets(const struct data *data)
     }
 }
 
+static void print_class_weights(const double *weights, int classes)
+{
+    const int shown = MIN_OF(classes, 12);
+
+    fputs("class weights", stdout);
+    for (int i = 0; i < shown; i++)
+        printf("%s %.3g", i > 0 ? "," : "", weights[i]);
+    puts(shown < classes ? ", ..." : "");
+}
+
 static void print_task(const struct resolved_run *resolved, int index)
 {
     const struct resolved_run *task = resolved_task(resolved, index);
     const char *indent = task->task ? "  " : "";
     const int width = 12 - (int)strlen(indent);
+    const double *weights = balance_found_weights(task->data);
     double flops = 0;
 
     for (int i = 0; i < task->model->layer_count; i++)
@@ -136,6 +148,10 @@ static void print_task(const struct resolved_run *resolved, int index)
     printf("%s%-*s", indent, width, "data");
     print_sets(task->data);
     printf("; loss %s\n", config_text(task->config, "loss.name"));
+    if (weights) {
+        printf("%s%-*s", indent, width, "balanced");
+        print_class_weights(weights, task->model->form.outputs);
+    }
 }
 
 /* `workers` is 0 for the threads that a run would have on this machine. */

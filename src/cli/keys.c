@@ -27,7 +27,8 @@ static void print_values(const struct config_key *key)
         config_choice_count(key) == 0)
         fputs("registered names", stdout);
     for (size_t i = 0; i < config_choice_count(key); i++)
-        printf("%s%s", i > 0 || (key->traits & CONFIG_SINGLE) ? ", " : "",
+        printf("%s%s",
+               i > 0 || key->type == CONFIG_REALS || (key->traits & CONFIG_SINGLE) ? ", " : "",
                config_choice_name(key, i));
     if (key->traits & CONFIG_UNNAMED)
         putchar('s');

@@ -310,7 +310,9 @@ int config_value_parse(struct config_value *value, const struct config_key *key,
         return parse_choice(value, key, text, error);
     case CONFIG_INTEGERS:
     case CONFIG_REALS:
-        return parse_list(value, key, text, error);
+        return key->choices.count > 0 && isalpha((unsigned char)text[0])
+                   ? parse_choice(value, key, text, error)
+                   : parse_list(value, key, text, error);
     case CONFIG_WORDS:
     case CONFIG_NAMED:
         return parse_words(value, key, text, error);

@@ -23,6 +23,7 @@ void data_close(struct data *data)
         if (i == DATA_TRAIN || data->sets[i].files != training_files(data))
             set_close(data->sets[i].files);
     }
+    free(data->balanced_weights);
     free(data->sets);
     split_destroy(data->split);
     split_destroy(data->inner);

@@ -47,7 +47,8 @@ struct data {
     size_t cache_bytes;      /* the most that the caches take at one time */
     struct augment *augment; /* NULL where the sets deliver */
     struct data_statistics statistics;
-    bool given[DATA_SIDES]; /* whether those statistics are settled without measuring */
+    double *balanced_weights; /* NULL unless loss.class_weights is "balanced" */
+    bool given[DATA_SIDES];   /* whether those statistics are settled without measuring */
 };
 
 /* NULL if they are not open. */

@@ -32,6 +32,8 @@ static const char *const losses[] = {
     [MODELS_OWN] = "model",
 };
 
+static const char *const weightings[] = {"balanced"};
+
 static const struct {
     enum op_loss loss;
     const char *description;
@@ -61,9 +63,11 @@ struct config_key loss_keys[MAX_KEYS + 1] = {
     {.name = "loss.class_weights",
      .type = CONFIG_REALS,
      .most = 1e9,
+     .choices = CONFIG_CHOICES(weightings),
      .only_with = "loss.name=cross_entropy|dice_cross_entropy|auto",
      .aliases = "weight weights class_weight",
-     .help = "A weight for each class, in the classes' order."},
+     .help = "A weight for each class, in the classes' order. balanced gives every class the same "
+             "total weight in the training set."},
     {.name = "loss.ignore_index",
      .type = CONFIG_INTEGER,
      .least = INT32_MIN,
@@ -188,6 +192,13 @@ bool loss_is_for_values(enum op_loss loss)
     return loss == LOSS_MSE || loss == LOSS_L1 || loss == LOSS_HUBER;
 }
 
+bool loss_balances_classes(const struct config *config)
+{
+    const char *weights = config_text(config, "loss.class_weights");
+
+    return weights && strcmp(weights, weightings[0]) == 0;
+}
+
 static int check_class_weights(const struct config *config, int classes, struct error *error)
 {
     const double *weights;
@@ -271,6 +282,11 @@ static int check_places(const struct config *config, const struct sample_shape *
     if (config_has(config, "loss.class_weights") && sample_has_tokens(form))
         return error_input(error, "loss.class_weights cannot weigh tokens; remove it, and mask out "
                                   "those that are not to count");
+    if (loss_balances_classes(config) && has_masks(form))
+        return error_input(
+            error,
+            "loss.class_weights=balanced counts samples, but masks have a class at each place; "
+            "list the weights, or leave rare classes to loss.name=dice_cross_entropy");
     if (chosen_part(config) && sample_is_dense(form))
         return error_input(error,
                            "loss.name=%s takes one target for each sample, but these targets have "
@@ -325,7 +341,8 @@ struct loss_settings loss_settings(const struct config *config)
     struct loss_settings settings = {
         .smoothing = (float)config_real(config, "loss.label_smoothing"),
         .delta = (float)config_real(config, "loss.delta"),
-        .weighs_classes = config_list(config, "loss.class_weights", &weights) > 0,
+        .weighs_classes = config_list(config, "loss.class_weights", &weights) > 0 ||
+                          loss_balances_classes(config),
         .adds_dice = config_choice(config, "loss.name") == DICE_CROSS_ENTROPY,
         .is_relative = config_choice(config, "loss.name") == RELATIVE_L2,
         .custom = {chosen_part(config), config},

@@ -16,6 +16,9 @@ bool loss_is_chosen(const struct config *config, enum op_loss *loss);
 /* Whether it is one for real values. */
 bool loss_is_for_values(enum op_loss loss);
 
+/* Whether loss.class_weights is "balanced", and so leaves the weights to the data. */
+bool loss_balances_classes(const struct config *config);
+
 /* Settles loss.name=auto, and refuses a loss that does not suit the targets or the model, which
  * may have its `own`. */
 int loss_resolve(struct config *config, const struct sample_shape *form, bool own,

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "data/load/balance.h"
 #include "train/optimizer/sharded_update.h"
 
 #include <stdlib.h>
@@ -155,16 +156,22 @@ static int list_stages(struct engine *task, struct error *error)
 
 static int upload_class_weights(const struct engine *task, struct error *error)
 {
-    const double *given;
-    const size_t classes = config_list(task->resolved->config, "loss.class_weights", &given);
-    float weights[CONFIG_MAX_ITEMS];
+    const double *given = balance_class_weights(task->resolved->data);
+    const size_t classes = (size_t)task->resolved->model->form.outputs;
 
-    if (classes == 0)
+    if (!given)
         return 0;
+
+    float *weights = memory_allocate(classes, sizeof *weights, error);
+    if (!weights)
+        return -1;
     for (size_t i = 0; i < classes; i++)
         weights[i] = (float)given[i];
-    return backend_upload(task->backend, task->class_weights, weights, classes * sizeof(float),
-                          error);
+
+    const int result =
+        backend_upload(task->backend, task->class_weights, weights, classes * sizeof(float), error);
+    free(weights);
+    return result;
 }
 
 static int prepare_task(struct engine *engine, struct engine *task, struct error *error)

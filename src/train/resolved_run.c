@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "data/load/balance.h"
 #include "model/create.h"
 #include "model/imported/imported.h"
 #include "model/imported/remarks.h"
@@ -336,7 +337,8 @@ static int open_task(struct resolved_run *task, struct config *config,
         return -1;
 
     const bool built = check_samples(task, error) == 0 && build_model(task, config, error) == 0;
-    if (cluster_agree(cluster, built ? 0 : -1, error) < 0)
+    if (cluster_agree(cluster, built ? 0 : -1, error) < 0 ||
+        balance_weigh_classes(task->data, error) < 0)
         return -1;
     return cluster_agree(cluster, policy_resolve(config, task->model, task->data, error), error);
 }

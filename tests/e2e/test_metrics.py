@@ -61,7 +61,9 @@ def test_classes_of_which_one_is_absent():
     train, val = rows(256), rows(301)
     actual = signal(val)[:, :-1].argmax(1)
     scores, outputs = validated(
-        (train, signal(train).argmax(1)), (val, actual), "metrics={auroc: true, top_k: 3}"
+        (train, signal(train).argmax(1)),
+        (val, actual),
+        "metrics={auroc: true, average_precision: true, top_k: 3}",
     )
     probabilities = np.exp(outputs) / np.exp(outputs).sum(1, keepdims=True)
     classes = list(range(OUTPUTS))
@@ -78,6 +80,8 @@ def test_classes_of_which_one_is_absent():
     assert_decisions(scores, actual, outputs.argmax(1))
     areas = [metrics.roc_auc_score(actual == each, probabilities[:, each]) for each in set(actual)]
     assert scores["val/auroc"] == pytest.approx(np.mean(areas), abs=1e-3)
+    areas = [metrics.average_precision_score(actual == c, probabilities[:, c]) for c in set(actual)]
+    assert scores["val/average_precision"] == pytest.approx(np.mean(areas), abs=1e-3)
 
     matrices = datasets("run/metrics.h5")["confusion/val"]
     assert matrices.shape == (2, OUTPUTS, OUTPUTS) and matrices[0].sum() == 301
@@ -92,11 +96,17 @@ def test_labels():
     train, val = rows(256), rows(150)
     labels = [(signal(inputs) > 0.5).astype(np.float32) for inputs in (train, val)]
     scores, outputs = validated(
-        (train, labels[0]), (val, labels[1]), "loss.name=binary_cross_entropy", "metrics.auroc=true"
+        (train, labels[0]),
+        (val, labels[1]),
+        "loss.name=binary_cross_entropy",
+        "metrics={auroc: true, average_precision: true}",
     )
 
     assert scores["val/accuracy"] == pytest.approx(1 - metrics.hamming_loss(labels[1], outputs > 0))
     assert scores["val/auroc"] == pytest.approx(metrics.roc_auc_score(labels[1], outputs), abs=1e-3)
+    assert scores["val/average_precision"] == pytest.approx(
+        metrics.average_precision_score(labels[1], outputs), abs=1e-3
+    )
     assert_decisions(scores, labels[1], outputs > 0)
 
 

@@ -141,7 +141,9 @@ def test_every_setting_with_clipping_and_no_decay_on_biases(name, settings):
     "name, settings",
     [
         ("sgd", {"lr": 0.1, "momentum": 0.8}),
+        ("adam", {"lr": 3e-3, "eps": 1e-4}),
         ("adamw", {"lr": 3e-3, "eps": 1e-4}),
+        ("lars", {"lr": 5, "momentum": 0.8}),
         ("lamb", {"lr": 0.01, "eps": 1e-4}),
     ],
 )
@@ -163,7 +165,7 @@ def test_groups_have_their_own_rate_and_decay(name, settings):
         {"params": [model.fc3.weight], "lr": 2 * settings["lr"]},
         {"params": [model.fc3.bias]},
     ]
-    adapts = {"always_adapt": True} if name == "lamb" else {}
+    adapts = {"always_adapt": True} if name in ("lars", "lamb") else {}
     optimizer = optimizer_of(name, theirs, weight_decay=0.3, **settings, **adapts)
     assert_same_course(model, optimizer, batches, CrossEntropyLoss(), clip_norm=0.2)
 

@@ -2,6 +2,7 @@
 
 #include "data/state.h"
 #include "data/subsample.h"
+#include "model/loss.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -57,4 +58,71 @@ int balance_is_uneven(const struct data *data, struct error *error)
     if (cluster_agree(data->cluster, MIN_OF(uneven, 0), error) < 0)
         return -1;
     return cluster_any(data->cluster, uneven > 0);
+}
+
+/* `weights` are zeros, and serve as counts first. */
+static int find_weights(const struct data *data, double *weights, struct error *error)
+{
+    struct set *files = training_files(data);
+    const struct set_facts *facts = set_facts(files);
+    const int64_t samples = data_samples(data, DATA_TRAIN);
+    int occurring = 0;
+
+    if (facts->shape.target != TARGET_CLASS)
+        return error_input(error,
+                           "loss.class_weights=balanced needs one class for each sample, but %s "
+                           "has probabilities; list the weights instead",
+                           set_origin(files));
+
+    int32_t *classes = memory_allocate((size_t)facts->samples, sizeof *classes, error);
+    const int result = classes ? set_read_classes(files, classes, error) : -1;
+
+    for (int64_t i = 0; result == 0 && i < samples; i++)
+        occurring += weights[classes[data_sample_place(data, DATA_TRAIN, i)]]++ == 0;
+    for (int i = 0; i < facts->shape.outputs; i++)
+        weights[i] = weights[i] > 0 ? (double)samples / (occurring * weights[i]) : 1;
+    free(classes);
+    return result;
+}
+
+int balance_weigh_classes(struct data *data, struct error *error)
+{
+    const size_t classes = (size_t)data_sample_shape(data)->outputs;
+
+    if (!balance_lacks_weights(data))
+        return 0;
+
+    double *weights = balance_make_room(data, error);
+    const bool found =
+        weights && (data->cluster->rank != 0 || find_weights(data, weights, error) == 0);
+
+    if (cluster_agree(data->cluster, found ? 0 : -1, error) < 0)
+        return -1;
+    cluster_broadcast(data->cluster, 0, weights, classes * sizeof *weights);
+    return 0;
+}
+
+const double *balance_class_weights(const struct data *data)
+{
+    const double *listed;
+
+    return config_list(data->config, "loss.class_weights", &listed) > 0 ? listed
+                                                                        : data->balanced_weights;
+}
+
+const double *balance_found_weights(const struct data *data)
+{
+    return data->balanced_weights;
+}
+
+bool balance_lacks_weights(const struct data *data)
+{
+    return loss_balances_classes(data->config) && !data->balanced_weights;
+}
+
+double *balance_make_room(struct data *data, struct error *error)
+{
+    data->balanced_weights =
+        memory_allocate((size_t)data_sample_shape(data)->outputs, sizeof(double), error);
+    return data->balanced_weights;
 }

@@ -100,10 +100,12 @@ static int check_task(const struct config *parent, const struct resolved_run *ta
     return result;
 }
 
-/* Fingerprints, digests and the graph are not, nor is anything of a task that the branch lacks. */
+/* Fingerprints, digests, class weights and the graph are not, nor is anything of a task that the
+ * branch lacks. */
 static bool is_inherited(const char *name, const struct resolved_run *resolved)
 {
-    if (data_digests_include(name) || strcmp(name, IMPORT_GRAPH) == 0)
+    if (data_digests_include(name) || strcmp(name, IMPORT_GRAPH) == 0 ||
+        (text_starts_with(name, "data/") && text_ends_with(name, "/" DATA_RECORD_CLASS_WEIGHTS)))
         return false;
 
     for (int i = 0; i < resolved->task_count; i++) {

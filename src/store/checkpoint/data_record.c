@@ -1,5 +1,7 @@
 #include "store/checkpoint/data_record.h"
 
+#include "data/load/balance.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -66,6 +68,33 @@ static int get_statistics(const struct extras *extras, const char *task, struct 
     return found ? 0 : -1;
 }
 
+static struct h5_shape one_for_each_class(const struct data *data)
+{
+    return h5_vector(H5_KIND_DOUBLE, (size_t)data_sample_shape(data)->outputs);
+}
+
+static int put_class_weights(struct extras *extras, const char *task, const struct data *data,
+                             struct error *error)
+{
+    if (!balance_found_weights(data))
+        return 0;
+    return extras_put(extras, extras_name("data", task, DATA_RECORD_CLASS_WEIGHTS).text,
+                      one_for_each_class(data), balance_found_weights(data), error);
+}
+
+static int get_class_weights(const struct extras *extras, const char *task, struct data *data,
+                             struct error *error)
+{
+    if (!balance_lacks_weights(data))
+        return 0;
+
+    double *weights = balance_make_room(data, error);
+    if (!weights)
+        return -1;
+    return extras_get(extras, extras_name("data", task, DATA_RECORD_CLASS_WEIGHTS).text,
+                      one_for_each_class(data), weights, error);
+}
+
 static int put_description(struct extras *extras, const char *task, struct data *data,
                            struct error *error)
 {
@@ -75,7 +104,8 @@ static int put_description(struct extras *extras, const char *task, struct data 
     const int64_t scale = sample_input_scale(form);
 
     if (put_statistics(extras, task, data, DATA_INPUTS, error) < 0 ||
-        put_statistics(extras, task, data, DATA_TARGETS, error) < 0)
+        put_statistics(extras, task, data, DATA_TARGETS, error) < 0 ||
+        put_class_weights(extras, task, data, error) < 0)
         return -1;
     if (extras_put(extras, extras_name("data", task, DATA_RECORD_DESCRIPTION).text,
                    h5_vector(H5_KIND_BYTE, strlen(description)), description, error) < 0 ||
@@ -115,7 +145,8 @@ int data_record_get(const struct extras *extras, const char *task, struct data *
                     struct error *error)
 {
     if (get_statistics(extras, task, data, DATA_INPUTS, error) < 0 ||
-        get_statistics(extras, task, data, DATA_TARGETS, error) < 0)
+        get_statistics(extras, task, data, DATA_TARGETS, error) < 0 ||
+        get_class_weights(extras, task, data, error) < 0)
         return -1;
     data_centre(data);
     return 0;

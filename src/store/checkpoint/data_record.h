@@ -10,6 +10,9 @@
 /* The extra, beside the statistics, that holds data_description(). */
 #define DATA_RECORD_DESCRIPTION "description"
 
+/* The one that holds what loss.class_weights=balanced has found. */
+#define DATA_RECORD_CLASS_WEIGHTS "class_weights"
+
 /* A fingerprint that the data has no set for stays as it was. */
 int data_record_put(struct checkpoint_header *header, struct extras *extras, const char *task,
                     struct data *data, struct error *error);

@@ -3,9 +3,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "train/evaluation/errors.h"
+#include "train/evaluation/ranking.h"
 
 #include <math.h>
-#include <stdlib.h>
+#include <string.h>
 
 /* Without being asked, a confusion matrix is kept for at most this many classes. */
 #define FEW_CLASSES 32
@@ -55,13 +56,6 @@ static void mean_token_loss(double *state, const struct metric_setup *setup, dou
     values[1] = exp(values[0]);
 }
 
-/* Whether the sample has that class or label, and whether the model says so. */
-static bool is_actual(const struct scored_sample *sample, int output)
-{
-    return sample->actual < 0 ? ((const float *)sample->target)[output] > 0.5F
-                              : output == sample->actual;
-}
-
 static bool is_predicted(const struct scored_sample *sample, int output)
 {
     return sample->actual < 0 ? sample->decided && sample->outputs[output] > 0
@@ -94,7 +88,8 @@ static void add_right_labels(double *state, const struct metric_setup *setup,
                              const struct scored_sample *sample)
 {
     for (int i = 0; sample->decided && i < setup->shape->outputs; i++)
-        *state += (double)(is_predicted(sample, i) == is_actual(sample, i)) / setup->shape->outputs;
+        *state += (double)(is_predicted(sample, i) == scored_sample_has(sample, i)) /
+                  setup->shape->outputs;
 }
 
 static bool wants_top_k(const struct metric_setup *setup)
@@ -132,8 +127,8 @@ static void add_decisions(double *state, const struct metric_setup *setup,
     struct decisions *decisions = (struct decisions *)state;
 
     for (int i = 0; i < setup->shape->outputs; i++) {
-        decisions[i].hits += is_actual(sample, i) && is_predicted(sample, i);
-        decisions[i].actual += is_actual(sample, i);
+        decisions[i].hits += scored_sample_has(sample, i) && is_predicted(sample, i);
+        decisions[i].actual += scored_sample_has(sample, i);
         decisions[i].predicted += is_predicted(sample, i);
     }
 }
@@ -172,99 +167,23 @@ static void add_confusion(double *state, const struct metric_setup *setup,
         state[(size_t)sample->actual * (size_t)setup->shape->outputs + (size_t)sample->predicted]++;
 }
 
+/* A metric that chooses best.h5 needs no second key to turn it on. */
+static bool is_asked_for(const struct metric_setup *setup, const char *metric)
+{
+    const char *deciding = config_text(setup->config, "eval.metric");
+
+    return config_flag(setup->config, config_member_key("metrics", metric, "").text) ||
+           (deciding && strcmp(deciding, metric) == 0);
+}
+
 static bool wants_auroc(const struct metric_setup *setup)
 {
-    return config_flag(setup->config, "metrics.auroc");
+    return is_asked_for(setup, "auroc");
 }
 
-/* How strongly the model says that a sample has a class or label, and whether it has. */
-struct verdict {
-    float strength;
-    bool positive;
-};
-
-_Static_assert(sizeof(struct verdict) == sizeof(double), "a verdict is one number of a state");
-
-/* The logarithm of a class's odds ranks samples as its probability does, but does not round to the
- * same float for all that the model is sure of. `others` is the sum of exp(output - largest output)
- * over all but the largest. */
-static double log_odds(const float *outputs, int which, int largest, double others)
+static bool wants_average_precision(const struct metric_setup *setup)
 {
-    const double relative = (double)outputs[which] - outputs[largest];
-
-    return relative - log(which == largest ? others : 1 + (others - exp(relative)));
-}
-
-static void add_verdicts(double *state, const struct metric_setup *setup,
-                         const struct scored_sample *sample)
-{
-    struct verdict *verdicts = (struct verdict *)state + sample->index;
-    const float *outputs = sample->outputs;
-    const int predicted = sample->predicted;
-    double others = 0;
-
-    for (int i = 0; predicted >= 0 && i < setup->shape->outputs; i++)
-        others += i == predicted ? 0 : exp((double)outputs[i] - outputs[predicted]);
-
-    for (int i = 0; i < setup->shape->outputs; i++) {
-        const double strength =
-            predicted < 0 ? outputs[i] : log_odds(outputs, i, predicted, others);
-
-        verdicts[(size_t)i * setup->samples] =
-            (struct verdict){sample->decided ? (float)strength : NAN, is_actual(sample, i)};
-    }
-}
-
-static int weaker_first(const void *left, const void *right)
-{
-    const float first = ((const struct verdict *)left)->strength;
-    const float second = ((const struct verdict *)right)->strength;
-
-    return (first > second) - (first < second);
-}
-
-/* The chance that a positive is stronger than a negative, where a tie counts half. */
-static double auroc(struct verdict *verdicts, size_t count)
-{
-    double totals[2] = {0}; /* negatives and positives so far */
-    double wins = 0;
-
-    for (size_t i = 0; i < count; i++) {
-        if (isnan(verdicts[i].strength))
-            return NAN;
-    }
-    qsort(verdicts, count, sizeof *verdicts, weaker_first);
-
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        double tied[2] = {0};
-
-        for (; end < count && verdicts[end].strength == verdicts[first].strength; end++)
-            tied[verdicts[end].positive]++;
-        wins += tied[true] * (totals[false] + tied[false] / 2);
-        totals[false] += tied[false];
-        totals[true] += tied[true];
-    }
-    return wins / (totals[false] * totals[true]);
-}
-
-/* Over the classes or labels that some samples have, and some do not. */
-static void mean_auroc(double *state, const struct metric_setup *setup, double *values)
-{
-    double sum = 0;
-    int counted = 0;
-
-    for (size_t output = 0; output < (size_t)setup->shape->outputs; output++) {
-        struct verdict *verdicts = (struct verdict *)state + output * setup->samples;
-        size_t positives = 0;
-
-        for (size_t i = 0; i < setup->samples; i++)
-            positives += verdicts[i].positive;
-        if (positives > 0 && positives < setup->samples) {
-            sum += auroc(verdicts, setup->samples);
-            counted++;
-        }
-    }
-    values[0] = counted > 0 ? sum / counted : NAN;
+    return is_asked_for(setup, "average_precision");
 }
 
 #define DECISIONS (STINT_CLASSES | STINT_LABELS)
@@ -288,8 +207,10 @@ const struct builtin_metric builtin_metrics[] = {
      .scores = {{"precision", true}, {"recall", true}, {"f1", true}}},
     {add_confusion, NULL, MERGE_SUM, 1, STATE_CONFUSION, .targets = STINT_CLASSES,
      metrics_want_confusion},
-    {add_verdicts, mean_auroc, MERGE_GATHER, 1, STATE_PER_OUTPUT_AND_SAMPLE, DECISIONS, wants_auroc,
-     .scores = {{"auroc", true}}},
+    {ranking_add, ranking_auroc, MERGE_GATHER, 1, STATE_PER_OUTPUT_AND_SAMPLE, DECISIONS,
+     wants_auroc, .scores = {{"auroc", true}}},
+    {ranking_add, ranking_average_precision, MERGE_GATHER, 1, STATE_PER_OUTPUT_AND_SAMPLE,
+     DECISIONS, wants_average_precision, .scores = {{"average_precision", true}}},
     {0},
 };
 /* clang-format on */

@@ -44,6 +44,13 @@ struct scored_sample {
     int predicted; /* the same, and -1 unless it is decided */
 };
 
+/* Whether the sample has that class or label. */
+static inline bool scored_sample_has(const struct scored_sample *sample, int output)
+{
+    return sample->actual < 0 ? ((const float *)sample->target)[output] > 0.5F
+                              : output == sample->actual;
+}
+
 /* For what a state has its `numbers`. */
 enum state_extent {
     STATE_ONCE,

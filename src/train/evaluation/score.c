@@ -1,6 +1,7 @@
 #include "train/evaluation/score.h"
 
 #include "base/finite.h"
+#include "data/load/balance.h"
 #include "train/evaluation/custom_scorer.h"
 
 #include <stdio.h>
@@ -23,6 +24,13 @@ const struct config_key score_keys[] = {
      .fallback = "false",
      .aliases = "auc roc_auc",
      .help = "Record the area under the ROC curve, which keeps 8 bytes for each sample and class."},
+    {.name = "metrics.average_precision",
+     .type = CONFIG_FLAG,
+     .traits = CONFIG_FREE,
+     .fallback = "false",
+     .aliases = "ap map auprc pr_auc",
+     .help = "Record average precision, the area under the precision-recall curve. It takes 8 "
+             "bytes for each sample and class."},
     {.name = "metrics.confusion",
      .type = CONFIG_FLAG,
      .traits = CONFIG_FREE | CONFIG_AUTO,
@@ -67,7 +75,6 @@ static struct scorer plan_scorer(const struct model *model, struct metric_setup 
     struct scorer scorer = {.setup = setup, .model = model};
 
     scorer.setup.top_k = (int)config_integer(setup.config, "metrics.top_k");
-    config_list(setup.config, "loss.class_weights", &scorer.setup.class_weights);
     for (const struct builtin_metric *kind =
              sample_has_spatial_target(setup.shape) ? dense_metrics : builtin_metrics;
          kind->update; kind++) {
@@ -143,7 +150,11 @@ static int check_names(const struct score_list *list, struct error *error)
 int scorer_check(const struct config *config, const struct model *model, struct error *error)
 {
     const struct sample_shape *shape = &model->form;
-    const char *wanted = config_flag(config, "metrics.auroc")       ? "metrics.auroc"
+    const char *ranking = config_flag(config, "metrics.auroc") ? "metrics.auroc"
+                          : config_flag(config, "metrics.average_precision")
+                              ? "metrics.average_precision"
+                              : NULL;
+    const char *wanted = ranking                                    ? ranking
                          : config_flag(config, "metrics.confusion") ? "metrics.confusion"
                          : custom_metric_count(config) > 0          ? "metrics.extra"
                                                                     : NULL;
@@ -153,19 +164,18 @@ int scorer_check(const struct config *config, const struct model *model, struct 
             error, "%s is not for tokens, which are scored by loss and perplexity; remove it",
             wanted ? wanted : "metrics.top_k");
     if (sample_has_spatial_target(shape) &&
-        (config_flag(config, "metrics.auroc") || config_integer(config, "metrics.top_k") != 5))
+        (ranking || config_integer(config, "metrics.top_k") != 5))
         return error_input(error, "%s is not for masks or fields; remove it",
-                           config_flag(config, "metrics.auroc") ? "metrics.auroc"
-                                                                : "metrics.top_k");
+                           ranking ? ranking : "metrics.top_k");
     if (wanted && model->lacks_outputs)
         return error_input(error,
                            "%s needs outputs, but the model returns only its loss; remove it, or "
                            "have forward() return both",
                            wanted);
-    if (config_flag(config, "metrics.auroc") && shape->target == TARGET_REAL)
-        return error_input(
-            error,
-            "metrics.auroc needs classes or labels, but the targets are real values; remove it");
+    if (ranking && shape->target == TARGET_REAL)
+        return error_input(error,
+                           "%s needs classes or labels, but the targets are real values; remove it",
+                           ranking);
     if (config_flag(config, "metrics.confusion") && !scores_classes(shape))
         return error_input(error, "metrics.confusion needs one class for each sample, which these "
                                   "targets do not give; remove it");
@@ -185,9 +195,10 @@ struct scorer *scorer_create(const struct config *config, const struct model *mo
     if (!scorer)
         return NULL;
 
-    *scorer = plan_scorer(model, (struct metric_setup){config, data_sample_shape(data),
-                                                       data_statistics(data),
-                                                       .samples = (size_t)data_samples(data, set)});
+    *scorer =
+        plan_scorer(model, (struct metric_setup){config, data_sample_shape(data),
+                                                 data_statistics(data), balance_class_weights(data),
+                                                 .samples = (size_t)data_samples(data, set)});
     for (int merge = 0; merge < (leader ? MERGE_COUNT : MERGE_GATHER) && !failed; merge++) {
         scorer->states[merge].values =
             memory_allocate(scorer->states[merge].count, sizeof(double), error);

@@ -16,7 +16,7 @@ const KNOWN = new Map([
   ["system/gpu_temperature", { title: "GPU temperature", unit: "°C" }],
 ]);
 
-const METRIC_ORDER = ["loss", "dice", "iou", "accuracy", "f1", "auroc", "precision", "recall", "rmse", "mae", "r2"];
+const METRIC_ORDER = ["loss", "dice", "iou", "accuracy", "f1", "auroc", "average_precision", "precision", "recall", "rmse", "mae", "r2"];
 const metricRank = (name) => (METRIC_ORDER.indexOf(name) + 1 || 99);
 const OF_ONE_OUTPUT = /^(dice|iou|rmse)_(\d+)$/;
 const isLoss = (column) => column === "loss" || column.endsWith(".loss");
