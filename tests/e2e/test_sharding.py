@@ -167,7 +167,7 @@ def test_on_the_emulated_gpu_with_steps_that_overflow():
         data={"train": {"path": "real.h5"}, "standardize_targets": False},
         model={"name": "mlp", "hidden": [4], "weights": "first.safetensors"},
         train={"steps": 8, "batch": 2, "micro_batch": 1, "precision": "fp16"},
-        optimizer={"name": "lamb", "lr": 0.01},
+        optimizer={"name": "lamb", "lr": 0.01, "groups": [{"match": "fc2.bias", "lr_scale": 3}]},
     )
     launches = []
 
