@@ -1,5 +1,6 @@
 """An array is not taken for what it only looks like, and a refusal names its cause."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -72,6 +73,22 @@ def test_volumes(shape, channels):
     message = complaint(save("a.h5", x=noise(*shape), y=Y))
     assert "may be volumes" in message and f"set data.train.channels={channels}" in message
     assert read("a.h5", f"data.train.channels={channels}").x.shape[-1] == min(shape[-3:])
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels"),
+    [((8, 8, 8), 1), ((6, 7, 8), 1), ((1, 8, 8, 8), 1), ((2, 8, 8, 8), 2), ((8, 8, 8, 3), 3)],
+)
+def test_the_advice_for_volumes_works(shape, channels):
+    path = save("a.h5", x=noise(*shape), y=Y)
+    advice = re.search(r"data.train.axes=\w+", complaint(path))[0]
+    volumes = read(path, advice).x
+    assert volumes.shape[-1] == channels and volumes[0].size == np.prod(shape)
+
+
+def test_real_targets_under_a_loss_for_classes():
+    path = save("a.h5", x=TABLE, y=Y + 0.25)
+    assert "set loss.name=mse" in complaint(path, "loss.name=cross_entropy")
 
 
 def test_a_file_for_each_slice():

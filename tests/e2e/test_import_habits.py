@@ -113,6 +113,11 @@ def test_a_loss_without_a_target_is_refused():
     assert "have forward() take the target too" in refusal("check", config, "loss.name=model")
 
 
+def test_a_second_input_is_refused_as_that():
+    config = prepared(torch.nn.Bilinear(ROWS.shape[1], 2, 3), (ROWS, ROWS[:, :2].clone()))
+    assert "if both tensors are inputs, join them into one" in refusal("check", config)
+
+
 def test_an_example_without_a_batch_is_refused():
     config = prepared(nn.Sequential(nn.Tanh(), nn.PReLU()), ROWS[0])
     assert "a batch of samples of shape [6]" in refusal("check", config)

@@ -44,9 +44,10 @@ static int check_volume(const struct scan *scan, struct error *error)
         return 0;
     return error_input(error,
                        "has samples of %s, which may be volumes or images of %ld channels; for "
-                       "volumes set %s.axes=NDHW, and for images set %s.channels=%s",
+                       "volumes set %s.axes=%s, and for images set %s.channels=%s",
                        row_shape_text(&summary->row_shape).text, (long)extents[2], options->key,
-                       options->key, summary->layout.channels == CHANNELS_FIRST ? "first" : "last");
+                       row_shape_volume_axes(&summary->row_shape, summary->matlab), options->key,
+                       summary->layout.channels == CHANNELS_FIRST ? "first" : "last");
 }
 
 /* A table has far more rows than columns, and seldom as many targets as inputs. */

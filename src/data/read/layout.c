@@ -48,6 +48,15 @@ struct row_shape_text row_shape_text(const struct row_shape *shape)
     return text;
 }
 
+const char *row_shape_volume_axes(const struct row_shape *shape, bool reversed)
+{
+    if (shape->rank <= 3)
+        return "NDHW";
+    if (shape->rank > 4)
+        return "NTCDHW";
+    return (shape->extents[0] <= shape->extents[3]) != reversed ? "NCDHW" : "NDHWC";
+}
+
 struct row_layout row_layout_flat(int64_t values)
 {
     return (struct row_layout){.extents = {1, 1, values}, .strides = {0, 0, 1}};
@@ -124,9 +133,10 @@ int row_layout_make(struct row_layout *layout, const struct row_shape *stored, b
     drop_spare_axes(&shape);
     if (shape.rank > 3)
         return error_input(error,
-                           "has samples of %s, but stint takes rows, signals and images, and has "
-                           "no models for volumes or videos; set %s.shape to at most 3 axes",
-                           row_shape_text(stored).text, options->key);
+                           "has samples of %s, which are no rows, signals or images; for volumes "
+                           "or series, name the axes, as in %s.axes=%s",
+                           row_shape_text(stored).text, options->key,
+                           row_shape_volume_axes(stored, reversed));
     if (shape.rank < 2 && options->channels != CHANNELS_AUTO)
         return error_input(error,
                            "has samples of %s, with no axis of channels; remove %s.channels, or "
@@ -146,11 +156,11 @@ int row_layout_make(struct row_layout *layout, const struct row_shape *stored, b
     if (channels == CHANNELS_AUTO)
         channels = find_channels(shape.extents);
     if (channels == CHANNELS_AUTO)
-        return error_input(
-            error,
-            "has samples of %s, whose channels may come first or last; set "
-            "%s.channels to say which. If they are volumes, stint has no models for them",
-            row_shape_text(&shape).text, options->key);
+        return error_input(error,
+                           "has samples of %s, whose channels may come first or last; set "
+                           "%s.channels to say which. For volumes, set %s.axes=%s",
+                           row_shape_text(&shape).text, options->key, options->key,
+                           row_shape_volume_axes(stored, reversed));
 
     for (int i = 0; i < 3; i++) {
         const int axis = reversed ? i : 2 - i;

@@ -31,6 +31,9 @@ struct row_shape_text {
 
 struct row_shape_text row_shape_text(const struct row_shape *shape); /* 28 x 28 */
 
+/* The value of the key `axes` that would read such samples as volumes. */
+const char *row_shape_volume_axes(const struct row_shape *shape, bool reversed);
+
 /* The message goes on from the dataset's name. */
 int row_layout_make(struct row_layout *layout, const struct row_shape *stored, bool reversed,
                     const struct set_options *options, struct error *error);

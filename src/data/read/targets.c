@@ -210,11 +210,13 @@ static int take_text(const struct catalog *catalog, const json_t *text, int32_t 
 
 static void advise_on_label(const struct catalog *catalog, double value, struct error *error)
 {
-    if (catalog->summary.facts.shape.target != TARGET_CLASS || catalog->label_names ||
-        value != floor(value))
+    if (catalog->summary.facts.shape.target != TARGET_CLASS || catalog->label_names)
         return;
 
-    if (!catalog->schema && value < 0)
+    if (value != floor(value)) {
+        if (isfinite(value) && !catalog->schema)
+            error_append(error, ", or to predict real values, set loss.name=mse");
+    } else if (!catalog->schema && value < 0)
         error_append(error, ". Remove the samples that have no label; if it is a class, set "
                             "data.classes=by_name");
     else if (catalog->schema && catalog->schema->has_own_labels)

@@ -175,9 +175,6 @@ static void find_outputs(const struct model *model, struct graph *graph, const i
         graph_fail(graph, "the model returns one number for a whole batch; if that is its loss, "
                           "have forward() take the target too, even if it is not used, and save "
                           "the model with an example of both");
-    if (has_loss && !ends->loss)
-        graph_fail(graph,
-                   "the model takes the target too, so it must return its mean loss, without axes");
     if (!has_loss && !ends->outputs)
         graph_fail(graph,
                    "the model returns a tensor of shape %s for %d samples, but the targets need "
@@ -185,6 +182,17 @@ static void find_outputs(const struct model *model, struct graph *graph, const i
                    shape_text(graph_shape(graph, outputs[0])).text, ends->samples,
                    shape_text(wanted).text, model->form.outputs,
                    sample_is_dense(&model->form) ? ", and the sides of its input" : "");
+}
+
+static bool returns_a_scalar(const json_t *json)
+{
+    for (size_t i = 0; i < TRANSLATION_MAX_OUTPUTS; i++) {
+        const json_t *record = translated_output(json, i);
+
+        if (record && json_array_size(json_object_get(record, "shape")) == 0)
+            return true;
+    }
+    return false;
 }
 
 void imported_graph(const struct model *model, struct graph *graph, struct model_ends *ends)
@@ -207,6 +215,11 @@ void imported_graph(const struct model *model, struct graph *graph, struct model
         imported_token_graph(model, graph, &translation, ends);
         return;
     }
+
+    if (json_array_size(inputs) == 2 && !returns_a_scalar(json))
+        graph_fail(graph, "the model takes a second tensor, which stint takes for the target, but "
+                          "returns no loss; return the mean loss as a scalar or, if both tensors "
+                          "are inputs, join them into one and split it in forward()");
 
     /* Whole numbers are not standardised. */
     translation.inputs[0] =

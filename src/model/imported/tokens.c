@@ -13,23 +13,6 @@ static size_t rank_in(const json_t *record)
     return json_array_size(json_object_get(record, "shape"));
 }
 
-/* The VALUE of one of the graph's outputs, or NULL. */
-static const json_t *output_record(const json_t *json, size_t output)
-{
-    const json_t *name = json_array_get(json_object_get(json, "outputs"), output);
-    const json_t *nodes = json_object_get(json, "nodes");
-
-    for (size_t i = json_array_size(nodes); i-- > 0;) {
-        const json_t *records = json_object_get(json_array_get(nodes, i), "outputs");
-
-        for (size_t j = 0; j < json_array_size(records); j++) {
-            if (json_equal(json_object_get(json_array_get(records, j), "name"), name))
-                return json_array_get(records, j);
-        }
-    }
-    return NULL;
-}
-
 int imported_resolve_vocabulary(const struct exported *exported, struct config *config,
                                 struct error *error)
 {
@@ -37,7 +20,7 @@ int imported_resolve_vocabulary(const struct exported *exported, struct config *
         return 0;
 
     for (size_t i = 0; i < TRANSLATION_MAX_OUTPUTS; i++) {
-        const json_t *record = output_record(exported->graphs[EXPORTED_TRAINING], i);
+        const json_t *record = translated_output(exported->graphs[EXPORTED_TRAINING], i);
         const json_int_t classes = rank_in(record) > 1 ? extent_in(record, rank_in(record) - 1) : 0;
 
         if (classes > 1)

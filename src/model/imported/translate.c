@@ -272,3 +272,19 @@ void translate(const struct model *model, struct graph *graph, struct translatio
     free(translator.importer.list);
     free(translator.places);
 }
+
+const json_t *translated_output(const json_t *json, size_t output)
+{
+    const json_t *name = json_array_get(json_object_get(json, "outputs"), output);
+    const json_t *nodes = json_object_get(json, "nodes");
+
+    for (size_t i = json_array_size(nodes); i-- > 0;) {
+        const json_t *records = json_object_get(json_array_get(nodes, i), "outputs");
+
+        for (size_t j = 0; j < json_array_size(records); j++) {
+            if (json_equal(json_object_get(json_array_get(records, j), "name"), name))
+                return json_array_get(records, j);
+        }
+    }
+    return NULL;
+}

@@ -24,6 +24,9 @@ struct translation {
     int features;
 };
 
+/* The VALUE of one of a graph's outputs, or NULL. */
+const json_t *translated_output(const json_t *json, size_t output);
+
 /* The JSON that a mode is translated from. */
 static inline json_t *translated_graph(const struct model *model, enum exported_mode mode)
 {
