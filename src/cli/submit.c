@@ -111,12 +111,12 @@ static int run(const struct command *command, int argc, char **argv)
 
 const struct command submit_command = {
     .name = "submit",
-    .usage = "[sbatch's flags] CONFIG [key=value ...] [--folds] [--from CHECKPOINT]",
+    .usage = "[sbatch's flags] CONFIG [key=value ...] [--folds] [--from RUN]",
     .summary = "Check a run, fix its config, and submit it to Slurm.",
     .details = "  key=a,b         a run for each value, all in one job array\n"
                "  --folds         a run for each fold too: five, unless data.split.folds is set\n"
                "  --array LIST    only those of the runs; with %N, only N at a time\n"
-               "  --from FILE     branches new runs off that checkpoint\n"
+               "  --from RUN      branches new runs off that run, or off a checkpoint\n"
                "  --stop-after N  ends each stint after N steps, as a preemption would\n"
                "  --parsable      prints only the job's id, and not the run's folder\n"
                "\n"

@@ -91,13 +91,14 @@ static int run(const struct command *command, int argc, char **argv)
 
 const struct command train_command = {
     .name = "train",
-    .usage = "CONFIG [key=value ...] [--stop-after N] [--ranks N] [--from CHECKPOINT]",
+    .usage = "CONFIG [key=value ...] [--stop-after N] [--ranks N] [--from RUN]",
     .summary = "Start a run, or continue it: one command does both.",
     .details = "  key=value       overrides a key of the config; 'stint help config' lists them\n"
                "  group=name      swaps in <the config's folder>/<group>/<name>.yaml\n"
                "  --stop-after N  ends this stint after N steps, as a preemption would\n"
                "  --ranks N       " RANKS_HELP
-               "  --from FILE     branches a new run off that checkpoint's whole state\n"
+               "  --from RUN      branches a new run off the whole state of that run's newest\n"
+               "                  checkpoint, or of a checkpoint that you name\n"
                "\n"
                "USR1, USR2, TERM and Ctrl-C end the stint with a checkpoint.\n"
                "Exit status: 0 finished, 75 stopped and wants another stint, 130 Ctrl-C,\n"

@@ -5,10 +5,8 @@
 #include "model/freeze.h"
 #include "model/named/decoder.h"
 #include "model/named/named.h"
+#include "model/named/vision.h"
 #include "model/trunk.h"
-
-#define RESNETS "resnet18|resnet34|resnet50"
-#define VITS "vit_tiny|vit_small|vit_base"
 
 /* What a model can take, beyond pictures and signals with one target each. */
 enum {
@@ -24,12 +22,17 @@ static const struct named_model {
 } named_models[] = {
     {"mlp", build_mlp, TAKES_ROWS},
     {"cnn", build_cnn},
-    {"resnet18", build_resnet18},
-    {"resnet34", build_resnet34},
-    {"resnet50", build_resnet50},
-    {"vit_tiny", build_vit_tiny},
-    {"vit_small", build_vit_small},
-    {"vit_base", build_vit_base},
+    {"resnet18", build_resnet},
+    {"resnet34", build_resnet},
+    {"resnet50", build_resnet},
+    {"resnet101", build_resnet},
+    {"resnet152", build_resnet},
+    {"resnet", build_resnet},
+    {"vit_tiny", build_vit},
+    {"vit_small", build_vit},
+    {"vit_base", build_vit},
+    {"vit_large", build_vit},
+    {"vit", build_vit},
     {"unet", build_unet, TAKES_DENSE_TARGETS | TAKES_VOLUMES},
     {"gpt", build_decoder, TAKES_ROWS | TAKES_DENSE_TARGETS},
     {"llama", build_decoder, TAKES_ROWS | TAKES_DENSE_TARGETS},
@@ -40,6 +43,10 @@ static const char *const norms[] = {[UNET_GROUP_NORM] = "group",
                                     [UNET_INSTANCE_NORM] = "instance",
                                     [UNET_BATCH_NORM] = "batch",
                                     [UNET_NO_NORM] = "none"};
+
+#define OF_RESNET(kind)                                                                            \
+    .type = (kind), .traits = CONFIG_AUTO | CONFIG_INHERITED, .fallback = "auto",                  \
+    .only_with = "model.name=resnet"
 
 const struct config_key model_keys[] = {
     {.name = "model.name",
@@ -103,14 +110,45 @@ const struct config_key model_keys[] = {
      .only_with = "model.name=" RESNETS,
      .aliases = "small_images cifar",
      .help = "small starts with a 3x3 convolution and no pooling, for images of about 32 pixels."},
+    {.name = "model.block",
+     OF_RESNET(CONFIG_CHOICE),
+     .choices = CONFIG_CHOICES(resnet_blocks),
+     .aliases = "layer_type",
+     .help = "The kind of a ResNet's blocks; auto is bottleneck."},
+    {.name = "model.stage_depths",
+     OF_RESNET(CONFIG_INTEGERS),
+     .least = 1,
+     .most = 256,
+     .aliases = "depths",
+     .help = "The number of blocks in each stage; auto is [3, 4, 6, 3]."},
+    {.name = "model.stage_widths",
+     OF_RESNET(CONFIG_INTEGERS),
+     .least = 1,
+     .most = 1 << 16,
+     .help = "The channels that leave each stage; auto doubles them from 64, or from 256 with "
+             "bottlenecks."},
+    {.name = "model.stem_width",
+     OF_RESNET(CONFIG_INTEGER),
+     .least = 1,
+     .most = 1 << 16,
+     .aliases = "embedding_size",
+     .help = "The channels of the first convolution; auto is 64."},
+    {.name = "model.downsample_in_first_stage",
+     OF_RESNET(CONFIG_FLAG),
+     .help = "The first stage halves the picture's sides too; auto is false."},
+    {.name = "model.downsample_in_bottleneck",
+     OF_RESNET(CONFIG_FLAG),
+     .help = "A bottleneck has its stride in the first convolution, not the second; auto is "
+             "false."},
     {.name = "model.patch_size",
      .type = CONFIG_INTEGER,
-     .fallback = "16",
+     .traits = CONFIG_AUTO | CONFIG_INHERITED,
+     .fallback = "auto",
      .least = 1,
      .most = 1024,
      .only_with = "model.name=" VITS,
      .aliases = "patch",
-     .help = "The side of a patch in pixels; it must divide the image's sides."},
+     .help = "The side of a patch in pixels; it must divide the image's sides. auto is 16."},
     {.name = "model.depth",
      .type = CONFIG_INTEGER,
      .traits = CONFIG_AUTO | CONFIG_INHERITED,
@@ -119,7 +157,7 @@ const struct config_key model_keys[] = {
      .most = 256,
      .only_with = "model.name=" VITS "|gpt|llama",
      .aliases = "num_layers blocks n_layer num_hidden_layers",
-     .help = "The number of transformer blocks; auto is 12."},
+     .help = "The number of transformer blocks; auto is 12, or 24 for vit_large."},
     {.name = "model.dropout",
      .type = CONFIG_REAL,
      .fallback = "0",
@@ -160,9 +198,7 @@ int model_resolve(struct config *config, const struct sample_shape *form, struct
         return -1;
     if (is_language_model(config))
         return decoder_resolve(config, form, error);
-    if (name && text_starts_with(name, "vit_") && !config_has(config, "model.depth"))
-        return config_set(config, "model.depth", text_real(USUAL_DEPTH).text, error);
-    return 0;
+    return vision_family(name) ? vision_resolve(config, error) : 0;
 }
 
 /* The patterns of a run with tasks are checked once its models are joined. */

@@ -5,7 +5,7 @@
 #include "model/model.h"
 
 extern const struct config_key model_keys[];
-extern const struct config_key decoder_keys[]; /* of gpt and llama */
+extern const struct config_key decoder_keys[]; /* of gpt and llama; vit shares some */
 
 /* Gives a value to the keys of a named model that are still auto. */
 int model_resolve(struct config *config, const struct sample_shape *form, struct error *error);

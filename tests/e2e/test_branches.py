@@ -55,6 +55,15 @@ def test_a_branch_that_was_killed_before_its_first_checkpoint_still_needs_its_pa
     assert list(datasets("run/metrics.h5")["train/step"]) == list(range(25, 33))
 
 
+def test_a_runs_folder_stands_for_its_newest_checkpoint(toy, unbroken):
+    longer = [toy, "train.epochs=4", "--from"]
+    stint("train", *longer, unbroken / "last.h5", "run.dir=named")
+    stint("train", *longer, f"{unbroken}/")
+    assert status_of("run")["digest"] == status_of("named")["digest"]
+    assert status_of("run")["parent"].endswith("step-000000024.h5")
+    assert "holds no run" in refusal("train", *longer, toy.parent, "run.dir=other")
+
+
 def test_a_branch_may_change_layers_that_have_no_weights(toy):
     def layers(activation, dropout):
         block = f"{{block: [{{linear: 8}}, {activation}, {{dropout: {dropout}}}]}}"

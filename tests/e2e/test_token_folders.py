@@ -177,8 +177,8 @@ def test_missing_weights_are_named(config):
     lost.unlink()
     assert lost.name in refusal("check", config)
 
-    Path("model/model.safetensors.index.json").rename("model/pytorch_model.bin")
-    assert "save_pretrained" in refusal("check", config)
+    Path("model/model.safetensors.index.json").unlink()
+    assert "no model.safetensors or pytorch_model.bin" in refusal("check", config)
 
 
 def test_an_export_replaces_only_an_export(config):

@@ -201,7 +201,7 @@ def test_other_files_are_named_for_what_they_are(toy, unbroken, weights):
 
     for contents, words in [
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n", "git lfs pull"),
-        (Path("model.pth").read_bytes(), "save_file"),
+        (Path("model.pth").read_bytes(), "holds no state dict"),
         (pickle.dumps({"fc.bias": [0.0]}, protocol=2), "is a pickle"),
         (b"<!doctype html><html></html>", "web page"),
         (b"", "is empty"),

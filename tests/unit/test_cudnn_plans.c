@@ -122,7 +122,7 @@ static void check_layer(int samples, struct product_layer layer)
 static void check_model(const char *settings, const struct sample_shape *form, int micro_batch,
                         unsigned wanted)
 {
-    static config_schema schema = {model_keys, NULL};
+    static config_schema schema = {model_keys, decoder_keys, NULL};
     const struct plan_options options = {.micro_batch = micro_batch, .batch = 128};
     struct error error;
     char yaml[128];

@@ -146,7 +146,7 @@ static void check_gradient_of(struct model *model)
 
 TEST(a_unet_has_the_gradient_of_each_dense_loss)
 {
-    static config_schema schema = {model_keys, NULL};
+    static config_schema schema = {model_keys, decoder_keys, NULL};
     static const struct loss_settings losses[] = {
         {LOSS_CROSS_ENTROPY, .smoothing = 0.1F, .adds_dice = true},
         {LOSS_MSE, .is_relative = true},
@@ -182,7 +182,7 @@ TEST(a_branching_plan_has_the_gradient_of_its_loss)
 
 TEST(what_leads_only_to_the_class_token_takes_that_token_alone)
 {
-    static config_schema schema = {model_keys, NULL};
+    static config_schema schema = {model_keys, decoder_keys, NULL};
     const struct plan_options options = {.micro_batch = SAMPLES, .batch = SAMPLES};
     struct error error;
     struct config *config = config_parse(
@@ -338,7 +338,7 @@ TEST(recomputing_saves_memory_and_keeps_the_bits)
 
 TEST(nothing_runs_backward_below_the_first_trained_layer)
 {
-    static config_schema schema = {model_keys, NULL};
+    static config_schema schema = {model_keys, decoder_keys, NULL};
     const struct plan_options options = {.micro_batch = SAMPLES, .batch = SAMPLES};
     struct error error;
     struct config *config = config_parse(

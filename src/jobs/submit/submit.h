@@ -8,7 +8,7 @@
 struct submit_options {
     struct sbatch_flags flags;
     bool folds;
-    const char *parent;     /* the checkpoint that new runs branch off, or NULL */
+    const char *parent;     /* the checkpoint or run that new runs branch off, or NULL */
     const char *stop_after; /* as `stint train` takes it, or NULL */
 };
 

@@ -10,6 +10,7 @@
 #include "track/fields.h"
 #include "train/checkpointing/checkpointing.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 /* What the parent had no use for is as "set" in data.standardize_by. */
@@ -37,14 +38,20 @@ static int check_statistics(const struct config *parent, const struct resolved_r
     return 0;
 }
 
-/* A language model's heads and rotary positions show in no tensor's shape, and its keys often come
- * from a folder. This is the first key by which the same weights would compute something else. */
+/* Heads, strides, epsilons and rotary positions show in no tensor's shape, and their keys often
+ * come from a folder. This is the first key by which the same weights would compute something else.
+ */
 static const struct config_key *change_of_model(const struct config *before,
                                                 const struct config *after)
 {
+    const char *unseen = config_has(before, "data.context")
+                             ? "model.!(freeze|dropout)"
+                             : "model.@(heads|norm_epsilon|downsample_*)";
+
     for (const struct config_key *key = NULL; (key = config_next_change(before, after, key));) {
-        if (text_starts_with(key->name, "model.") && strcmp(key->name, "model.freeze") != 0 &&
-            strcmp(key->name, "model.dropout") != 0)
+        if (fnmatch(unseen, key->name, FNM_EXTMATCH) == 0 &&
+            (config_has(before, "data.context") ||
+             (config_has(before, key->name) && config_has(after, key->name))))
             return key;
     }
     return NULL;
@@ -53,8 +60,7 @@ static const struct config_key *change_of_model(const struct config *before,
 static int check_keys(const struct config *parent, const struct resolved_run *task,
                       struct error *error)
 {
-    const struct config_key *key =
-        config_has(parent, "data.context") ? change_of_model(parent, task->config) : NULL;
+    const struct config_key *key = change_of_model(parent, task->config);
 
     if (!key)
         return check_statistics(parent, task, error);
@@ -63,9 +69,12 @@ static int check_keys(const struct config *parent, const struct resolved_run *ta
     const char *is = config_text(task->config, key->name);
     return error_input(error,
                        "--from: %s was %.200s and is now %.200s, so the parent's weights would "
-                       "compute something else; change it back or, if that is meant, export them "
-                       "to a .safetensors file and name that as model.weights",
-                       key->name, was ? was : "not set", is ? is : "not set");
+                       "compute something else; change it back%s",
+                       key->name, was ? was : "not set", is ? is : "not set",
+                       config_has(parent, "data.context")
+                           ? " or, if that is meant, export them to a .safetensors file and name "
+                             "that as model.weights"
+                           : "");
 }
 
 static int check_tokens(const struct extras *extras, const char *path,

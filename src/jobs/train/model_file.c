@@ -39,6 +39,20 @@ static int load_own(struct search *search, struct path *path, struct error *erro
     return found > 0 ? import_load(&search->kept, path->text, error) : -1;
 }
 
+/* Of a parent that may be a run's folder. They all have the same graph. */
+static const char *any_checkpoint(const char *parent, struct path *path)
+{
+    struct checkpoint_summary summary;
+    struct error ignored;
+    struct folder folder;
+
+    if (!file_is_folder(parent) || folder_locate(&folder, parent, &ignored) < 0 ||
+        !folder_peek_checkpoint(&folder, path, &summary))
+        return parent;
+    free(summary.config);
+    return path->text;
+}
+
 static int find_kept(struct search *search, struct error *error)
 {
     const struct path copy = folder_file(&search->folder, FOLDER_MODEL);
@@ -60,7 +74,7 @@ static int find_kept(struct search *search, struct error *error)
     /* What is wrong with a parent is for branching to report. */
     if (search->parent) {
         search->tie = TIE_PARENT;
-        import_load(&search->kept, search->parent, &ignored);
+        import_load(&search->kept, any_checkpoint(search->parent, &path), &ignored);
     } else if (holds_run && file_exists(copy.text)) {
         search->tie = TIE_BEGUN;
         search->kept = import_open(copy.text, error);

@@ -204,18 +204,41 @@ static int check_parent(const struct resumption *resumption, const struct resolv
     return 0;
 }
 
+/* A run's folder stands for its newest checkpoint. */
+static int load_parent(struct checkpoint_target *target, struct checkpoint_summary *summary,
+                       struct path *path, const char *parent, struct error *error)
+{
+    struct folder folder;
+
+    if (folder_locate(&folder, parent, error) < 0)
+        return -1;
+
+    *path = folder.path;
+    if (!file_is_folder(parent))
+        return checkpoint_load(parent, target, summary, error);
+    if (!folder_holds_run(&folder))
+        return error_input(error, "%s holds no run; for published weights, use model.weights",
+                           parent);
+
+    const int found = folder_load_checkpoint(&folder, path, target, summary, error);
+    if (found == 0)
+        return error_input(error, "%s has no checkpoint yet; wait until it has one", parent);
+    return MIN_OF(found, 0);
+}
+
 int resume_branch(struct resumption *resumption, const char *parent,
                   const struct resolved_run *resolved, struct error *error)
 {
     struct checkpoint_header *header = &resumption->header;
     struct checkpoint_summary summary;
+    struct path path;
 
     resume_release(resumption);
     resumption->found = resumption->branched = true;
     if (expect_arrays(resumption, resolved, error) < 0)
         return -1;
-    if (checkpoint_load(parent, &resumption->loaded, &summary, error) < 0) {
-        error_prepend(error, "--from takes a checkpoint, such as RUN/last.h5: ");
+    if (load_parent(&resumption->loaded, &summary, &path, parent, error) < 0) {
+        error_prepend(error, "--from takes a checkpoint or a run's folder: ");
         return -1;
     }
 
@@ -226,9 +249,9 @@ int resume_branch(struct resumption *resumption, const char *parent,
         header->scaler.scale = SCALER_FIRST_SCALE;
 
     int result = -1;
-    if (path_absolute(&resumption->path, parent, error) == 0 &&
+    if (path_absolute(&resumption->path, path.text, error) == 0 &&
         check_parent(resumption, resolved, error) == 0)
-        result = branch_inherit(&resumption->loaded.extras, parent, &summary, resolved, error);
+        result = branch_inherit(&resumption->loaded.extras, path.text, &summary, resolved, error);
     free(summary.config);
     return result;
 }

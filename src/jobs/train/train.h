@@ -9,7 +9,7 @@
 
 struct train_options {
     int64_t stop_after; /* steps, or -1 */
-    const char *parent; /* the checkpoint that a new run branches off, or NULL */
+    const char *parent; /* the checkpoint or run that a new run branches off, or NULL */
     const struct hooks *hooks;
 };
 

@@ -2,8 +2,11 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "jobs/weights/listing.h"
+#include "jobs/weights/prefix.h"
 #include "model/trunk.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -32,72 +35,11 @@ struct matching {
     char lender[TENSOR_NAME_BYTES];
     bool borrows;
     bool lacks_head;
+    struct prefixes prefixes;
 
     int counts[DIFFERENCE_KINDS];
     struct error lists[DIFFERENCE_KINDS];
 };
-
-static bool all_begin_with(const struct state_dict *dict, const char *prefix, size_t length)
-{
-    for (size_t i = 0; i < dict->count; i++) {
-        if (strncmp(dict->arrays[i].name, prefix, length) != 0)
-            return false;
-    }
-    return true;
-}
-
-static bool has_ending(const struct state_dict *dict, size_t skipped, const char *ending)
-{
-    for (size_t i = 0; i < dict->count; i++) {
-        if (strcmp(dict->arrays[i].name + skipped, ending) == 0)
-            return true;
-    }
-    return false;
-}
-
-/* Wrappers such as DistributedDataParallel and torch.compile put their own name before each. */
-static size_t prefix_length(const struct state_dict *dict, const struct model *model)
-{
-    const char *sample = dict->count > 0 && model->tensor_count > 0 ? dict->arrays[0].name : NULL;
-    const struct tensor *first = model->tensors;
-    size_t length = 0;
-
-    while (sample && !trunk_uses(model, first))
-        first++;
-    while (sample && length < NAME_BYTES && all_begin_with(dict, sample, length)) {
-        const char *dot = strchr(sample + length, '.');
-
-        if (has_ending(dict, length, first->name) ||
-            has_ending(dict, length, tensor_plain_name(first)))
-            return length;
-        if (!dot || text_starts_with(sample + length, TASK_PREFIX))
-            break;
-        length = (size_t)(dot + 1 - sample);
-    }
-    return 0;
-}
-
-static void remove_prefix(struct state_dict *dict, size_t length)
-{
-    for (size_t i = 0; i < dict->count; i++) {
-        char *name = dict->arrays[i].name;
-
-        memmove(name, name + length, strlen(name + length) + 1);
-    }
-}
-
-static int by_name(const void *left, const void *right)
-{
-    return strcmp(((const struct named_array *)left)->name,
-                  ((const struct named_array *)right)->name);
-}
-
-static const struct named_array *find_name(const struct state_dict *dict, const char *name)
-{
-    const struct named_array wanted = {.name = (char *)name};
-
-    return bsearch(&wanted, dict->arrays, dict->count, sizeof wanted, by_name);
-}
 
 static void find_lender(struct matching *matching)
 {
@@ -114,18 +56,18 @@ static void find_lender(struct matching *matching)
 
 static const struct named_array *find(struct matching *matching, const struct tensor *tensor)
 {
-    const struct named_array *array = find_name(matching->dict, tensor->name);
+    const struct named_array *array = prefixes_find(matching->dict, tensor->name);
     char lent[2 * TENSOR_NAME_BYTES];
 
     if (!array)
-        array = find_name(matching->dict, tensor_plain_name(tensor));
+        array = prefixes_find(matching->dict, tensor_plain_name(tensor));
     for (int i = 0; !array && tensor->source && i < tensor->source->alias_count; i++)
-        array = find_name(matching->dict, tensor->source->aliases[i]);
+        array = prefixes_find(matching->dict, tensor->source->aliases[i]);
     if (array || !matching->lender[0])
         return array;
 
     snprintf(lent, sizeof lent, "%s%s", matching->lender, tensor_plain_name(tensor));
-    array = find_name(matching->dict, lent);
+    array = prefixes_find(matching->dict, lent);
     matching->lacks_head |= array && tensor->in_head;
     matching->borrows |= array && !tensor->in_head;
     return array;
@@ -168,11 +110,6 @@ static void append_form(struct error *list, const char *before, const struct arr
     error_append(list, "]");
 }
 
-static bool is_counter(const char *name)
-{
-    return text_ends_with(name, "num_batches_tracked");
-}
-
 /* A constant of an imported model is part of its code, and no state dict has it. */
 static bool is_constant(const struct tensor *tensor)
 {
@@ -182,11 +119,51 @@ static bool is_constant(const struct tensor *tensor)
 static void use_aliases(struct matching *matching, const struct exported_tensor *source)
 {
     for (int i = 0; source && i < source->alias_count; i++) {
-        const struct named_array *array = find_name(matching->dict, source->aliases[i]);
+        const struct named_array *array = prefixes_find(matching->dict, source->aliases[i]);
 
         if (array)
             matching->used[array - matching->dict->arrays] = true;
     }
+}
+
+/* What the model has beside the backbone that the file is of. */
+static bool is_beside(const struct matching *matching, const struct tensor *tensor)
+{
+    return !text_starts_with(tensor_plain_name(tensor), matching->prefixes.added);
+}
+
+/* A backbone has none of the head's tensors, and is more than nothing. */
+static bool is_backbone(struct matching *matching)
+{
+    bool has_head = false;
+    bool has_more = false;
+
+    for (int i = 0; i < matching->model->tensor_count; i++) {
+        const struct tensor *tensor = &matching->model->tensors[i];
+
+        if (!trunk_uses(matching->model, tensor) || tensor_is_optional(tensor))
+            continue;
+        if (tensor->in_head && find(matching, tensor))
+            return false;
+        has_head |= tensor->in_head;
+        has_more |= !tensor->in_head;
+    }
+    return has_head && has_more;
+}
+
+/* Modules that only serve another purpose than the model's may stay behind: always those that the
+ * head takes nothing from, and heads if the model's is new. Any other could change the features. */
+static bool may_be_left_out(const struct matching *matching, const char *name)
+{
+    static const char *const idle = "?(vit.)?(embeddings.)@(pooler.*|mask_token|score.*)";
+    static const char *const heads =
+        "@(fc|head|heads|head_dist|classifier|pre_logits|lm_head|projector|projection_head).*";
+
+    if (text_starts_with(name, matching->prefixes.added))
+        name += strlen(matching->prefixes.added);
+    return strlen(name) < TENSOR_NAME_BYTES && (fnmatch(idle, name, FNM_EXTMATCH) == 0 ||
+                                                ((matching->other_head || matching->lacks_head) &&
+                                                 fnmatch(heads, name, FNM_EXTMATCH) == 0));
 }
 
 static void compare_tensor(struct matching *matching, const struct tensor *tensor)
@@ -194,7 +171,9 @@ static void compare_tensor(struct matching *matching, const struct tensor *tenso
     const struct named_array *array = find(matching, tensor);
     const struct array_form form = form_of(tensor);
 
-    if (is_constant(tensor) || (!array && is_counter(tensor->name)))
+    if (is_constant(tensor) ||
+        (!array && (name_is_counter(tensor->name) || is_beside(matching, tensor) ||
+                    (tensor->in_head && matching->lacks_head))))
         return;
     if (!array) {
         list_name(matching, DIFFERENCE_MISSING, tensor->name);
@@ -223,6 +202,8 @@ static int compare(struct matching *matching, const char *source, struct error *
     const struct state_dict *dict = matching->dict;
     int result = 0;
 
+    if (is_backbone(matching))
+        matching->lacks_head = true;
     for (int i = 0; i < matching->model->tensor_count; i++) {
         if (trunk_uses(matching->model, &matching->model->tensors[i]))
             compare_tensor(matching, &matching->model->tensors[i]);
@@ -230,8 +211,8 @@ static int compare(struct matching *matching, const char *source, struct error *
     for (size_t i = 0; i < dict->count; i++) {
         const char *name = dict->arrays[i].name;
 
-        if (!matching->used[i] && !is_counter(name) && dict->arrays[i].form.count > 0 &&
-            !text_starts_with(name, TASK_PREFIX))
+        if (!matching->used[i] && !name_is_counter(name) && dict->arrays[i].form.count > 0 &&
+            !text_starts_with(name, TASK_PREFIX) && !may_be_left_out(matching, name))
             list_name(matching, DIFFERENCE_UNEXPECTED, name);
     }
 
@@ -286,7 +267,11 @@ static int note_arrays(struct matching *matching, const char *source, struct nam
         const bool wanted = trunk_uses(matching->model, tensor) && !is_constant(tensor);
         const struct named_array *array = wanted ? find(matching, tensor) : NULL;
 
-        if (!array || (tensor->in_head && (matching->other_head || matching->lacks_head)))
+        if (array && tensor->in_head && (matching->other_head || matching->lacks_head)) {
+            matching->used[array - matching->dict->arrays] = false;
+            continue;
+        }
+        if (!array)
             continue;
         arrays[i] = *array;
         if (!array->form.is_integer)
@@ -298,9 +283,16 @@ static int note_arrays(struct matching *matching, const char *source, struct nam
 
 static void note_choices(const struct matching *matching, const char *source, const char *task)
 {
+    if (matching->prefixes.removed[0])
+        log_note("%s: ignoring '%s' before the names", source, matching->prefixes.removed);
+    if (matching->prefixes.added[0])
+        log_note("%s: putting '%s' before the names", source, matching->prefixes.added);
+
     if (matching->lacks_head)
         log_note("%s has no head for %s, so that is initialised anew", source,
-                 task ? task : "a run without tasks");
+                 task                  ? task
+                 : matching->lender[0] ? "a run without tasks"
+                                       : "this model");
     else if (matching->other_head)
         log_note("the head of %s has %" PRId64 " outputs and %s has %d, so the head is "
                  "initialised anew",
@@ -311,28 +303,56 @@ static void note_choices(const struct matching *matching, const char *source, co
                  task ? task : "the model", matching->lender);
 }
 
+static void note_lists(const struct matching *matching, const struct named_array *arrays,
+                       const char *task)
+{
+    json_t *loaded = json_array();
+    json_t *fresh = json_array();
+    json_t *left = matching->prefixes.outside;
+
+    for (int i = 0; i < matching->model->tensor_count; i++) {
+        const struct tensor *tensor = &matching->model->tensors[i];
+
+        if (trunk_uses(matching->model, tensor) && !tensor_is_optional(tensor))
+            json_array_append_new(arrays[i].file ? loaded : fresh, json_string(tensor->name));
+    }
+    for (size_t i = 0; i < matching->dict->count; i++) {
+        const char *name = matching->dict->arrays[i].name;
+
+        if (!matching->used[i] && !name_is_counter(name) &&
+            matching->dict->arrays[i].form.count > 0)
+            json_array_append_new(left, json_string_nocheck(name));
+    }
+
+    listing_note(task, "loaded", loaded);
+    listing_note(task, "left out", left);
+    listing_note(task, "newly initialised", fresh);
+    json_decref(loaded);
+    json_decref(fresh);
+}
+
 int match_weights(struct matched_weights *weights, const char *source, const struct model *model,
                   const char *task, bool *new_head, struct error *error)
 {
     struct state_dict *dict = &weights->dict;
     struct matching matching = {.dict = dict, .model = model};
-    const size_t prefix = prefix_length(dict, model);
+    int result = prefixes_apply(&matching.prefixes, dict, model, error);
 
-    if (dict->count == 0)
-        return error_input(error, "%s holds no tensors; name another file", source);
-    if (prefix > 0)
-        log_note("%s: ignoring '%.*s' before each name", source, (int)prefix, dict->arrays[0].name);
-    remove_prefix(dict, prefix);
-    qsort(dict->arrays, dict->count, sizeof *dict->arrays, by_name);
+    if (result < 0)
+        error_prepend(error, "%s ", source);
     find_lender(&matching);
 
-    matching.used = memory_allocate(dict->count, sizeof *matching.used, error);
-    const int result = matching.used ? compare(&matching, source, error) : -1;
-    free(matching.used);
-    if (result < 0 || note_arrays(&matching, source, weights->arrays, error) < 0)
-        return -1;
+    if (result < 0 || !(matching.used = memory_allocate(dict->count, sizeof(bool), error)) ||
+        compare(&matching, source, error) < 0 ||
+        note_arrays(&matching, source, weights->arrays, error) < 0)
+        result = -1;
 
-    *new_head = matching.other_head || matching.lacks_head;
-    note_choices(&matching, source, task);
-    return 0;
+    if (result == 0 && new_head) {
+        *new_head = matching.other_head || matching.lacks_head;
+        note_choices(&matching, source, task);
+        note_lists(&matching, weights->arrays, task);
+    }
+    free(matching.used);
+    json_decref(matching.prefixes.outside);
+    return result;
 }

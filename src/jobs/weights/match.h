@@ -4,8 +4,9 @@
 
 #include "store/weights/matched.h"
 
-/* Notes in `weights` the array for each tensor, and sorts their dict. A head of another size is
- * left without, and `*new_head` is then true. Any other difference is bad input.
+/* Notes in `weights` the array for each tensor, and sorts their dict. A head that is absent or of
+ * another size is left without, and `*new_head` is then true. Any other difference is bad input.
+ * It tells the user what it has taken, unless `new_head` is NULL.
  * Messages call the dict `source`. `task` is the model's, or NULL. A task's own tensor is found
  * under its name, or else its plain name; other tasks' heads are ignored. */
 int match_weights(struct matched_weights *weights, const char *source, const struct model *model,

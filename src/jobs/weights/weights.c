@@ -8,7 +8,10 @@
 #include "store/run/folder.h"
 #include "store/weights/extract.h"
 #include "store/weights/model_folder.h"
-#include "store/weights/safetensors.h"
+#include "store/weights/positions.h"
+#include "store/weights/renaming.h"
+#include "store/weights/torch/torch_file.h"
+#include "store/weights/vision_config.h"
 #include "train/checkpointing/origin.h"
 
 #include <stdlib.h>
@@ -21,10 +24,9 @@ const struct config_key weights_keys[] = {
      .type = CONFIG_PATH,
      .traits = CONFIG_FREE,
      .aliases = "pretrained init_from initial_checkpoint ckpt_path state_dict",
-     .help = "A safetensors file or a Hugging Face folder, a checkpoint or a run's folder, for a "
-             "new run to "
-             "start from. A language model's gives model.name and the sizes too. On resume it may "
-             "only name the same weights elsewhere."},
+     .help = "Weights for a new run to start from: a Hugging Face folder, a safetensors, .pth or "
+             ".bin file, a checkpoint, or a run's folder. A folder gives model.name and the sizes "
+             "too. On resume it may only name the same weights elsewhere."},
     {0},
 };
 
@@ -40,18 +42,14 @@ static int read_weights(struct state_dict *dict, struct path *file, const char *
     if (folder_locate(&folder, path, error) < 0)
         return -1;
 
-    const bool is_index = strcmp(path_name(path), MODEL_FOLDER_INDEX) == 0;
-    const int found =
-        folder_holds_run(&folder)
-            ? 0
-            : model_folder_read(dict, is_index ? path_folder(path).text : path, file, error);
+    const int found = folder_holds_run(&folder) ? 0 : model_folder_read(dict, path, file, error);
     if (found != 0)
         return MIN_OF(found, 0);
 
     *file = folder.path;
     if (file_is_folder(path) || checkpoint_is_one(path, &newer))
         return extract(dict, &options, &extracted, error);
-    return safetensors_read(dict, path, error);
+    return model_folder_read_file(dict, path, error);
 }
 
 static void compare_classes(const struct state_dict *dict, const struct resolved_run *task)
@@ -68,9 +66,10 @@ static int apply_to_task(struct matched_weights *weights, const char *path,
                          const struct resolved_run *task, bool starts, struct error *error)
 {
     const struct state_dict *dict = &weights->dict;
-    bool new_head;
+    bool new_head = false;
 
-    if (match_weights(weights, path, task->model, task->task, &new_head, error) < 0 ||
+    if (match_weights(weights, path, task->model, task->task, starts ? &new_head : NULL, error) <
+            0 ||
         (starts && weights_bring_statistics(dict, path, task, new_head, error) < 0))
         return -1;
 
@@ -79,18 +78,79 @@ static int apply_to_task(struct matched_weights *weights, const char *path,
     return 0;
 }
 
+/* What was done to the weights before they were matched. */
+struct adaptation {
+    const char *library; /* whose names they had, or NULL */
+    int resized;
+    struct positions_change positions;
+};
+
+/* Of the pictures that the weights were made for. Leaves them if nothing says. */
+static void find_sides(int64_t sides[2], const struct state_dict *dict, const char *file,
+                       const struct resolved_run *task)
+{
+    json_t *shape = json_loads(weights_metadata(dict, task, "input_shape"), 0, NULL);
+    json_t *config = NULL;
+    struct error ignored;
+    struct path folder;
+    struct path path;
+
+    if (shape)
+        config = json_pack("{so}", "image_size", shape);
+    else if (model_folder_of(file, &folder) &&
+             path_format(&path, &ignored, "%s/" MODEL_FOLDER_CONFIG, folder.text) == 0)
+        config = json_file_read(path.text, &ignored);
+    vision_config_size(config, sides);
+    json_decref(config);
+}
+
+/* Tasks share the trunk, so the first stands for all. */
+static int adapt(struct adaptation *adaptation, struct state_dict *dict, const char *file,
+                 const struct resolved_run *task, struct error *error)
+{
+    const enum positions_way way =
+        renaming_has_transformers_vit(dict) ? POSITIONS_AS_TRANSFORMERS : POSITIONS_AS_TIMM;
+    int64_t sides[2] = {0};
+
+    if (renaming_apply(dict, task->model, &adaptation->library, error) < 0)
+        return -1;
+    find_sides(sides, dict, file, task);
+    adaptation->resized =
+        positions_resize(dict, task->model, sides, way, &adaptation->positions, error);
+    return MIN_OF(adaptation->resized, 0);
+}
+
+static void note_adaptation(const struct adaptation *adaptation, const struct state_dict *dict,
+                            const char *file, const struct resolved_run *resolved)
+{
+    const struct positions_change *positions = &adaptation->positions;
+
+    if (state_dict_text(dict, TORCH_FILE_PLACE))
+        log_note("%s: the weights are those under %s", file,
+                 state_dict_text(dict, TORCH_FILE_PLACE));
+    if (adaptation->library && !config_has(resolved->config, "model.name"))
+        log_warning("%s is a model from %s, and its tensors are renamed for yours; stint cannot "
+                    "tell whether the two have the same strides, heads, activations and epsilons",
+                    file, adaptation->library);
+    if (adaptation->resized)
+        log_note("the position embedding is resized from %dx%d patches to %dx%d",
+                 positions->from[0], positions->from[1], positions->to[0], positions->to[1]);
+}
+
 /* The data is left as it is, unless the run `starts` from them. The caller destroys the weights,
  * even after a failure. */
 static int open_weights(struct matched_weights **weights, const char *path,
                         const struct resolved_run *resolved, bool starts, struct error *error)
 {
     struct matched_weights *own = *weights = memory_allocate(1, sizeof *own, error);
+    struct adaptation adaptation;
     struct path file;
 
     if (!own ||
         !(own->arrays =
               memory_allocate((size_t)resolved->model->tensor_count, sizeof *own->arrays, error)) ||
         read_weights(&own->dict, &file, path, error) < 0 ||
+        adapt(&adaptation, &own->dict, file.text, resolved_task(resolved, 0), error) < 0 ||
         language_prepare(&own->dict, file.text, resolved, error) < 0)
         return -1;
 
@@ -98,6 +158,8 @@ static int open_weights(struct matched_weights **weights, const char *path,
         if (apply_to_task(own, file.text, resolved_task(resolved, i), starts, error) < 0)
             return -1;
     }
+    if (starts)
+        note_adaptation(&adaptation, &own->dict, file.text, resolved);
     return 0;
 }
 

@@ -159,4 +159,6 @@ void build_decoder(struct network *network, const struct config *config, int out
     struct layer *head = add_product(&builder, "lm_head", sizes->width, outputs);
     if (!sizes->tie_embeddings)
         add_tensor(&builder, head, LAYER_WEIGHT, SHAPE(outputs, sizes->width), WEIGHT_STD);
+    if (!sizes->tie_embeddings && !network->failed)
+        model->tensors[head->tensors[LAYER_WEIGHT]].in_head = true;
 }

@@ -1,4 +1,5 @@
 #include "model/create.h"
+#include "model/named/vision.h"
 
 #define SIZE(most_allowed)                                                                         \
     .type = CONFIG_INTEGER, .traits = CONFIG_AUTO | CONFIG_INHERITED, .fallback = "auto",          \
@@ -14,12 +15,12 @@
 const struct config_key decoder_keys[] = {
     {.name = "model.width",
      SIZE(1 << 16),
-     .only_with = BOTH,
+     .only_with = BOTH "|vit",
      .aliases = "n_embd hidden_size d_model dim",
      .help = "The channels of a token; auto is 64 for each head, or 768."},
     {.name = "model.heads",
      SIZE(1 << 12),
-     .only_with = BOTH,
+     .only_with = BOTH "|vit",
      .aliases = "n_head num_heads num_attention_heads",
      .help = "The heads of attention; auto is one for every 64 channels."},
     {.name = "model.kv_heads",
@@ -34,9 +35,9 @@ const struct config_key decoder_keys[] = {
      .help = "The channels of a head; auto is the width divided by the heads."},
     {.name = "model.mlp_width",
      SIZE(1 << 20),
-     .only_with = BOTH,
+     .only_with = BOTH "|vit",
      .aliases = "n_inner intermediate_size ffn_dim",
-     .help = "The channels within a block's MLP; auto is 4 times the width for gpt, and for llama "
+     .help = "The channels within a block's MLP; auto is 4 times the width, but for llama "
              "8/3 times, rounded up to a multiple of 64."},
     {.name = "model.positions",
      SIZE(1 << 24),
@@ -50,18 +51,19 @@ const struct config_key decoder_keys[] = {
      .help = "The output layer's weight is the table of tokens; auto is true."},
     {.name = "model.attention_bias",
      FLAG,
-     .only_with = LLAMA,
+     .only_with = LLAMA "|vit",
      .aliases = "qkv_bias",
-     .help = "Attention's four linear layers have biases; auto is false."},
+     .help = "Attention's four linear layers have biases, or in vit its first; auto is false for "
+             "llama, and true for vit."},
     {.name = "model.mlp_bias",
      FLAG,
      .only_with = LLAMA,
      .help = "The MLP's three linear layers have biases; auto is false."},
     {.name = "model.norm_epsilon",
      NUMBER(1e-30, 1),
-     .only_with = BOTH,
+     .only_with = BOTH "|" VITS,
      .aliases = "layer_norm_epsilon rms_norm_eps norm_eps",
-     .help = "What the norms add to the variance; auto is 1e-5 for gpt, and 1e-6 for llama."},
+     .help = "What the norms add to the variance; auto is 1e-5 for gpt, and else 1e-6."},
     {.name = "model.rope_theta",
      NUMBER(1, 1e30),
      .only_with = LLAMA,

@@ -23,9 +23,8 @@ enum unet_norm {
 typedef void model_builder(struct network *network, const struct config *config, int outputs);
 
 model_builder build_mlp, build_cnn;
-model_builder build_decoder; /* gpt and llama */
-model_builder build_resnet18, build_resnet34, build_resnet50;
-model_builder build_vit_tiny, build_vit_small, build_vit_base;
+model_builder build_decoder;           /* gpt and llama */
+model_builder build_resnet, build_vit; /* under any of their names */
 model_builder build_unet;
 
 #endif

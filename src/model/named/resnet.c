@@ -1,20 +1,14 @@
-/* torchvision's ResNets. */
+/* torchvision's ResNets, and the other sizes that transformers has. */
 #include "model/named/named.h"
+#include "model/named/vision.h"
 
 #include <stdio.h>
-
-enum {
-    STAGES = 4,
-    STEM_CHANNELS = 64,
-    BOTTLENECK_EXPANSION = 4
-};
 
 struct block {
     char name[32];
     int input;
-    int width;
+    int width; /* of its output */
     int stride;
-    bool bottleneck;
     bool reshapes; /* so its shortcut has layers too */
 };
 
@@ -29,15 +23,19 @@ static struct layer convolution(int outputs, int size, int stride)
                           .start = LAYER_START_KAIMING};
 }
 
-static int add_block(struct network *network, const struct block *block)
+static int add_block(struct network *network, const struct resnet_sizes *sizes,
+                     const struct block *block)
 {
+    const int narrow = MAX_OF(block->width / BOTTLENECK_EXPANSION, 1);
+    const bool strides_first = sizes->downsamples_in_bottleneck;
+    const bool is_bottleneck = sizes->block == BLOCK_BOTTLENECK;
     const struct layer basic[] = {convolution(block->width, 3, block->stride),
                                   convolution(block->width, 3, 1)};
-    const struct layer bottleneck[] = {convolution(block->width, 1, 1),
-                                       convolution(block->width, 3, block->stride),
-                                       convolution(BOTTLENECK_EXPANSION * block->width, 1, 1)};
-    const struct layer *path = block->bottleneck ? bottleneck : basic;
-    const int length = block->bottleneck ? COUNT_OF(bottleneck) : COUNT_OF(basic);
+    const struct layer bottleneck[] = {convolution(narrow, 1, strides_first ? block->stride : 1),
+                                       convolution(narrow, 3, strides_first ? 1 : block->stride),
+                                       convolution(block->width, 1, 1)};
+    const struct layer *path = is_bottleneck ? bottleneck : basic;
+    const int length = is_bottleneck ? COUNT_OF(bottleneck) : COUNT_OF(basic);
     struct layer add = {.kind = LAYER_ADD, .inputs[1] = block->input};
     int last = block->input;
 
@@ -49,7 +47,7 @@ static int add_block(struct network *network, const struct block *block)
     }
 
     if (block->reshapes) {
-        const struct layer projection = convolution(path[length - 1].outputs, 1, block->stride);
+        const struct layer projection = convolution(block->width, 1, block->stride);
         const int shortcut =
             network_add(network, block->input, projection, "%s.downsample.0", block->name);
 
@@ -59,10 +57,9 @@ static int add_block(struct network *network, const struct block *block)
     return network_add(network, last, relu, "%s.relu%d", block->name, length);
 }
 
-static int add_stem(struct network *network, bool small)
+static int add_stem(struct network *network, int width, bool small)
 {
-    const struct layer first =
-        small ? convolution(STEM_CHANNELS, 3, 1) : convolution(STEM_CHANNELS, 7, 2);
+    const struct layer first = small ? convolution(width, 3, 1) : convolution(width, 7, 2);
     const struct layer pool = {.kind = LAYER_MAX_POOL, .window = window_square(3, 2, 1)};
     int last = network_add(network, 0, first, "conv1");
 
@@ -71,24 +68,30 @@ static int add_stem(struct network *network, bool small)
     return small ? last : network_add(network, last, pool, "maxpool");
 }
 
-static void build_resnet(struct network *network, const struct config *config, int outputs,
-                         const int depths[STAGES], bool bottleneck)
+void build_resnet(struct network *network, const struct config *config, int outputs)
 {
     const struct layer head = {.kind = LAYER_LINEAR, .outputs = outputs, .bias = true};
     const struct layer dropout = {.kind = LAYER_DROPOUT,
                                   .probability = (float)config_real(config, "model.dropout")};
-    int last = add_stem(network, config_choice(config, "model.stem") == STEM_SMALL);
+    struct resnet_sizes sizes;
 
-    for (int stage = 0; stage < STAGES; stage++) {
-        for (int i = 0; i < depths[stage]; i++) {
+    network->failed = resnet_read(&sizes, config, network->error) < 0;
+    if (network->failed)
+        return;
+
+    int width = sizes.stem_width;
+    int last = add_stem(network, width, config_choice(config, "model.stem") == STEM_SMALL);
+    for (int stage = 0; stage < sizes.stages; stage++) {
+        for (int i = 0; i < sizes.depths[stage]; i++) {
+            const bool halves = i == 0 && (stage > 0 || sizes.downsamples_in_first_stage);
             struct block block = {.input = last,
-                                  .width = STEM_CHANNELS << stage,
-                                  .stride = i == 0 && stage > 0 ? 2 : 1,
-                                  .bottleneck = bottleneck,
-                                  .reshapes = i == 0 && (stage > 0 || bottleneck)};
+                                  .width = sizes.widths[stage],
+                                  .stride = halves ? 2 : 1,
+                                  .reshapes = halves || width != sizes.widths[stage]};
 
             snprintf(block.name, sizeof block.name, "layer%d.%d", stage + 1, i);
-            last = add_block(network, &block);
+            last = add_block(network, &sizes, &block);
+            width = block.width;
         }
     }
 
@@ -96,19 +99,4 @@ static void build_resnet(struct network *network, const struct config *config, i
     if (dropout.probability > 0)
         last = network_add(network, last, dropout, "drop");
     network_add(network, last, head, "fc");
-}
-
-void build_resnet18(struct network *network, const struct config *config, int outputs)
-{
-    build_resnet(network, config, outputs, (const int[]){2, 2, 2, 2}, false);
-}
-
-void build_resnet34(struct network *network, const struct config *config, int outputs)
-{
-    build_resnet(network, config, outputs, (const int[]){3, 4, 6, 3}, false);
-}
-
-void build_resnet50(struct network *network, const struct config *config, int outputs)
-{
-    build_resnet(network, config, outputs, (const int[]){3, 4, 6, 3}, true);
 }

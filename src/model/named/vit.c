@@ -1,21 +1,16 @@
 /* timm's vision transformers. */
 #include "model/named/named.h"
+#include "model/named/vision.h"
 
 #include <stdio.h>
 
-enum {
-    HEAD_CHANNELS = 64,
-    MLP_RATIO = 4
-};
-
 struct vit {
     struct network *network;
-    int heads;
-    int width;
+    struct vit_sizes sizes;
+    struct layer norm;
     float dropout;
 };
 
-static const struct layer norm = {.kind = LAYER_LAYER_NORM, .epsilon = 1e-6F};
 static const struct layer gelu = {.kind = LAYER_FUNCTION, .type = "gelu"};
 
 static struct layer linear(int outputs)
@@ -39,8 +34,9 @@ static int add_dropout(const struct vit *vit, int input, const char *module, con
 
 static int add_attention(const struct vit *vit, int input, int block)
 {
-    const struct layer attention = {.heads = vit->heads, .bias = true, .start = LAYER_START_NORMAL};
-    int last = network_add(vit->network, input, norm, "blocks.%d.norm1", block);
+    const struct layer attention = {
+        .heads = vit->sizes.heads, .bias = vit->sizes.attention_bias, .start = LAYER_START_NORMAL};
+    int last = network_add(vit->network, input, vit->norm, "blocks.%d.norm1", block);
     char name[32];
 
     snprintf(name, sizeof name, "blocks.%d.attn", block);
@@ -51,27 +47,30 @@ static int add_attention(const struct vit *vit, int input, int block)
 
 static int add_mlp(const struct vit *vit, int input, int block)
 {
-    int last = network_add(vit->network, input, norm, "blocks.%d.norm2", block);
+    int last = network_add(vit->network, input, vit->norm, "blocks.%d.norm2", block);
     char name[32];
 
     snprintf(name, sizeof name, "blocks.%d.mlp", block);
-    last = network_add(vit->network, last, linear(MLP_RATIO * vit->width), "%s.fc1", name);
+    last = network_add(vit->network, last, linear(vit->sizes.mlp_width), "%s.fc1", name);
     last = network_add(vit->network, last, gelu, "%s.act", name);
     last = add_dropout(vit, last, name, ".drop1");
-    last = network_add(vit->network, last, linear(vit->width), "%s.fc2", name);
+    last = network_add(vit->network, last, linear(vit->sizes.width), "%s.fc2", name);
     last = add_dropout(vit, last, name, ".drop2");
     return network_add(vit->network, last, add(input), "blocks.%d.add2", block);
 }
 
-static void build_vit(struct network *network, const struct config *config, int outputs, int heads)
+void build_vit(struct network *network, const struct config *config, int outputs)
 {
-    const struct vit vit = {network, heads, heads * HEAD_CHANNELS,
-                            (float)config_real(config, "model.dropout")};
-    const int64_t depth = config_integer(config, "model.depth");
-    const int patch = (int)config_integer(config, "model.patch_size");
+    struct vit vit = {network, .dropout = (float)config_real(config, "model.dropout")};
+
+    network->failed = vit_read(&vit.sizes, config, network->error) < 0;
+    if (network->failed)
+        return;
+    vit.norm = (struct layer){.kind = LAYER_LAYER_NORM, .epsilon = (float)vit.sizes.epsilon};
+
     const struct layer patches = {.kind = LAYER_PATCH_EMBEDDING,
-                                  .outputs = vit.width,
-                                  .window = window_square(patch, patch, 0),
+                                  .outputs = vit.sizes.width,
+                                  .window = window_square(vit.sizes.patch, vit.sizes.patch, 0),
                                   .bias = true};
     const struct layer positions = {.kind = LAYER_POSITION_EMBEDDING, .bias = true};
     int last = network_add(network, 0, patches, "patch_embed.proj");
@@ -80,26 +79,11 @@ static void build_vit(struct network *network, const struct config *config, int 
         error_append(network->error, " (model.patch_size)");
     last = network_add(network, last, positions, "pos_embed");
     last = add_dropout(&vit, last, "", "pos_drop");
-    for (int block = 0; block < (depth ? depth : USUAL_DEPTH); block++)
+    for (int block = 0; block < vit.sizes.depth; block++)
         last = add_mlp(&vit, add_attention(&vit, last, block), block);
 
     /* timm normalises every token and then keeps the first, which comes to the same. */
     last = network_add(network, last, (struct layer){.kind = LAYER_CLASS_TOKEN}, "pool");
-    last = network_add(network, last, norm, "norm");
+    last = network_add(network, last, vit.norm, "norm");
     network_add(network, last, linear(outputs), "head");
-}
-
-void build_vit_tiny(struct network *network, const struct config *config, int outputs)
-{
-    build_vit(network, config, outputs, 3);
-}
-
-void build_vit_small(struct network *network, const struct config *config, int outputs)
-{
-    build_vit(network, config, outputs, 6);
-}
-
-void build_vit_base(struct network *network, const struct config *config, int outputs)
-{
-    build_vit(network, config, outputs, 12);
 }

@@ -3,6 +3,7 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "store/weights/safetensors.h"
+#include "store/weights/torch/torch_file.h"
 
 #include <dirent.h>
 #include <fnmatch.h>
@@ -14,6 +15,12 @@
 #define SHARD_NAME "model-%05d" SHARD_ENDING
 #define SHARD_PATTERN "model-?????[-]of-?????.safetensors"
 
+#define INDEX_ENDING ".index.json"
+
+/* In the order in which transformers looks for them. */
+static const char *const usual_names[] = {MODEL_FOLDER_WEIGHTS, MODEL_FOLDER_INDEX,
+                                          "pytorch_model.bin", "pytorch_model.bin" INDEX_ENDING};
+
 bool model_folder_of(const char *path, struct path *folder)
 {
     struct error ignored;
@@ -22,8 +29,17 @@ bool model_folder_of(const char *path, struct path *folder)
         return path_format(folder, &ignored, "%s", path) == 0;
 
     *folder = path_folder(path);
-    return strcmp(path_name(path), MODEL_FOLDER_WEIGHTS) == 0 ||
-           strcmp(path_name(path), MODEL_FOLDER_INDEX) == 0;
+    for (size_t i = 0; i < COUNT_OF(usual_names); i++) {
+        if (strcmp(path_name(path), usual_names[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int read_single(struct state_dict *dict, const char *path, struct error *error)
+{
+    return torch_file_is_one(path) ? torch_file_read(dict, path, error)
+                                   : safetensors_read(dict, path, error);
 }
 
 /* The metadata is the first shard's. */
@@ -34,7 +50,7 @@ static int read_shard(struct state_dict *dict, const char *folder, const char *n
 
     return path_format(&path, error, "%s/%s", folder, name) < 0
                ? -1
-               : safetensors_read(dict, path.text, error);
+               : read_single(dict, path.text, error);
 }
 
 static int read_shards(struct state_dict *dict, const char *folder, const char *index_path,
@@ -59,7 +75,8 @@ static int read_shards(struct state_dict *dict, const char *folder, const char *
         if (result == 0 && !json_object_get(read, name)) {
             json_object_set_new(read, name, json_true());
             if ((result = read_shard(dict, folder, name, error)) < 0)
-                error_prepend(error, "a shard that " MODEL_FOLDER_INDEX " lists cannot be read: ");
+                error_prepend(error,
+                              "a shard that %s lists cannot be read: ", path_name(index_path));
         }
     }
     json_decref(read);
@@ -67,28 +84,32 @@ static int read_shards(struct state_dict *dict, const char *folder, const char *
     return result;
 }
 
+int model_folder_read_file(struct state_dict *dict, const char *path, struct error *error)
+{
+    return text_ends_with(path, INDEX_ENDING)
+               ? read_shards(dict, path_folder(path).text, path, error)
+               : read_single(dict, path, error);
+}
+
 int model_folder_read(struct state_dict *dict, const char *folder, struct path *file,
                       struct error *error)
 {
-    if (path_format(file, error, "%s/" MODEL_FOLDER_WEIGHTS, folder) < 0)
-        return -1;
-    if (file_exists(file->text))
-        return safetensors_read(dict, file->text, error) < 0 ? -1 : 1;
-
-    if (path_format(file, error, "%s/" MODEL_FOLDER_INDEX, folder) < 0)
-        return -1;
-    if (file_exists(file->text))
-        return read_shards(dict, folder, file->text, error) < 0 ? -1 : 1;
+    for (size_t i = 0; i < COUNT_OF(usual_names); i++) {
+        if (path_format(file, error, "%s/%s", folder, usual_names[i]) < 0)
+            return -1;
+        if (file_exists(file->text))
+            return model_folder_read_file(dict, file->text, error) < 0 ? -1 : 1;
+    }
 
     if (path_format(file, error, "%s/" MODEL_FOLDER_CONFIG, folder) < 0)
         return -1;
     if (!file_exists(file->text))
         return 0;
-    return error_input(error,
-                       "%s has a " MODEL_FOLDER_CONFIG ", but no " MODEL_FOLDER_WEIGHTS
-                       "; download that too or, if the weights are in pytorch_model.bin, load them "
-                       "with from_pretrained() and write them with save_pretrained()",
-                       folder);
+    return error_input(
+        error,
+        "%s has a " MODEL_FOLDER_CONFIG ", but no " MODEL_FOLDER_WEIGHTS
+        " or pytorch_model.bin; download one of them too, or name the file of weights",
+        folder);
 }
 
 /* One past the last array of the shard that begins with the `first`. */

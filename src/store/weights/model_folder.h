@@ -1,5 +1,5 @@
-/* A model's folder, as Hugging Face has them: config.json, weights in one safetensors file or in
- * several with an index, and a tokenizer's files. Any of them may be a symbolic link. */
+/* A model's folder, as Hugging Face has them: config.json, weights in one file or in several with
+ * an index, and a tokenizer's files. Any of them may be a symbolic link. */
 #ifndef STINT_STORE_WEIGHTS_MODEL_FOLDER_H
 #define STINT_STORE_WEIGHTS_MODEL_FOLDER_H
 
@@ -19,6 +19,10 @@ bool model_folder_of(const char *path, struct path *folder);
  * Returns 1, or 0 if the folder is no model's. */
 int model_folder_read(struct state_dict *dict, const char *folder, struct path *file,
                       struct error *error);
+
+/* The same for a safetensors file, one from torch.save(), or an index of shards, of any name.
+ * Returns 0 or -1. */
+int model_folder_read_file(struct state_dict *dict, const char *path, struct error *error);
 
 /* Writes the weights as one file or, if they are larger than `shard_bytes`, in shards of up to that
  * size or of one larger tensor, and then their index. Last, it removes any other weights there. */

@@ -11,8 +11,6 @@ enum {
     SAFETENSORS_MAX_HEADER_BYTES = 10000000
 };
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "values are copied as they are stored");
-
 /* Checks the whole header, and adds its arrays to a dict, which the caller clears even after a
  * failure. Reals will be read as floats. A dict that has metadata keeps it. */
 int safetensors_read(struct state_dict *dict, const char *path, struct error *error);

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "store/weights/stored_type.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -14,69 +15,6 @@
 
 #define LENGTH_BYTES sizeof(uint64_t)
 #define FETCH_AGAIN "download or copy it again"
-#define CONVERT                                                                                    \
-    "save it in PyTorch with safetensors.torch.save_file(state_dict, 'model.safetensors')"
-
-static float float_from_bits(uint32_t bits)
-{
-    float value;
-
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-static void widen_f16(const void *stored, void *values, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        const uint32_t half = ((const uint16_t *)stored)[i];
-        const uint32_t exponent = half >> 10 & 31;
-        const uint32_t fraction = half & 1023;
-        const uint32_t rebiased = exponent == 31 ? 255 : exponent + 127 - 15;
-        const float size = exponent == 0 ? (float)fraction * 0x1p-24F
-                                         : float_from_bits(rebiased << 23 | fraction << 13);
-
-        ((float *)values)[i] = half >> 15 ? -size : size;
-    }
-}
-
-static void widen_bf16(const void *stored, void *values, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        ((float *)values)[i] = float_from_bits((uint32_t)((const uint16_t *)stored)[i] << 16);
-}
-
-static void narrow_f64(const void *stored, void *values, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        ((float *)values)[i] = (float)((const double *)stored)[i];
-}
-
-#define WIDEN(name, type)                                                                          \
-    static void widen_##name(const void *stored, void *values, size_t count)                       \
-    {                                                                                              \
-        for (size_t i = 0; i < count; i++)                                                         \
-            ((int64_t *)values)[i] = (int64_t)((const type *)stored)[i];                           \
-    }
-
-WIDEN(i32, int32_t)
-WIDEN(i16, int16_t)
-WIDEN(i8, int8_t)
-WIDEN(u32, uint32_t)
-WIDEN(u16, uint16_t)
-WIDEN(u8, uint8_t)
-
-static const struct stored_type {
-    const char *name;
-    size_t bytes;
-    bool is_integer;
-    void (*convert)(const void *stored, void *values, size_t count); /* NULL if none is needed */
-} stored_types[] = {
-    {"F32", 4, false, NULL},       {"F16", 2, false, widen_f16}, {"BF16", 2, false, widen_bf16},
-    {"F64", 8, false, narrow_f64}, {"I64", 8, true, NULL},       {"I32", 4, true, widen_i32},
-    {"I16", 2, true, widen_i16},   {"I8", 1, true, widen_i8},    {"U64", 8, true, NULL},
-    {"U32", 4, true, widen_u32},   {"U16", 2, true, widen_u16},  {"U8", 1, true, widen_u8},
-    {"BOOL", 1, true, widen_u8},
-};
 
 /* What people take for a safetensors file, by how it begins. */
 static const struct {
@@ -85,16 +23,10 @@ static const struct {
 } lookalikes[] = {
     {"version https://git-lfs", "is a Git LFS pointer, not the weights; fetch them with 'git lfs "
                                 "pull'"},
-    {"PK\3\4", "is a zip archive, such as torch.save() makes of a pickle, which stint does not "
-               "run; " CONVERT},
-    {"\x80\2", "is a pickle, which stint does not run; " CONVERT},
-    {"\x80\3", "is a pickle, which stint does not run; " CONVERT},
-    {"\x80\4", "is a pickle, which stint does not run; " CONVERT},
-    {"\x80\5", "is a pickle, which stint does not run; " CONVERT},
     {"\x89HDF", "is an HDF5 file, but not a whole stint checkpoint; if it was one, " FETCH_AGAIN},
     {"\x1f\x8b", "is compressed; unpack it with gunzip"},
     {"<", "is a web page, not the weights; download the file itself"},
-    {"", "is not a safetensors file; " CONVERT},
+    {"", "is neither a safetensors file nor one from torch.save(); name one of those"},
 };
 
 /* One tensor, as the header has it. */
@@ -147,7 +79,7 @@ static int open_file(struct reading *reading)
     if (stat(reading->path, &status) != 0)
         return error_input(reading->error, "%s: %m", reading->path);
     if (!S_ISREG(status.st_mode))
-        return error_input(reading->error, "%s is a %s; name a .safetensors file", reading->path,
+        return error_input(reading->error, "%s is a %s; name a file of weights", reading->path,
                            S_ISDIR(status.st_mode) ? "folder" : "pipe or a device");
     if (status.st_size == 0)
         return error_input(reading->error, "%s is empty; " FETCH_AGAIN, reading->path);
@@ -230,10 +162,7 @@ static int parse_entry(const struct reading *reading, struct entry *entry, json_
                     &entry->begin, &entry->end) < 0)
         return refuse_entry(reading, entry->name, "lacks a dtype, a shape or two data_offsets");
 
-    for (size_t i = 0; i < COUNT_OF(stored_types); i++) {
-        if (strcmp(type, stored_types[i].name) == 0)
-            entry->type = &stored_types[i];
-    }
+    entry->type = stored_type_named(NAMING_SAFETENSORS, type);
     if (!entry->type)
         return error_input(reading->error,
                            "%s: '%.200s' has the type %.20s; save the weights as F32, F16, BF16 "

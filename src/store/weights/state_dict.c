@@ -23,6 +23,14 @@ const struct integer_type *integer_type_named(const char *name)
     return NULL;
 }
 
+static void close_file(const struct array_file *file)
+{
+    if (file->close)
+        file->close(file->handle);
+    else
+        file->release(file->context);
+}
+
 const struct array_file *state_dict_add_file(struct state_dict *dict, struct array_file file,
                                              const char *path, struct error *error)
 {
@@ -30,7 +38,7 @@ const struct array_file *state_dict_add_file(struct state_dict *dict, struct arr
 
     file.path = own ? text_format(error, "%s", path) : NULL;
     if (!file.path) {
-        file.close(file.handle);
+        close_file(&file);
         free(own);
         return NULL;
     }
@@ -80,6 +88,15 @@ int named_array_read(const struct named_array *array, size_t first, size_t count
                              : array->file->read(array, first, count, values, error);
 }
 
+struct named_array *state_dict_find_ending(const struct state_dict *dict, const char *ending)
+{
+    for (size_t i = 0; i < dict->count; i++) {
+        if (text_ends_with(dict->arrays[i].name, ending))
+            return &dict->arrays[i];
+    }
+    return NULL;
+}
+
 void named_array_release(const struct named_array *array)
 {
     free(array->name);
@@ -118,7 +135,7 @@ void state_dict_clear(struct state_dict *dict)
         named_array_release(&dict->arrays[i]);
     for (struct array_file *file; (file = dict->files); free(file)) {
         dict->files = file->next;
-        file->close(file->handle);
+        close_file(file);
         free(file->path);
     }
     free(dict->arrays);

@@ -43,12 +43,14 @@ struct named_array {
     bool is_rounded; /* the file has floats, and the form integers */
 };
 
-/* An open file of arrays. */
+/* An open file of arrays, or what computes an array from others. It has a handle or a context. */
 struct array_file {
     int (*read)(const struct named_array *array, size_t first, size_t count, void *values,
                 struct error *error);
     void (*close)(int64_t handle);
     int64_t handle;
+    void (*release)(void *context);
+    void *context;
     char *path;
     struct array_file *next;
 };
@@ -67,7 +69,7 @@ static inline size_t array_form_bytes(const struct array_form *form)
     return form->count * (form->is_integer ? sizeof(int64_t) : sizeof(float));
 }
 
-/* Takes over the file's handle, even if it fails, and copies the rest. */
+/* Takes over the file's handle or context, even if it fails, and copies the rest. */
 const struct array_file *state_dict_add_file(struct state_dict *dict, struct array_file file,
                                              const char *path, struct error *error);
 
@@ -77,6 +79,9 @@ int state_dict_add(struct state_dict *dict, const struct named_array *array, str
 /* Reads `count` values from the `first` on: int64_t for integers, else float. */
 int named_array_read(const struct named_array *array, size_t first, size_t count, void *values,
                      struct error *error);
+
+/* The first array whose name ends so, or NULL. */
+struct named_array *state_dict_find_ending(const struct state_dict *dict, const char *ending);
 
 /* For one that is taken out of its dict. */
 void named_array_release(const struct named_array *array);

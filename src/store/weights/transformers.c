@@ -2,25 +2,12 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "store/weights/settings.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define HEAD "lm_head.weight"
-
-/* A key, and the setting of config.json that has its value. */
-struct setting {
-    const char *key;
-    const char *name;
-    const char *fallback; /* transformers' default; NULL if it follows from others, or is needed */
-    const char *alias;    /* another name, which overrules the first; or NULL */
-};
-
-/* A setting that stint has no key for. Its default is the first of the values. */
-struct fixture {
-    const char *name;
-    const char *values[4]; /* in JSON, up to a NULL */
-};
 
 static const struct setting gpt_settings[] = {
     {"data.vocabulary", "vocab_size", "50257"},
@@ -98,16 +85,9 @@ static const struct family {
   llama = {"llama",        "llama",        "LlamaForCausalLM",   "model.", "embed_tokens.weight",
            llama_settings, llama_fixtures, {"attention_dropout"}};
 
-static const char *text_of(const json_t *object, const char *name)
-{
-    const char *text = json_string_value(json_object_get(object, name));
-
-    return text ? text : "";
-}
-
 static const struct family *family_of(const json_t *keys)
 {
-    const char *name = text_of(keys, "model.name");
+    const char *name = settings_text(keys, "model.name");
 
     return strcmp(name, gpt.name) == 0 ? &gpt : strcmp(name, llama.name) == 0 ? &llama : NULL;
 }
@@ -117,134 +97,57 @@ bool transformers_has_model(const json_t *keys)
     return family_of(keys) != NULL;
 }
 
-static void copy_keys(json_t *to, const json_t *from, const struct setting *settings)
-{
-    for (; settings->key; settings++) {
-        if (json_object_get(from, settings->key))
-            json_object_set(to, settings->key, json_object_get(from, settings->key));
-    }
-}
-
 json_t *transformers_model_keys(const json_t *keys)
 {
     json_t *own = json_pack("{ss}", "model.name", family_of(keys)->name);
 
-    copy_keys(own, keys, family_of(keys)->settings);
-    copy_keys(own, keys, scaling_settings);
+    settings_copy_keys(own, keys, family_of(keys)->settings);
+    settings_copy_keys(own, keys, scaling_settings);
     return own;
-}
-
-/* NULL where the setting is absent or null. */
-static json_t *value_of(const json_t *config, const char *name)
-{
-    json_t *value = json_object_get(config, name);
-
-    return json_is_null(value) ? NULL : value;
-}
-
-static int refuse_value(const char *name, const json_t *value, const char *const *known,
-                        struct error *error)
-{
-    char *text = json_dumps(value, JSON_ENCODE_ANY);
-
-    error_describe(error, STINT_BAD_INPUT, "has %s: %.80s, but stint's own models take only", name,
-                   text ? text : "null");
-    for (size_t i = 0; known[i]; i++)
-        error_append(error, "%s %s", i > 0 ? " or" : "", known[i]);
-    error_append(error, "; save this model with stint.save, and name that as model.file");
-    free(text);
-    return -1;
-}
-
-static int check_fixtures(const json_t *config, const struct fixture *fixtures, struct error *error)
-{
-    for (; fixtures->name; fixtures++) {
-        const json_t *value = value_of(config, fixtures->name);
-        char *text = value ? json_dumps(value, JSON_ENCODE_ANY) : NULL;
-        bool is_known = !text;
-
-        for (size_t i = 0; text && fixtures->values[i]; i++)
-            is_known |= strcmp(text, fixtures->values[i]) == 0;
-        free(text);
-        if (!is_known)
-            return refuse_value(fixtures->name, value, fixtures->values, error);
-    }
-    return 0;
-}
-
-static void set_number(json_t *keys, const char *key, double number)
-{
-    json_object_set_new(keys, key, json_string(text_real(number).text));
-}
-
-static double number_of(const json_t *keys, const char *key)
-{
-    return strtod(text_of(keys, key), NULL);
-}
-
-static int read_settings(json_t *keys, const json_t *config, const struct setting *settings,
-                         struct error *error)
-{
-    for (; settings->key; settings++) {
-        const char *name =
-            settings->alias && value_of(config, settings->alias) ? settings->alias : settings->name;
-        const json_t *value = value_of(config, name);
-
-        if (json_is_number(value))
-            set_number(keys, settings->key, json_number_value(value));
-        else if (json_is_boolean(value))
-            json_object_set_new(keys, settings->key,
-                                json_string(json_is_true(value) ? "true" : "false"));
-        else if (value)
-            return error_input(error, "has no number or flag as its %s; mend it", name);
-        else if (settings->fallback)
-            json_object_set_new(keys, settings->key, json_string(settings->fallback));
-    }
-    return 0;
 }
 
 /* Transformers 5 has all of this in rope_parameters. Before, the base stood by itself. */
 static int read_rope(json_t *keys, const json_t *config, struct error *error)
 {
-    const json_t *scaling = value_of(config, "rope_scaling");
+    const json_t *scaling = settings_value(config, "rope_scaling");
     const json_t *rope =
-        json_object_size(scaling) > 0 ? scaling : value_of(config, "rope_parameters");
-    const char *type = text_of(rope, value_of(rope, "rope_type") ? "rope_type" : "type");
+        json_object_size(scaling) > 0 ? scaling : settings_value(config, "rope_parameters");
+    const char *type =
+        settings_text(rope, settings_value(rope, "rope_type") ? "rope_type" : "type");
 
-    if (check_fixtures(rope, rope_fixtures, error) < 0)
+    if (settings_check(rope, rope_fixtures, error) < 0)
         return -1;
-    if (json_is_number(value_of(rope, "rope_theta")))
-        set_number(keys, "model.rope_theta", json_number_value(value_of(rope, "rope_theta")));
+    if (json_is_number(settings_value(rope, "rope_theta")))
+        settings_set_number(keys, "model.rope_theta",
+                            json_number_value(settings_value(rope, "rope_theta")));
 
-    set_number(keys, "model.rope_factor", 1);
-    if (strcmp(type, "llama3") != 0 || json_number_value(value_of(rope, "factor")) == 1)
+    settings_set_number(keys, "model.rope_factor", 1);
+    if (strcmp(type, "llama3") != 0 || json_number_value(settings_value(rope, "factor")) == 1)
         return 0;
     for (const struct setting *setting = scaling_settings; setting->key; setting++) {
-        if (!value_of(rope, setting->name))
+        if (!settings_value(rope, setting->name))
             return error_input(error, "has Llama 3's scaling without its %s; mend it",
                                setting->name);
     }
-    return read_settings(keys, rope, scaling_settings, error);
+    return settings_read(keys, rope, scaling_settings, error);
 }
 
 static void set_default(json_t *keys, const char *key, double number)
 {
     if (!json_object_get(keys, key))
-        set_number(keys, key, number);
+        settings_set_number(keys, key, number);
 }
 
 static int read_family(json_t *keys, const json_t *config, const struct family *family,
                        struct error *error)
 {
-    if (value_of(config, "quantization_config"))
-        return error_input(error, "has a quantization_config; use the model's weights in fp32, "
-                                  "fp16 or bf16");
-    if (check_fixtures(config, family->fixtures, error) < 0 ||
-        read_settings(keys, config, family->settings, error) < 0)
+    if (settings_refuse_quantized(config, error) < 0 ||
+        settings_check(config, family->fixtures, error) < 0 ||
+        settings_read(keys, config, family->settings, error) < 0)
         return -1;
 
-    const double width = number_of(keys, "model.width");
-    const double heads = number_of(keys, "model.heads");
+    const double width = settings_number(keys, "model.width");
+    const double heads = settings_number(keys, "model.heads");
 
     if (family == &gpt) {
         set_default(keys, "model.mlp_width", 4 * width);
@@ -257,14 +160,14 @@ static int read_family(json_t *keys, const json_t *config, const struct family *
 
 json_t *transformers_read_config(json_t *config, struct error *error)
 {
-    const char *type = text_of(config, "model_type");
+    const char *type = settings_text(config, "model_type");
     const struct family *family = strcmp(type, gpt.model_type) == 0     ? &gpt
                                   : strcmp(type, llama.model_type) == 0 ? &llama
                                                                         : NULL;
 
     if (!family) {
-        refuse_value("model_type", json_object_get(config, "model_type"),
-                     (const char *[]){gpt.model_type, llama.model_type, NULL}, error);
+        settings_refuse("model_type", json_object_get(config, "model_type"),
+                        (const char *[]){gpt.model_type, llama.model_type, NULL}, error);
         return NULL;
     }
 
@@ -280,8 +183,8 @@ static json_t *value_for(const json_t *keys, const char *key)
 {
     const bool is_real = strstr(key, "epsilon") || strstr(key, "factor") || strstr(key, "theta");
 
-    return is_real ? json_real(number_of(keys, key))
-                   : json_loads(text_of(keys, key), JSON_DECODE_ANY, NULL);
+    return is_real ? json_real(settings_number(keys, key))
+                   : json_loads(settings_text(keys, key), JSON_DECODE_ANY, NULL);
 }
 
 static void write_settings(json_t *config, const json_t *keys, const struct setting *settings)
@@ -293,8 +196,8 @@ static void write_settings(json_t *config, const json_t *keys, const struct sett
 /* In the older spelling, which transformers 4 and 5 both read. */
 static void write_rope(json_t *config, const json_t *keys)
 {
-    const json_int_t context = (json_int_t)number_of(keys, "data.context");
-    json_t *scaling = number_of(keys, "model.rope_factor") > 1
+    const json_int_t context = (json_int_t)settings_number(keys, "data.context");
+    json_t *scaling = settings_number(keys, "model.rope_factor") > 1
                           ? json_pack("{ss}", "rope_type", "llama3")
                           : json_null();
 
@@ -334,18 +237,9 @@ void transformers_write_config(json_t *config, const json_t *keys)
     write_settings(config, keys, family->settings);
     for (size_t i = 0; i < COUNT_OF(family->dropouts) && family->dropouts[i]; i++)
         json_object_set_new(config, family->dropouts[i],
-                            json_real(number_of(keys, "model.dropout")));
+                            json_real(settings_number(keys, "model.dropout")));
     if (family == &llama)
         write_rope(config, keys);
-}
-
-static struct named_array *find_ending(const struct state_dict *dict, const char *ending)
-{
-    for (size_t i = 0; i < dict->count; i++) {
-        if (text_ends_with(dict->arrays[i].name, ending))
-            return &dict->arrays[i];
-    }
-    return NULL;
 }
 
 static void drop_ending(struct state_dict *dict, const char *ending)
@@ -402,8 +296,8 @@ static int are_copies(const struct named_array *first, const struct named_array 
 /* A file may have a tied weight under either name, or under both. */
 static int drop_tied_copy(struct state_dict *dict, const struct family *family, struct error *error)
 {
-    const struct named_array *embedding = find_ending(dict, family->embedding);
-    struct named_array *head = find_ending(dict, HEAD);
+    const struct named_array *embedding = state_dict_find_ending(dict, family->embedding);
+    struct named_array *head = state_dict_find_ending(dict, HEAD);
 
     if (!head)
         return 0;
@@ -427,7 +321,7 @@ int transformers_tidy(struct state_dict *dict, bool is_llama, bool is_tied, stru
 {
     static const char *const buffers[] = {".attn.bias", ".attn.masked_bias", "rotary_emb.inv_freq"};
     const struct family *family = is_llama ? &llama : &gpt;
-    const struct named_array *embedding = find_ending(dict, family->embedding);
+    const struct named_array *embedding = state_dict_find_ending(dict, family->embedding);
     const bool is_bare = embedding && strcmp(embedding->name, family->embedding) == 0;
 
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
