@@ -2,6 +2,7 @@
 #include "cli/status.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/terminal.h"
 #include "jobs/status/run_table.h"
@@ -13,6 +14,7 @@
 #include <unistd.h>
 
 #define WATCH_SECONDS 2
+#define USUAL_COLUMNS 80
 #define CLEAR_SCREEN "\033[H\033[2J"
 
 struct arguments {
@@ -22,11 +24,17 @@ struct arguments {
     bool watching;
 };
 
-static int terminal_width(void)
+/* A program such as `watch` reads through a pipe, and sets COLUMNS. */
+static int terminal_width(int otherwise)
 {
     struct winsize size;
+    int64_t columns;
 
-    return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+    if (text_to_integer(getenv("COLUMNS"), &columns) && columns > 0 && columns <= USHRT_MAX)
+        return (int)columns;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0)
+        return otherwise;
+    return size.ws_col > 0 ? size.ws_col : USUAL_COLUMNS;
 }
 
 /* The form follows what was asked for, so a script gets the same however many runs there are. */
@@ -58,9 +66,9 @@ static char *render(const struct arguments *arguments, const json_t *table)
                    JSON_ENSURE_ASCII | JSON_INDENT(arguments->watching ? 0 : 2));
         fputc('\n', output);
     } else if (run) {
-        status_print_run(run, terminal_width(), output);
+        status_print_run(run, terminal_width(USUAL_COLUMNS), output);
     } else {
-        status_print_run_table(table, output);
+        status_print_run_table(table, terminal_width(0), output);
     }
     fclose(output);
     return text;

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/phase_timer.h"
 #include "base/text.h"
+#include "cli/table_fit.h"
 #include "cli/terminal.h"
 #include "track/fields.h"
 
@@ -234,14 +235,20 @@ static json_t *keys_within(const json_t *rows, const char *member)
     return keys;
 }
 
-static void add_headings(json_t *table, json_t *keys)
+static void add_heading(json_t *table, json_t *roles, const char *heading, enum column_role role)
+{
+    table_cell(table, "%s", heading);
+    json_array_append_new(roles, json_integer(role));
+}
+
+static void add_headings(json_t *table, json_t *roles, json_t *keys, enum column_role role)
 {
     const char *key;
     json_t *unused;
 
     json_object_foreach(keys, key, unused)
     {
-        table_cell(table, "%s", key);
+        add_heading(table, roles, key, role);
     }
 }
 
@@ -279,19 +286,27 @@ static void add_results(json_t *table, json_t *names, const json_t *results)
     }
 }
 
-static void print_runs(const json_t *runs, const json_t *differences, FILE *output)
+static void print_runs(const json_t *runs, const json_t *differences, int width, FILE *output)
 {
-    static const char *const headings[] = {"state", "step", "left", "stints", "goodput"};
+    static const struct {
+        const char *text;
+        enum column_role role;
+    } headings[] = {{"state", COLUMN_STATE},
+                    {"step", COLUMN_PROGRESS},
+                    {"left", COLUMN_PROGRESS},
+                    {"stints", COLUMN_DETAIL},
+                    {"goodput", COLUMN_DETAIL}};
+    json_t *roles = json_pack("[i]", COLUMN_NAME);
     json_t *results = keys_within(runs, "results");
     json_t *keys = json_object();
     json_t *table = labelled(json_array(), "run");
 
     for (size_t i = 0; i < json_array_size(differences); i++)
         json_object_set_new(keys, json_string_value(json_array_get(differences, i)), json_null());
-    add_headings(table, keys);
-    add_headings(table, results);
+    add_headings(table, roles, keys, COLUMN_KEY);
+    add_headings(table, roles, results, COLUMN_RESULT);
     for (size_t i = 0; i < COUNT_OF(headings); i++)
-        table_cell(table, "%s", headings[i]);
+        add_heading(table, roles, headings[i].text, headings[i].role);
 
     for (size_t i = 0; i < json_array_size(runs); i++) {
         const json_t *run = json_array_get(runs, i);
@@ -306,20 +321,21 @@ static void print_runs(const json_t *runs, const json_t *differences, FILE *outp
         table_cell(table, "%zu", json_array_size(json_object_get(run, "stints")));
         table_cell(table, "%s", goodput_of(run).text);
     }
-    table_print(table, output);
+    table_print_fitted(table, roles, width, output);
     json_decref(results);
     json_decref(keys);
 }
 
-static void print_folds(const json_t *groups, FILE *output)
+static void print_folds(const json_t *groups, int width, FILE *output)
 {
+    json_t *roles = json_pack("[i]", COLUMN_NAME);
     json_t *results = keys_within(groups, "results");
     json_t *keys = keys_within(groups, "config");
     json_t *table = labelled(json_array(), "folds finished");
     bool steered = false;
 
-    add_headings(table, keys);
-    add_headings(table, results);
+    add_headings(table, roles, keys, COLUMN_KEY);
+    add_headings(table, roles, results, COLUMN_RESULT);
     for (size_t i = 0; i < json_array_size(groups); i++) {
         const json_t *group = json_array_get(groups, i);
 
@@ -331,9 +347,9 @@ static void print_folds(const json_t *groups, FILE *output)
     }
 
     fputs("\nmean ± standard deviation across folds\n", output);
-    table_print(table, output);
+    table_print_fitted(table, roles, width, output);
     if (steered)
-        fputs("These folds' own scores stopped their training or set its rate, so they are not "
+        fputs("These folds' own scores stopped their training or set its rate,\nso they are not "
               "independent of it.\n",
               output);
     json_decref(results);
@@ -351,10 +367,11 @@ static void print_faults(const json_t *runs, FILE *output)
     table_print(table, output);
 }
 
-void status_print_run_table(const json_t *table, FILE *output)
+void status_print_run_table(const json_t *table, int width, FILE *output)
 {
-    print_runs(json_object_get(table, "runs"), json_object_get(table, "differences"), output);
+    print_runs(json_object_get(table, "runs"), json_object_get(table, "differences"), width,
+               output);
     print_faults(json_object_get(table, "runs"), output);
     if (json_array_size(json_object_get(table, "folds")) > 0)
-        print_folds(json_object_get(table, "folds"), output);
+        print_folds(json_object_get(table, "folds"), width, output);
 }

@@ -1,9 +1,11 @@
 """stint status, of one run and of many."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
+import termios
 from pathlib import Path
 
 import numpy as np
@@ -146,6 +148,37 @@ def test_many_runs_make_a_table_of_what_differs(unbroken):
     assert study["differences"] == ["optimizer.lr", "optimizer.momentum"]
     assert [run["digest"] for run in study["runs"]] == [status_of(unbroken)["digest"]] * 2
     assert shown("sweep/9-slow", "sweep/10-fast/", "sweep") == shown("sweep")
+
+
+def on_terminal(columns, *arguments):
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (24, columns))
+    subprocess.run(command("status", *arguments), stdout=theirs, env=environment(), check=True)
+    os.write(theirs, b"\0")
+    text = b""
+    while not text.endswith(b"\0"):
+        text += os.read(ours, 1 << 16)
+    os.close(ours)
+    os.close(theirs)
+    return text[:-1].decode().replace("\r", "")
+
+
+def test_a_table_fits_the_terminal_and_is_whole_in_a_pipe(unbroken):
+    names = []
+    for lr, decay in [(0.1, 0.05), (0.001, 0.05), (0.1, 0.0005), (0.001, 0.0005)]:
+        names.append(f"größeres-modell-mit-langem-namen_lr-{lr}_weight_decay-{decay}")
+        copy_with(unbroken, f"sweep/{names[-1]}", lr=lr, weight_decay=decay)
+    score = f"{status_of(unbroken)['best']['score']:.4f}"
+    assert {row["run"] for row in rows_of(shown("sweep")) if row["goodput"]} == set(names)
+    assert on_terminal(200, "sweep") == shown("sweep")
+
+    for columns in (120, 80, 60, 44, 30):
+        text = on_terminal(columns, "sweep")
+        rows = [line for line in text.splitlines() if score in line]
+        assert max(map(len, text.splitlines())) <= columns and "finished" in text
+        assert len(set(rows)) == len(names) and "goodput;" in text
+        assert all(name in text for name in names) == (columns >= 80)
+        assert text == stint("status", "sweep", env={"COLUMNS": columns}).stdout
 
 
 @pytest.mark.slow

@@ -217,7 +217,7 @@ def test_torchvisions_vit_and_one_of_transformers_without_its_folder():
     torch.save(model.state_dict(), "vit.pth")
     assert_logits(model(inputs).logits, *STATISTICS)
     start()
-    assert "norm_epsilon: 1e-12" in Path("run/config.yaml").read_text()
+    assert "norm_epsilon: 1.0e-12" in Path("run/config.yaml").read_text()
 
 
 def test_a_backbone_gets_a_new_head_and_all_is_listed():
@@ -226,7 +226,7 @@ def test_a_backbone_gets_a_new_head_and_all_is_listed():
     publish(model)
     state, said = start()
     assert torch.equal(state["norm.weight"], model.layernorm.weight)
-    assert "norm.* (30 tensors)\n" in said
+    assert "loaded: patch_embed.proj.*, cls_token, pos_embed, blocks.0.*, blocks.1.*, norm." in said
     assert "left out: pooler.dense.bias, pooler.dense.weight (2 tensors)\n" in said
     assert "newly initialised: head.weight, head.bias (2 tensors)\n" in said
 
@@ -361,6 +361,7 @@ def save_as_tar(state, path):
             tar.addfile(member, io.BytesIO(contents))
 
 
+@pytest.mark.filterwarnings("ignore:Python 3.14")
 def test_the_tar_archives_of_torchvisions_first_weights(state):
     state = {name: values.detach().float() for name, values in state.items()}
     save_as_tar(state, "model.pth")

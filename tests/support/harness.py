@@ -29,9 +29,8 @@ MPI_ENV = {
 
 def environment(**extra):
     """This process's, without any trace of a Slurm job that the tests may run in, or MLflow's."""
-    kept = {
-        k: v for k, v in os.environ.items() if not k.startswith(("SLURM", "PMI", "OMP_", "MLFLOW_"))
-    }
+    dropped = ("SLURM", "PMI", "OMP_", "MLFLOW_", "COLUMNS")
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(dropped)}
     return {**kept, **MPI_ENV, **{k: str(v) for k, v in extra.items()}}
 
 

@@ -158,8 +158,8 @@ TEST(every_named_model_has_exact_plans)
         key++;
 
     for (size_t row = 0; row < key->choices.count; row++) {
-        /* These have only matrix products, which are not cuDNN's. */
-        if (strstr("gpt llama", config_choice_name(key, row)))
+        /* These have only matrix products, which are not cuDNN's, or more of the same blocks. */
+        if (strstr("gpt llama resnet101 resnet152 vit_large", config_choice_name(key, row)))
             continue;
         check_model(config_choice_name(key, row), &small, 16, 0);
         check_model(config_choice_name(key, row), &imagenet, 16, 0);

@@ -1,6 +1,5 @@
 #include "jobs/weights/listing.h"
 
-#include "base/log.h"
 #include "base/text.h"
 
 #include <string.h>
@@ -29,7 +28,7 @@ static json_t *cut_names(const json_t *names, int levels)
     return cut;
 }
 
-void listing_note(const char *task, const char *heading, const json_t *names)
+json_t *listing_line(const char *task, const char *heading, const json_t *names)
 {
     const size_t count = json_array_size(names);
     json_t *shown = cut_names(names, MAX_LEVELS);
@@ -61,6 +60,7 @@ void listing_note(const char *task, const char *heading, const json_t *names)
     else
         error_append(&line, " (%s tensor%s)", text_count((int64_t)count).text,
                      text_plural((int64_t)count));
-    log_note("%s%s%s: %s", heading, task ? " for " : "", task ? task : "", line.message);
+    error_prepend(&line, "%s%s%s: ", heading, task ? " for " : "", task ? task : "");
     json_decref(shown);
+    return json_string_nocheck(line.message);
 }

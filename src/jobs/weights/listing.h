@@ -4,8 +4,8 @@
 
 #include <jansson.h>
 
-/* Notes the heading and the names, which are a JSON list, or "nothing". Of many names it gives only
- * their modules, as "layer1.*". `task` may be NULL. */
-void listing_note(const char *task, const char *heading, const json_t *names);
+/* The heading and then the names, which are a JSON list, or "nothing". Of many names it gives only
+ * their modules, as "layer1.*". `task` may be NULL. The caller releases the JSON string. */
+json_t *listing_line(const char *task, const char *heading, const json_t *names);
 
 #endif

@@ -303,8 +303,8 @@ static void note_choices(const struct matching *matching, const char *source, co
                  task ? task : "the model", matching->lender);
 }
 
-static void note_lists(const struct matching *matching, const struct named_array *arrays,
-                       const char *task)
+static void add_lists(const struct matching *matching, const struct named_array *arrays,
+                      const char *task, json_t *lists)
 {
     json_t *loaded = json_array();
     json_t *fresh = json_array();
@@ -324,15 +324,15 @@ static void note_lists(const struct matching *matching, const struct named_array
             json_array_append_new(left, json_string_nocheck(name));
     }
 
-    listing_note(task, "loaded", loaded);
-    listing_note(task, "left out", left);
-    listing_note(task, "newly initialised", fresh);
+    json_array_append_new(lists, listing_line(task, "loaded", loaded));
+    json_array_append_new(lists, listing_line(task, "left out", left));
+    json_array_append_new(lists, listing_line(task, "newly initialised", fresh));
     json_decref(loaded);
     json_decref(fresh);
 }
 
 int match_weights(struct matched_weights *weights, const char *source, const struct model *model,
-                  const char *task, bool *new_head, struct error *error)
+                  const char *task, bool *new_head, json_t *lists, struct error *error)
 {
     struct state_dict *dict = &weights->dict;
     struct matching matching = {.dict = dict, .model = model};
@@ -347,10 +347,10 @@ int match_weights(struct matched_weights *weights, const char *source, const str
         note_arrays(&matching, source, weights->arrays, error) < 0)
         result = -1;
 
-    if (result == 0 && new_head) {
-        *new_head = matching.other_head || matching.lacks_head;
+    *new_head = matching.other_head || matching.lacks_head;
+    if (result == 0 && lists) {
         note_choices(&matching, source, task);
-        note_lists(&matching, weights->arrays, task);
+        add_lists(&matching, weights->arrays, task, lists);
     }
     free(matching.used);
     json_decref(matching.prefixes.outside);

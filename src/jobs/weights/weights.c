@@ -63,17 +63,16 @@ static void compare_classes(const struct state_dict *dict, const struct resolved
 }
 
 static int apply_to_task(struct matched_weights *weights, const char *path,
-                         const struct resolved_run *task, bool starts, struct error *error)
+                         const struct resolved_run *task, json_t *lists, struct error *error)
 {
     const struct state_dict *dict = &weights->dict;
-    bool new_head = false;
+    bool new_head;
 
-    if (match_weights(weights, path, task->model, task->task, starts ? &new_head : NULL, error) <
-            0 ||
-        (starts && weights_bring_statistics(dict, path, task, new_head, error) < 0))
+    if (match_weights(weights, path, task->model, task->task, &new_head, lists, error) < 0 ||
+        (lists && weights_bring_statistics(dict, path, task, new_head, error) < 0))
         return -1;
 
-    if (starts && !new_head)
+    if (lists && !new_head)
         compare_classes(dict, task);
     return 0;
 }
@@ -137,10 +136,10 @@ static void note_adaptation(const struct adaptation *adaptation, const struct st
                  positions->from[0], positions->from[1], positions->to[0], positions->to[1]);
 }
 
-/* The data is left as it is, unless the run `starts` from them. The caller destroys the weights,
- * even after a failure. */
+/* With `lists`, as match_weights() takes them, the run starts from the weights; without, the data
+ * is left as it is. The caller destroys the weights, even after a failure. */
 static int open_weights(struct matched_weights **weights, const char *path,
-                        const struct resolved_run *resolved, bool starts, struct error *error)
+                        const struct resolved_run *resolved, json_t *lists, struct error *error)
 {
     struct matched_weights *own = *weights = memory_allocate(1, sizeof *own, error);
     struct adaptation adaptation;
@@ -155,10 +154,10 @@ static int open_weights(struct matched_weights **weights, const char *path,
         return -1;
 
     for (int i = 0; i < resolved->task_count; i++) {
-        if (apply_to_task(own, file.text, resolved_task(resolved, i), starts, error) < 0)
+        if (apply_to_task(own, file.text, resolved_task(resolved, i), lists, error) < 0)
             return -1;
     }
-    if (starts)
+    if (lists)
         note_adaptation(&adaptation, &own->dict, file.text, resolved);
     return 0;
 }
@@ -170,13 +169,18 @@ int weights_load(struct matched_weights **weights, const struct resolved_run *re
 
     if (!path)
         return 0;
-    if (open_weights(weights, path, resolved, true, error) < 0) {
-        error_prepend(error, "model.weights: ");
-        return -1;
-    }
 
-    log_note("starting from the weights in %s", path);
-    return 0;
+    json_t *lists = json_array();
+    const int result = open_weights(weights, path, resolved, lists, error);
+
+    if (result < 0)
+        error_prepend(error, "model.weights: ");
+    else
+        log_note("starting from the weights in %s", path);
+    for (size_t i = 0; result == 0 && i < json_array_size(lists); i++)
+        log_note("%s", json_string_value(json_array_get(lists, i)));
+    json_decref(lists);
+    return result;
 }
 
 int weights_hash(char hash[HEADER_HASH_BYTES], const char *path,
@@ -185,7 +189,7 @@ int weights_hash(char hash[HEADER_HASH_BYTES], const char *path,
     const struct model *model = resolved->model;
     struct matched_weights *weights = NULL;
     float *values = memory_allocate(stored_largest_tensor(model), sizeof *values, error);
-    int result = values ? open_weights(&weights, path, resolved, false, error) : -1;
+    int result = values ? open_weights(&weights, path, resolved, NULL, error) : -1;
     uint64_t sum = 0;
 
     for (int i = 0; result >= 0 && i < model->tensor_count; i++) {

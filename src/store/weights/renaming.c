@@ -89,7 +89,7 @@ static const struct renaming {
     const struct rule *rules;
     const char *library;
 } renamings[] = {
-    {"_orig_mod.", "", wrapper_rules},
+    {"._orig_mod.", "", wrapper_rules},
     {"_wrapped_module.", "", wrapper_rules},
     {"embedder.embedder.convolution.", "layer1.0.conv1.", resnet_rules, "transformers"},
     {"attention.attention.query.", "attention.q_proj.", vit_file_rules},
