@@ -19,7 +19,7 @@
 
 /* In the order in which transformers looks for them. */
 static const char *const usual_names[] = {MODEL_FOLDER_WEIGHTS, MODEL_FOLDER_INDEX,
-                                          "pytorch_model.bin", "pytorch_model.bin" INDEX_ENDING};
+                                          "pytorch_model.bin", "pytorch_model.bin.index.json"};
 
 bool model_folder_of(const char *path, struct path *folder)
 {
