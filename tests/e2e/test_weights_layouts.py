@@ -153,6 +153,16 @@ def test_a_name_must_fit_the_folder():
     assert "whose model.heads is 3, but" in refusal(*fresh, "model.name=vit_tiny")
 
 
+@pytest.mark.parametrize("name", ["resnet101", "resnet152", "vit_large_patch16_224"])
+def test_timms_larger_models_have_a_name(name):
+    configure({"name": name.partition("_patch")[0]}, (32, 32))
+    with torch.device("meta"):
+        sizes = {"img_size": 32} if "vit" in name else {}
+        model = timm.create_model(name, num_classes=CLASSES, **sizes)
+    count = sum(parameter.numel() for parameter in model.parameters())
+    assert f"{count:,}" in stint("check", "c.yaml", status=None).stdout
+
+
 def test_what_stint_would_compute_otherwise_is_refused_by_name():
     configure({"weights": "model"})
     Path("model").mkdir()
