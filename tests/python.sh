@@ -5,7 +5,7 @@
 python_folder=${STINT_PYTHON:-${XDG_CACHE_HOME:-$HOME/.cache}/stint/python}
 conda_packages=(python=3.12 pip pytorch-cpu 'torchvision[build=cpu*]' timm safetensors scikit-learn
     transformers h5py netcdf4 nibabel tifffile pillow pyyaml pytest pytest-xdist ruff mypy
-    micromamba)
+    hydra-core micromamba)
 
 # From its makers, on PyPI: conda-forge's build would hold HDF5 back at 1.14.
 plugin_package=hdf5plugin==7.1.0

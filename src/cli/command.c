@@ -6,6 +6,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 int command_fail(const struct error *error)
 {
@@ -44,6 +45,11 @@ int command_option(const struct command *command, int argc, char **argv, const c
 
     if (option == ':')
         command_misuse(command, error, "%s needs a value", word);
+    else if (option == '?' && (strcmp(word, "-m") == 0 || strcmp(word, "--multirun") == 0))
+        error_describe(
+            error, STINT_BAD_INPUT,
+            "a sweep needs no %s; give key=a,b to 'stint submit', or to 'stint sweep ... | sh'",
+            word);
     else if (option == '?' && optopt != 0 && !text_starts_with(word, "--"))
         command_misuse(command, error, "unknown option '-%c'", optopt);
     else if (option == '?')

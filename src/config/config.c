@@ -133,8 +133,22 @@ bool config_holds_default(const struct config_entry *entry, struct error *error)
     return same;
 }
 
+void config_drop_deferred(struct config *config, const char *section)
+{
+    const char *name;
+    json_t *value;
+    void *next;
+
+    json_object_foreach_safe(config->deferred, next, name, value)
+    {
+        if (config_is_within(name, section))
+            json_object_del(config->deferred, name);
+    }
+}
+
 int config_reset(struct config *config, const char *section, struct error *error)
 {
+    config_drop_deferred(config, section);
     if (config_remove_members(config, section, error) < 0)
         return -1;
 

@@ -68,6 +68,8 @@ static int refuse_syntax(const yaml_parser_t *parser, const char *name, const ch
         error_append(error, "; remove the lines of ```, which are Markdown's code fence");
     else if (memmem(line, strcspn(line, "\r\n#"), NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)))
         error_append(error, "; the line holds a no-break space: retype its spaces");
+    else if (memmem(line, strcspn(line, "\r\n#"), "${", 2))
+        error_append(error, "; within braces or brackets, put a ${...} in quotes");
     else
         error_append(error, "; check the indentation, brackets and colons there");
     return -1;

@@ -1,42 +1,50 @@
 #include "config/load.h"
 
+#include "config/defaults.h"
+#include "config/deferred.h"
 #include "config/reader.h"
+#include "config/settle.h"
 
 #include "base/file.h"
 #include "base/text.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 struct override {
     char name[256];
     const char *value;
     char origin[256];
-    bool adds; /* it began with a plus */
+    bool adds;                         /* it began with a plus */
+    bool removes;                      /* or with a tilde */
+    const struct group_choice *choice; /* NULL unless it names a group's file */
 };
 
 static int split_override(struct override *override, const char *argument, struct error *error)
 {
-    /* Hydra wants a plus before a key that the file does not have. */
-    const char *name = argument + strspn(argument, "+");
-    const char *equals = strchr(name, '=');
+    /* Hydra wants a plus before a key that the file does not have, and a tilde removes one. */
+    const bool removes = argument[0] == '~';
+    const char *name = argument + (removes ? 1 : strspn(argument, "+"));
+    const size_t length = strcspn(name, "=");
 
-    if (!equals || equals == name)
+    if (length == 0 || (!name[length] && !removes))
         return error_input(error,
                            "argument '%.128s': expected key=value without spaces, such as "
                            "optimizer.lr=0.1",
                            argument);
 
-    snprintf(override->name, sizeof override->name, "%.*s", (int)(equals - name), name);
+    snprintf(override->name, sizeof override->name, "%.*s", (int)length, name);
     snprintf(override->origin, sizeof override->origin, "argument '%.200s'", argument);
-    override->value = equals + 1;
-    override->adds = name != argument;
+    override->value = removes ? "null" : name + length + 1;
+    override->removes = removes;
+    override->adds = argument[0] == '+';
     return 0;
 }
 
 static bool is_yaml(const char *value)
 {
-    return value[0] != '\0' && strchr("{\"'", value[0]);
+    return value[0] != '\0' && (strchr("{\"'", value[0]) || text_starts_with(value, "${"));
 }
 
 static bool names_group(const struct config *config, const struct override *override)
@@ -65,10 +73,37 @@ static int add_members(struct config *config, const struct override *override, s
                        override->origin);
 }
 
+static int set_variable(struct config *config, const struct override *override, struct error *error)
+{
+    if (override->removes)
+        return config_reset(config, override->name, error);
+    if (strchr("[{\"'", override->value[0]) || strcmp(override->value, "null") == 0 ||
+        !strchr(override->name, '.'))
+        return config_read_text(config, override->name, override->value[0] ? override->value : "''",
+                                override->origin, error);
+    return deferred_put(config, override->name,
+                        deferred_text(override->value, override->origin, error), override->origin,
+                        error);
+}
+
+static int assign_text(struct config *config, struct config_entry *entry,
+                       const struct override *override, struct error *error)
+{
+    if (strstr(override->value, "${"))
+        return deferred_put(config, override->name,
+                            deferred_text(override->value, override->origin, error),
+                            override->origin, error);
+
+    config_drop_deferred(config, override->name);
+    return config_assign(entry, override->value, override->origin, error);
+}
+
 static int set_key(struct config *config, const struct override *override, struct error *error)
 {
     struct config_entry *entry = config_find(config, override->name);
 
+    if (deferred_is_variable(config, override->name))
+        return set_variable(config, override, error);
     if (!entry && !config_is_section(config, override->name))
         return config_refuse_unknown(config, override->name, override->origin, error);
     if (strcmp(override->value, "null") == 0)
@@ -76,16 +111,19 @@ static int set_key(struct config *config, const struct override *override, struc
 
     /* A path may be a glob that begins with a brace. */
     const bool is_glob = entry && entry->key->type == CONFIG_PATH && override->value[0] == '{';
-    if ((is_yaml(override->value) && !is_glob) || !entry || entry->key->type == CONFIG_ITEMS ||
-        entry->key->type == CONFIG_NAMED)
+    if ((is_yaml(override->value) && !is_glob && override->value[0] != '$') || !entry ||
+        entry->key->type == CONFIG_ITEMS || entry->key->type == CONFIG_NAMED)
         return config_read_text(config, override->name, override->value, override->origin, error);
-    return config_assign(entry, override->value, override->origin, error);
+    return assign_text(config, entry, override, error);
 }
 
 static int apply_override(struct config *config, const char *folder,
                           const struct override *override, bool of_groups, struct error *error)
 {
     const bool is_of_member = config_base_name(config, override->name) != override->name;
+
+    if (override->choice && override->choice->is_applied)
+        return 0;
 
     /* A member may be made by an earlier argument, so its groups keep their place. */
     if (of_groups != (names_group(config, override) && !is_of_member))
@@ -98,25 +136,96 @@ static int apply_override(struct config *config, const char *folder,
     return set_key(config, override, error);
 }
 
+/* Commas that a key cannot take were probably meant as in Hydra's --multirun. */
+static void advise_sweep(const struct override *override, struct error *error)
+{
+    const bool has_choices = text_starts_with(override->value, "range(") ||
+                             (strchr(override->value, ',') && !strpbrk(override->value, "[{(\"'"));
+
+    if (has_choices && !strstr(error->message, "unknown key"))
+        error_append(error,
+                     ". For a run with each value, use 'stint submit', or 'stint sweep ... | sh'");
+}
+
 /* Groups go first, so that a key=value wins over a group wherever it stands. */
 static int apply_overrides(struct config *config, const char *folder, int count,
-                           char *const *arguments, struct error *error)
+                           const struct override *overrides, struct error *error)
 {
     for (int pass = 0; pass < 2; pass++) {
         for (int i = 0; i < count; i++) {
-            struct override override;
-
-            if (split_override(&override, arguments[i], error) < 0 ||
-                apply_override(config, folder, &override, pass == 0, error) < 0)
+            if (apply_override(config, folder, &overrides[i], pass == 0, error) < 0) {
+                advise_sweep(&overrides[i], error);
                 return -1;
+            }
         }
     }
     return 0;
 }
 
+/* A group is a section, or else a folder that is named like no key, such as experiment/. */
+static bool chooses_file(const struct config *config, const char *folder,
+                         const struct override *override)
+{
+    struct error ignored;
+    struct path path;
+
+    if (config_is_section(config, override->name))
+        return override->removes || names_group(config, override);
+    return !config_find(config, override->name) && !is_yaml(override->value) &&
+           path_format(&path, &ignored, "%s/%.*s", folder, (int)strcspn(override->name, "@"),
+                       override->name) == 0 &&
+           file_is_folder(path.text);
+}
+
+/* `choices` has room for one for each override. */
+static int read_files(struct config *config, const char *path, int count,
+                      struct override *overrides, struct group_choice *choices, struct error *error)
+{
+    size_t used = 0;
+
+    for (struct override *override = overrides; override < overrides + count; override++) {
+        if (!chooses_file(config, path_folder(path).text, override))
+            continue;
+        override->choice = &choices[used];
+        choices[used++] = (struct group_choice){
+            override->name, strcmp(override->value, "null") == 0 ? NULL : override->value,
+            override->origin, override->adds};
+    }
+    if (config_read_composed(config, path, choices, used, error) == 0)
+        return 0;
+
+    for (int i = 0; i < count; i++) {
+        if (text_starts_with(error->message, overrides[i].origin))
+            advise_sweep(&overrides[i], error);
+    }
+    return -1;
+}
+
+/* Without a `path` there are only the arguments, and groups lie in the working directory. */
+static int read_all(struct config *config, const char *path, int count, char *const *arguments,
+                    struct error *error)
+{
+    struct override *overrides = memory_allocate((size_t)count, sizeof *overrides, error);
+    struct group_choice *choices = memory_allocate((size_t)count, sizeof *choices, error);
+    int result = overrides && choices ? 0 : -1;
+
+    config->deferred = json_object();
+    for (int i = 0; result == 0 && i < count; i++)
+        result = split_override(&overrides[i], arguments[i], error);
+    if (result == 0 && path)
+        result = read_files(config, path, count, overrides, choices, error);
+    if (result == 0)
+        result =
+            apply_overrides(config, path ? path_folder(path).text : ".", count, overrides, error);
+
+    free(choices);
+    free(overrides);
+    return config_settle(config, result, error);
+}
+
 int config_override(struct config *config, int count, char *const *overrides, struct error *error)
 {
-    return apply_overrides(config, ".", count, overrides, error);
+    return read_all(config, NULL, count, overrides, error);
 }
 
 static bool is_left_to_members(const struct config *config, const struct config_key *key)
@@ -198,8 +307,7 @@ struct config *config_load_unchecked(config_schema schema, const char *path, int
 {
     struct config *config = config_create(schema, error);
 
-    if (!config || config_read_file(config, path, error) < 0 ||
-        apply_overrides(config, path_folder(path).text, override_count, overrides, error) < 0) {
+    if (!config || read_all(config, path, override_count, overrides, error) < 0) {
         config_destroy(config);
         return NULL;
     }

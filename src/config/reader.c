@@ -1,15 +1,15 @@
 #include "config/reader.h"
 
 #include "base/file.h"
-#include "base/text.h"
+#include "config/deferred.h"
 #include "config/walk.h"
 
-#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
+    MAX_VARIABLE_NAME = 200,
     MAX_VISITS = 100000,  /* merge keys can make a small file very long to walk */
     MAX_ITEM_LENGTH = 160 /* of a word in a list */
 };
@@ -60,8 +60,7 @@ static int assign_node(struct reader *reader, struct config_entry *entry, const 
     return config_assign(entry, is_null(node) ? NULL : text, origin, error);
 }
 
-/* The key that someone who writes `model: cnn` or `train: data/train` has in mind. */
-static const char *main_key(const struct config *config, const char *section)
+const char *reader_main_key(const struct config *config, const char *section)
 {
     size_t i = 0;
 
@@ -80,11 +79,69 @@ static bool is_mapping(const struct config *config, const char *name)
 static int read_mapping(struct reader *reader, const char *section, const yaml_node_t *mapping,
                         int merge_depth, struct error *error);
 
+/* Returns 1 if the value has to wait for other keys, and else 0 or -1. */
+static int defer(struct reader *reader, const char *name, const yaml_node_t *node,
+                 const char *origin, struct error *error)
+{
+    const bool is_variable = deferred_is_variable(reader->config, name);
+
+    if (!is_variable && (!reader->config->deferred || !reader->text))
+        return 0;
+
+    json_t *value = deferred_from_yaml(&reader->document, node, origin, error);
+    if (!value || is_variable || deferred_is_in_value(value))
+        return deferred_put(reader->config, name, value, origin, error) < 0 ? -1 : 1;
+    json_decref(value);
+    return 0;
+}
+
+static int read_variable(struct reader *reader, const char *name, const yaml_node_t *node,
+                         int merge_depth, const char *origin, struct error *error)
+{
+    const bool is_set = json_object_get(reader->variables, name) != NULL;
+
+    if (strlen(name) > MAX_VARIABLE_NAME)
+        return error_input(error, "%s: %.40s... is longer than the limit of %d characters", origin,
+                           name, MAX_VARIABLE_NAME);
+    if (node->type == YAML_MAPPING_NODE)
+        return read_mapping(reader, name, node, merge_depth, error);
+    if (is_set && merge_depth == 0)
+        return error_input(error, "%s: %s is set twice; remove one of them", origin, name);
+    if (is_set || (is_null(node) && !strchr(name, '.')))
+        return 0;
+    if (merge_depth == 0)
+        json_object_set_new(reader->variables, name, json_null());
+    if (strchr(name, '.'))
+        return MIN_OF(defer(reader, name, node, origin, error), 0);
+    return error_input(
+        error, "%s: %s maps names of your choice to values; write, for example, {width: 64}",
+        origin, name);
+}
+
+static int refuse_key(const struct reader *reader, const char *name, const char *origin,
+                      struct error *error)
+{
+    config_refuse_unknown(reader->config, name, origin, error);
+    if (strcmp(name, "hydra") == 0)
+        error_describe(
+            error, STINT_BAD_INPUT,
+            "%s: stint has no section hydra; remove it, and name the run's folder with run.dir",
+            origin);
+    else if (reader->text && reader->item_depth == 0 && !strchr(name, '.'))
+        error_append(error,
+                     " A value of your own goes under " DEFERRED_VARIABLES
+                     ", and is used as ${" DEFERRED_VARIABLES ".%.128s}",
+                     name);
+    return -1;
+}
+
 int reader_apply(struct reader *reader, const char *name, const yaml_node_t *node,
                  const yaml_node_t *place, int merge_depth, struct error *error)
 {
     const struct path origin = origin_of(reader, place);
 
+    if (deferred_is_variable(reader->config, name))
+        return read_variable(reader, name, node, merge_depth, origin.text, error);
     if (config_add_members(reader->config, name, origin.text, error) < 0)
         return -1;
 
@@ -99,15 +156,22 @@ int reader_apply(struct reader *reader, const char *name, const yaml_node_t *nod
             return 0;
         if (merge_depth == 0)
             *line = place->start_mark.line + 1;
-        return assign_node(reader, entry, node, origin.text, error);
+
+        config_drop_deferred(reader->config, name);
+        const int waits = defer(reader, name, node, origin.text, error);
+        return waits == 0 ? assign_node(reader, entry, node, origin.text, error) : MIN_OF(waits, 0);
     }
 
     if (name[0] && !entry && !config_is_section(reader->config, name))
-        return config_refuse_unknown(reader->config, name, origin.text, error);
+        return refuse_key(reader, name, origin.text, error);
     if (node->type == YAML_MAPPING_NODE)
         return read_mapping(reader, name, node, merge_depth, error);
     if (is_null(node))
         return 0;
+    if (name[0] && reader->config->deferred && scalar_of(node) && strstr(scalar_of(node), "${"))
+        return config_reset(reader->config, name, error) < 0
+                   ? -1
+                   : MIN_OF(defer(reader, name, node, origin.text, error), 0);
     if (entry)
         return error_input(error,
                            "%s: %s maps names of your choice to their keys; write, for example, "
@@ -117,7 +181,7 @@ int reader_apply(struct reader *reader, const char *name, const yaml_node_t *nod
         return error_input(
             error, "%s: expected lines of 'key: value', such as 'model: {name: cnn}'", origin.text);
     return error_input(error, "%s: %s is a section of keys; write, for example, {%s: %.80s}",
-                       origin.text, name, main_key(reader->config, name),
+                       origin.text, name, reader_main_key(reader->config, name),
                        scalar_of(node) ? scalar_of(node) : "...");
 }
 
@@ -166,51 +230,9 @@ static int read_mapping(struct reader *reader, const char *section, const yaml_n
         else if (has_members && config_check_member(section, scalar_of(key),
                                                     origin_of(reader, key).text, error) < 0)
             result = -1;
-        else if (!reader->is_file || reader->item_depth > 0 || strcmp(name, "defaults") != 0)
+        else if (!reader->is_file || mapping != reader->root || !scalar_is(key, "defaults"))
             result = reader_apply(reader, name, value, key, merge_depth, error);
         if (result < 0)
-            return -1;
-    }
-    return 0;
-}
-
-static int read_defaults_list(struct reader *reader, const yaml_node_t *list, struct error *error)
-{
-    static const char advice[] = "each item of defaults is 'group: name', such as '- model: cnn'";
-    const struct path folder = path_folder(reader->source);
-
-    if (list->type != YAML_SEQUENCE_NODE)
-        return error_input(error, "%s: %s", origin_of(reader, list).text, advice);
-
-    for (const yaml_node_item_t *item = list->data.sequence.items.start;
-         item < list->data.sequence.items.top; item++) {
-        const yaml_node_t *node = node_at(reader, *item);
-        const yaml_node_pair_t *pair = only_pair(node);
-        const struct path origin = origin_of(reader, node);
-        const char *group = pair ? scalar_of(node_at(reader, pair->key)) : NULL;
-        const char *choice = pair ? scalar_of(node_at(reader, pair->value)) : NULL;
-
-        /* Hydra's mark for the file's own keys, which here always come last. */
-        if (scalar_is(node, "_self_") && item + 1 == list->data.sequence.items.top)
-            continue;
-        if (scalar_is(node, "_self_"))
-            return error_input(error,
-                               "%s: a file's own keys win over its groups, so put _self_ last",
-                               origin.text);
-        if (!group || !choice)
-            return error_input(error, "%s: %s", origin.text, advice);
-        if (config_read_group(reader->config, folder.text, group, choice, origin.text, error) < 0)
-            return -1;
-    }
-    return 0;
-}
-
-static int read_defaults(struct reader *reader, const yaml_node_t *root, struct error *error)
-{
-    for (const yaml_node_pair_t *pair = root->data.mapping.pairs.start;
-         pair < root->data.mapping.pairs.top; pair++) {
-        if (scalar_is(node_at(reader, pair->key), "defaults") &&
-            read_defaults_list(reader, node_at(reader, pair->value), error) < 0)
             return -1;
     }
     return 0;
@@ -229,10 +251,7 @@ static int read_root(struct reader *reader, const char *name, struct error *erro
         scalar_is(node_at(reader, pair->key), config_base_name(reader->config, name)))
         root = node_at(reader, pair->value);
 
-    if (!name[0] && reader->is_file && root->type == YAML_MAPPING_NODE &&
-        read_defaults(reader, root, error) < 0)
-        return -1;
-
+    reader->root = root;
     for (size_t i = 0; i < reader->config->count; i++)
         reader->config->entries[i].line = 0;
     return reader_apply(reader, name, root, root, 0, error);
@@ -244,31 +263,21 @@ static int read_document(struct reader reader, const char *name, const char *tex
     if (config_document_parse(&reader.document, reader.source, text, size, error) < 0)
         return -1;
 
+    reader.text = deferred_is_in(text) ? text : NULL;
+    reader.variables = json_object();
     const int result = read_root(&reader, name, error);
 
+    json_decref(reader.variables);
     yaml_document_delete(&reader.document);
     return result;
 }
 
-static int read_file(struct config *config, const char *name, const char *path, struct error *error)
+int config_read_file(struct config *config, const char *name, const char *path, const char *text,
+                     size_t size, struct error *error)
 {
     const struct reader reader = {.config = config, .source = path, .is_file = true};
-    size_t size;
-    char *text = file_read(path, CONFIG_MAX_BYTES, &size, error);
 
-    if (!text) {
-        error_prepend(error, "cannot read the config ");
-        return -1;
-    }
-
-    const int result = read_document(reader, name, text, size, error);
-    free(text);
-    return result;
-}
-
-int config_read_file(struct config *config, const char *path, struct error *error)
-{
-    return read_file(config, "", path, error);
+    return read_document(reader, name, text, size, error);
 }
 
 int config_read_text(struct config *config, const char *name, const char *yaml, const char *origin,
@@ -277,49 +286,4 @@ int config_read_text(struct config *config, const char *name, const char *yaml, 
     const struct reader reader = {.config = config, .source = origin};
 
     return read_document(reader, name, yaml, strlen(yaml), error);
-}
-
-static int refuse_group(const struct config *config, const char *path, const char *group,
-                        const char *choice, const char *origin, struct error *error)
-{
-    struct path pattern;
-    glob_t files = {0};
-
-    if (path_format(&pattern, error, "%s/*.yaml", path_folder(path).text) < 0)
-        return -1;
-
-    error_describe(error, STINT_BAD_INPUT, "%s: there is no %s; ", origin, path);
-    if (glob(pattern.text, 0, NULL, &files) == 0) {
-        error_append(error, "choose from");
-        for (size_t i = 0; i < files.gl_pathc; i++) {
-            const char *name = path_name(files.gl_pathv[i]);
-
-            error_append(error, " %.*s,", (int)(strlen(name) - strlen(".yaml")), name);
-        }
-        error_append(error, " or ");
-    }
-    if (is_mapping(config, group))
-        error_append(error, "set one key, as in %s.NAME.KEY=%s", group, choice);
-    else
-        error_append(error, "set one key, as in %s.%s=%s", group, main_key(config, group), choice);
-    globfree(&files);
-    return -1;
-}
-
-int config_read_group(struct config *config, const char *folder, const char *group,
-                      const char *choice, const char *origin, struct error *error)
-{
-    const char *suffix = text_ends_with(choice, ".yaml") ? "" : ".yaml";
-    struct path path;
-
-    if (!config_is_section(config, group))
-        return config_refuse_unknown(config, group, origin, error);
-    if (path_format(&path, error, "%s/%s/%s%s", folder, config_base_name(config, group), choice,
-                    suffix) < 0)
-        return -1;
-    if (!file_exists(path.text))
-        return refuse_group(config, path.text, group, choice, origin, error);
-    if (config_reset(config, group, error) < 0)
-        return -1;
-    return read_file(config, group, path.text, error);
 }

@@ -4,6 +4,7 @@
 
 #include "config/value.h"
 
+#include <jansson.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -23,6 +24,7 @@ struct config {
     struct config_entry *entries;
     size_t count;
     size_t capacity;
+    json_t *deferred; /* as deferred.h has it, while a user's files and arguments are read */
 };
 
 /* A row that members' keys are made from. Its entry has no value. */
@@ -59,6 +61,9 @@ bool config_holds_default(const struct config_entry *entry, struct error *error)
 
 /* Restores the default of every key within `section`, and removes the members there. */
 int config_reset(struct config *config, const char *section, struct error *error);
+
+/* Forgets the deferred values within `section`, as config_reset() does too. */
+void config_drop_deferred(struct config *config, const char *section);
 
 /* Refuses a name that no member may have. */
 int config_check_member(const char *mapping, const char *member, const char *origin,

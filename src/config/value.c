@@ -278,10 +278,8 @@ static int parse_text(struct config_value *value, const struct config_key *key, 
     if (text[0] == '\0')
         return error_input(error, "%s is empty; give it a value, or leave it out", key->name);
     if (strstr(text, "${"))
-        return error_input(error,
-                           "%s is '%.80s', but ${...} is not expanded in a config; write the "
-                           "value out, or pass %s=... on the command line",
-                           key->name, text, key->name);
+        return error_input(error, "%s is '%.80s', but no value may hold a literal ${", key->name,
+                           text);
     if (key->type != CONFIG_PATH || !home || !text_starts_with(text, "~/"))
         return keep_text(value, text, error);
 

@@ -1,4 +1,5 @@
-/* A walk through one YAML document, which reader.c and items.c share. Private to src/config/. */
+/* A walk through one YAML document, which the readers of this module share. Private to src/config/.
+ */
 #ifndef STINT_CONFIG_WALK_H
 #define STINT_CONFIG_WALK_H
 
@@ -13,8 +14,11 @@
 struct reader {
     struct config *config;
     yaml_document_t document;
-    const char *source; /* what messages call the text */
-    bool is_file;       /* so it has line numbers, and may have `defaults` */
+    const char *source;      /* what messages call the text */
+    bool is_file;            /* so it has line numbers, and may have `defaults` */
+    const char *text;        /* NULL unless something in it may have to be deferred */
+    const yaml_node_t *root; /* whose `defaults` are no key */
+    json_t *variables;       /* the names under `vars` that it has set, not counting merges */
     int visits;
     int item_depth; /* how many items this config lies in */
     int items;
@@ -68,6 +72,9 @@ static inline struct path origin_of(const struct reader *reader, const yaml_node
  * whose line a message names. */
 int reader_apply(struct reader *reader, const char *name, const yaml_node_t *node,
                  const yaml_node_t *place, int merge_depth, struct error *error);
+
+/* The key that someone who writes `model: cnn` or `train: data/train` has in mind. */
+const char *reader_main_key(const struct config *config, const char *section);
 
 /* Gives an entry of type CONFIG_ITEMS the items of a YAML list, or its single item. */
 int reader_assign_items(struct reader *reader, struct config_entry *entry, const yaml_node_t *list,

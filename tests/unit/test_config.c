@@ -2,6 +2,8 @@
 
 #include "config/config.h"
 
+#include <stdio.h>
+
 static const char *const names[] = {"sgd", "adam"};
 
 static const struct config_key keys[] = {
@@ -127,7 +129,44 @@ TEST(each_mistake_is_named_with_its_place)
         {PATH "model: {hidden: [1, 100]}", NULL, "each item of model.hidden must be at most 99"},
         {PATH "optimizer: {name: adam, nesterov: true}", NULL,
          "has an effect only with optimizer.name=sgd"},
-        {"data: {train: {path: '${HOME}/x'}}", NULL, "is not expanded"},
+        {"data: {train: {path: '${HOME}/x'}}", NULL, "write ${oc.env:HOME}"},
+        {"data: {train: {path: ${oc.env:HOME}}}", NULL, "put a ${...} in quotes"},
+        {"data.train.path: ${oc.env:NO_SUCH}", NULL,
+         "a.yaml:1: data.train.path: the environment variable NO_SUCH is not set"},
+        {"data.train.path: ${oc.env:NO_SUCH,a,b}", NULL, "a name and one default"},
+        {"data.train.path: ${data.val.path}/x", NULL, "${data.val.path} has no value"},
+        {"data.train.path: ${data.val.pth}", NULL, "did you mean 'data.val.path'"},
+        {"data.train.path: ${model.hidden}/x", NULL, "has several values"},
+        {"data.train.path: ${model.hidden[1]}", NULL, "model.hidden has no item 1"},
+        {"data.train.path: ${run.threads}", NULL, "run.threads is auto"},
+        {"data.train.path: ${data}", NULL, "is a whole section"},
+        {"data.train.path: ${....x}", NULL, "above the top"},
+        {"data.train.path: ${.path}", NULL, "refers back to itself"},
+        {"data.train.path: a${b", NULL, "lacks its closing }"},
+        {"data.train.path: a\\${b}", NULL, "a literal ${"},
+        {"data.train.path: ${now:%H}", NULL, "would differ each time"},
+        {"data.train.path: ${hydra:runtime.cwd}", NULL, "no resolver 'hydra'"},
+        {"data.train.path: ???", NULL, "pass data.train.path=..."},
+        {"root: x\ndata.train.path: ${root}", NULL, "is used as ${vars.root}"},
+        {"vars: {root: x}\ndata.train.path: ${root}", NULL, "did you mean 'vars.root'"},
+        {"vars: {root: x}\ndata.train.path: ${vars.root}", "vars.rot=y", "no key uses ${vars.rot}"},
+        {PATH "vars: {a: 1, a: 2}", NULL, "vars.a is set twice"},
+        {PATH "vars: &a {a: *a}", NULL, "longer than the limit"},
+        {PATH "vars: {a: &a [*a]}", NULL, "expands past the limits"},
+        {PATH "vars: {a: x}\noptimizer.lr: ${vars.a}", NULL,
+         "a.yaml:3: optimizer.lr must be a number, not 'x'"},
+        {"data: {train: '${data.val}', val: '${data.train}'}", NULL, "must be another section"},
+        {PATH "optimizer: ${vars.none}", NULL, "vars.none is not set"},
+        {PATH "hydra: {run: {dir: x}}", NULL, "no section hydra"},
+        {PATH "defaults: [a]", NULL, "the defaults lead back to"},
+        {PATH "defaults: [base]", NULL, "there is no"},
+        {PATH "defaults: [optimiser: adam]", NULL, "did you mean 'optimizer'"},
+        {PATH "defaults:\n- optimizer: ???", NULL, "needs optimizer=NAME; choose from adam, slow"},
+        {PATH "defaults: [override optimizer: adam]", NULL, "no defaults list has the group"},
+        {PATH "defaults: [_self_, _self_]", NULL, "_self_ twice"},
+        {PATH "defaults: {optimizer: adam}", NULL, "defaults is a list"},
+        {PATH, "optimizer.lr=0.1,0.2", "'stint submit'"},
+        {PATH, "optimizer=adam,slow", "'stint submit'"},
         {"data: &a {<<: *a}", NULL, "nested deeper"},
         {PATH, "optimizer=lion",
          "choose from adam, slow, or set one key, as in optimizer.name=lion"},
@@ -157,6 +196,17 @@ TEST(a_file_past_a_limit_is_refused)
     assert_null(try_load(yaml, NULL, &error));
     assert_contains(error.message, "larger than the limit of 1.0 MB");
     free(yaml);
+}
+
+TEST(interpolations_that_double_are_refused_quickly)
+{
+    struct error error;
+    char yaml[2048] = "data.train.path: ${vars.v0}\nvars:\n  v30: x\n";
+
+    for (int i = 0; i < 30; i++)
+        snprintf(strchr(yaml, '\0'), 64, "  v%d: ${vars.v%d}${vars.v%d}\n", i, i + 1, i + 1);
+    assert_null(try_load(yaml, NULL, &error));
+    assert_contains(error.message, "expands past the limits");
 }
 
 TEST(a_dump_reads_back_as_the_same_config)
@@ -192,6 +242,7 @@ int main(void)
         cmocka_unit_test(each_way_of_writing_a_value_gives_that_value),
         cmocka_unit_test(each_mistake_is_named_with_its_place),
         cmocka_unit_test(a_file_past_a_limit_is_refused),
+        cmocka_unit_test(interpolations_that_double_are_refused_quickly),
         cmocka_unit_test(a_dump_reads_back_as_the_same_config),
     };
 

@@ -36,6 +36,44 @@ static size_t value_length(const char *text)
     return length;
 }
 
+/* Hydra's range(stop), range(start, stop) or range(start, stop, step), of whole numbers. */
+static json_t *split_range(const char *argument, const char *numbers, struct error *error)
+{
+    long long bounds[3] = {0, 0, 1};
+    const char *at = numbers - 1;
+    bool is_whole = true;
+    size_t count = 0;
+
+    do {
+        char *end;
+
+        bounds[count++] = strtoll(++at, &end, 10);
+        is_whole &= end > at && llabs(bounds[count - 1] / 2) < INT32_MAX;
+        at = end + strspn(end, " ");
+    } while (*at == ',' && count < COUNT_OF(bounds));
+
+    const long long stop = bounds[count > 1];
+    const long long step = bounds[2];
+    json_t *choices = json_array();
+
+    for (long long value = count > 1 ? bounds[0] : 0;
+         is_whole && step != 0 && (step > 0 ? value < stop : value > stop) &&
+         json_array_size(choices) <= GRID_MAX_POINTS;
+         value += step)
+        json_array_append_new(
+            choices, json_sprintf("%.*s=%lld", (int)strcspn(argument, "="), argument, value));
+    if (json_array_size(choices) > 0 && strcmp(at, ")") == 0)
+        return choices;
+
+    error_describe(
+        error, STINT_BAD_INPUT,
+        "argument '%.200s' is no range of whole numbers with something in it; write, for "
+        "example, range(1,4) for 1,2,3",
+        argument);
+    json_decref(choices);
+    return NULL;
+}
+
 /* The overrides that one argument stands for. A folder for all runs is never a choice. */
 static json_t *split(const char *argument, struct error *error)
 {
@@ -43,6 +81,8 @@ static json_t *split(const char *argument, struct error *error)
 
     if (!equals || text_starts_with(argument + strspn(argument, "+"), "run.dir="))
         return json_pack("[s]", argument);
+    if (text_starts_with(equals, "=range("))
+        return split_range(argument, equals + strlen("=range("), error);
 
     json_t *choices = json_array();
     for (const char *value = equals + 1;; value++) {

@@ -1,5 +1,6 @@
 /* A grid: overrides whose values are choices between commas, such as optimizer.lr=0.1,0.01. A comma
- * within brackets, braces or quotes is part of a value. The last override varies fastest. */
+ * within brackets, braces or quotes is part of a value, and range(1,4) is 1,2,3. The last override
+ * varies fastest. */
 #ifndef STINT_JOBS_REQUEST_GRID_H
 #define STINT_JOBS_REQUEST_GRID_H
 
