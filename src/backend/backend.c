@@ -30,33 +30,34 @@ const struct config_key backend_keys[] = {
      .least = 1,
      .most = 4096,
      .aliases = "num_threads cpus",
-     .help = "Threads of each rank; auto is its share of the CPUs that it was given."},
+     .help = "Threads for each rank. auto divides the available CPUs among the ranks."},
     {.name = "run.pin_threads",
      .type = CONFIG_FLAG,
      .traits = CONFIG_FREE,
      .fallback = "false",
      .aliases = "cpu_bind affinity",
-     .help = "On the CPU, keep each thread that computes on one core. For CPUs that no other job "
-             "shares."},
+     .help =
+         "Pin each computing thread to one core. Use it only on CPUs that no other job shares."},
     {.name = "train.precision",
      .type = CONFIG_CHOICE,
      .traits = CONFIG_AUTO | CONFIG_INHERITED,
      .fallback = "auto",
      .choices = CONFIG_CHOICES(precisions),
      .aliases = "amp dtype",
-     .help = "What activations and products use; weights stay fp32. tf32 and fp16 need a GPU. auto "
-             "is tf32 on a GPU and fp32 on a CPU."},
+     .help = "The number format of activations and matrix products. Weights stay fp32. tf32 and "
+             "fp16 need a GPU. auto is tf32 on a GPU and fp32 on a CPU."},
     {.name = "train.exact",
      .type = CONFIG_FLAG,
      .fallback = "true",
      .aliases = "deterministic",
-     .help = "Keep the same bits on any ranks and threads; false allows native all-reduce, any GPU "
-             "engine, and threads inside a slot."},
+     .help =
+         "Give the same bits on any number of ranks and threads. false gives that up for speed: it "
+         "allows the native all-reduce, any GPU algorithm, and several threads in one slot."},
     {.name = "train.autotune",
      .type = CONFIG_FLAG,
      .fallback = "false",
      .aliases = "benchmark",
-     .help = "Choose GPU plans by timing them, once for the run."},
+     .help = "Choose the GPU's algorithms by timing them, once for the whole run."},
     {0},
 };
 

@@ -3,6 +3,7 @@
 #include "jobs/request/schema.h"
 
 #include <stdio.h>
+#include <string.h>
 
 static void print_values(const struct config_key *key)
 {
@@ -46,7 +47,7 @@ static void print_key(const struct config_key *key)
     printf(" | %s | %s", key->fallback ? key->fallback : unset, key->help);
 
     if (key->overlays) {
-        fputs(" Each may set, for itself, the keys of: ", stdout);
+        fputs(" Each may have its own ", stdout);
         for (const char *next = key->overlays; *next; next++)
             printf(*next == ' ' ? ", " : "%c", *next);
         putchar('.');
@@ -57,17 +58,27 @@ static void print_key(const struct config_key *key)
     if (key->only_with) {
         fputs(" Only with ", stdout);
         for (const char *next = key->only_with; *next; next++)
-            printf(*next == '|' ? " or " : "%c", *next);
+            printf(*next != '|' ? "%c" : strchr(next + 1, '|') ? ", " : " or ", *next);
         putchar('.');
     }
     printf("%s |\n", key->traits & CONFIG_FREE ? " May change on resume." : "");
 }
 
-void keys_print(void)
+int keys_print(const char *word, struct error *error)
 {
-    puts("| key | values | default | meaning |\n|---|---|---|---|");
+    int count = 0;
+
     for (size_t table = 0; run_schema[table]; table++) {
-        for (const struct config_key *key = run_schema[table]; key->name; key++)
+        for (const struct config_key *key = run_schema[table]; key->name; key++) {
+            if (!strstr(key->name, word))
+                continue;
+            if (count++ == 0)
+                puts("| key | values | default | meaning |\n|---|---|---|---|");
             print_key(key);
+        }
     }
+    if (count == 0)
+        return error_input(error, "no key has '%s' in its name; 'stint help config' lists them all",
+                           word);
+    return 0;
 }

@@ -39,6 +39,24 @@ static int print_help(const struct command *command)
     return STINT_OK;
 }
 
+/* This is docs/commands.md. */
+static int print_reference(void)
+{
+    puts(
+        "# Commands\n\n`stint help commands` prints this page, and `stint help COMMAND` prints one "
+        "part of it.\n\n| command | what it does |\n|---|---|");
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        printf("| [%s](#stint-%s) | %s |\n", commands[i]->name, commands[i]->name,
+               commands[i]->summary);
+
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        printf("\n## stint %s\n\n```text\n", commands[i]->name);
+        print_help(commands[i]);
+        puts("```");
+    }
+    return STINT_OK;
+}
+
 static const struct command *find_command(const char *name, struct error *error)
 {
     const struct command *nearest = commands[0];
@@ -74,10 +92,10 @@ static int dispatch(int argc, char **argv)
         return STINT_OK;
     }
 
-    if (help && strcmp(argv[1], "config") == 0) {
-        keys_print();
-        return STINT_OK;
-    }
+    if (help && strcmp(argv[1], "config") == 0)
+        return keys_print(argc > 2 ? argv[2] : "", &error) < 0 ? command_fail(&error) : STINT_OK;
+    if (help && strcmp(argv[1], "commands") == 0)
+        return print_reference();
 
     const struct command *command = find_command(argv[help], &error);
     if (!command)

@@ -81,6 +81,7 @@ const struct command sweep_command = {
     .usage = "CONFIG [key=value,value ...] [--folds] [--count] [--from CHECKPOINT]",
     .summary = "Check and list the runs of a sweep or a cross-validation.",
     .details = "  key=a,b      a run for each value; a list is one value in [brackets]\n"
+               "               and 'key=range(1,4)' is key=1,2,3\n"
                "  --folds      a run for each fold too: five, unless data.split.folds is set\n"
                "  --count      prints only the number of runs\n"
                "  --from FILE  has each run branch off that checkpoint\n"

@@ -50,7 +50,7 @@ static int run(const struct command *command, int argc, char **argv)
 const struct command sync_command = {
     .name = "sync",
     .usage = "RUN ... [key=value ...]",
-    .summary = "Send runs to MLflow and the other trackers, as far as those lack them.",
+    .summary = "Send MLflow and the other trackers whatever they lack of some runs.",
     .details = "It adds nothing twice, so it may be run again at any time, even beside a stint.\n"
                "MLflow's server is the one in mlflow.uri, else in MLFLOW_TRACKING_URI, else the\n"
                "one that the run was last sent to. These keys may differ from the run's:\n\n"

@@ -141,8 +141,8 @@ const struct config_key data_keys[] = {
      .type = CONFIG_INTEGER,
      .least = 1,
      .most = 0x1p40,
-     .help = "Score this many fixed training samples, unaugmented, with each validation, as "
-             "train_eval."},
+     .help = "At each validation, also score this many fixed training samples, without "
+             "augmentation. Their metrics are called train_eval."},
     {.name = "data.split.val",
      .type = CONFIG_REAL,
      .most = 0x1p40,
@@ -165,8 +165,9 @@ const struct config_key data_keys[] = {
      .type = CONFIG_REAL,
      .least = 1e-9,
      .most = 0.5,
-     .help = "With folds, hold out this share of the fold's training samples as val_inner, to "
-             "choose by; 0.1 if eval.patience or the plateau schedule has no other set."},
+     .help = "With folds, the share of a fold's training samples to hold out as val_inner, which "
+             "chooses the best weights. It is 0.1 if eval.patience or the plateau schedule needs a "
+             "validation set and has no other."},
     {.name = "data.split.group",
      .type = CONFIG_TEXT,
      .aliases = "groups group_by group_column",
@@ -183,7 +184,8 @@ const struct config_key data_keys[] = {
      .fallback = "0",
      .most = 0x1p63,
      .aliases = "random_state",
-     .help = "Keys which samples are held out. run.seed has no part in that."},
+     .help =
+         "The random seed that decides which samples are held out. run.seed does not affect that."},
     {.name = "data.context",
      .type = CONFIG_INTEGER,
      .least = 1,
@@ -198,65 +200,68 @@ const struct config_key data_keys[] = {
      .least = 2,
      .most = SET_MAX_CLASSES,
      .aliases = "vocab_size vocab n_vocab",
-     .help = "How many token ids there are; auto takes that from model.weights, model.file or the "
-             "packed data, or else is the largest id plus 1."},
+     .help = "The number of token ids. auto takes it from model.weights, model.file or the packed "
+             "data. Failing those, it is the largest id plus 1."},
     {.name = "data.shift",
      .type = CONFIG_FLAG,
      .traits = CONFIG_AUTO,
      .fallback = "auto",
-     .help = "With data.context, move the windows by a random distance in each epoch after the "
-             "first; auto does unless there is a mask."},
+     .help = "With data.context, start the windows at a random offset in each epoch after the "
+             "first. auto does so unless there is a mask."},
     {.name = "data.classes",
      .type = CONFIG_CHOICE,
      .traits = CONFIG_AUTO | CONFIG_INHERITED,
      .fallback = "auto",
      .choices = CONFIG_CHOICES(class_matchings),
-     .help = "How labels lead to classes; auto is by_name. With by_index, a stored number is the "
-             "number of the model's output."},
+     .help = "How labels are matched to the model's outputs. by_name, which is auto, matches class "
+             "names across sets. With by_index, a stored number is the output's index."},
     {.name = "data.conventions",
      .type = CONFIG_CHOICE,
      .traits = CONFIG_AUTO | CONFIG_INHERITED,
      .fallback = "auto",
      .choices = CONFIG_CHOICES(conventions),
      .aliases = "mask_and_scale decode_cf",
-     .help = "Which of netCDF's and CF's attributes are heeded; auto is all. basic is "
+     .help = "Which netCDF and CF attributes to apply. auto is all. basic applies only "
              "scale_factor, add_offset, and one _FillValue and missing_value."},
     {.name = "data.strict",
      .type = CONFIG_FLAG,
      .traits = CONFIG_AUTO | CONFIG_INHERITED,
      .fallback = "auto",
-     .help = "Refuse files that seem to be misread or unfinished, and keys that do nothing for the "
-             "data; auto does."},
+     .help = "Refuse files that look misread or unfinished, and keys that do nothing for this "
+             "data. auto is true."},
     {.name = "data.check_scale",
      .type = CONFIG_FLAG,
      .traits = CONFIG_AUTO | CONFIG_INHERITED,
      .fallback = "auto",
-     .help = "Refuse a set whose values are on another scale than the training set's; auto does."},
+     .help = "Refuse a set whose values are on a different scale from the training set's. auto is "
+             "true."},
     {.name = "data.verify",
      .type = CONFIG_FLAG,
      .traits = CONFIG_AUTO | CONFIG_INHERITED,
      .fallback = "auto",
-     .help = "Read every sample when a run begins, for its statistics and to notice bad values and "
-             "later changes; auto does. If false, a fixed part of a large set stands for it."},
+     .help = "Read every sample when a run begins, to measure its statistics, find bad values and "
+             "notice later changes. auto is true. With false, only a fixed part of a large set is "
+             "read."},
     {.name = "data.standardize_inputs",
      .type = CONFIG_FLAG,
      .fallback = "true",
      .aliases = "normalize standardize standardise",
-     .help = "Give each channel or column a mean of 0 and a deviation of 1."},
+     .help = "Give each channel or column a mean of 0 and a standard deviation of 1."},
     {.name = "data.mean",
      .type = CONFIG_REALS,
      .only_with = "data.standardize_inputs=true",
      .aliases = "input_mean image_mean pixel_mean",
-     .help = "Each channel's mean, in place of the measured one; bytes count as 0 to 1."},
+     .help = "Each channel's mean, in place of the measured one. For uint8 inputs, give it on a "
+             "scale of 0 to 1."},
     {.name = "data.std",
      .type = CONFIG_REALS,
      .only_with = "data.standardize_inputs=true",
      .aliases = "deviation input_std image_std pixel_std",
-     .help = "Each channel's deviation, to go with data.mean."},
+     .help = "Each channel's standard deviation, to go with data.mean."},
     {.name = "data.standardize_targets",
      .type = CONFIG_FLAG,
      .fallback = "true",
-     .help = "Give targets that are real values a mean of 0 and a deviation of 1."},
+     .help = "Give real-valued targets a mean of 0 and a standard deviation of 1."},
     {.name = "data.shuffle",
      .type = CONFIG_CHOICE,
      .traits = CONFIG_AUTO,
@@ -289,7 +294,7 @@ const struct config_key data_keys[] = {
      .least = 1,
      .most = 1024,
      .aliases = "workers num_workers",
-     .help = "The most threads that load for each rank; auto allows one for each of its CPUs."},
+     .help = "The most loader threads for each rank. auto allows one for each of its CPUs."},
     {0},
 };
 

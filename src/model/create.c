@@ -78,8 +78,8 @@ const struct config_key model_keys[] = {
     {.name = "model.head",
      .type = CONFIG_TEXT,
      .aliases = "head_from trunk backbone",
-     .help = "With tasks, the layer or block from which on each task has layers of its own; by "
-             "default the last linear layer or convolution."},
+     .help = "With tasks, the first layer or block that each task has for itself. The default is "
+             "the last linear layer or convolution."},
     {.name = "model.hidden",
      .type = CONFIG_INTEGERS,
      .fallback = "[256, 128]",

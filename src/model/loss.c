@@ -73,7 +73,7 @@ struct config_key loss_keys[MAX_KEYS + 1] = {
      .least = INT32_MIN,
      .most = INT32_MAX,
      .aliases = "ignore ignore_label void_label",
-     .help = "The label of a mask's places that count neither in the loss nor in the metrics."},
+     .help = "In masks, the label of pixels that count neither in the loss nor in the metrics."},
     {.name = "loss.delta",
      .type = CONFIG_REAL,
      .fallback = "1",
@@ -81,7 +81,8 @@ struct config_key loss_keys[MAX_KEYS + 1] = {
      .most = 1e38,
      .only_with = "loss.name=huber",
      .aliases = "huber_delta beta",
-     .help = "The miss, in standardised targets, at which the loss turns from square to linear."},
+     .help = "The error at which the loss turns from quadratic to linear, in standard deviations "
+             "of the targets."},
 };
 
 /* The row of that name, or else the first that is empty. */

@@ -37,14 +37,15 @@ const struct config_key track_keys[] = {
      .least = 0.01,
      .most = 1e6,
      .aliases = "flush_secs",
-     .help = "How often trackers get the news; pictures and files go with every twelfth."},
+     .help = "How often new metrics are sent to the trackers. Pictures and files are sent every "
+             "twelfth time."},
     {.name = "track.wait_seconds",
      .type = CONFIG_REAL,
      .traits = CONFIG_FREE,
      .fallback = "60",
      .most = 1e6,
-     .help = "How long a stint that has ended waits for trackers that lag; 3 at most if it is "
-             "to be continued, or a signal has come."},
+     .help = "How long a stint waits at its end for trackers that are behind. It waits at most 3 "
+             "seconds if the run will be continued, or after a signal."},
     {.name = "mlflow.uri",
      .type = CONFIG_TEXT,
      .traits = CONFIG_FREE,
@@ -70,7 +71,7 @@ const struct config_key track_keys[] = {
      .least = 1,
      .most = 1e6,
      .only_with = WITH_MLFLOW,
-     .help = "A request fails, and is made again later, after this much silence."},
+     .help = "A request fails if the server is silent for this long. It is tried again later."},
     {0},
 };
 

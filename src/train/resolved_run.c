@@ -47,12 +47,13 @@ const struct config_key resolved_keys[] = {
      .least = 1,
      .most = TREE_MAX_SLOTS,
      .aliases = "micro_batch_size",
-     .help = "Samples in a slot, which one thread or GPU computes whole; on a GPU, auto is as much "
-             "of the batch as has up to 8 GB of activations. On a CPU it is the batch's smallest "
-             "divisor that is at least a 32nd of it, and at least 16, or 32 with batch norm. "
-             "For masks, fields and volumes, every 1024 places count as a sample, so a large patch "
-             "is a slot by itself, or 4 are with batch norm. For a language model it has at "
-             "least 128 tokens, and grows with the batch only up to 1024."},
+     .help =
+         "Samples in a slot: the part of a batch that one thread or GPU computes at once. It must "
+         "divide train.batch. On a GPU, auto is as much of the batch as fits in 8 GB of "
+         "activations. On a CPU, auto makes up to 32 slots, of at least 16 samples each, or 32 "
+         "with batch norm. In masks, fields and volumes, 1024 pixels count as one sample for this, "
+         "so a large patch is a slot by itself, or 4 patches are with batch norm. A language "
+         "model's slots have at least 128 tokens, and grow with the batch up to 1024."},
     {.name = "run.share_memory",
      .type = CONFIG_FLAG,
      .traits = CONFIG_FREE,
@@ -65,20 +66,19 @@ const struct config_key resolved_keys[] = {
      .fallback = "auto",
      .choices = CONFIG_CHOICES(shard_mode_names),
      .aliases = "fsdp zero sharding_strategy",
-     .help = "What to spread over the ranks; the bits are the same. optimizer spreads its state, "
-             "the moving average and the gradients, and all the weights too. auto takes the least "
-             "that fits."},
+     .help = "What to divide among the ranks, to save memory. optimizer divides the optimizer's "
+             "state, the moving average and the gradients. all also divides the weights. auto "
+             "divides as little as will fit. The bits are the same in every mode."},
     {.name = "train.recompute",
      .type = CONFIG_FLAG,
      .traits = CONFIG_FREE | CONFIG_AUTO,
      .fallback = "auto",
      .aliases = "gradient_checkpointing activation_checkpointing",
-     .help =
-         "Save memory by computing values again in the backward pass; the bits are the same. "
-         "With true, a language model does so with its whole blocks, and with auto only if a "
-         "slot would else take 1 GB on a CPU or 10 GB on a GPU. With either, a CPU does so with "
-         "batch norms, and a language model's norms and activations, where that saves each "
-         "thread 128 MB."},
+     .help = "Save memory by computing activations again in the backward pass. The bits are the "
+             "same. With true, a language model recomputes whole blocks. With auto, it does so "
+             "only if a slot would need over 1 GB on a CPU or 10 GB on a GPU. With either, a CPU "
+             "also recomputes batch norms, and a language model's norms and activations, if that "
+             "saves 128 MB for each thread."},
     {0},
 };
 

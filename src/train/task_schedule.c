@@ -22,9 +22,7 @@ const struct config_key task_schedule_keys[] = {
      .type = CONFIG_NAMED,
      .overlays = "data augment loss metrics eval.set eval.metric eval.mode eval.keep eval.overlap",
      .aliases = "heads datasets",
-     .help = "Several tasks over one trunk, by name. Each may set the keys under data, augment, "
-             "loss and metrics, and eval.set, .metric, .mode, .keep and .overlap, for itself; see "
-             "docs/tasks.md."},
+     .help = "Several tasks that share one trunk, by name; see docs/tasks.md."},
     {.name = "tasks.*.weight",
      .type = CONFIG_REAL,
      .fallback = "1",
@@ -39,8 +37,8 @@ const struct config_key task_schedule_keys[] = {
      .fallback = "auto",
      .choices = CONFIG_CHOICES(orders),
      .aliases = "task_sampling task_schedule round_robin",
-     .help = "With tasks, whether a step takes the next one, one that is drawn by weight, or all; "
-             "auto is in_turn."},
+     .help = "With tasks, which of them a step trains: the next in turn, one drawn by weight, or "
+             "all. auto is in_turn."},
     {.name = "train.epoch_ends",
      .type = CONFIG_CHOICE,
      .traits = CONFIG_AUTO,

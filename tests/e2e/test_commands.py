@@ -216,8 +216,19 @@ def test_help_covers_every_command():
     assert "did you mean 'train'?" in refusal("trian")
 
 
-def test_the_config_reference_is_the_schemas():
-    assert stint("help", "config").stdout in (ROOT / "docs/config.md").read_text()
+@pytest.mark.parametrize("topic", ["config", "commands"])
+def test_the_reference_pages_are_the_programs_help(topic):
+    is_current = (ROOT / f"docs/{topic}.md").read_text().endswith(stint("help", topic).stdout)
+    assert is_current, "run tests/write-reference.sh"
+
+
+def test_help_on_some_keys():
+    rows = stint("help", "config", "warmup").stdout.splitlines()[2:]
+    assert [row.split("`")[1] for row in rows] == [
+        "schedule.warmup_steps",
+        "schedule.warmup_epochs",
+    ]
+    assert "no key has 'wormup'" in refusal("help", "config", "wormup")
 
 
 @pytest.mark.parametrize(

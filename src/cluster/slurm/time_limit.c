@@ -23,7 +23,8 @@ const struct config_key time_limit_keys[] = {
      .traits = CONFIG_FREE,
      .fallback = "10",
      .most = 1e9,
-     .help = "Time to spare at the job's end, beyond what two steps and two checkpoints take."},
+     .help = "Stop this long before the job's time limit, in addition to the time for two steps "
+             "and two checkpoints."},
     {.name = "time_limit.poll_seconds",
      .type = CONFIG_REAL,
      .traits = CONFIG_FREE,

@@ -40,8 +40,8 @@ const struct config_key augment_keys[] = {
      .fallback = "center",
      .choices = CONFIG_CHOICES(crops),
      .aliases = "random_crop random_resized_crop center_crop",
-     .help = "How a training picture gets that size. After a random crop, validation takes the "
-             "centre."},
+     .help = "How a training picture is brought to augment.size. With a random crop, validation "
+             "takes the centre."},
     {.name = "augment.resize",
      .type = CONFIG_INTEGERS,
      .traits = CONFIG_AUTO,
@@ -50,9 +50,9 @@ const struct config_key augment_keys[] = {
      .most = MAX_STORED_SIZE,
      .only_with = "augment.crop=center|random_resized|padded",
      .aliases = "resize_size val_resize_size crop_pct",
-     .help = "The short side before a centre or padded crop, or a [height, width] to cover. auto "
-             "just covers the size; with random_resized it covers 256/224 of the size, unless "
-             "that is the stored size."},
+     .help = "The length of the short side before a centre or padded crop, or a [height, width] "
+             "that the picture must cover. auto just covers augment.size. With random_resized, "
+             "auto covers 256/224 of that size, unless the pictures are stored at that size."},
     {.name = "augment.interpolation",
      .type = CONFIG_CHOICE,
      .fallback = "bilinear",
@@ -72,8 +72,8 @@ const struct config_key augment_keys[] = {
      .fallback = "auto",
      .choices = CONFIG_CHOICES(orientations),
      .aliases = "exif_transpose",
-     .help = "What turns a picture upright: all its EXIF and XMP data, which is auto, or only "
-             "EXIF data before the pixels."},
+     .help = "Which metadata turns a picture upright. all, which is auto, reads all EXIF and XMP "
+             "data. exif reads only EXIF data that comes before the pixels."},
     {.name = "augment.scale",
      .type = CONFIG_REALS,
      .fallback = "[0.08, 1]",

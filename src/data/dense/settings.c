@@ -20,7 +20,7 @@ const struct config_key dense_keys[] = {
      .least = 1,
      .most = MAX_STEPS,
      .aliases = "n_steps_input history lookback initial_step",
-     .help = "Cut series along T into windows, with this many steps as the input's channels."},
+     .help = "Cut series along T into windows. This many time steps become the input's channels."},
     {.name = "data.window.target",
      .type = CONFIG_INTEGER,
      .least = 1,
@@ -31,7 +31,7 @@ const struct config_key dense_keys[] = {
      .type = CONFIG_INTEGER,
      .most = 1e9,
      .aliases = "lead_time gap offset",
-     .help = "Steps from the input's last to the target's first; 1 unless it is given."},
+     .help = "Time steps from the input's last to the target's first. The default is 1."},
     {.name = "data.window.stride",
      .type = CONFIG_INTEGER,
      .least = 1,
@@ -44,14 +44,15 @@ const struct config_key dense_keys[] = {
      .choices = CONFIG_CHOICES(standardizations),
      .only_with = "data.standardize_inputs=true",
      .aliases = "standardise_by normalize_by per_sample zscore",
-     .help = "Whose mean and deviation standardise an input with axes: the training set's or its "
-             "own. auto is sample for masks whose images differ much in range."},
+     .help = "For data with axes: standardise each input by the training set's statistics, or by "
+             "its own. auto is sample for segmentation images that differ much in range, and "
+             "otherwise set."},
     {.name = "data.missing_inputs",
      .type = CONFIG_CHOICE,
      .choices = CONFIG_CHOICES(treatments),
      .aliases = "fill_nan nan_to_num impute",
-     .help = "What a missing value in an input with axes leads to: an error, unless it is to count "
-             "as the mean."},
+     .help = "For data with axes: whether a missing input value is an error, or is replaced by the "
+             "mean."},
     {.name = "augment.patch",
      .type = CONFIG_INTEGERS,
      .traits = CONFIG_AUTO | CONFIG_INHERITED,
@@ -103,8 +104,8 @@ const struct config_key dense_keys[] = {
      .fallback = "auto",
      .most = 0.9,
      .aliases = "sw_overlap tile_step_size",
-     .help = "The least share of a side that neighbouring sliding windows have in common; auto is "
-             "0.5."},
+     .help =
+         "The least overlap of neighbouring sliding windows, as a share of a side. auto is 0.5."},
     {0},
 };
 

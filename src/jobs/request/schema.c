@@ -22,14 +22,15 @@ static const struct config_key run_keys[] = {
      .type = CONFIG_PATH,
      .traits = CONFIG_FREE,
      .aliases = "output_dir output out folder directory",
-     .help = "The run's folder; by default runs/<config's name>, with -<job id> under Slurm."},
+     .help = "The run's folder. The default is runs/<config's name>, followed by -<job id> under "
+             "Slurm."},
     {.name = "run.seed",
      .type = CONFIG_INTEGER,
      .fallback = "1",
      .least = 0,
      .most = 0x1p63,
      .aliases = "random_seed",
-     .help = "Keys the initial weights, the order of the samples and augmentation."},
+     .help = "The random seed for the initial weights, the order of the samples and augmentation."},
     {0},
 };
 
@@ -41,8 +42,9 @@ static const struct config_key sweep_keys[] = {
      .traits = CONFIG_FREE,
      .choices = CONFIG_CHOICES(run_arrays),
      .aliases = "sweep multirun",
-     .help = "On the command line, in a job array: train this task's run of a sweep or a "
-             "cross-validation. jobs/sweep.sbatch and jobs/folds.sbatch pass it."},
+     .help =
+         "In a job array, train the run of a sweep or cross-validation that belongs to this task. "
+         "It goes on the command line only, where jobs/sweep.sbatch and jobs/folds.sbatch put it."},
     {0},
 };
 

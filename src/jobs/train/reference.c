@@ -21,13 +21,13 @@ const struct config_key reference_keys[] = {
      .fallback = "0",
      .most = 1e30,
      .aliases = "tolerance",
-     .help = "The share of the reference's value by which a value may differ."},
+     .help = "The relative tolerance for compare.reference."},
     {.name = "compare.atol",
      .type = CONFIG_REAL,
      .traits = CONFIG_FREE,
      .fallback = "0",
      .most = 1e30,
-     .help = "How much more it may differ; with both 0 it must have the same bits."},
+     .help = "The absolute tolerance. If both are 0, the bits must be the same."},
     {0},
 };
 

@@ -45,7 +45,8 @@ const struct config_key claim_keys[] = {
      .fallback = "30",
      .least = 1,
      .most = 3600,
-     .help = "How long a stint may be silent before another may take over the run's folder."},
+     .help =
+         "If a stint shows no sign of life for this long, another may take over the run's folder."},
     {0},
 };
 

@@ -43,15 +43,15 @@ const struct config_key folder_keys[] = {
      .type = CONFIG_BYTES,
      .traits = CONFIG_FREE | CONFIG_AUTO,
      .fallback = "auto",
-     .help = "A larger checkpoint is written by all ranks, in parts of about an eighth of this "
-             "size; auto is 128MiB, but a run that is not sharded keeps one file up to 2GiB."},
+     .help = "A checkpoint above this size is written by all ranks together, in parts of about an "
+             "eighth of this size. auto is 128MiB for a sharded run, and otherwise 2GiB."},
     {.name = "checkpoint.retry_seconds",
      .type = CONFIG_REAL,
      .traits = CONFIG_FREE,
      .fallback = "60",
      .most = 1e9,
      .help =
-         "How long a checkpoint that cannot be written is tried again, before the stint fails."},
+         "If a checkpoint cannot be written, keep trying for this long before the stint fails."},
     {0},
 };
 

@@ -29,47 +29,48 @@ const struct config_key policy_keys[] = {
      .fallback = "auto",
      .most = 1e7,
      .aliases = "check_val_every_n_epoch val_every",
-     .help = "Validate after this many epochs, and at the end; 0 is at the end only. auto is 1, or "
-             "more often in a long epoch of tokens."},
+     .help = "Validate every so many epochs, and at the end; 0 for only at the end. auto is 1, or "
+             "more often if a language model's epoch is long."},
     {.name = "eval.every_steps",
      .type = CONFIG_INTEGER,
      .least = 1,
      .most = 1e15,
      .aliases = "val_check_interval eval_steps",
-     .help = "Validate after this many steps, and at the end; wins over eval.every_epochs."},
+     .help = "Validate every so many steps, and at the end. It replaces eval.every_epochs."},
     {.name = "eval.set",
      .type = CONFIG_TEXT,
      .traits = CONFIG_AUTO | CONFIG_INHERITED,
      .fallback = "auto",
-     .help = "The validation set that chooses best.h5; auto is the first, but a fold of a "
-             "cross-validation only if there is no other."},
+     .help = "The validation set that chooses best.h5. auto is the first one. It takes the fold of "
+             "a cross-validation only if there is no other."},
     {.name = "eval.metric",
      .type = CONFIG_TEXT,
      .traits = CONFIG_AUTO | CONFIG_INHERITED,
      .fallback = "auto",
      .aliases = "monitor score_name metric_for_best_model",
-     .help = "The metric that chooses best.h5; auto is accuracy for classes of which none has over "
-             "twice the samples of another, dice for masks, and otherwise loss."},
+     .help = "The metric that chooses best.h5 and stops a run early. auto is accuracy for classes, "
+             "dice for masks, and otherwise loss. It is also loss if one class has over twice the "
+             "samples of another."},
     {.name = "eval.mode",
      .type = CONFIG_CHOICE,
      .traits = CONFIG_AUTO,
      .fallback = "auto",
      .choices = CONFIG_CHOICES(modes),
      .aliases = "direction greater_is_better",
-     .help = "Whether the least or the most of that metric is best; auto goes by the metric."},
+     .help = "Whether a lower or a higher eval.metric is better. auto knows this for each metric."},
     {.name = "eval.keep",
      .type = CONFIG_CHOICE,
      .traits = CONFIG_AUTO | CONFIG_INHERITED,
      .fallback = "auto",
      .choices = CONFIG_CHOICES(keeps),
      .aliases = "load_best_model_at_end restore_best_weights",
-     .help =
-         "Which validation becomes best.h5. best breaks ties by loss, and is last where eval.set "
-         "is a fold; first_best takes the first of equals, even on a fold. auto is best."},
+     .help = "Which validation becomes best.h5. best, which is auto, takes the best score and "
+             "breaks ties by loss, but acts as last if eval.set is a fold. first_best takes the "
+             "earliest best score, even on a fold. last takes the latest validation."},
     {.name = "eval.task",
      .type = CONFIG_TEXT,
-     .help = "With tasks, the one whose score chooses best.h5 and stops the run early; without "
-             "this key, the weighted mean of their losses does."},
+     .help = "With tasks, the task whose score chooses best.h5 and stops the run early. By "
+             "default, the weighted mean of the tasks' losses does."},
     {.name = "eval.patience",
      .type = CONFIG_INTEGER,
      .least = 1,

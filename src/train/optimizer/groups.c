@@ -32,8 +32,9 @@ const struct config_key group_keys[] = {
      .traits = CONFIG_UNNAMED,
      .choices = CONFIG_CHOICES(kinds),
      .aliases = "param_groups parameter_groups",
-     .help = "Parameters with a learning rate or a weight decay of their own, each as {match: "
-             "PATTERN, lr_scale: 0.1, weight_decay: 0}; the first that matches counts."},
+     .help = "Parameters with their own learning rate or weight decay, as a list of {match: "
+             "PATTERN, lr_scale: 0.1, weight_decay: 0}. A parameter belongs to the first group "
+             "that matches it."},
     {0},
 };
 

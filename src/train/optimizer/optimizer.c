@@ -39,7 +39,7 @@ const struct config_key optimizer_keys[] = {
      .fallback = "0.9",
      .most = 1,
      .only_with = "optimizer.name=sgd|lars",
-     .help = "The share of the velocity that a step keeps."},
+     .help = "The momentum factor."},
     {.name = "optimizer.nesterov",
      .type = CONFIG_FLAG,
      .fallback = "false",
@@ -51,7 +51,7 @@ const struct config_key optimizer_keys[] = {
      .most = 1,
      .only_with = "optimizer.name=adam|adamw|lamb",
      .aliases = "beta beta1 beta2 opt_betas",
-     .help = "The shares that a step keeps of the gradient's mean, and of its square's."},
+     .help = "The decay rates of the running means of the gradient and of its square."},
     {.name = "optimizer.eps",
      .type = CONFIG_REAL,
      .traits = CONFIG_AUTO,
@@ -68,15 +68,16 @@ const struct config_key optimizer_keys[] = {
      .most = 1e38,
      .only_with = "optimizer.name=lars",
      .aliases = "trust_coeff trust_coefficient eta",
-     .help = "The size of a tensor's step beside its weights, at a learning rate of 1."},
+     .help = "The trust coefficient: the norm of a tensor's step over the norm of its weights, at "
+             "a learning rate of 1."},
     {.name = "optimizer.weight_decay",
      .type = CONFIG_REAL,
      .traits = CONFIG_AUTO,
      .fallback = "auto",
      .most = 1e38,
      .aliases = "wd l2 decay",
-     .help = "Adds this multiple of each weight to its gradient, or for adamw and lamb to its "
-             "step; auto is 0.01 for those two, 1e-4 for lars, and else 0."},
+     .help = "Weight decay: an L2 penalty, or decoupled for adamw and lamb. auto is 0.01 for those "
+             "two, 1e-4 for lars, and otherwise 0."},
     {.name = "optimizer.decay_norms_and_biases",
      .type = CONFIG_FLAG,
      .traits = CONFIG_AUTO | CONFIG_INHERITED,
@@ -91,15 +92,15 @@ const struct config_key optimizer_keys[] = {
      .fallback = "auto",
      .most = 1e38,
      .aliases = "clip clip_grad clip_grad_norm grad_clip max_grad_norm gradient_clip_val clipnorm",
-     .help = "Scales the whole gradient down to this norm, or 0 for no limit; auto is 1 for lamb, "
-             "and else 0."},
+     .help = "Clip the norm of the whole gradient to this value; 0 for no clipping. auto is 1 for "
+             "lamb, and otherwise 0."},
     {.name = "optimizer.ema_decay",
      .type = CONFIG_REAL,
      .fallback = "0",
      .most = 1,
      .aliases = "ema model_ema model_ema_decay ema_momentum",
-     .help = "The share that a step keeps of a moving average of the model, which validation then "
-             "uses; 0 for none."},
+     .help = "The decay of an exponential moving average of the weights, such as 0.999; 0 for "
+             "none. Validation then uses the average."},
     {0},
 };
 

@@ -95,7 +95,7 @@ const struct config_key schedule_keys[] = {
      .fallback = "constant",
      .choices = CONFIG_CHOICES(schedules),
      .aliases = "scheduler lr_scheduler",
-     .help = "How the learning rate goes after the warm-up."},
+     .help = "How the learning rate changes after the warm-up."},
     {.name = "schedule.warmup_steps",
      .type = CONFIG_INTEGER,
      .fallback = "0",
@@ -140,15 +140,15 @@ const struct config_key schedule_keys[] = {
      .fallback = "1",
      .most = 100,
      .only_with = "schedule.name=polynomial|wsd",
-     .help = "The power of the share of steps that is left; 1 is linear."},
+     .help = "The exponent of the decay; 1 is linear."},
     {.name = "schedule.decay_steps",
      .type = CONFIG_INTEGER,
      .least = 1,
      .most = 1e15,
      .only_with = "schedule.name=wsd",
      .aliases = "num_decay_steps cooldown_steps",
-     .help = "The run's last steps, in which the rate falls; without this key, a fifth of those "
-             "after the warm-up."},
+     .help = "The number of steps at the run's end in which the rate falls. The default is a fifth "
+             "of the steps after the warm-up."},
     {.name = "schedule.pct_start",
      .type = CONFIG_REAL,
      .fallback = "0.3",
@@ -174,7 +174,7 @@ const struct config_key schedule_keys[] = {
      .fallback = "10",
      .most = 1e7,
      .only_with = "schedule.name=plateau",
-     .help = "Validations without a better loss that pass before a drop."},
+     .help = "How many validations without a better loss are allowed before the rate drops."},
     {0},
 };
 

@@ -47,7 +47,8 @@ seeds = [
     least,
     least + "vars: {w: 8, l: [1, '${.w}'], s: {lr: 1}}\noptimizer: ${vars.s}\n"
     "run.dir: r${vars.l[1]}\n"
-    "eval.set: ${oc.env:NO_SUCH,'${..run.dir}'}\0vars.w=${run.seed}\0~loss\0data.test=${data.train}",
+    "eval.set: ${oc.env:NO_SUCH,'${..run.dir}'}"
+    "\0vars.w=${run.seed}\0~loss\0data.test=${data.train}",
     "defaults: [optional /a@_here_: [b], override c: null, optional d/e@f.g, _self_]\n" + least,
     whole,
     "defaults:\n  - optimizer: sgd\n  - _self_\n" + least,
