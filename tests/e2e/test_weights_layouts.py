@@ -139,6 +139,20 @@ def test_a_run_keeps_what_its_folder_said_and_passes_it_on():
     assert_same_bits("whole", "run")
 
 
+def test_a_resnets_sizes_come_from_a_run_too_and_serve_tasks():
+    model = resnet(downsample_in_bottleneck=True)
+    publish(model)
+    expected = model(configure({"weights": "model"})).logits
+    start()
+    assert_logits(expected, "model.weights=run")
+    stint("check", "run/config.yaml", "run.dir=again")
+
+    said = start("tasks={a: {weight: 1}, b: {weight: 1}}")[1]
+    assert "newly initialised for b: nothing" in said
+    shutil.rmtree("model")
+    stint("train", "c.yaml", "tasks={a: {weight: 1}, b: {weight: 1}}")
+
+
 def test_a_name_must_fit_the_folder():
     publish(vit(hidden_size=192, intermediate_size=768, num_hidden_layers=1))
     configure({"weights": "model"})
@@ -251,11 +265,12 @@ def test_a_backbone_gets_a_new_head_and_all_is_listed():
 class Classifier(nn.Module):
     def __init__(self, backbone):
         super().__init__()
+        self.register_buffer("gain", torch.tensor(1.0))
         self.backbone = backbone
         self.top = nn.Sequential(nn.Linear(24, 8), nn.ReLU(), nn.Linear(8, CLASSES))
 
     def forward(self, x):
-        return self.top(self.backbone(x).last_hidden_state[:, 0])
+        return self.top(self.backbone(self.gain * x).last_hidden_state[:, 0])
 
 
 def test_an_imported_model_takes_a_folder_as_its_backbone():
@@ -268,7 +283,7 @@ def test_an_imported_model_takes_a_folder_as_its_backbone():
 
     features = published.vit(inputs, interpolate_pos_encoding=True).last_hidden_state[:, 0]
     assert_logits(model.top(features))
-    assert "newly initialised: top.0.weight, top.0.bias, top.2.weight" in start()[1]
+    assert "top.0.weight, top.0.bias, top.2.weight, top.2.bias (5 tensors)" in start()[1]
     stint(
         "train", "run/config.yaml", "run.dir=branch", "model.file=gone/model.pt2", "--from", "run"
     )

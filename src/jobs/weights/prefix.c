@@ -91,6 +91,15 @@ static bool has_under(const struct state_dict *dict, const char *prefix, const s
     return count > 0;
 }
 
+static size_t count_under(const struct state_dict *dict, const char *prefix)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < dict->count; i++)
+        count += text_starts_with(dict->arrays[i].name, prefix);
+    return count;
+}
+
 /* A training script's module may have the model as one attribute, beside a loss or a head. Returns
  * 1 if the dict has the model's `part` under just one prefix. */
 static int find_attribute(struct prefixes *prefixes, const struct state_dict *dict,
@@ -137,14 +146,24 @@ static int find_prefixes(struct prefixes *prefixes, const struct state_dict *dic
         return 0;
     }
 
+    /* A wrapper's own buffers come before its modules' weights. */
+    while (first + 1 < model->tensors + model->tensor_count &&
+           (!trunk_uses(model, first) || !tensor_is_parameter(first) || first->in_head))
+        first++;
+
     const char *name = tensor_plain_name(first);
     for (const char *dot = NULL;;) {
         snprintf(prefixes->added, sizeof prefixes->added, "%.*s", dot ? (int)(dot + 1 - name) : 0,
                  name);
 
         const int found = find_attribute(prefixes, dict, model, name, error);
-        if (found != 0)
+        if (found != 0 && !dot)
             return MIN_OF(found, 0);
+
+        /* A few layers that happen to fit are no backbone. */
+        if (found > 0 && 2 * count_under(dict, prefixes->removed) > dict->count)
+            return 0;
+        prefixes->removed[0] = '\0';
         dot = strchr(dot ? dot + 1 : name, '.');
         if (!model->exported || !dot || strcmp(dot, ".weight") == 0)
             break;

@@ -178,8 +178,8 @@ int weights_bring_statistics(const struct state_dict *dict, const char *path,
     const int brought = bring(dict, path, task, DATA_INPUTS, error);
     if (brought == 0)
         log_warning("the weights do not say how to standardise %s%s, so the training set's own "
-                    "statistics are used; put their config.json beside them, or set data.mean and "
-                    "data.std to those that they were trained with",
+                    "statistics are used; put their config.json or preprocessor_config.json beside "
+                    "them, or set data.mean and data.std to those that they were trained with",
                     task->task ? "the inputs of " : "these inputs", task->task ? task->task : "");
     return MIN_OF(brought, 0);
 }
