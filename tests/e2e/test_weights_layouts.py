@@ -254,6 +254,9 @@ def test_a_backbone_gets_a_new_head_and_all_is_listed():
     assert "left out: pooler.dense.bias, pooler.dense.weight (2 tensors)\n" in said
     assert "newly initialised: head.weight, head.bias (2 tensors)\n" in said
 
+    publish(transformers.ViTForMaskedImageModeling(transformers.ViTConfig(**VIT)))
+    assert "left out: decoder.0.bias, decoder.0.weight, mask_token" in start()[1]
+
     shutil.rmtree("model")
     model = shaken(timm.create_model("resnet18", num_classes=0))
     timm.models._hub.save_for_hf(model, "model", safe_serialization=True)

@@ -151,19 +151,34 @@ static bool is_backbone(struct matching *matching)
     return has_head && has_more;
 }
 
+/* Whether the model has more than a head in the module at the top of that name. */
+static bool shares_module(const struct model *model, const char *name)
+{
+    const size_t length = strcspn(name, ".") + 1;
+
+    for (int i = 0; i < model->tensor_count; i++) {
+        if (!model->tensors[i].in_head &&
+            strncmp(tensor_plain_name(&model->tensors[i]), name, length) == 0)
+            return true;
+    }
+    return false;
+}
+
 /* Modules that only serve another purpose than the model's may stay behind: always those that the
  * head takes nothing from, and heads if the model's is new. Any other could change the features. */
 static bool may_be_left_out(const struct matching *matching, const char *name)
 {
     static const char *const idle = "?(vit.)?(embeddings.)@(pooler.*|mask_token|score.*)";
     static const char *const heads =
-        "@(fc|head|heads|head_dist|classifier|pre_logits|lm_head|projector|projection_head).*";
+        "@(@(fc|head|heads|head_dist|classifier|pre_logits|lm_head|projector|"
+        "projection_head).*|decoder*)";
 
     if (text_starts_with(name, matching->prefixes.added))
         name += strlen(matching->prefixes.added);
-    return strlen(name) < TENSOR_NAME_BYTES && (fnmatch(idle, name, FNM_EXTMATCH) == 0 ||
-                                                ((matching->other_head || matching->lacks_head) &&
-                                                 fnmatch(heads, name, FNM_EXTMATCH) == 0));
+    return strlen(name) < TENSOR_NAME_BYTES &&
+           (fnmatch(idle, name, FNM_EXTMATCH) == 0 ||
+            ((matching->other_head || matching->lacks_head) &&
+             fnmatch(heads, name, FNM_EXTMATCH) == 0 && !shares_module(matching->model, name)));
 }
 
 static void compare_tensor(struct matching *matching, const struct tensor *tensor)
