@@ -55,14 +55,7 @@ else()
 endif()
 
 if(STINT_ONEDNN)
-  file(GLOB cpu_sources CONFIGURE_DEPENDS src/backend/cpu/*.c src/backend/cpu/*/*.c)
-  target_sources(stint_core PRIVATE ${cpu_sources})
-  # These are bound by arithmetic, and their loops' tails follow from the model alone.
-  set_source_files_properties(src/backend/cpu/attention.c src/backend/cpu/depthwise.c
-                              src/backend/cpu/causal_attention.c src/backend/cpu/cross_entropy.c
-                              src/backend/cpu/gate.c src/backend/cpu/matmul.c
-                              src/backend/cpu/winograd/transform.c
-                              PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+  include(cmake/cpu.cmake)
   target_compile_definitions(stint_core PUBLIC STINT_ONEDNN)
   target_link_libraries(stint_core PUBLIC stint_onednn)
 endif()

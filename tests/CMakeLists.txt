@@ -42,14 +42,16 @@ foreach(source ${shims})
 endforeach()
 
 # Processors without AVX-512 multiply in another way.
-foreach(name test_cell test_ops test_ops_convolutions test_ops_generic test_ops_tokens
+foreach(name test_cell test_matrix test_cpu_kernels test_ops test_ops_convolutions test_ops_generic test_ops_tokens
              test_ops_weights)
   add_test(NAME ${name}_avx2 COMMAND ${name})
   set_tests_properties(${name}_avx2 PROPERTIES LABELS unit TIMEOUT 600
                                                ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
 endforeach()
-add_test(NAME test_cell_plain COMMAND test_cell)
-set_tests_properties(test_cell_plain PROPERTIES LABELS unit ENVIRONMENT ONEDNN_MAX_CPU_ISA=SSE41)
+foreach(name test_cell test_matrix test_cpu_kernels)
+  add_test(NAME ${name}_plain COMMAND ${name})
+  set_tests_properties(${name}_plain PROPERTIES LABELS unit ENVIRONMENT ONEDNN_MAX_CPU_ISA=SSE41)
+endforeach()
 
 if(STINT_CUDA)
   # What the acceptance test runs on a real GPU, besides stint.

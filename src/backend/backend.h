@@ -41,7 +41,7 @@ struct sum {
 
 /* Goes up with any change to plans or kernels that changes a run's bits, so that a run that resumes
  * across it can say so. */
-#define BACKEND_ARITHMETIC 2
+#define BACKEND_ARITHMETIC 3
 
 enum device {
     DEVICE_AUTO,

@@ -86,8 +86,7 @@ static size_t vector_length(const struct op *op)
     case OP_CONVOLUTION:
     case OP_CONVOLUTION_DATA:
     case OP_CONVOLUTION_WEIGHTS:
-        return outputs * (size_t)(op->window.size[0] * op->window.size[1]) *
-               (inputs / (size_t)op->groups);
+        return outputs * op_window_places(op) * (inputs / (size_t)op->groups);
     case OP_LINEAR:
     case OP_LINEAR_DATA:
     case OP_LINEAR_WEIGHTS:
@@ -109,7 +108,7 @@ static size_t mean_count(const struct op *op)
 {
     if (op->kind == OP_LAYER_NORM || op->kind == OP_LAYER_NORM_BACK)
         return extent_pixels(op->in);
-    return vector_length(op);
+    return vector_length(op) * (op->groups > 0 ? (size_t)op->in.samples : 1);
 }
 
 struct operand_form op_operand_form(const struct op *op, enum op_role role,

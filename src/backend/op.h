@@ -32,7 +32,15 @@ enum {
  * - OP_ATTENTION writes [SAVED] as OP_CAUSAL_ATTENTION does, and then ATTENTION keeps nothing, like
  *   WORK. Its gradient reads Y and SAVED instead.
  * - The DARGUMENTs of OP_CAUSAL_ATTENTION_BACK lie within [DX] as the ARGUMENTs lie within the [X]
- *   of OP_CAUSAL_ATTENTION, which is laid out as OP_ATTENTION's. */
+ *   of OP_CAUSAL_ATTENTION, which is laid out as OP_ATTENTION's.
+ *
+ * A plan that is made for the CPU, and no other, may have these:
+ * - In fp32, a convolution of one group may have a `depth`. Then its samples are the slices of
+ *   volumes, and its weights are O,D,H,W,I.
+ * - An OP_NORM with `groups` is group norm. In training or not, it measures so many runs of each
+ *   sample's channels, and it has no running or batch statistics. SAVED is by sample and channel.
+ * - An OP_NORM may end in `silu`, if it has no SKIP, `relu` or `pool`. Its gradient reads BIAS.
+ * - An OP_REDUCE may have a `map` of ARGUMENTs in place of X, whose view it keeps. */
 enum op_kind {
     /* Y = (X - MEAN) / STD by channel, where X is of type `source`. */
     OP_INPUT,
@@ -201,7 +209,7 @@ enum op_kind {
 enum op_gate {
     GATE_GELU,     /* x times the normal distribution function of x */
     GATE_SILU,     /* x times the sigmoid of x */
-    GATE_GELU_TANH /* as in functions.h; only in a plan for a GPU */
+    GATE_GELU_TANH /* as in functions.h */
 };
 
 /* A NaN is the largest value. */
@@ -391,15 +399,22 @@ struct window {
     int dilation[2];
 };
 
+/* The same along the slices of volumes, and how many of those X and Y have. All 0 for images. */
+struct depth {
+    int size, stride, padding, dilation;
+    int in_slices, out_slices;
+};
+
 struct op {
     enum op_kind kind;
     const char *layer; /* for messages and profiles */
     struct extent in;  /* of X and DX, whichever way the operation runs */
     struct extent out; /* of Y and DY */
     struct window window;
+    struct depth depth;
     int groups;
-    bool depthwise_kernel; /* allows a faster kernel, with other bits than stored runs have */
     bool relu;
+    bool silu;
     bool pool;
     bool frozen;
     bool repeats;
@@ -469,6 +484,18 @@ static inline bool op_has_weights(const struct op *op)
 static inline enum op_role op_sum_role(enum op_kind kind)
 {
     return kind == OP_CONVOLUTION || kind == OP_LINEAR ? ROLE_Y : ROLE_DX;
+}
+
+static inline struct depth op_depth(const struct op *op)
+{
+    const struct depth of_images = {1, 1, 0, 1, 1, 1};
+
+    return op->depth.size > 0 ? op->depth : of_images;
+}
+
+static inline size_t op_window_places(const struct op *op)
+{
+    return (size_t)op_depth(op).size * (size_t)op->window.size[0] * (size_t)op->window.size[1];
 }
 
 static inline bool op_is_generic(const struct op *op)

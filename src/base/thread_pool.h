@@ -11,7 +11,8 @@
 
 struct thread_pool;
 
-/* `member` tells apart the threads that run at the same time, and is below their number. */
+/* `member` tells apart the threads that run at the same time, and is below their number. In a
+ * team it is the number in the whole pool. */
 typedef void thread_pool_task(void *context, size_t piece, int member);
 
 /* The calling thread is one of the `size`. */
@@ -22,5 +23,22 @@ void thread_pool_destroy(struct thread_pool *pool);
  * A NULL thread pool is the calling thread alone. */
 void thread_pool_run(struct thread_pool *pool, int max_members, size_t pieces,
                      thread_pool_task *task, void *context);
+
+/* Neighbouring members. The first leads, and hands out work to the others. */
+struct thread_team {
+    struct thread_pool *pool;
+    int first;
+    int size;
+};
+
+/* One of so many teams of nearly equal size, which are no more than the members. */
+struct thread_team thread_pool_team(struct thread_pool *pool, int teams, int index);
+
+/* Calls the task for each of those teams at once, on its leader. */
+void thread_pool_lead(struct thread_pool *pool, int teams, thread_pool_task *task, void *context);
+
+/* As thread_pool_run(), from the team's leader. Each member begins with a run of neighbouring
+ * pieces, so that it finds in its caches what it wrote the last time. */
+void thread_team_run(struct thread_team team, size_t pieces, thread_pool_task *task, void *context);
 
 #endif

@@ -3,13 +3,11 @@
 #define STINT_BASE_VECTORISED_H
 
 /* A copy for each instruction set, of which the loader picks one. It does so before
- * ThreadSanitizer is ready. VECTORISED_NARROWLY is for code whose vectors have 256 bits at most. */
+ * ThreadSanitizer is ready. */
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
 #define VECTORISED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
-#define VECTORISED_NARROWLY __attribute__((target_clones("arch=x86-64-v3", "default")))
 #else
 #define VECTORISED
-#define VECTORISED_NARROWLY
 #endif
 
 #endif

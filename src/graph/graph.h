@@ -55,9 +55,10 @@ struct node {
 
     /* Attributes of kernels, as op.h has them. */
     struct window window;
+    struct depth depth;
     int groups;
     int heads;
-    bool relu, pool, frozen, repeats, first_only, clear, uncentred;
+    bool relu, silu, pool, frozen, repeats, first_only, clear, uncentred;
     bool adds; /* onto its ARGUMENT, whose memory its result is */
     enum op_gate gate;
     enum op_reduction reduction;
@@ -92,6 +93,7 @@ struct graph {
 
     enum element activation; /* the type that the tuned kernels take and give */
     bool for_gpu;            /* it may have what op.h allows only there; set before any node */
+    bool for_cpu;            /* likewise */
     const char *layer;       /* these two are given to the nodes that are added */
     bool backward;
     struct error *error;

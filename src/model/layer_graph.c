@@ -113,8 +113,17 @@ static int add_group_norm(const struct emitter *emitter, const struct layer *lay
     const struct order swap = ORDER(0, 2, 1);
     const struct shape rows =
         SHAPE(emitter->samples, shape_pixels(layer->shape), layer->shape.channels);
-    int y = graph_permute(graph, graph_reshape(graph, x, rows), swap);
 
+    if (graph->for_cpu)
+        return graph_add(
+            graph, &(struct node){
+                       &norm_operation,
+                       .at = {[ROLE_X] = graph_reshape(graph, x, as_image(emitter, layer->shape)),
+                              [ROLE_WEIGHT] = vector_of(emitter, layer, LAYER_WEIGHT),
+                              [ROLE_BIAS] = vector_of(emitter, layer, LAYER_BIAS)},
+                       .groups = layer->groups, .epsilon = layer->epsilon});
+
+    int y = graph_permute(graph, graph_reshape(graph, x, rows), swap);
     y = graph_permute(graph, graph_normalise_groups(graph, y, layer->groups, layer->epsilon), swap);
     y = FORMULA("a * b + c", graph_reshape(graph, y, as_image(emitter, layer->shape)),
                 vector_of(emitter, layer, LAYER_WEIGHT), vector_of(emitter, layer, LAYER_BIAS));
@@ -161,11 +170,12 @@ static int add_layer(const struct emitter *emitter, int index, struct node *node
     const int x = emitter->values[layer->inputs[0]];
     const int other = layer->inputs[1] == NONE ? 0 : emitter->values[layer->inputs[1]];
 
-    *node = (struct node){operations[layer->kind],   .at[ROLE_X] = x,
-                          .window = layer->window,   .groups = layer->groups,
-                          .heads = layer->heads,     .probability = layer->probability,
-                          .epsilon = layer->epsilon, .stream = (uint64_t)index,
-                          .custom = layer->custom,   .shape = as_image(emitter, layer->shape)};
+    *node = (struct node){
+        operations[layer->kind],   .at[ROLE_X] = x,
+        .window = layer->window,   .groups = layer->kind == LAYER_BATCH_NORM ? 0 : layer->groups,
+        .heads = layer->heads,     .probability = layer->probability,
+        .epsilon = layer->epsilon, .stream = (uint64_t)index,
+        .custom = layer->custom,   .shape = as_image(emitter, layer->shape)};
     switch (layer->kind) {
     case LAYER_FUNCTION:
         return graph_map(graph, function_named(layer->type), x,

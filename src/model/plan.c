@@ -152,6 +152,7 @@ static int add_graph(struct plan *plan, const struct model *model,
         return -1;
 
     graph->for_gpu = options->for_gpu;
+    graph->for_cpu = !options->for_gpu;
     loss.scale = 1 / (float)options->batch;
     loss.sums_weights = plan->sums_weights;
     model_build(model, graph, &ends);
@@ -175,10 +176,8 @@ static int add_graph(struct plan *plan, const struct model *model,
                                      sizeof *plan->ops, error) == 0;
     plan->evaluation = (struct op_range){plan->op_count, plan->op_count + lowered.forward_count};
     plan->scratch_bytes = MAX_OF(plan->scratch_bytes, lowered.scratch_bytes);
-    for (size_t i = 0; done && i < lowered.op_count; i++) {
-        lowered.ops[i].depthwise_kernel = model->exported;
+    for (size_t i = 0; done && i < lowered.op_count; i++)
         plan->ops[plan->op_count++] = lowered.ops[i];
-    }
     free(lowered.ops);
     return done ? 0 : -1;
 }
@@ -247,9 +246,7 @@ struct plan *plan_create(const struct model *model, const struct plan_options *o
     if (options->forward_only)
         return plan;
     if (plan && options->least_saving > 0 && plan->scratch_bytes > options->least_saving)
-        plan =
-            leaner(plan, model, options, has_tokens ? RECOMPUTE_POINTWISE : RECOMPUTE_BATCH_NORMS,
-                   options->least_saving, error);
+        plan = leaner(plan, model, options, RECOMPUTE_POINTWISE, options->least_saving, error);
     if (plan && has_tokens && options->block_limit > 0 &&
         plan->scratch_bytes > options->block_limit)
         plan = leaner(plan, model, options, RECOMPUTE_BLOCKS, 1, error);

@@ -11,7 +11,7 @@ struct plan_options {
     struct loss_settings loss; /* but for its scale and sums_weights */
     uint64_t seed;             /* the run's, for dropout */
     bool forward_only;
-    bool for_gpu; /* and then no other back end can run it */
+    bool for_gpu; /* else for the CPU; no other back end can run it */
 
     /* With `forward_only` and tokens: a sample's outputs are its logits at one position, which its
      * first target gives, and there are no losses. */
@@ -20,9 +20,10 @@ struct plan_options {
     /* With `forward_only`: NULL, or the layer whose output is wanted too. */
     const char *feature_layer;
 
-    /* Batch norms, and a language model's norms and activations, are computed again in the backward
-     * pass if that saves `least_saving` bytes of scratch space. Its whole blocks are, if scratch
-     * space would else be more than `block_limit`. Neither is if its number is 0. */
+    /* Norms and activations are computed again in the backward
+     * pass if that saves `least_saving` bytes of scratch space. A language model's whole blocks
+     * are, if scratch space would else be more than `block_limit`. Neither is if its number is 0.
+     */
     size_t least_saving;
     size_t block_limit;
 };

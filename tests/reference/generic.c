@@ -50,21 +50,24 @@ static int64_t count_of(const struct reference_call *call, enum op_role role)
     return shape_count(&call->op->operands[role].view->shape);
 }
 
-void reference_map(const struct reference_call *call)
+static double mapped(const struct reference_call *call, int64_t e)
 {
     const struct op_map *map = &call->op->map;
     double registers[MAP_REGISTERS] = {0};
 
     for (int i = 0; i < map->constant_count; i++)
         registers[MAP_FIRST_CONSTANT + i] = map->constants[i];
+    for (int i = 0; i < map->argument_count; i++)
+        registers[i] = *element_of(call, ROLE_ARGUMENT + i, e);
+    for (int i = 0; i < map->step_count; i++)
+        registers[MAP_FIRST_STEP + i] = evaluate(&map->steps[i], registers);
+    return registers[MAP_FIRST_STEP + map->step_count - 1];
+}
 
-    for (int64_t e = 0; e < count_of(call, ROLE_Y); e++) {
-        for (int i = 0; i < map->argument_count; i++)
-            registers[i] = *element_of(call, ROLE_ARGUMENT + i, e);
-        for (int i = 0; i < map->step_count; i++)
-            registers[MAP_FIRST_STEP + i] = evaluate(&map->steps[i], registers);
-        *element_of(call, ROLE_Y, e) = registers[MAP_FIRST_STEP + map->step_count - 1];
-    }
+void reference_map(const struct reference_call *call)
+{
+    for (int64_t e = 0; e < count_of(call, ROLE_Y); e++)
+        *element_of(call, ROLE_Y, e) = mapped(call, e);
 }
 
 void reference_reduce(const struct reference_call *call)
@@ -73,19 +76,19 @@ void reference_reduce(const struct reference_call *call)
     const int64_t inner = extents_of(call, ROLE_X)[2];
 
     for (int64_t e = 0; e < count_of(call, ROLE_Y); e++) {
-        const double *x = call->at[ROLE_X] + e / inner * length * inner + e % inner;
-        double sum = 0;
-        int64_t best = 0;
+        double results[] = {[REDUCE_SUM] = 0, [REDUCE_MAX] = 0, [REDUCE_ARGMAX] = 0};
 
         for (int64_t i = 0; i < length; i++) {
-            sum += x[i * inner];
-            if (!isnan(x[best * inner]) && !(x[i * inner] <= x[best * inner]))
-                best = i;
+            const int64_t place = (e / inner * length + i) * inner + e % inner;
+            const double x = call->at[ROLE_X] ? call->at[ROLE_X][place] : mapped(call, place);
+
+            results[REDUCE_SUM] += x;
+            if (i == 0 || (!isnan(results[REDUCE_MAX]) && !(x <= results[REDUCE_MAX]))) {
+                results[REDUCE_MAX] = x;
+                results[REDUCE_ARGMAX] = (double)i;
+            }
         }
-        call->at[ROLE_Y][e] =
-            (double[]){
-                [REDUCE_SUM] = sum, [REDUCE_MAX] = x[best * inner], [REDUCE_ARGMAX] = (double)best}
-                [call->op->reduction];
+        call->at[ROLE_Y][e] = results[call->op->reduction];
     }
 }
 

@@ -41,10 +41,21 @@ void reference_activate_back(const struct reference_call *call)
     }
 }
 
-/* What a gated activation multiplies its argument by. */
+/* What a gated activation multiplies its argument by, and the slope of that. */
 static double gate_of(enum op_gate gate, double x)
 {
+    if (gate == GATE_GELU_TANH)
+        return (1 + tanh(sqrt(M_2_PI) * (x + 0.044715 * x * x * x))) / 2;
     return gate == GATE_GELU ? erfc(-x / M_SQRT2) / 2 : 1 / (1 + exp(-x));
+}
+
+static double gate_slope(enum op_gate gate, double x)
+{
+    const double sigmoid_slope = gate_of(gate, x) * (1 - gate_of(gate, x));
+
+    if (gate == GATE_GELU_TANH)
+        return sigmoid_slope * 2 * sqrt(M_2_PI) * (1 + 3 * 0.044715 * x * x);
+    return gate == GATE_GELU ? exp(-x * x / 2) / sqrt(2 * M_PI) : sigmoid_slope;
 }
 
 static double biased(const struct reference_call *call, size_t i)
@@ -67,8 +78,7 @@ void reference_gate_back(const struct reference_call *call)
     for (size_t i = 0; i < extent_count(call->op->in); i++) {
         const double x = biased(call, i);
         const double gate = gate_of(call->op->gate, x);
-        const double slope =
-            call->op->gate == GATE_GELU ? exp(-x * x / 2) / sqrt(2 * M_PI) : gate * (1 - gate);
+        const double slope = gate_slope(call->op->gate, x);
 
         at[ROLE_DX][i] = at[ROLE_DY][i] * (gate + x * slope);
         reference_sum_into(at[ROLE_DBIAS], (size_t)call->op->in.channels, i, at[ROLE_DX][i]);

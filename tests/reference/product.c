@@ -34,7 +34,7 @@ static void visit(const struct reference_call *call, size_t x, size_t weight, si
 void reference_convolution(const struct reference_call *call)
 {
     const struct op *op = call->op;
-    const int places = op->window.size[0] * op->window.size[1];
+    const int places = (int)op_window_places(op);
     const size_t outputs = (size_t)op->out.channels;
     const size_t group_inputs = (size_t)(op->in.channels / op->groups);
     const size_t group_outputs = outputs / (size_t)op->groups;

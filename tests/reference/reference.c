@@ -63,13 +63,19 @@ ptrdiff_t reference_window(const struct op *op, const struct window *window, siz
 {
     const int out_column = (int)(pixel % op->out.width);
     const int out_row = (int)(pixel / op->out.width % op->out.height);
-    const ptrdiff_t sample = (ptrdiff_t)(pixel / op->out.width / op->out.height);
+    const ptrdiff_t out_sample = (ptrdiff_t)(pixel / op->out.width / op->out.height);
+    const struct depth depth = op_depth(op);
+    const int across = window->size[1];
+    const int slice = (int)(out_sample % depth.out_slices) * depth.stride - depth.padding +
+                      place / across / window->size[0] * depth.dilation;
     const int row = out_row * window->stride[0] - window->padding[0] +
-                    place / window->size[1] * window->dilation[0];
-    const int column = out_column * window->stride[1] - window->padding[1] +
-                       place % window->size[1] * window->dilation[1];
+                    place / across % window->size[0] * window->dilation[0];
+    const int column =
+        out_column * window->stride[1] - window->padding[1] + place % across * window->dilation[1];
+    const ptrdiff_t sample = out_sample / depth.out_slices * depth.in_slices + slice;
 
-    if (row < 0 || row >= op->in.height || column < 0 || column >= op->in.width)
+    if (slice < 0 || slice >= depth.in_slices || row < 0 || row >= op->in.height || column < 0 ||
+        column >= op->in.width)
         return -1;
     return ((sample * op->in.height + row) * op->in.width + column) * op->in.channels;
 }

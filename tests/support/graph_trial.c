@@ -54,7 +54,8 @@ void reference_run_all(const struct op *ops, size_t count, size_t scratch_bytes,
     free(scratch);
 }
 
-static struct built build_case(graph_case *build, int variant, enum precision precision)
+static struct built build_case(graph_case *build, int variant, enum precision precision,
+                               bool for_cpu)
 {
     static struct error error;
     struct built built = {{graph_create(precision, &error),
@@ -62,6 +63,8 @@ static struct built build_case(graph_case *build, int variant, enum precision pr
     struct graph *graph = built.trial.graph;
 
     assert_succeeds(graph, error);
+    graph->for_cpu = for_cpu;
+
     const int result = build(&built.trial);
     built.parameter_floats = built.trial.floats;
     built.outputs = (size_t)graph_count(graph, result);
@@ -181,7 +184,7 @@ static void check_backend(const char *name, graph_case *build, int variant,
     if (!backend)
         return;
 
-    struct built built = build_case(build, variant, precision);
+    struct built built = build_case(build, variant, precision, backend->on_host);
     memset(copies, 0, sizeof copies);
     for (size_t i = 0; i < FLOATS; i++)
         copies[SPACE_STATE][i] = (float)spaces[SPACE_STATE][i];
@@ -198,7 +201,7 @@ static void check_backend(const char *name, graph_case *build, int variant,
 
 void graph_trial_run(const char *name, graph_case *build, int variant, bool ran[OP_KINDS])
 {
-    struct built built = build_case(build, variant, PRECISION_FP32);
+    struct built built = build_case(build, variant, PRECISION_FP32, false);
 
     require(run_reference(&built, -4, 4) || run_reference(&built, 0.5, 2), "%s is not finite",
             name);

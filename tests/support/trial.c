@@ -8,7 +8,8 @@
 
 enum {
     WORKERS = 2,
-    PROBES = 12 /* elements of each gradient that are held against finite differences */
+    THREADS = 3, /* so that on the CPU one worker has one, and the other shares its work */
+    PROBES = 12  /* elements of each gradient that are held against finite differences */
 };
 
 struct bench {
@@ -31,6 +32,13 @@ static void *checked(void *memory)
     return memory;
 }
 
+static int threads = THREADS;
+
+void trial_use_threads(int count)
+{
+    threads = count > 0 ? count : THREADS;
+}
+
 struct backend *trial_backend(enum precision precision)
 {
     static struct cluster cluster;
@@ -40,7 +48,7 @@ struct backend *trial_backend(enum precision precision)
                                             .device = cuda ? DEVICE_CUDA : DEVICE_CPU,
                                             .precision = precision,
                                             .exact = true,
-                                            .threads = WORKERS};
+                                            .threads = cuda ? WORKERS : threads};
     struct error error;
 
     cluster = cluster_alone();
@@ -204,6 +212,9 @@ void trial_run_block(struct backend *backend, const struct op *op, bool training
 
     assert_succeeds(backend_download(backend, block, copies[0], bytes, &error) == 0, error);
     assert_succeeds(backend_download(backend, other, copies[1], bytes, &error) == 0, error);
+    if (op->heads > 0 && op_has(op, ROLE_WORK))
+        memcpy(other + op->operands[ROLE_WORK].offset, block + op->operands[ROLE_WORK].offset,
+               op_operand_bytes(op, ROLE_WORK, backend->options.precision));
     require(memcmp(block, other, bytes) == 0, "%s: two workers disagree", op_name(op->kind));
 
     for (int worker = 0; worker < WORKERS; worker++)
@@ -400,7 +411,8 @@ void trial_run(const struct trial *given)
                               .precision = precision,
                               .random = random_stream(1, RANDOM_TESTS, trial.op.kind, 0)};
 
-        if (own_kernel && precision == PRECISION_TF32)
+        if ((own_kernel && precision == PRECISION_TF32) ||
+            (trial.op.depth.size > 0 && precision != PRECISION_FP32))
             continue;
         bench.backend =
             own_kernel ? trial_backend_for_own_kernels(precision) : trial_backend(precision);

@@ -52,7 +52,10 @@ struct trial trial_of_norm(struct extent in, bool relu, bool skip, bool pool, bo
 /* A back end with two workers, or NULL if the device lacks the precision. */
 struct backend *trial_backend(enum precision precision);
 
-/* Likewise, but in bf16 on any CPU, since only oneDNN needs instructions for that. */
+/* How many threads the two workers of later back ends share; 0 for the usual three. */
+void trial_use_threads(int count);
+
+/* As trial_backend(), but in bf16 on any CPU, since only oneDNN needs instructions for that. */
 struct backend *trial_backend_for_own_kernels(enum precision precision);
 
 /* Runs the operation on each worker's own copy of the block, in which all spaces begin. The copies

@@ -4,6 +4,8 @@
 
 enum {
     CHANNELS = 8,
+    GROUPS = 2, /* which leaves it to oneDNN */
+    MEMBERS = CHANNELS / GROUPS,
     OPERATIONS = 50000,
     WEIGHTS = 2,
     SLOT = OP_ALIGNMENT / sizeof(float)
@@ -17,7 +19,7 @@ static struct op *unrolled(size_t count)
     require(ops, "out of memory");
     for (size_t i = 0; i < count; i++) {
         ops[i] = trial_of_convolution((struct extent){1, 1, 1, CHANNELS}, CHANNELS,
-                                      (struct window){{1, 1}, {1, 1}, {0, 0}, {1, 1}}, 1)
+                                      (struct window){{1, 1}, {1, 1}, {0, 0}, {1, 1}}, GROUPS)
                      .op;
         ops[i].kind = OP_CONVOLUTION;
         ops[i].layer = "cell";
@@ -33,7 +35,7 @@ TEST(operations_share_their_packed_weights)
     struct backend *backend = trial_backend(PRECISION_FP32);
     struct op *ops = unrolled(OPERATIONS);
     const struct program_options options = {ops, OPERATIONS, 1};
-    _Alignas(OP_ALIGNMENT) float weights[WEIGHTS][CHANNELS][CHANNELS];
+    _Alignas(OP_ALIGNMENT) float weights[WEIGHTS][SLOT];
     _Alignas(OP_ALIGNMENT) float scratch[2 * SLOT];
     const struct bindings bindings = {
         .spaces = {[SPACE_STATE] = weights, [SPACE_SCRATCH] = scratch}};
@@ -48,17 +50,18 @@ TEST(operations_share_their_packed_weights)
     struct program *program = backend->type->compile(backend, &options, &error);
     assert_succeeds(program, error);
 
-    /* Each weight rotates the channels, by another distance after each refresh. */
+    /* Each weight rotates the channels of a group, by another distance after each refresh. */
     for (int turn = 1; turn <= 2; turn++) {
         memset(weights, 0, sizeof weights);
         for (int c = 0; c < CHANNELS; c++) {
-            weights[0][c][(c + turn) % CHANNELS] = weights[1][c][(c + 3 * turn) % CHANNELS] = 1;
+            weights[0][c * MEMBERS + (c + turn) % MEMBERS] = 1;
+            weights[1][c * MEMBERS + (c + 3 * turn) % MEMBERS] = 1;
             scratch[c] = (float)c;
         }
         backend->type->refresh(program, weights);
         backend->type->run(program, STREAM_WORKERS, OPERATIONS - 4, OPERATIONS - 1, &bindings);
         for (int c = 0; c < CHANNELS; c++)
-            assert_true(scratch[SLOT + c] == (float)((c + 5 * turn) % CHANNELS));
+            assert_true(scratch[SLOT + c] == (float)(c - c % MEMBERS + (c + 5 * turn) % MEMBERS));
     }
 
     backend->type->discard(program);

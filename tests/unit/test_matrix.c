@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-#if defined(STINT_ONEDNN) && defined(__x86_64__)
+#ifdef STINT_ONEDNN
 /* Small whole numbers, whose sums are exact in any order. The last row has no gap after it. */
 static float *filled(size_t rows, size_t columns, size_t stride, struct random_stream *random)
 {
@@ -69,13 +69,13 @@ static void check_product(size_t rows, size_t columns, size_t depth, unsigned va
 
 TEST(products_are_exact_and_stay_inside_their_matrices)
 {
-    static const size_t large[][3] = {{3100, 3, 5}, {768, 9, 256}, {7, 530, 515}, {13, 256, 256}};
+    static const size_t large[][3] = {{3100, 3, 5}, {790, 9, 256}, {7, 530, 515}, {13, 256, 256}};
     void *work = aligned_alloc(OP_ALIGNMENT, MATRIX_WORK_BYTES);
 
     assert_non_null(work);
     for (unsigned variant = 0; variant < 8; variant++) {
-        for (size_t rows = 1; rows <= 13; rows++) {
-            for (size_t columns = 1; columns <= 33; columns++)
+        for (size_t rows = 1; rows <= 17; rows++) {
+            for (size_t columns = 1; columns <= 66; columns++)
                 check_product(rows, columns, 1 + (rows + columns) % 11, variant, work);
         }
         for (size_t i = 0; i < COUNT_OF(large); i++)

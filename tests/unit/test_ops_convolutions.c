@@ -1,5 +1,5 @@
-/* Convolutions at the sizes where the CPU takes other ways than oneDNN's: Winograd's method,
- * unfolding, and windows read in place. */
+/* Convolutions at the sizes where each of the CPU's ways is taken: Winograd's method, matrix
+ * products, and bands. */
 #include "support/trial.h"
 #include "support/unit.h"
 

@@ -108,7 +108,6 @@ TEST(depthwise_convolutions_with_large_windows_agree)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct trial trial = trial_of(&cases[i]);
 
-        trial.op.depthwise_kernel = true;
         trial_run(&trial);
     }
 }

@@ -27,9 +27,9 @@ INLINE void activate_pixel(const struct cpu_call *call, size_t start, bool with_
 
 INLINE void activate(const struct cpu_call *call, bool bf16)
 {
-    const size_t count = extent_count(call->op->in);
+    const size_t channels = (size_t)call->op->in.channels;
 
-    for (size_t start = 0; start < count; start += (size_t)call->op->in.channels) {
+    for (size_t start = call->first * channels; start < call->end * channels; start += channels) {
         if (call->at[ROLE_BIAS] && call->at[ROLE_SKIP])
             activate_pixel(call, start, true, true, bf16);
         else if (call->at[ROLE_BIAS])
@@ -46,13 +46,12 @@ CPU_KERNEL(cpu_activate, activate)
 INLINE void activate_back_block(const struct cpu_call *call, int first, int width, bool relu,
                                 bool bf16)
 {
-    const size_t pixels = extent_pixels(call->op->in);
     const void *y = call->at[ROLE_Y];
     const void *dy = call->at[ROLE_DY];
     void *dx = call->at[ROLE_DX];
     struct channel_sums sums = {0};
 
-    for (size_t pixel = 0; pixel < pixels; pixel++) {
+    for (size_t pixel = call->first; pixel < call->end; pixel++) {
         const size_t start = pixel * (size_t)call->op->in.channels + (size_t)first;
 
 #pragma omp simd
@@ -64,7 +63,7 @@ INLINE void activate_back_block(const struct cpu_call *call, int first, int widt
             store(dx, start + c, gradient, bf16);
             sums.run[c] += gradient;
         }
-        close_run(&sums, width, pixel, pixels);
+        close_run(&sums, width, pixel, call->end);
     }
     store_sums(call->at[ROLE_DBIAS], first, width, &sums);
 }

@@ -34,13 +34,13 @@ static const struct {
 };
 
 /* The softmax, or its gradient, comes after the first product. */
-static const struct resolved_run {
+static const struct sequence {
     int count;
     struct {
         enum matrix matrices[3];
         bool transposed[3];
     } products[ATTENTION_MAX_PRODUCTS];
-} resolved_runs[OP_KINDS] = {
+} sequences[OP_KINDS] = {
     [OP_ATTENTION] = {2,
                       {{{QUERIES, KEYS, SCORES}, {false, true}},
                        {{WEIGHTS, VALUES, OUTPUT}, {false, false}}}},
@@ -51,10 +51,9 @@ static const struct resolved_run {
                             {{D_SCORES, QUERIES, D_KEYS}, {true, false}}}},
 };
 
-/* oneDNN picks other kernels for a single row, which with AVX-512 have not been tried. */
 static size_t queries_of(const struct op *op)
 {
-    return op->first_only && matrix_has_kernel() ? 1 : extent_area(op->in);
+    return op->first_only ? 1 : extent_area(op->in);
 }
 
 static struct onednn_matrix shape_of(const struct op *op, enum matrix matrix)
@@ -72,7 +71,7 @@ static struct onednn_matrix shape_of(const struct op *op, enum matrix matrix)
                                   .stride = (size_t)tensor.channels};
 }
 
-/* Heads are counted through the samples. */
+/* Heads are counted through the samples. All of a call's use the same part of WORK. */
 static void *address_of(const struct cpu_call *call, enum matrix matrix, int head)
 {
     const struct op *op = call->op;
@@ -83,7 +82,8 @@ static void *address_of(const struct cpu_call *call, enum matrix matrix, int hea
     char *operand = call->at[places[matrix].role];
 
     if (places[matrix].role == ROLE_WORK)
-        return operand + part * op_attention_scores_bytes(op);
+        return operand + part * op_attention_scores_bytes(op) +
+               call->first * size * (shape.fp32 ? sizeof(float) : element);
     if (matrix == WEIGHTS)
         return operand + head * size * element;
     return operand + element * (head / op->heads * size + part * op->out.channels +
@@ -92,14 +92,14 @@ static void *address_of(const struct cpu_call *call, enum matrix matrix, int hea
 
 int attention_product_count(const struct op *op)
 {
-    return resolved_runs[op->kind].count;
+    return sequences[op->kind].count;
 }
 
 void attention_product(const struct op *op, int product, struct onednn_matrix matrices[3])
 {
     for (int i = 0; i < 3; i++) {
-        matrices[i] = shape_of(op, resolved_runs[op->kind].products[product].matrices[i]);
-        matrices[i].transposed = resolved_runs[op->kind].products[product].transposed[i];
+        matrices[i] = shape_of(op, sequences[op->kind].products[product].matrices[i]);
+        matrices[i].transposed = sequences[op->kind].products[product].transposed[i];
     }
 }
 
@@ -182,19 +182,35 @@ VECTORISED static void normalise_rows(const struct cpu_call *call, int head)
         each_row(squares, back, false);
 }
 
+struct cut attention_cut(const struct op *op)
+{
+    return (struct cut){(size_t)op->in.samples * (size_t)op->heads,
+                        extent_area(op->in) *
+                            (queries_of(op) + (size_t)op->in.channels / op->heads)};
+}
+
+static void clear_query_gradients(const struct cpu_call *call, int head)
+{
+    const struct onednn_matrix shape = shape_of(call->op, D_QUERIES);
+    const size_t element = activation_bytes(call->bf16);
+    char *first = address_of(call, D_QUERIES, head);
+
+    for (size_t token = 0; token < extent_area(call->op->in); token++)
+        memset(first + token * shape.stride * element, 0, shape.columns * element);
+}
+
 bool attention_run(const struct cpu_call *call, attention_multiply *multiply, void *context)
 {
-    const struct resolved_run *resolved = &resolved_runs[call->op->kind];
+    const struct sequence *sequence = &sequences[call->op->kind];
 
-    if (call->op->first_only && call->at[ROLE_DX])
-        memset(call->at[ROLE_DX], 0, extent_count(call->op->in) * activation_bytes(call->bf16));
-
-    for (int head = 0; head < call->op->in.samples * call->op->heads; head++) {
-        for (int product = 0; product < resolved->count; product++) {
+    for (int head = (int)call->first; head < (int)call->end; head++) {
+        if (call->op->first_only && call->at[ROLE_DX])
+            clear_query_gradients(call, head);
+        for (int product = 0; product < sequence->count; product++) {
             void *matrices[3];
 
             for (int i = 0; i < 3; i++)
-                matrices[i] = address_of(call, resolved->products[product].matrices[i], head);
+                matrices[i] = address_of(call, sequence->products[product].matrices[i], head);
             if (!multiply(context, product, matrices))
                 return false;
             if (product == 0)
@@ -204,9 +220,10 @@ bool attention_run(const struct cpu_call *call, attention_multiply *multiply, vo
     return true;
 }
 
-size_t attention_plain_bytes(const struct op *op)
+struct room attention_plain_room(const struct op *op)
 {
-    return attention_product_count(op) > 0 && matrix_has_kernel() ? MATRIX_WORK_BYTES : 0;
+    (void)op;
+    return (struct room){MATRIX_WORK_BYTES};
 }
 
 struct plain {

@@ -19,11 +19,12 @@ void attention_product(const struct op *op, int product, struct onednn_matrix ma
 /* Computes that product of the three matrices that begin there. Returns false if it fails. */
 typedef bool attention_multiply(void *context, int product, void *const *matrices);
 
+/* A unit is one head of one sample. */
+cut_rule attention_cut;
 bool attention_run(const struct cpu_call *call, attention_multiply *multiply, void *context);
 
-/* The same in fp32 with matrix.h's kernel. The work space is 0 for other operations, or without it.
- */
-size_t attention_plain_bytes(const struct op *op);
-void attention_plain_run(const struct cpu_call *call);
+/* The same in fp32, through matrix.h. */
+room_rule attention_plain_room;
+cpu_kernel attention_plain_run;
 
 #endif

@@ -40,7 +40,7 @@ INLINE void average_pool(const struct cpu_call *call, bool bf16)
 {
     const int channels = call->op->in.channels;
 
-    for (size_t index = 0; index < extent_pixels(call->op->out); index++) {
+    for (size_t index = call->first; index < call->end; index++) {
         for (int first = 0; first < channels; first += CHANNEL_BLOCK)
             average_block(call, index, first, MIN_OF(CHANNEL_BLOCK, channels - first), bf16);
     }
@@ -79,7 +79,7 @@ INLINE void unpool_block(const struct cpu_call *call, size_t index, int first, b
 
 INLINE void average_pool_back(const struct cpu_call *call, bool bf16)
 {
-    for (size_t index = 0; index < extent_pixels(call->op->in); index++) {
+    for (size_t index = call->first; index < call->end; index++) {
         for (int first = 0; first < call->op->in.channels; first += CHANNEL_BLOCK)
             unpool_block(call, index, first, bf16);
     }

@@ -3,7 +3,7 @@
  * A tile has a row for each key and a column for each query, so vectors run across the queries and
  * no sum runs along one. A head's keys and values are copied once, and stay in the second cache. */
 #include "backend/cpu/arithmetic.h"
-#include "backend/cpu/onednn.h"
+#include "backend/cpu/pieces.h"
 #include "backend/cpu/tile.h"
 
 #include <Random123/philox.h>
@@ -13,7 +13,8 @@ enum {
     TILE = 64,
     WIDTH = 16, /* columns are multiplied in runs of so many, */
     STRIP = 4,  /* and rows in strips */
-    WORDS = 4   /* in a block of Philox */
+    WORDS = 4,  /* in a block of Philox */
+    MIN_PART_TILES = 8
 };
 
 /* The work space. Tokens are filled up with zeros to whole tiles, and channels to whole runs. */
@@ -22,6 +23,7 @@ struct head {
     size_t tokens;
     size_t channels; /* once filled up */
     bool wide;       /* the registers hold a strip of a whole tile */
+    bool drops;      /* else `kept` is not filled in */
     int64_t sample;
     int64_t index; /* among the heads of queries */
 
@@ -157,12 +159,12 @@ static void store_sums_as(const struct head *head, int role, size_t first)
     tile_store(&turned, head->sums, TILE);
 }
 
-/* What dropout multiplies each weight of the tile by. Without dropout that stays 1. */
+/* What dropout multiplies each weight of the tile by. */
 VECTORISED static void draw_kept(const struct head *head, size_t first_query, size_t first_key)
 {
     const struct cpu_call *call = head->call;
 
-    if (!call->training || call->op->probability == 0)
+    if (!head->drops)
         return;
 
     const uint64_t seed = call->op->seed + (uint64_t)head->index;
@@ -223,6 +225,7 @@ VECTORISED static void attend(const struct head *head, size_t first)
 {
     float(*scores)[TILE] = head->scores;
     float(*kept)[TILE] = head->kept;
+    const bool drops = head->drops;
     float peaks[TILE];
     float totals[TILE] = {0};
     float factors[TILE];
@@ -250,7 +253,7 @@ VECTORISED static void attend(const struct head *head, size_t first)
                 const float weight = decay(scores[k][q] - peaks[q]);
 
                 totals[q] += weight;
-                scores[k][q] = weight * kept[k][q];
+                scores[k][q] = weight * pick(drops, kept[k][q], 1);
             }
         }
         scale_sums(head, factors);
@@ -271,6 +274,7 @@ VECTORISED static void attend_back(const struct head *head, size_t first)
     float(*scores)[TILE] = head->scores;
     float(*slopes)[TILE] = head->slopes;
     float(*kept)[TILE] = head->kept;
+    const bool drops = head->drops;
     float logarithms[TILE] = {0};
     float means[TILE] = {0}; /* of the weights' gradients, under the weights: Y times DY */
 
@@ -294,8 +298,9 @@ VECTORISED static void attend_back(const struct head *head, size_t first)
             for (int q = 0; q < TILE; q++) {
                 const float weight = decay(scores[k][q] - logarithms[q]);
 
-                slopes[k][q] = weight * (slopes[k][q] * kept[k][q] - means[q]) * scale;
-                scores[k][q] = weight * kept[k][q];
+                slopes[k][q] =
+                    weight * (slopes[k][q] * pick(drops, kept[k][q], 1) - means[q]) * scale;
+                scores[k][q] = weight * pick(drops, kept[k][q], 1);
             }
         }
         add_by_query(head, slopes, head->keys + start);
@@ -305,22 +310,43 @@ VECTORISED static void attend_back(const struct head *head, size_t first)
     store_sums_as(head, ROLE_DARGUMENT, first);
 }
 
-/* The floats of a head's keys, and of a tile of queries. */
-static void measure(const struct op *op, size_t *whole, size_t *tile)
+/* A unit is a head of keys and values in one sample. Where those are few, its tiles of queries are
+ * dealt out in turn among parts, whose gradients of the keys and values lie in shared work space.
+ */
+struct job {
+    size_t whole; /* the floats of a head's keys, */
+    size_t tile;  /* and of a tile of queries */
+    size_t shared_heads;
+    size_t group; /* heads of queries for each of those */
+    size_t units;
+    size_t parts;
+    bool back;
+};
+
+static struct job job_of(const struct op *op)
 {
     const int64_t *extents = op->operands[ROLE_ARGUMENT].view->shape.extents;
+    const size_t tiles = DIVIDE_UP((size_t)extents[1], TILE);
+    struct job job = {
+        .tile = TILE * ROUND_UP((size_t)extents[3], WIDTH),
+        .shared_heads = (size_t)op->operands[ROLE_ARGUMENT + 1].view->shape.extents[2],
+        .back = op->kind == OP_CAUSAL_ATTENTION_BACK,
+    };
 
-    *tile = TILE * ROUND_UP((size_t)extents[3], WIDTH);
-    *whole = DIVIDE_UP((size_t)extents[1], TILE) * *tile;
+    job.whole = tiles * job.tile;
+    job.group = (size_t)extents[2] / job.shared_heads;
+    job.units = (size_t)extents[0] * job.shared_heads;
+    job.parts = parts_up_to(MIN_OF(job.group * tiles / MIN_PART_TILES, MAX_PARTS / job.units));
+    return job;
 }
 
-size_t cpu_causal_attention_bytes(const struct op *op)
+struct room cpu_causal_attention_room(const struct op *op)
 {
-    size_t whole;
-    size_t tile;
+    const struct job job = job_of(op);
 
-    measure(op, &whole, &tile);
-    return (4 * whole + 5 * tile) * sizeof(float) + 3 * sizeof(float[TILE][TILE]);
+    return (struct room){
+        (4 * job.whole + 5 * job.tile) * sizeof(float) + 3 * sizeof(float[TILE][TILE]),
+        job.back && job.parts > 1 ? job.units * job.parts * 2 * job.whole * sizeof(float) : 0};
 }
 
 static struct head head_in_work(const struct cpu_call *call, size_t whole, size_t tile)
@@ -329,13 +355,12 @@ static struct head head_in_work(const struct cpu_call *call, size_t whole, size_
     float *tiles = work + 4 * whole;
     float(*squares)[TILE][TILE] = (float(*)[TILE][TILE])(tiles + 5 * tile);
 
-    for (int i = 0; i < TILE * TILE; i++)
-        squares[2][i / TILE][i % TILE] = 1;
     return (struct head){
         .call = call,
         .tokens = (size_t)call->op->operands[ROLE_ARGUMENT].view->shape.extents[1],
         .channels = tile / TILE,
-        .wide = onednn_uses(dnnl_cpu_isa_avx512_core),
+        .wide = cpu_isa() == ISA_AVX512,
+        .drops = call->training && call->op->probability > 0,
         .keys = work,
         .values = work + whole,
         .d_keys = work + 2 * whole,
@@ -351,39 +376,67 @@ static struct head head_in_work(const struct cpu_call *call, size_t whole, size_
     };
 }
 
+static struct head head_of(const struct cpu_call *call, const struct job *job, size_t unit,
+                           size_t part)
+{
+    struct head head = head_in_work(call, job->whole, job->tile);
+
+    head.sample = (int64_t)(unit / job->shared_heads);
+    if (job->back && job->parts > 1) {
+        head.d_keys = (float *)call->shared + (unit * job->parts + part) * 2 * job->whole;
+        head.d_values = head.d_keys + job->whole;
+    }
+    return head;
+}
+
+/* Joins a unit's parts. */
+static void store_gradients(const struct cpu_call *call, const void *context, size_t unit)
+{
+    const struct job *job = context;
+    const struct head head = head_of(call, job, unit, 0);
+
+    cpu_join(call,
+             (struct parts){job->parts, 2 * job->whole, head.d_keys, head.d_keys + 2 * job->whole});
+    for (int i = 1; i < 3; i++) {
+        const struct tile to = tokens_of(&head, ROLE_DARGUMENT + i,
+                                         (int64_t)(unit % job->shared_heads), 0, head.tokens);
+
+        tile_store(&to, i == 1 ? head.d_keys : head.d_values, (int64_t)head.channels);
+    }
+}
+
+static void attend_part(const struct cpu_call *call, const void *context, size_t piece)
+{
+    const struct job *job = context;
+    const size_t unit = piece / job->parts;
+    const size_t shared = unit % job->shared_heads;
+    const size_t tiles = job->whole / job->tile;
+    struct head head = head_of(call, job, unit, piece % job->parts);
+
+    memset(head.keys, 0, 2 * job->whole * sizeof(float));
+    if (job->back)
+        memset(head.d_keys, 0, 2 * job->whole * sizeof(float));
+    for (int i = 1; i < 3; i++) {
+        const struct tile from =
+            tokens_of(&head, ROLE_ARGUMENT + i, (int64_t)shared, 0, head.tokens);
+
+        tile_load(&from, i == 1 ? head.keys : head.values, (int64_t)head.channels);
+    }
+
+    for (size_t turn = piece % job->parts; turn < job->group * tiles; turn += job->parts) {
+        head.index = (int64_t)(shared * job->group + turn % job->group);
+        memset(head.sums, 0, job->tile * sizeof(float));
+        (job->back ? attend_back : attend)(&head, turn / job->group * TILE);
+    }
+    if (job->back && job->parts == 1)
+        store_gradients(call, job, unit);
+}
+
 void cpu_causal_attention(const struct cpu_call *call)
 {
-    const bool back = call->op->kind == OP_CAUSAL_ATTENTION_BACK;
-    const int64_t *extents = call->op->operands[ROLE_ARGUMENT + 1].view->shape.extents;
-    const int64_t group = call->op->operands[ROLE_ARGUMENT].view->shape.extents[2] / extents[2];
-    size_t whole;
-    size_t tile;
+    const struct job job = job_of(call->op);
 
-    measure(call->op, &whole, &tile);
-    struct head head = head_in_work(call, whole, tile);
-
-    for (int64_t i = 0; i < extents[0] * extents[2]; i++) {
-        const int64_t shared = i % extents[2];
-
-        head.sample = i / extents[2];
-        memset(head.keys, 0, (back ? 4 : 2) * whole * sizeof(float));
-        for (int part = 1; part < 3; part++) {
-            const struct tile from = tokens_of(&head, ROLE_ARGUMENT + part, shared, 0, head.tokens);
-
-            tile_load(&from, part == 1 ? head.keys : head.values, (int64_t)head.channels);
-        }
-
-        for (head.index = shared * group; head.index < (shared + 1) * group; head.index++) {
-            for (size_t first = 0; first < head.tokens; first += TILE) {
-                memset(head.sums, 0, tile * sizeof(float));
-                (back ? attend_back : attend)(&head, first);
-            }
-        }
-
-        for (int part = 1; back && part < 3; part++) {
-            const struct tile to = tokens_of(&head, ROLE_DARGUMENT + part, shared, 0, head.tokens);
-
-            tile_store(&to, part == 1 ? head.d_keys : head.d_values, (int64_t)head.channels);
-        }
-    }
+    cpu_each_piece(call, job.units * job.parts, attend_part, &job);
+    if (job.back && job.parts > 1)
+        cpu_each_piece(call, job.units, store_gradients, &job);
 }

@@ -2,9 +2,9 @@
 
 #include "backend/cpu/attention.h"
 #include "backend/cpu/depthwise.h"
-#include "backend/cpu/first_layer.h"
+#include "backend/cpu/direct.h"
+#include "backend/cpu/linear.h"
 #include "backend/cpu/matmul.h"
-#include "backend/cpu/unfold.h"
 #include "backend/cpu/winograd.h"
 
 _Static_assert(OP_KINDS <= 64, "a set of kinds is one word");
@@ -14,89 +14,145 @@ _Static_assert(OP_KINDS <= 64, "a set of kinds is one word");
 #define LINEARS (KIND(LINEAR) | KIND(LINEAR_DATA) | KIND(LINEAR_WEIGHTS))
 #define ATTENTIONS (KIND(ATTENTION) | KIND(ATTENTION_BACK))
 
-static bool in_fp32(const struct op *op, struct cpu_setting setting)
+static bool in_fp32(const struct op *op, enum precision precision)
 {
     (void)op;
-    return setting.precision == PRECISION_FP32;
+    return precision == PRECISION_FP32;
 }
 
-/* With more threads, oneDNN is faster. */
-static bool in_fp32_on_one_thread(const struct op *op, struct cpu_setting setting)
+static bool suits_depthwise(const struct op *op, enum precision precision)
 {
-    return in_fp32(op, setting) && setting.threads == 1;
+    (void)precision;
+    return depthwise_suits(op);
 }
 
-static bool has_only_activations(const struct op *op, struct cpu_setting setting)
+static bool suits_winograd(const struct op *op, enum precision precision)
+{
+    return precision == PRECISION_FP32 && winograd_suits(op);
+}
+
+static bool suits_linear(const struct op *op, enum precision precision)
+{
+    return precision == PRECISION_FP32 && linear_suits(op);
+}
+
+static bool suits_direct(const struct op *op, enum precision precision)
+{
+    return precision == PRECISION_FP32 && op->groups == 1;
+}
+
+static bool suits_onednn(const struct op *op, enum precision precision)
+{
+    (void)precision;
+    return op->depth.size == 0;
+}
+
+static bool is_custom(const struct op *op, enum precision precision)
+{
+    (void)precision;
+    return op_is_custom(op);
+}
+
+static bool has_only_activations(const struct op *op, enum precision precision)
 {
     for (int role = 0; role < ROLE_COUNT; role++) {
-        if (op_has(op, role) && op_operand_form(op, role, setting.precision).element !=
-                                    precision_element(setting.precision))
+        if (op_has(op, role) &&
+            op_operand_form(op, role, precision).element != precision_element(precision))
             return false;
     }
     return true;
 }
 
-static bool gives_fp32(const struct op *op, struct cpu_setting setting)
+static bool gives_fp32(const struct op *op, enum precision precision)
 {
-    return op_operand_form(op, ROLE_Y, setting.precision).element == ELEMENT_F32;
+    return op_operand_form(op, ROLE_Y, precision).element == ELEMENT_F32;
 }
 
-static bool keeps_type(const struct op *op, struct cpu_setting setting)
+static bool keeps_type(const struct op *op, enum precision precision)
 {
-    return op_operand_form(op, ROLE_X, setting.precision).element ==
-           op_operand_form(op, ROLE_Y, setting.precision).element;
+    return op_operand_form(op, ROLE_X, precision).element ==
+           op_operand_form(op, ROLE_Y, precision).element;
 }
 
-static bool reduces_rows(const struct op *op, struct cpu_setting setting)
+static bool suits_packed_matmul(const struct op *op, enum precision precision)
 {
-    return gives_fp32(op, setting) && cpu_reduces_rows(op);
+    return precision == PRECISION_FP32 && has_only_activations(op, precision) &&
+           matmul_packed_suits(op);
 }
 
-static bool multiplies_fp32(const struct op *op, struct cpu_setting setting)
+static struct cut by_pixels_in(const struct op *op)
 {
-    return in_fp32(op, setting) && has_only_activations(op, setting);
+    return (struct cut){extent_pixels(op->in), (size_t)op->in.channels};
+}
+
+static struct cut by_windows(const struct op *op)
+{
+    return (struct cut){extent_pixels(op->out), op_window_places(op) * (size_t)op->in.channels};
+}
+
+static struct cut by_rows_in(const struct op *op)
+{
+    return (struct cut){(size_t)op->in.samples * (size_t)op->in.height,
+                        (size_t)op->in.width * (size_t)op->in.channels};
+}
+
+static struct cut by_softmax_rows(const struct op *op)
+{
+    const int64_t *extents = op->operands[ROLE_Y].view->shape.extents;
+
+    return (struct cut){(size_t)extents[0], (size_t)extents[1]};
+}
+
+static void max_pool(const struct cpu_call *call)
+{
+    ISA_CHOSEN(cpu_max_pool)(call);
+}
+
+static void max_pool_back(const struct cpu_call *call)
+{
+    ISA_CHOSEN(cpu_max_pool_back)(call);
 }
 
 /* Tuned kernels stand before the general ones of their kind. */
 static const struct cpu_choice choices[] = {
-    {KIND(CONVOLUTION_WEIGHTS), NULL, depthwise_run, depthwise_bytes},
-    {CONVOLUTIONS, in_fp32_on_one_thread, winograd_run, winograd_bytes},
-    {KIND(CONVOLUTION_WEIGHTS), in_fp32_on_one_thread, first_layer_run, first_layer_bytes},
-    {CONVOLUTIONS | LINEARS, in_fp32_on_one_thread, unfold_run, unfold_bytes},
-    {ATTENTIONS, in_fp32_on_one_thread, attention_plain_run, attention_plain_bytes},
-    {CONVOLUTIONS | LINEARS | ATTENTIONS, NULL, NULL},
+    {KIND(CONVOLUTION_WEIGHTS), suits_depthwise, depthwise_run, NULL, depthwise_room},
+    {CONVOLUTIONS, suits_winograd, winograd_run, NULL, winograd_room},
+    {CONVOLUTIONS | LINEARS, suits_linear, linear_run, NULL, linear_room},
+    {KIND(CONVOLUTION_WEIGHTS), suits_direct, direct_weights_run, NULL, direct_weights_room},
+    {CONVOLUTIONS, suits_direct, direct_run, NULL, direct_room},
+    {ATTENTIONS, in_fp32, attention_plain_run, attention_cut, attention_plain_room},
+    {CONVOLUTIONS | LINEARS | ATTENTIONS, suits_onednn},
 
-    {KIND(INPUT), NULL, cpu_input},
-    {KIND(ACTIVATE), NULL, cpu_activate},
-    {KIND(ACTIVATE_BACK), NULL, cpu_activate_back},
-    {KIND(GATE), NULL, cpu_gate},
-    {KIND(GATE_BACK), NULL, cpu_gate_back},
-    {KIND(NORM), NULL, cpu_norm},
-    {KIND(NORM_BACK), NULL, cpu_norm_back},
-    {KIND(LAYER_NORM), NULL, cpu_layer_norm},
-    {KIND(LAYER_NORM_BACK), NULL, cpu_layer_norm_back},
-    {KIND(MAX_POOL), NULL, cpu_max_pool},
-    {KIND(MAX_POOL_BACK), NULL, cpu_max_pool_back},
-    {KIND(AVERAGE_POOL), NULL, cpu_average_pool},
-    {KIND(AVERAGE_POOL_BACK), NULL, cpu_average_pool_back},
-    {KIND(DROPOUT), NULL, cpu_dropout},
+    {KIND(INPUT), NULL, cpu_input, by_pixels_in},
+    {KIND(ACTIVATE), NULL, cpu_activate, by_pixels_in},
+    {KIND(ACTIVATE_BACK), NULL, cpu_activate_back, by_pixels_in},
+    {KIND(GATE), NULL, cpu_gate, by_pixels_in},
+    {KIND(GATE_BACK), NULL, cpu_gate_back, by_pixels_in},
+    {KIND(NORM), NULL, cpu_norm, NULL, cpu_norm_room},
+    {KIND(NORM_BACK), NULL, cpu_norm_back, NULL, cpu_norm_room},
+    {KIND(LAYER_NORM), NULL, cpu_layer_norm, by_pixels_in},
+    {KIND(LAYER_NORM_BACK), NULL, cpu_layer_norm_back, by_pixels_in},
+    {KIND(MAX_POOL), NULL, max_pool, by_windows},
+    {KIND(MAX_POOL_BACK), NULL, max_pool_back, by_rows_in},
+    {KIND(AVERAGE_POOL), NULL, cpu_average_pool, by_windows},
+    {KIND(AVERAGE_POOL_BACK), NULL, cpu_average_pool_back, by_pixels_in},
+    {KIND(DROPOUT), NULL, cpu_dropout, cpu_dropout_cut},
     {KIND(EMBED), NULL, cpu_embed},
     {KIND(EMBED_BACK), NULL, cpu_embed_back},
-    {KIND(CUSTOM) | KIND(CUSTOM_BACK) | KIND(LOSS), NULL, cpu_custom, cpu_custom_bytes},
+    {KIND(CUSTOM) | KIND(CUSTOM_BACK) | KIND(LOSS), is_custom, cpu_custom, NULL, cpu_custom_room},
     {KIND(LOSS), NULL, cpu_loss},
 
-    {KIND(MAP), NULL, cpu_map},
-    {KIND(REDUCE), reduces_rows, cpu_reduce_rows},
-    {KIND(REDUCE) | KIND(CUMSUM), gives_fp32, cpu_reduce},
-    {KIND(GATHER), keeps_type, cpu_gather},
+    {KIND(MAP), NULL, cpu_map, cpu_map_cut},
+    {KIND(REDUCE) | KIND(CUMSUM), gives_fp32, cpu_reduce, NULL, cpu_reduce_room},
+    {KIND(GATHER), keeps_type, cpu_gather, cpu_gather_cut},
     {KIND(SCATTER), gives_fp32, cpu_scatter},
-    {KIND(MATMUL), multiplies_fp32, matmul_avx2_run, matmul_avx2_bytes},
-    {KIND(MATMUL), NULL, matmul_run, matmul_bytes},
-    {KIND(SOFTMAX) | KIND(SOFTMAX_BACK), has_only_activations, cpu_softmax},
-    {KIND(CAUSAL_ATTENTION) | KIND(CAUSAL_ATTENTION_BACK), NULL, cpu_causal_attention,
-     cpu_causal_attention_bytes},
-    {KIND(CROSS_ENTROPY), NULL, cpu_cross_entropy},
-    {KIND(RANDOM), gives_fp32, cpu_random},
+    {KIND(MATMUL), suits_packed_matmul, matmul_packed_run, matmul_cut, matmul_packed_room},
+    {KIND(MATMUL), NULL, matmul_run, matmul_cut, matmul_room},
+    {KIND(SOFTMAX) | KIND(SOFTMAX_BACK), has_only_activations, cpu_softmax, by_softmax_rows},
+    {KIND(CAUSAL_ATTENTION) | KIND(CAUSAL_ATTENTION_BACK), NULL, cpu_causal_attention, NULL,
+     cpu_causal_attention_room},
+    {KIND(CROSS_ENTROPY), NULL, cpu_cross_entropy, by_pixels_in},
+    {KIND(RANDOM), gives_fp32, cpu_random, cpu_random_cut},
 
     {KIND(OVERFLOW), NULL, cpu_overflow},
     {KIND(ACCUMULATE), NULL, cpu_accumulate},
@@ -107,11 +163,10 @@ static const struct cpu_choice choices[] = {
     {KIND(RESCALE), NULL, cpu_rescale},
 };
 
-const struct cpu_choice *cpu_choose(const struct op *op, struct cpu_setting setting)
+const struct cpu_choice *cpu_choose(const struct op *op, enum precision precision)
 {
     for (const struct cpu_choice *row = choices; row < choices + COUNT_OF(choices); row++) {
-        if ((row->kinds >> op->kind & 1) && (!row->supports || row->supports(op, setting)) &&
-            (!row->work_bytes || row->work_bytes(op) > 0))
+        if ((row->kinds >> op->kind & 1) && (!row->supports || row->supports(op, precision)))
             return row;
     }
     return NULL;

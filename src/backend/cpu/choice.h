@@ -4,22 +4,15 @@
 
 #include "backend/cpu/kernel.h"
 
-/* What a choice may depend on, beside the operation and the processor. */
-struct cpu_setting {
-    enum precision precision;
-    int threads; /* that oneDNN may use for one product */
-};
-
 struct cpu_choice {
-    uint64_t kinds;                                                    /* a bit for each */
-    bool (*supports)(const struct op *op, struct cpu_setting setting); /* NULL for all */
+    uint64_t kinds;                                                  /* a bit for each */
+    bool (*supports)(const struct op *op, enum precision precision); /* NULL for all */
     cpu_kernel *run; /* NULL for oneDNN's, which product.h prepares and runs */
-
-    /* The work space that `run` needs; NULL for none. If it gives 0, the row does not suit. */
-    size_t (*work_bytes)(const struct op *op);
+    cut_rule *cut;   /* NULL if `run` does the whole operation */
+    room_rule *room; /* NULL for none */
 };
 
-/* The first row that supports the operation, or NULL. */
-const struct cpu_choice *cpu_choose(const struct op *op, struct cpu_setting setting);
+/* The first row that supports the operation, or NULL. It does not depend on the threads. */
+const struct cpu_choice *cpu_choose(const struct op *op, enum precision precision);
 
 #endif

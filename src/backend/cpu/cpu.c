@@ -117,6 +117,12 @@ static int check_precision(const struct backend *backend, struct error *error)
     return 0;
 }
 
+static void pin_member(void *pins, size_t piece, int member)
+{
+    if (member > 0)
+        pins_hold(pins, member);
+}
+
 /* Ranks that share their CPUs take them in turn. */
 static int start_threads(struct cpu_backend *cpu, struct error *error)
 {
@@ -128,6 +134,8 @@ static int start_threads(struct cpu_backend *cpu, struct error *error)
 
     cpu->work_queue = work_queue_create(options->cluster, error);
     cpu->pool = cpu->work_queue ? thread_pool_create(options->threads, error) : NULL;
+    if (cpu->pool && cpu->pins)
+        thread_pool_lead(cpu->pool, options->threads, pin_member, cpu->pins);
     return cpu->pool ? 0 : -1;
 }
 

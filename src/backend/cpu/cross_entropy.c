@@ -47,7 +47,7 @@ INLINE void cross_entropy(const struct cpu_call *call, bool bf16)
     const int32_t *targets = call->at[ROLE_TARGET];
     float *losses = call->at[ROLE_SAMPLE_LOSS];
 
-    for (size_t row = 0; row < (size_t)call->op->in.samples; row++) {
+    for (size_t row = call->first; row < call->end; row++) {
         const char *x = (const char *)call->at[ROLE_X] + row * bytes;
         char *dx = call->at[ROLE_DX] ? (char *)call->at[ROLE_DX] + row * bytes : NULL;
 

@@ -13,14 +13,14 @@ static void convert(void *to, const void *from, size_t count, bool widens)
         store(to, i, load(from, i, widens), !widens);
 }
 
-size_t cpu_custom_bytes(const struct op *op)
+struct room cpu_custom_room(const struct op *op)
 {
-    return op_is_custom(op) ? MAX_OF(custom_stage(op).bytes, 1) : 0;
+    return (struct room){.shared = custom_stage(op).bytes};
 }
 
 void cpu_custom(const struct cpu_call *call)
 {
-    char *stage = call->work;
+    char *stage = call->shared;
     const struct op *op = call->op;
     const struct custom_stage places = custom_stage(op);
     struct custom_call custom = {.op = op,

@@ -2,6 +2,7 @@
  * and with the padding at its sides. The sums for one row of the window then stay in registers. */
 #include "backend/cpu/depthwise.h"
 
+#include "backend/cpu/pieces.h"
 #include "backend/cpu/tile.h"
 
 enum {
@@ -51,18 +52,39 @@ static struct layout layout_of(const struct op *op)
                            (size_t)ROUND_UP(op->in.channels, WIDTH) * places_of(op)};
 }
 
-size_t depthwise_bytes(const struct op *op)
+bool depthwise_suits(const struct op *op)
 {
-    const struct window *window = &op->window;
-    const bool small = MAX_OF(window->size[0], window->size[1]) <= 3 &&
-                       MAX_OF(window->dilation[0], window->dilation[1]) == 1;
+    return op->groups > 1 && op->groups == op->in.channels && op->groups == op->out.channels;
+}
 
-    if (!op->depthwise_kernel || op->groups == 1 || op->groups != op->in.channels ||
-        op->groups != op->out.channels || small)
-        return 0;
-
+static size_t own_bytes(const struct op *op)
+{
     const struct layout layout = layout_of(op);
+
     return layout.sum_count * sizeof(double) + (layout.x_floats + layout.dy_floats) * sizeof(float);
+}
+
+static size_t bands_of_sample(const struct op *op)
+{
+    return (size_t)DIVIDE_UP(op->out.height, layout_of(op).band_rows);
+}
+
+/* Each has some bands. Many channels can be dealt out by themselves. */
+static struct parts parts_of(const struct op *op)
+{
+    const size_t lines = (size_t)DIVIDE_UP(op->in.channels, WIDTH);
+    const size_t most =
+        MIN_OF((size_t)op->in.samples * bands_of_sample(op),
+               MIN_OF(extent_pixels(op->out) / BAND_PIXELS, 4 * (size_t)MAX_PARTS / lines));
+
+    return (struct parts){parts_up_to(most), (size_t)op->in.channels * (size_t)places_of(op)};
+}
+
+struct room depthwise_room(const struct op *op)
+{
+    const struct parts parts = parts_of(op);
+
+    return (struct room){own_bytes(op), parts_bytes(parts.count, parts.floats)};
 }
 
 /* For `taps` places of the window, from that row and column on. */
@@ -143,12 +165,13 @@ static void load_rows(const struct cpu_call *call, enum op_role role, int64_t ro
 }
 
 static void add_channels(const struct cpu_call *call, const struct band *band, int64_t sample,
-                         double *totals)
+                         struct range channels, double *totals)
 {
     const struct op *op = call->op;
     float *inside = band->x + (size_t)op->window.padding[1] * WIDTH;
 
-    for (int channel = 0; channel < op->in.channels; channel += WIDTH) {
+    for (int channel = (int)channels.first; channel < (int)(channels.first + channels.count);
+         channel += WIDTH) {
         for (int y = band->first_x; y < band->end_x; y++)
             load_rows(call, ROLE_X, sample * op->in.height + y, 1, channel,
                       inside + (y - band->first_x) * band->x_row);
@@ -158,29 +181,54 @@ static void add_channels(const struct cpu_call *call, const struct band *band, i
     }
 }
 
-void depthwise_run(const struct cpu_call *call)
+struct job {
+    struct parts parts;
+    size_t sides; /* among which the channels are dealt out */
+};
+
+static void add_part(const struct cpu_call *call, const void *context, size_t piece)
 {
+    const struct job *job = context;
     const struct op *op = call->op;
     const struct layout layout = layout_of(op);
     const size_t places = (size_t)places_of(op);
-    double *totals = memset(call->work, 0, depthwise_bytes(op));
-    float *gradient = call->at[ROLE_DWEIGHT];
+    const size_t each = bands_of_sample(op);
+    const struct range bands =
+        range_share((size_t)op->in.samples * each, 1, job->parts.count, piece / job->sides);
+    const struct range channels =
+        range_share((size_t)op->in.channels, WIDTH, job->sides, piece % job->sides);
+    double *totals = memset(call->work, 0, own_bytes(op));
+    float *gradient = part_at(job->parts, piece / job->sides);
     struct band band = {.x_row = layout.x_row, .x = (float *)(totals + layout.sum_count)};
 
     band.dy = band.x + layout.x_floats;
-    for (int sample = 0; sample < op->in.samples; sample++) {
-        for (band.first = 0; band.first < op->out.height; band.first = band.end) {
-            const int top = band.first * op->window.stride[0] - op->window.padding[0];
+    for (size_t index = bands.first; index < bands.first + bands.count; index++) {
+        band.first = (int)(index % each) * layout.band_rows;
+        band.end = MIN_OF(band.first + layout.band_rows, op->out.height);
 
-            band.end = MIN_OF(band.first + layout.band_rows, op->out.height);
-            band.first_x = MAX_OF(top, 0);
-            band.end_x = MIN_OF(top + reach_of(&op->window, band.end - band.first), op->in.height);
-            add_channels(call, &band, sample, totals);
-        }
+        const int top = band.first * op->window.stride[0] - op->window.padding[0];
+        band.first_x = MAX_OF(top, 0);
+        band.end_x = MIN_OF(top + reach_of(&op->window, band.end - band.first), op->in.height);
+        add_channels(call, &band, (int64_t)(index / each), channels, totals);
     }
 
-    for (size_t c = 0; c < (size_t)op->in.channels; c++) {
+    for (size_t c = channels.first; c < channels.first + channels.count; c++) {
         for (size_t place = 0; place < places; place++)
-            *gradient++ = (float)totals[(c / WIDTH * places + place) * WIDTH + c % WIDTH];
+            gradient[c * places + place] =
+                (float)totals[(c / WIDTH * places + place) * WIDTH + c % WIDTH];
     }
+}
+
+void depthwise_run(const struct cpu_call *call)
+{
+    const size_t channels = (size_t)call->op->in.channels;
+    struct job job = {parts_of(call->op)};
+
+    job.parts.result = call->at[ROLE_DWEIGHT];
+    job.parts.others = call->shared;
+    job.sides = cpu_grid(call, job.parts.count, (struct grid){1, DIVIDE_UP(channels, WIDTH)},
+                         channels, channels)
+                    .across;
+    cpu_each_piece(call, job.parts.count * job.sides, add_part, &job);
+    cpu_join(call, job.parts);
 }

@@ -5,10 +5,8 @@
 
 #include "backend/cpu/kernel.h"
 
-/* The work space that the operation needs; 0 if it is not one that this method is faster for. */
-size_t depthwise_bytes(const struct op *op);
-
-/* On the calling thread. */
-void depthwise_run(const struct cpu_call *call);
+bool depthwise_suits(const struct op *op);
+room_rule depthwise_room;
+cpu_kernel depthwise_run;
 
 #endif

@@ -19,10 +19,21 @@ INLINE void draw_block(uint32_t *words, uint64_t seed, uint32_t block, uint32_t 
         words[i] = drawn.v[i];
 }
 
-INLINE void drop_sample(const struct cpu_call *call, int sample, bool bf16)
+static size_t sample_size(const struct op *op)
+{
+    return extent_area(op->in) * (size_t)op->in.channels;
+}
+
+/* A unit is what is drawn at a time. */
+struct cut cpu_dropout_cut(const struct op *op)
+{
+    return (struct cut){(size_t)op->in.samples * DIVIDE_UP(sample_size(op), ELEMENTS), ELEMENTS};
+}
+
+INLINE void drop(const struct cpu_call *call, size_t sample, size_t first, size_t count, bool bf16)
 {
     const struct op *op = call->op;
-    const size_t size = extent_area(op->in) * (size_t)op->in.channels;
+    const size_t start = sample * sample_size(op) + first;
     const uint64_t step = (uint64_t)((const struct step_controls *)call->at[ROLE_CONTROLS])->step;
     const uint32_t threshold = op_drop_threshold(op);
     const float scale = 1 / (1 - op->probability);
@@ -30,34 +41,42 @@ INLINE void drop_sample(const struct cpu_call *call, int sample, bool bf16)
     void *y = call->at[ROLE_Y];
     uint32_t words[ELEMENTS];
 
-    for (size_t first = 0; first < size; first += ELEMENTS) {
-        const size_t start = (size_t)sample * size + first;
-        const size_t count = MIN_OF((size_t)ELEMENTS, size - first);
-
-        for (uint32_t block = 0; block < ELEMENTS / WORDS; block++)
-            draw_block(words + (size_t)block * WORDS, op->seed, (uint32_t)(first / WORDS) + block,
-                       (uint32_t)(call->first_sample + sample), step);
+    for (uint32_t block = 0; block < ELEMENTS / WORDS; block++)
+        draw_block(words + (size_t)block * WORDS, op->seed, (uint32_t)(first / WORDS) + block,
+                   (uint32_t)call->first_sample + (uint32_t)sample, step);
 #pragma omp simd
-        for (size_t i = 0; i < count; i++) {
-            const float kept = load(x, start + i, bf16) * scale;
+    for (size_t i = 0; i < count; i++) {
+        const float kept = load(x, start + i, bf16) * scale;
 
-            store(y, start + i, words[i] < threshold ? 0 : kept, bf16);
-        }
+        store(y, start + i, words[i] < threshold ? 0 : kept, bf16);
     }
 }
 
 INLINE void dropout(const struct cpu_call *call, bool bf16)
 {
-    if (call->training) {
-        for (int sample = 0; sample < call->op->in.samples; sample++)
-            drop_sample(call, sample, bf16);
-    } else if (call->at[ROLE_Y] != call->at[ROLE_X]) {
-        memcpy(call->at[ROLE_Y], call->at[ROLE_X],
-               extent_count(call->op->in) * activation_bytes(bf16));
+    const size_t size = sample_size(call->op);
+    const size_t each = DIVIDE_UP(size, ELEMENTS);
+
+    for (size_t unit = call->first; unit < call->end; unit++) {
+        const size_t first = unit % each * ELEMENTS;
+        const size_t count = MIN_OF((size_t)ELEMENTS, size - first);
+        const size_t offset = (unit / each * size + first) * activation_bytes(bf16);
+
+        if (call->training)
+            drop(call, unit / each, first, count, bf16);
+        else if (call->at[ROLE_Y] != call->at[ROLE_X])
+            memcpy((char *)call->at[ROLE_Y] + offset, (char *)call->at[ROLE_X] + offset,
+                   count * activation_bytes(bf16));
     }
 }
 
 CPU_KERNEL(cpu_dropout, dropout)
+
+struct cut cpu_random_cut(const struct op *op)
+{
+    return (struct cut){DIVIDE_UP((size_t)shape_count(&op->operands[ROLE_Y].view->shape), ELEMENTS),
+                        ELEMENTS};
+}
 
 VECTORISED static void draw_uniform(const struct cpu_call *call)
 {
@@ -67,7 +86,7 @@ VECTORISED static void draw_uniform(const struct cpu_call *call)
     float *y = call->at[ROLE_Y];
     uint32_t words[ELEMENTS];
 
-    for (size_t first = 0; first < size; first += ELEMENTS) {
+    for (size_t first = call->first * ELEMENTS; first < call->end * ELEMENTS; first += ELEMENTS) {
         const size_t count = MIN_OF((size_t)ELEMENTS, size - first);
 
         for (uint32_t block = 0; block < ELEMENTS / WORDS; block++)

@@ -1,4 +1,6 @@
 /* Gathering along the middle of three axes, and its gradient. */
+#include "backend/cpu/pieces.h"
+#include "backend/cpu/prefetch.h"
 #include "backend/cpu/tile.h"
 
 #include <math.h>
@@ -22,25 +24,30 @@ INLINE double index_at(const void *indices, enum element element, int64_t at)
     return *tile_floats(tile, &spare);
 }
 
-INLINE void visit_places(const struct cpu_call *call, enum op_role indexed, visitor *visit)
+/* Rows are counted through INDEX's two outer axes. */
+INLINE void visit_places(const struct cpu_call *call, enum op_role indexed, struct range rows,
+                         struct range columns, visitor *visit)
 {
     const struct view view = *call->op->operands[ROLE_INDEX].view;
     const int64_t length = call->op->operands[indexed].view->shape.extents[1];
     const int64_t inner = view.shape.extents[2];
-    const int64_t run = view.strides[2] == 0 ? inner : 1;
-    int64_t picked = 0;
+    const int64_t run = view.strides[2] == 0 ? (int64_t)columns.count : 1;
+    int64_t o = (int64_t)rows.first / view.shape.extents[1];
+    int64_t c = (int64_t)rows.first % view.shape.extents[1];
 
-    for (int64_t o = 0; o < view.shape.extents[0]; o++) {
-        for (int64_t c = 0; c < view.shape.extents[1]; c++) {
-            for (int64_t i = 0; i < inner; i += run, picked += run) {
-                const double index =
-                    index_at(call->at[ROLE_INDEX], view.element,
-                             o * view.strides[0] + c * view.strides[1] + i * view.strides[2]);
-                const bool exists = index >= 0 && index < (double)length;
+    for (int64_t row = (int64_t)rows.first; row < (int64_t)(rows.first + rows.count); row++) {
+        for (int64_t i = (int64_t)columns.first; i < (int64_t)(columns.first + columns.count);
+             i += run) {
+            const double index =
+                index_at(call->at[ROLE_INDEX], view.element,
+                         o * view.strides[0] + c * view.strides[1] + i * view.strides[2]);
+            const bool exists = index >= 0 && index < (double)length;
 
-                visit(call, picked, exists ? (o * length + (int64_t)index) * inner + i : -1, run);
-            }
+            visit(call, row * inner + i, exists ? (o * length + (int64_t)index) * inner + i : -1,
+                  run);
         }
+        c = c + 1 < view.shape.extents[1] ? c + 1 : 0;
+        o += c == 0;
     }
 }
 
@@ -75,19 +82,50 @@ INLINE void add_run(const struct cpu_call *call, int64_t picked, int64_t place, 
     }
 }
 
-void cpu_gather(const struct cpu_call *call)
+struct cut cpu_gather_cut(const struct op *op)
 {
-    visit_places(call, ROLE_X, copy_run);
+    const struct shape *shape = &op->operands[ROLE_INDEX].view->shape;
+
+    return (struct cut){(size_t)shape_span(shape, 0, 2), (size_t)shape->extents[2]};
 }
 
-VECTORISED static void scatter(const struct cpu_call *call)
+void cpu_gather(const struct cpu_call *call)
 {
-    visit_places(call, ROLE_Y, add_run);
+    visit_places(call, ROLE_X, (struct range){call->first, call->end - call->first},
+                 (struct range){0, cpu_gather_cut(call->op).unit_size}, copy_run);
+}
+
+static void clear_piece(const struct cpu_call *call, const void *pieces, size_t piece)
+{
+    const size_t count = op_operand_form(call->op, ROLE_Y, PRECISION_FP32).count;
+    const struct range own = range_share(count, LINE, *(const size_t *)pieces, piece);
+
+    memset((float *)call->at[ROLE_Y] + own.first, 0, own.count * sizeof(float));
+}
+
+/* Each sum stays with one thread: those of some outer places, and of some columns. */
+VECTORISED static void scatter_cell(const struct cpu_call *call, const void *context, size_t piece)
+{
+    const struct grid *grid = context;
+    const int64_t *extents = call->op->operands[ROLE_INDEX].view->shape.extents;
+    const struct range outer = range_share((size_t)extents[0], 1, grid->down, piece / grid->across);
+
+    visit_places(call, ROLE_Y, (struct range){outer.first * extents[1], outer.count * extents[1]},
+                 range_share((size_t)extents[2], LINE, grid->across, piece % grid->across),
+                 add_run);
 }
 
 void cpu_scatter(const struct cpu_call *call)
 {
+    const int64_t *extents = call->op->operands[ROLE_INDEX].view->shape.extents;
+    const size_t results = op_operand_form(call->op, ROLE_Y, PRECISION_FP32).count;
+    const size_t clearers = cpu_piece_count(call, (struct cut){results, 1});
+    const size_t pieces =
+        MIN_OF(cpu_piece_count(call, cpu_gather_cut(call->op)), (size_t)call->team.size);
+    struct grid grid = {MIN_OF(pieces, (size_t)extents[0])};
+
+    grid.across = MIN_OF(pieces / grid.down, DIVIDE_UP((size_t)extents[2], LINE));
     if (!call->op->adds)
-        memset(call->at[ROLE_Y], 0, op_operand_bytes(call->op, ROLE_Y, PRECISION_FP32));
-    scatter(call);
+        cpu_each_piece(call, clearers, clear_piece, &clearers);
+    cpu_each_piece(call, grid.down * grid.across, scatter_cell, &grid);
 }

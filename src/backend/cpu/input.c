@@ -22,7 +22,7 @@ INLINE void standardise(const struct cpu_call *call, size_t first, size_t count,
 INLINE void input(const struct cpu_call *call, bool bf16)
 {
     const size_t channels = (size_t)call->op->in.channels;
-    const size_t count = extent_count(call->op->in);
+    const size_t count = call->end * channels;
     const float *mean = call->at[ROLE_MEAN];
     const float *std = call->at[ROLE_STD];
     float repeated_mean[CHANNEL_BLOCK];
@@ -40,7 +40,7 @@ INLINE void input(const struct cpu_call *call, bool bf16)
         std = repeated_std;
     }
 
-    for (size_t first = 0; first < count; first += stride)
+    for (size_t first = call->first * channels; first < count; first += stride)
         standardise(call, first, MIN_OF(stride, count - first), mean, std, bf16);
 }
 

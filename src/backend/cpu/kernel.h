@@ -5,51 +5,75 @@
 #ifndef STINT_BACKEND_CPU_KERNEL_H
 #define STINT_BACKEND_CPU_KERNEL_H
 
+#include "backend/cpu/isa.h"
 #include "backend/custom.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"
 #include "base/vectorised.h"
 
-#include <limits.h>
 #include <string.h>
 
-/* One run of an operation. */
+struct range {
+    size_t first;
+    size_t count;
+};
+
+/* One run of an operation, or of a piece of it. Work spaces are aligned as operands are, and keep
+ * nothing from one operation to the next. */
 struct cpu_call {
     const struct op *op;
     int first_sample;
     void *at[ROLE_COUNT]; /* NULL where an operand is absent */
     bool training;
-    bool bf16;                /* the type of activations, else fp32 */
-    struct thread_pool *pool; /* that the kernel may use; NULL on a worker's stream */
-    void *work;               /* the worker's own, aligned as operands are; it keeps nothing */
+    bool bf16;               /* the type of activations, else fp32 */
+    size_t first, end;       /* the units to do, of a kernel that has a cut */
+    struct thread_team team; /* that the calling thread leads */
+    void *work;              /* that thread's own */
+    void *shared;            /* the team's */
+    char *const *works;      /* of each member of the pool */
     struct custom_failure *failure;
 };
 
 typedef void cpu_kernel(const struct cpu_call *call);
 
-cpu_kernel cpu_gate, cpu_gate_back, cpu_layer_norm, cpu_layer_norm_back, cpu_average_pool,
-    cpu_average_pool_back, cpu_dropout, cpu_embed, cpu_embed_back;
+/* The bytes that a kernel needs of a call's `work` and `shared`. */
+struct room {
+    size_t own;
+    size_t shared;
+};
 
-cpu_kernel cpu_input, cpu_activate, cpu_activate_back, cpu_norm, cpu_norm_back, cpu_max_pool,
-    cpu_max_pool_back, cpu_loss, cpu_overflow, cpu_accumulate, cpu_advance, cpu_sgd, cpu_adam,
-    cpu_blend, cpu_rescale;
+/* An operation as units that can be done in any order, such as its pixels. DWEIGHT and DBIAS are
+ * sums over all of them, of which a kernel gives that over its own. */
+struct cut {
+    size_t units;
+    size_t unit_size; /* about how many elements one has */
+};
 
-cpu_kernel cpu_map, cpu_reduce, cpu_gather, cpu_scatter, cpu_softmax, cpu_random, cpu_cross_entropy;
+typedef struct room room_rule(const struct op *op);
+typedef struct cut cut_rule(const struct op *op);
 
-/* It and its gradient. */
-size_t cpu_causal_attention_bytes(const struct op *op);
-cpu_kernel cpu_causal_attention;
+/* The units of these are X's pixels. */
+cpu_kernel cpu_input, cpu_activate, cpu_activate_back, cpu_gate, cpu_gate_back, cpu_layer_norm,
+    cpu_layer_norm_back, cpu_average_pool_back, cpu_cross_entropy;
 
-/* A faster OP_REDUCE, for long rows of neighbours. */
-bool cpu_reduces_rows(const struct op *op);
-cpu_kernel cpu_reduce_rows;
+/* Of these, Y's pixels; X's rows of pixels; and X's rows. */
+cpu_kernel cpu_average_pool;
+ISA_DECLARE(cpu_kernel, cpu_max_pool);
+ISA_DECLARE(cpu_kernel, cpu_max_pool_back);
+cpu_kernel cpu_softmax;
 
-/* The work space is 0 for an operation that is not a user's. */
-size_t cpu_custom_bytes(const struct op *op);
-cpu_kernel cpu_custom;
+cut_rule cpu_map_cut, cpu_gather_cut, cpu_dropout_cut, cpu_random_cut;
+cpu_kernel cpu_dropout, cpu_map, cpu_gather, cpu_random;
+
+/* These share their work among the team by themselves, or have little. */
+cpu_kernel cpu_embed, cpu_embed_back, cpu_scatter, cpu_loss, cpu_overflow, cpu_accumulate,
+    cpu_advance, cpu_sgd, cpu_adam, cpu_blend, cpu_rescale;
+
+room_rule cpu_norm_room, cpu_reduce_room, cpu_causal_attention_room, cpu_custom_room;
+cpu_kernel cpu_norm, cpu_norm_back, cpu_reduce, cpu_causal_attention, cpu_custom;
 
 /* A sum whole, or one of its pieces on the calling thread. */
-void cpu_sum(const struct sum *sum, struct thread_pool *pool);
+void cpu_sum(const struct sum *sum, struct thread_team team);
 size_t cpu_sum_pieces(const struct sum *sum);
 void cpu_sum_piece(const struct sum *sum, size_t piece);
 
@@ -61,7 +85,7 @@ enum {
 /* Calls the task for each block of `count` floats, with the call for its context. */
 static inline void each_block(const struct cpu_call *call, size_t count, thread_pool_task *task)
 {
-    thread_pool_run(call->pool, INT_MAX, DIVIDE_UP(count, VECTOR_BLOCK), task, (void *)call);
+    thread_team_run(call->team, DIVIDE_UP(count, VECTOR_BLOCK), task, (void *)call);
 }
 
 /* For what a VECTORISED function calls, and so that a constant `bf16` folds away. */
@@ -74,9 +98,8 @@ static inline void each_block(const struct cpu_call *call, size_t count, thread_
 #define UNROLLED _Pragma("GCC unroll 16")
 
 /* Defines a kernel from a body that takes the call and a constant `bf16`. */
-#define CPU_KERNEL(name, body) CPU_KERNEL_AS(VECTORISED, name, body)
-#define CPU_KERNEL_AS(copied, name, body)                                                          \
-    copied static void name##_copies(const struct cpu_call *call)                                  \
+#define CPU_KERNEL(name, body)                                                                     \
+    VECTORISED static void name##_copies(const struct cpu_call *call)                              \
     {                                                                                              \
         if (call->bf16)                                                                            \
             body(call, true);                                                                      \
@@ -156,6 +179,7 @@ struct channel_sums {
 
 INLINE void end_run(float *run, double *total, int width)
 {
+#pragma omp simd
     for (int c = 0; c < width; c++) {
         total[c] += run[c];
         run[c] = 0;

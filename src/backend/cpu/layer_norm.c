@@ -14,7 +14,7 @@ INLINE void layer_norm(const struct cpu_call *call, bool bf16)
     float *means = call->at[ROLE_SAVED];
     float *inverses = means + pixels;
 
-    for (size_t pixel = 0; pixel < pixels; pixel++) {
+    for (size_t pixel = call->first; pixel < call->end; pixel++) {
         const size_t start = pixel * channels;
         float sums[LANES] = {0};
         float squares[LANES] = {0};
@@ -81,7 +81,7 @@ INLINE void layer_norm_back_block(const struct cpu_call *call, int first, bool b
     struct channel_sums weights = {0};
     struct channel_sums biases = {0};
 
-    for (size_t pixel = 0; pixel < pixels; pixel++) {
+    for (size_t pixel = call->first; pixel < call->end; pixel++) {
         const size_t start = pixel * (size_t)call->op->in.channels + (size_t)first;
         const float mean = saved[pixel];
         const float inverse = saved[pixels + pixel];
@@ -95,8 +95,8 @@ INLINE void layer_norm_back_block(const struct cpu_call *call, int first, bool b
             weights.run[c] += gradient * ((load(x, start + c, bf16) - mean) * inverse);
             biases.run[c] += gradient;
         }
-        close_run(&weights, width, pixel, pixels);
-        close_run(&biases, width, pixel, pixels);
+        close_run(&weights, width, pixel, call->end);
+        close_run(&biases, width, pixel, call->end);
     }
     store_sums(call->at[ROLE_DWEIGHT], first, width, &weights);
     store_sums(call->at[ROLE_DBIAS], first, width, &biases);

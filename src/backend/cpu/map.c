@@ -1,22 +1,11 @@
-/* Element-wise chains. A chain runs a step at a time over a tile that stays in the first cache. */
+#include "backend/cpu/map.h"
+
 #include "backend/cpu/map_steps.h"
-#include "backend/cpu/tile.h"
-#include "backend/loops.h"
 
 #include <stdlib.h>
 
 enum {
-    TILE = 512,          /* elements */
     TRANSPOSED_ROWS = 16 /* so that a tile uses whole lines of an operand that runs down it */
-};
-
-struct chain {
-    const struct op_map *map;
-    int copied; /* the register that the chain merely copies, or -1 */
-    struct tile tiles[LOOPS_RESULT + 1];
-    struct tile held[OP_MAX_ARGUMENTS]; /* what each ARGUMENT's buffer has a copy of */
-    const float *registers[MAP_REGISTERS];
-    _Alignas(64) float buffers[MAP_REGISTERS][TILE];
 };
 
 static void swap(int64_t *values, int axis)
@@ -111,13 +100,15 @@ static void run_tile(struct chain *chain)
 }
 
 /* Of no more than `count` elements to a tile. */
-static void chain_prepare(struct chain *chain, const struct op_map *map, int64_t count)
+static void chain_prepare(struct chain *chain, const struct cpu_call *call, int64_t count)
 {
+    const struct op_map *map = &call->op->map;
     const struct map_step *first = &map->steps[0];
     const bool copies = map->step_count == 1 && first->function == FUNCTION_IDENTITY &&
                         first->expression == EXPRESSION_VALUE &&
                         first->registers[VARIABLE_A] < MAP_FIRST_CONSTANT;
 
+    chain->call = call;
     chain->map = map;
     chain->copied = copies ? first->registers[VARIABLE_A] : -1;
     memset(chain->held, 0, sizeof chain->held);
@@ -128,57 +119,139 @@ static void chain_prepare(struct chain *chain, const struct op_map *map, int64_t
                   chain->buffers[MAP_FIRST_CONSTANT + i], count);
 }
 
-/* Moves on by `steps` along each loop, the innermost first. Returns false at the end. */
-static bool advance(const struct map_loops *loops, const int64_t *steps, int64_t *places)
+/* Moves on by `steps` along each loop, the innermost first. */
+static void advance(const struct map_loops *loops, const int64_t *steps, int64_t *places)
 {
     for (int axis = loops->rank - 1; axis >= 0; axis--) {
         places[axis] += steps[axis];
         if (places[axis] < loops->extents[axis])
-            return true;
+            return;
         places[axis] = 0;
     }
-    return false;
 }
 
-void cpu_map(const struct cpu_call *call)
+/* Of an ARGUMENT, or for ROLE_Y of the result. */
+static struct tile tile_at(const struct chain *chain, enum op_role role, const int64_t *places,
+                           int64_t rows, int64_t columns)
 {
-    const int arguments = call->op->map.argument_count;
-    struct map_loops loops = map_loops(call->op);
-    struct chain chain;
-    int64_t places[MAX_RANK] = {0};
-    int64_t steps[MAX_RANK];
+    const enum element element = chain->call->op->operands[role].view->element;
+    const int rank = chain->loops.rank;
+    const int64_t *strides =
+        chain->loops.strides[role == ROLE_Y ? LOOPS_RESULT : role - ROLE_ARGUMENT];
+    int64_t index = 0;
+
+    for (int axis = 0; axis < rank; axis++)
+        index += places[axis] * strides[axis];
+    return (struct tile){element_address(chain->call->at[role], element, index),
+                         element,
+                         rows,
+                         columns,
+                         strides[rank - 2],
+                         strides[rank - 1]};
+}
+
+static void run_at(struct chain *chain, const int64_t *places, struct tile result)
+{
+    for (int i = 0; i < chain->map->argument_count; i++)
+        chain->tiles[i] = tile_at(chain, ROLE_ARGUMENT + i, places, result.rows, result.columns);
+    chain->tiles[LOOPS_RESULT] = result;
+    run_tile(chain);
+}
+
+/* Gives how far a tile reaches along each loop. */
+static struct map_loops tiled_loops(const struct op *op, int64_t *steps)
+{
+    struct map_loops loops = map_loops(op);
 
     order_loops(&loops);
     const int down = loops.rank - 2;
     const int across = loops.rank - 1;
-    const int64_t least_rows = turn_to_transposed(&loops, arguments) ? TRANSPOSED_ROWS : 1;
+    const int64_t least_rows =
+        turn_to_transposed(&loops, op->map.argument_count) ? TRANSPOSED_ROWS : 1;
 
     for (int axis = 0; axis < down; axis++)
         steps[axis] = 1;
-    steps[across] = MIN_OF(loops.extents[across], TILE / MIN_OF(loops.extents[down], least_rows));
-    steps[down] = MIN_OF(loops.extents[down], TILE / steps[across]);
-    chain_prepare(&chain, &call->op->map, steps[down] * steps[across]);
+    steps[across] =
+        MIN_OF(loops.extents[across], MAP_TILE / MIN_OF(loops.extents[down], least_rows));
+    steps[down] = MIN_OF(loops.extents[down], MAP_TILE / steps[across]);
+    return loops;
+}
 
-    do {
-        const int64_t rows = MIN_OF(steps[down], loops.extents[down] - places[down]);
-        const int64_t columns = MIN_OF(steps[across], loops.extents[across] - places[across]);
+/* A unit is a tile. */
+struct cut cpu_map_cut(const struct op *op)
+{
+    int64_t steps[MAX_RANK];
+    const struct map_loops loops = tiled_loops(op, steps);
+    struct cut cut = {1, (size_t)op->map.step_count};
 
-        for (int i = 0; i <= arguments; i++) {
-            const int operand = i < arguments ? i : LOOPS_RESULT;
-            const enum op_role role = i < arguments ? ROLE_ARGUMENT + i : ROLE_Y;
-            const enum element element = call->op->operands[role].view->element;
-            const int64_t *strides = loops.strides[operand];
-            int64_t index = 0;
+    for (int axis = 0; axis < loops.rank; axis++) {
+        cut.units *= (size_t)DIVIDE_UP(loops.extents[axis], steps[axis]);
+        cut.unit_size *= (size_t)steps[axis];
+    }
+    return cut;
+}
 
-            for (int axis = 0; axis < loops.rank; axis++)
-                index += places[axis] * strides[axis];
-            chain.tiles[operand] = (struct tile){element_address(call->at[role], element, index),
-                                                 element,
-                                                 rows,
-                                                 columns,
-                                                 strides[down],
-                                                 strides[across]};
-        }
-        run_tile(&chain);
-    } while (advance(&loops, steps, places));
+static void find_places(const struct map_loops *loops, const int64_t *steps, int64_t index,
+                        int64_t *places)
+{
+    for (int axis = loops->rank - 1; axis >= 0; axis--) {
+        const int64_t count = DIVIDE_UP(loops->extents[axis], steps[axis]);
+
+        places[axis] = index % count * steps[axis];
+        index /= count;
+    }
+}
+
+void cpu_map(const struct cpu_call *call)
+{
+    struct chain chain;
+    int64_t places[MAX_RANK] = {0};
+    int64_t steps[MAX_RANK] = {0};
+
+    chain.loops = tiled_loops(call->op, steps);
+    const int64_t *extents = chain.loops.extents;
+    const int down = chain.loops.rank - 2;
+    const int across = chain.loops.rank - 1;
+
+    chain_prepare(&chain, call, steps[down] * steps[across]);
+    find_places(&chain.loops, steps, (int64_t)call->first, places);
+    for (size_t tile = call->first; tile < call->end; tile++) {
+        run_at(&chain, places,
+               tile_at(&chain, ROLE_Y, places, MIN_OF(steps[down], extents[down] - places[down]),
+                       MIN_OF(steps[across], extents[across] - places[across])));
+        advance(&chain.loops, steps, places);
+    }
+}
+
+void chain_begin(struct chain *chain, const struct cpu_call *call)
+{
+    const struct view dense =
+        view_dense(ELEMENT_F32, call->op->operands[ROLE_ARGUMENT].view->shape);
+    struct op op = *call->op;
+
+    op.operands[ROLE_Y].view = &dense;
+    chain->loops = map_loops(&op);
+    order_loops(&chain->loops);
+    chain_prepare(chain, call, MAP_TILE);
+}
+
+void chain_compute(struct chain *chain, int64_t first, int64_t count, float *values)
+{
+    const int down = chain->loops.rank - 2;
+    const int64_t height = chain->loops.extents[down];
+    const int64_t width = chain->loops.extents[down + 1];
+    int64_t places[MAX_RANK] = {0};
+    int64_t steps[MAX_RANK];
+
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        steps[axis] = 1;
+    find_places(&chain->loops, steps, first, places);
+    for (float *end = values + count; values < end; values += steps[down] * steps[down + 1]) {
+        const int64_t most = MIN_OF(end - values, MAP_TILE);
+        const int64_t columns = steps[down + 1] = MIN_OF(width - places[down + 1], most);
+
+        steps[down] = columns == width ? MIN_OF(most / width, height - places[down]) : 1;
+        run_at(chain, places, (struct tile){values, ELEMENT_F32, steps[down], columns, columns, 1});
+        advance(&chain->loops, steps, places);
+    }
 }

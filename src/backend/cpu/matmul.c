@@ -130,21 +130,19 @@ VECTORISED static void multiply_block(struct tile left, int64_t columns, bool ad
     }
 }
 
+/* Of no more rows than the work has sums for. */
 static void multiply(struct tile left, struct tile right, struct tile result, struct work *work)
 {
-    for (int64_t row = 0; row < result.rows; row += MAX_ROWS) {
-        for (int64_t column = 0; column < result.columns; column += PANEL) {
-            const struct tile block = part_of(result, row, column, MAX_ROWS, PANEL);
+    for (int64_t column = 0; column < result.columns; column += PANEL) {
+        const struct tile block = part_of(result, 0, column, MAX_ROWS, PANEL);
 
-            for (int64_t k = 0; k < left.columns; k += MAX_DEPTH) {
-                const struct tile panel = part_of(right, k, column, MAX_DEPTH, PANEL);
+        for (int64_t k = 0; k < left.columns; k += MAX_DEPTH) {
+            const struct tile panel = part_of(right, k, column, MAX_DEPTH, PANEL);
 
-                tile_load(&panel, work->panel[0], PANEL);
-                multiply_block(part_of(left, row, k, MAX_ROWS, MAX_DEPTH), block.columns, k > 0,
-                               work);
-            }
-            tile_store(&block, work->sums[0], PANEL);
+            tile_load(&panel, work->panel[0], PANEL);
+            multiply_block(part_of(left, 0, k, MAX_ROWS, MAX_DEPTH), block.columns, k > 0, work);
         }
+        tile_store(&block, work->sums[0], PANEL);
     }
 }
 
@@ -159,29 +157,55 @@ static struct prefetch prefetch_of(struct tile matrix)
         matrix.first, dense && bytes <= MAX_FETCHED ? DIVIDE_UP(bytes, LINE * sizeof(float)) : 0};
 }
 
-size_t matmul_bytes(const struct op *op)
+static int64_t units_of_matrix(const struct op *op)
+{
+    return DIVIDE_UP(op->operands[ROLE_Y].view->shape.extents[2], MAX_ROWS);
+}
+
+struct cut matmul_cut(const struct op *op)
+{
+    const int64_t *extents = op->operands[ROLE_Y].view->shape.extents;
+    const int64_t depth = op->operands[ROLE_ARGUMENT].view->shape.extents[3];
+
+    return (struct cut){
+        (size_t)(matrix_count(op) * units_of_matrix(op)),
+        (size_t)(MIN_OF(extents[2], MAX_ROWS) * extents[3] * DIVIDE_UP(depth, WIDTH))};
+}
+
+/* What a unit takes of a factor or of the result. */
+static struct tile unit_of(const struct cpu_call *call, enum op_role role, size_t unit)
+{
+    const int64_t each = units_of_matrix(call->op);
+    const struct tile matrix = matrix_of(call, role, (int64_t)unit / each);
+
+    return role == ROLE_ARGUMENT + 1
+               ? matrix
+               : part_of(matrix, (int64_t)unit % each * MAX_ROWS, 0, MAX_ROWS, matrix.columns);
+}
+
+struct room matmul_room(const struct op *op)
 {
     (void)op;
-    return sizeof(struct work);
+    return (struct room){sizeof(struct work)};
 }
 
 void matmul_run(const struct cpu_call *call)
 {
     static const enum op_role roles[] = {ROLE_ARGUMENT, ROLE_ARGUMENT + 1, ROLE_Y};
     const int64_t *extents = call->op->operands[ROLE_Y].view->shape.extents;
-    const size_t strips = (size_t)(DIVIDE_UP(extents[2], STRIP) * DIVIDE_UP(extents[3], PANEL));
-    const int64_t count = matrix_count(call->op);
+    const size_t strips =
+        (size_t)(DIVIDE_UP(MIN_OF(extents[2], MAX_ROWS), STRIP) * DIVIDE_UP(extents[3], PANEL));
     struct work *work = call->work;
 
     /* Columns past a panel's end are multiplied too, and stray subnormal numbers would be slow. */
     memset(work->panel, 0, sizeof work->panel);
-    for (int64_t i = 0; i < count; i++) {
+    for (size_t i = call->first; i < call->end; i++) {
         for (size_t j = 0; j < COUNT_OF(roles); j++) {
-            work->next[j] = prefetch_of(matrix_of(call, roles[j], MIN_OF(i + 1, count - 1)));
+            work->next[j] = prefetch_of(unit_of(call, roles[j], MIN_OF(i + 1, call->end - 1)));
             work->shares[j] = DIVIDE_UP(work->next[j].lines, strips);
         }
-        multiply(matrix_of(call, ROLE_ARGUMENT, i), matrix_of(call, ROLE_ARGUMENT + 1, i),
-                 matrix_of(call, ROLE_Y, i), work);
+        multiply(unit_of(call, ROLE_ARGUMENT, i), unit_of(call, ROLE_ARGUMENT + 1, i),
+                 unit_of(call, ROLE_Y, i), work);
     }
 }
 
@@ -190,12 +214,20 @@ static bool has_rows_or_columns(const struct view *view)
     return MIN_OF(view->strides[2], view->strides[3]) == 1;
 }
 
-size_t matmul_avx2_bytes(const struct op *op)
+bool matmul_packed_suits(const struct op *op)
 {
-    const bool suits = has_rows_or_columns(op->operands[ROLE_ARGUMENT].view) &&
-                       has_rows_or_columns(op->operands[ROLE_ARGUMENT + 1].view);
+    const int64_t *extents = op->operands[ROLE_ARGUMENT + 1].view->shape.extents;
+    const bool large = MIN_OF(extents[2], extents[3]) > MAX_DEPTH;
 
-    return suits && matrix_has_kernel() ? MATRIX_WORK_BYTES : 0;
+    return has_rows_or_columns(op->operands[ROLE_ARGUMENT].view) &&
+           has_rows_or_columns(op->operands[ROLE_ARGUMENT + 1].view) &&
+           (large || cpu_isa() != ISA_AVX512);
+}
+
+struct room matmul_packed_room(const struct op *op)
+{
+    (void)op;
+    return (struct room){MATRIX_WORK_BYTES};
 }
 
 static struct factor factor_of(struct tile tile)
@@ -206,17 +238,17 @@ static struct factor factor_of(struct tile tile)
                            transposed};
 }
 
-void matmul_avx2_run(const struct cpu_call *call)
+void matmul_packed_run(const struct cpu_call *call)
 {
-    for (int64_t i = 0; i < matrix_count(call->op); i++) {
-        const struct tile left = matrix_of(call, ROLE_ARGUMENT, i);
-        const struct tile result = matrix_of(call, ROLE_Y, i);
+    for (size_t i = call->first; i < call->end; i++) {
+        const struct tile left = unit_of(call, ROLE_ARGUMENT, i);
+        const struct tile result = unit_of(call, ROLE_Y, i);
         const struct matrix_product product = {
             .rows = (size_t)result.rows,
             .columns = (size_t)result.columns,
             .depth = (size_t)left.columns,
             .left = factor_of(left),
-            .right = factor_of(matrix_of(call, ROLE_ARGUMENT + 1, i)),
+            .right = factor_of(unit_of(call, ROLE_ARGUMENT + 1, i)),
             .result = result.first,
             .stride = (size_t)result.columns,
         };

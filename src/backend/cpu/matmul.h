@@ -4,13 +4,16 @@
 
 #include "backend/cpu/kernel.h"
 
-/* For any type and strides. It is tuned for AVX-512. */
-size_t matmul_bytes(const struct op *op);
+/* A unit is some rows of one product. */
+cut_rule matmul_cut;
+
+/* For any type and strides. With AVX-512 it is the faster for small matrices. */
+room_rule matmul_room;
 cpu_kernel matmul_run;
 
-/* In fp32 through matrix.h. The work space is 0 without its kernel, or if the strides do not suit.
- */
-size_t matmul_avx2_bytes(const struct op *op);
-cpu_kernel matmul_avx2_run;
+/* In fp32, through matrix.h. */
+bool matmul_packed_suits(const struct op *op);
+room_rule matmul_packed_room;
+cpu_kernel matmul_packed_run;
 
 #endif

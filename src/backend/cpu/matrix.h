@@ -1,10 +1,8 @@
-/* Products of fp32 matrices on the calling thread, where AVX2 is the best that oneDNN would
- * use. Private to src/backend/cpu/. */
+/* Products of fp32 matrices of any size. Private to src/backend/cpu/. */
 #ifndef STINT_BACKEND_CPU_MATRIX_H
 #define STINT_BACKEND_CPU_MATRIX_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "backend/cpu/kernel.h"
 
 /* Each stored row begins `stride` floats after the one before. */
 struct factor {
@@ -29,15 +27,11 @@ enum {
     MATRIX_WORK_BYTES = 3 << 19
 };
 
-bool matrix_has_kernel(void);
-
-/* Only with the kernel. `work` is aligned as operands are. */
+/* On the calling thread. `work` is aligned as operands are. */
 void matrix_multiply(const struct matrix_product *product, void *work);
 
-/* Likewise of dense matrices. A factor is stored transposed if its letter is 'T', and not if it is
- * 'N'. */
-void matrix_multiply_dense(const char transposed[2], size_t rows, size_t columns, size_t depth,
-                           const float *left, const float *right, float *result, bool add,
-                           void *work);
+/* By the call's team, for a result without gaps. The room needs only the product's sizes. */
+struct room matrix_room(const struct matrix_product *product);
+void matrix_share(const struct cpu_call *call, const struct matrix_product *product);
 
 #endif

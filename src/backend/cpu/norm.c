@@ -1,232 +1,348 @@
-/* Batch norm, fused with a residual add, ReLU and a 2x2 max pool: two passes over the input. */
-#include "backend/cpu/norm.h"
+/* Batch norm, group norm and their gradients: one pass for two sums by channel, and one that uses
+ * them.
+ *
+ * A *set* is the pixels that share statistics: all of a slot's for batch norm, and one sample's for
+ * group norm. */
+#include "backend/cpu/norm_passes.h"
+#include "backend/cpu/pieces.h"
+#include "backend/cpu/prefetch.h"
 
 #include <math.h>
 
-/* y = (x - mean) * scale + bias, for a block of channels. */
-struct block {
-    int first;
-    int width;
-    float mean[NORM_BLOCK];
-    float scale[NORM_BLOCK];
-    float bias[NORM_BLOCK];
+enum {
+    COEFFICIENTS = sizeof(struct coefficients) / sizeof(float *),
+    MIN_PART_PIXELS = 64
 };
 
+/* Each has its coefficients in the shared work space, and then its parts' totals. */
+struct set {
+    size_t index;
+    size_t channels;
+    size_t members; /* of a group of channels */
+    size_t width;   /* the channels, filled up to whole lines */
+    size_t parts;
+    struct range in, out; /* pixels */
+    struct coefficients by;
+    double *totals;
+};
+
+static size_t set_count(const struct op *op)
+{
+    return op->groups > 0 ? (size_t)op->in.samples : 1;
+}
+
+static size_t set_bytes(const struct set *set)
+{
+    return set->width * (COEFFICIENTS * sizeof(float) + 2 * set->parts * sizeof(double));
+}
+
+/* Without its work space. */
+static struct set set_of(const struct op *op, size_t index)
+{
+    const size_t channels = (size_t)op->in.channels;
+    const size_t in = extent_pixels(op->in) / set_count(op);
+    const size_t out = op->pool ? extent_pixels(op->out) / set_count(op) : in;
+    const size_t parts = MIN_OF(out / MIN_PART_PIXELS, in * channels / PIECE_SIZE);
+
+    return (struct set){index,
+                        channels,
+                        op->groups > 0 ? channels / (size_t)op->groups : 1,
+                        ROUND_UP(channels, LINE),
+                        parts_up_to(parts),
+                        {index * in, in},
+                        {index * out, out}};
+}
+
+struct room cpu_norm_room(const struct op *op)
+{
+    const struct set set = set_of(op, 0);
+
+    return (struct room){2 * set.width * sizeof(float), set_count(op) * set_bytes(&set)};
+}
+
+static struct set set_at(const struct cpu_call *call, size_t index)
+{
+    struct set set = set_of(call->op, index);
+    float *floats = (float *)((char *)call->shared + index * set_bytes(&set));
+    const size_t width = set.width;
+
+    set.by = (struct coefficients){floats, floats + width, floats + 2 * width, floats + 3 * width,
+                                   floats + 4 * width};
+    set.totals = (double *)(floats + COEFFICIENTS * width);
+    return set;
+}
+
+static struct set set_begin(const struct cpu_call *call, size_t index)
+{
+    const struct set set = set_at(call, index);
+
+    memset(set.by.mean, 0, COEFFICIENTS * set.width * sizeof(float));
+    return set;
+}
+
+struct passing {
+    const struct set *set;
+    norm_pass *pass;
+    struct range pixels;
+    size_t pieces;
+    bool sums;
+    bool backwards;
+};
+
+static void pass_piece(const struct cpu_call *call, const void *context, size_t index)
+{
+    const struct passing *passing = context;
+    const size_t width = passing->set->width;
+    const size_t own = passing->backwards ? passing->pieces - 1 - index : index;
+    struct norm_piece piece = {range_share(passing->pixels.count, 1, passing->pieces, own),
+                               passing->set->by};
+
+    piece.pixels.first += passing->pixels.first;
+    for (size_t i = 0; passing->sums && i < 2; i++) {
+        piece.totals[i] =
+            memset(passing->set->totals + (2 * own + i) * width, 0, width * sizeof(double));
+        piece.runs[i] = memset((float *)call->work + i * width, 0, width * sizeof(float));
+    }
+    passing->pass(call, &piece);
+}
+
+VECTORISED static void join_totals(const struct set *set)
+{
+    const size_t count = 2 * set->width;
+    double *totals = set->totals;
+
+    for (size_t part = 1; part < set->parts; part++) {
+#pragma omp simd
+        for (size_t i = 0; i < count; i++)
+            totals[i] += totals[part * count + i];
+    }
+}
+
+/* Leaves both sums in the first part's totals. A lone thread begins at the end, which the operation
+ * before has left in its caches, and so ends where the next pass begins. */
+static void sum_over(const struct cpu_call *call, const struct set *set, norm_pass *pass,
+                     struct range pixels)
+{
+    cpu_each_piece(call, set->parts, pass_piece,
+                   &(struct passing){set, pass, pixels, set->parts, true, call->team.size == 1});
+    join_totals(set);
+}
+
+static void pass_over(const struct cpu_call *call, const struct set *set, norm_pass *pass)
+{
+    const size_t pieces = cpu_piece_count(call, (struct cut){set->out.count, set->channels});
+
+    cpu_each_piece(call, pieces, pass_piece, &(struct passing){set, pass, set->out, pieces});
+}
+
 /* Sums of squares lose a variance that is small beside the mean, so they are taken around an
- * estimate of the mean, from pixels spread over the slot. */
-INLINE void estimate_mean(const struct cpu_call *call, struct block *block, bool bf16)
+ * estimate of the mean, from pixels spread over the set. */
+VECTORISED static void estimate_mean(const struct cpu_call *call, const struct set *set)
 {
     enum {
         PROBES = 17
     };
-    const size_t pixels = extent_pixels(call->op->in);
+    const void *x = call->at[ROLE_X];
+    const size_t channels = set->channels;
+    float *mean = set->by.mean;
 
-    for (int c = 0; c < block->width; c++)
-        block->mean[c] = 0;
     for (size_t probe = 0; probe < PROBES; probe++) {
-        const size_t start = probe * pixels / PROBES * (size_t)call->op->in.channels;
+        const size_t start = (set->in.first + probe * set->in.count / PROBES) * channels;
 
-        for (int c = 0; c < block->width; c++)
-            block->mean[c] += load(call->at[ROLE_X], start + block->first + c, bf16) / PROBES;
+        if (call->bf16) {
+#pragma omp simd
+            for (size_t c = 0; c < channels; c++)
+                mean[c] += load(x, start + c, true) * (1.0F / PROBES);
+        } else {
+#pragma omp simd
+            for (size_t c = 0; c < channels; c++)
+                mean[c] += load(x, start + c, false) * (1.0F / PROBES);
+        }
     }
 }
 
-INLINE void sum_group(const struct cpu_call *call, struct stretch stretch, int width,
-                      const float *mean, float *all_sums, float *all_squares, bool bf16)
+static double group_mean(const struct set *set, const double *values, size_t first)
 {
-    const size_t channels = (size_t)call->op->in.channels;
-    const void *x = call->at[ROLE_X];
-    vector sums[GROUP_VECTORS];
-    vector squares[GROUP_VECTORS];
+    double sum = 0;
 
-    clear_sums(sums);
-    clear_sums(squares);
-    for (size_t pixel = 0, at = stretch.from; pixel < stretch.pixels; pixel++, at += channels) {
-        EACH_VECTOR (c, width) {
-            const vector offset = load_vector(x, at + c, width - c, bf16) - vector_at(mean + c);
-
-            sums[c / VECTOR_WIDTH] += offset;
-            squares[c / VECTOR_WIDTH] += offset * offset;
-        }
-    }
-    add_sums(all_sums, sums, width);
-    add_sums(all_squares, squares, width);
+    for (size_t c = first; c < first + set->members; c++)
+        sum += values[c];
+    return set->members == 1 ? sum : sum / (double)set->members;
 }
 
 /* Leaves the inverse deviations in `scale`. */
-INLINE void measure(const struct cpu_call *call, struct block *block, bool bf16)
+static void measure(const struct cpu_call *call, const struct set *set)
 {
-    const size_t pixels = extent_pixels(call->op->in);
-    const int width = block->width;
-    struct sweep sweep = sweep_begin(call->op, false, block->first);
+    const double count = (double)set->in.count;
+    const double share = 1 / count;
+    double *means = set->totals;
+    double *variances = means + set->width;
     float *batch_mean = call->at[ROLE_BATCH_MEAN];
     float *batch_variance = call->at[ROLE_BATCH_VARIANCE];
-    struct norm_sums sums;
-    struct norm_sums squares;
 
-    begin_sums(&sums, width);
-    begin_sums(&squares, width);
-    estimate_mean(call, block, bf16);
-    for (struct stretch stretch; sweep_next(&sweep, &stretch);) {
-        EACH_GROUP(first, group, width,
-                   sum_group(call, group_of(stretch, first), group, block->mean + first,
-                             sums.run + first, squares.run + first, bf16));
-        if (sweep_ends_run(&sweep)) {
-            end_run(sums.run, sums.total, width);
-            end_run(squares.run, squares.total, width);
-        }
+    estimate_mean(call, set);
+    sum_over(call, set, ISA_CHOSEN(norm_measure), set->in);
+    for (size_t c = 0; c < set->channels; c++) {
+        const double offset = means[c] * share;
+        const double spread = variances[c] * share - offset * offset;
+
+        means[c] = set->by.mean[c] + offset;
+        variances[c] = spread < 0 ? 0 : spread;
     }
 
-    for (int c = 0; c < width; c++) {
-        const double count = (double)pixels;
-        const double offset = sums.total[c] / count;
-        const double spread = squares.total[c] / count - offset * offset;
-        const double variance = spread < 0 ? 0 : spread;
-        const size_t channel = (size_t)block->first + (size_t)c;
+    for (size_t first = 0; first < set->channels; first += set->members) {
+        const double mean = group_mean(set, means, first);
 
-        block->mean[c] = (float)(block->mean[c] + offset);
-        block->scale[c] = (float)(1 / sqrt(variance + call->op->epsilon));
-        batch_mean[channel] = block->mean[c];
-        batch_variance[channel] = (float)(variance * count / MAX_OF(count - 1, 1));
+        for (size_t c = first; c < first + set->members; c++)
+            variances[c] += (means[c] - mean) * (means[c] - mean);
+
+        const double variance = group_mean(set, variances, first);
+        const float inverse = (float)(1 / sqrt(variance + call->op->epsilon));
+        for (size_t c = first; c < first + set->members; c++) {
+            set->by.mean[c] = (float)mean;
+            set->by.scale[c] = inverse;
+        }
+        if (call->op->groups == 0) {
+            batch_mean[first] = (float)mean;
+            batch_variance[first] = (float)(variance * (count / MAX_OF(count - 1, 1)));
+        }
     }
 }
 
-INLINE void recall(const struct cpu_call *call, struct block *block)
+static void recall(const struct cpu_call *call, const struct set *set)
 {
-    const float *mean = call->at[ROLE_MEAN];
     const float *variance = call->at[ROLE_VARIANCE];
 
-    for (int c = 0; c < block->width; c++) {
-        block->mean[c] = mean[block->first + c];
-        block->scale[c] = 1 / sqrtf(variance[block->first + c] + call->op->epsilon);
-    }
+    memcpy(set->by.mean, call->at[ROLE_MEAN], set->channels * sizeof(float));
+    for (size_t c = 0; c < set->channels; c++)
+        set->by.scale[c] = 1 / sqrtf(variance[c] + call->op->epsilon);
 }
 
-INLINE void save(const struct cpu_call *call, const struct block *block)
+/* The set's means, or with `half` 1 its inverse deviations. */
+static float *saved_of(const struct cpu_call *call, const struct set *set, size_t half)
 {
-    float *saved = (float *)call->at[ROLE_SAVED] + block->first;
-
-    memcpy(saved, block->mean, (size_t)block->width * sizeof *saved);
-    memcpy(saved + call->op->in.channels, block->scale, (size_t)block->width * sizeof *saved);
+    return (float *)call->at[ROLE_SAVED] +
+           (half * set_count(call->op) + set->index) * set->channels;
 }
 
-INLINE void restore(const struct cpu_call *call, struct block *block)
+static void restore(const struct cpu_call *call, const struct set *set)
 {
-    const float *saved = (const float *)call->at[ROLE_SAVED] + block->first;
-
-    memcpy(block->mean, saved, (size_t)block->width * sizeof *saved);
-    memcpy(block->scale, saved + call->op->in.channels, (size_t)block->width * sizeof *saved);
+    memcpy(set->by.mean, saved_of(call, set, 0), set->channels * sizeof(float));
+    memcpy(set->by.scale, saved_of(call, set, 1), set->channels * sizeof(float));
 }
 
-INLINE vector normalised(const struct block *block, int channel, vector x)
+static void take_parameters(const struct cpu_call *call, const struct set *set)
 {
-    return normalise(x, block->mean + channel, block->scale + channel, block->bias + channel);
-}
-
-INLINE void apply_group(const struct cpu_call *call, const struct block *block,
-                        struct stretch stretch, int width, bool with_skip, bool bf16)
-{
-    const size_t channels = (size_t)call->op->in.channels;
-    const vector floor = vector_full_of(call->op->relu ? 0 : -INFINITY);
-    const void *x = call->at[ROLE_X];
-    const void *skip = call->at[ROLE_SKIP];
-    void *y = call->at[ROLE_Y];
-
-    for (size_t pixel = 0, at = stretch.to; pixel < stretch.pixels; pixel++, at += channels) {
-        EACH_VECTOR (c, width) {
-            vector value =
-                normalised(block, stretch.channel + c, load_vector(x, at + c, width - c, bf16));
-
-            if (with_skip)
-                value += load_vector(skip, at + c, width - c, bf16);
-            store_vector(y, at + c, width - c, vector_at_least(value, floor), bf16);
-        }
-    }
-}
-
-INLINE void pool_group(const struct cpu_call *call, const struct block *block,
-                       struct stretch stretch, int width, bool bf16)
-{
-    const size_t right = (size_t)call->op->in.channels;
-    const size_t down = right * (size_t)call->op->in.width;
-    const size_t corners[] = {0, right, down, down + right};
-    const vector floor = vector_full_of(call->op->relu ? 0 : -INFINITY);
-    const void *x = call->at[ROLE_X];
-    void *y = call->at[ROLE_Y];
-    uint8_t *choice = call->at[ROLE_CHOICE];
-    int32_t places[GROUP];
-
-    for (size_t pixel = 0; pixel < stretch.pixels; pixel++) {
-        const size_t from = stretch.from + 2 * pixel * right;
-        const size_t to = stretch.to + pixel * right;
-
-        EACH_VECTOR (c, width) {
-            vector window[COUNT_OF(corners)];
-
-            UNROLLED
-            for (size_t i = 0; i < COUNT_OF(corners); i++)
-                window[i] = normalised(block, stretch.channel + c,
-                                       load_vector(x, from + corners[i] + c, width - c, bf16));
-
-            const integers top_right = outdoes(window[1], window[0]);
-            const integers bottom_right = outdoes(window[3], window[2]);
-            const vector top = pick_vector(top_right, window[1], window[0]);
-            const vector bottom = pick_vector(bottom_right, window[3], window[2]);
-            const integers lower = outdoes(bottom, top);
-
-            store_vector(y, to + c, width - c,
-                         vector_at_least(pick_vector(lower, bottom, top), floor), bf16);
-            *(integers *)(places + c) = pick_integers(lower, 2 - bottom_right, -top_right);
-        }
-        store_choices(choice + to, places, width);
-    }
-}
-
-INLINE void apply(const struct cpu_call *call, const struct block *block, bool bf16)
-{
-    struct sweep sweep = sweep_begin(call->op, call->op->pool, block->first);
-
-    for (struct stretch stretch; sweep_next(&sweep, &stretch);) {
-        if (call->op->pool)
-            EACH_GROUP(first, width, block->width,
-                       pool_group(call, block, group_of(stretch, first), width, bf16));
-        else if (call->at[ROLE_SKIP])
-            EACH_GROUP(first, width, block->width,
-                       apply_group(call, block, group_of(stretch, first), width, true, bf16));
-        else
-            EACH_GROUP(first, width, block->width,
-                       apply_group(call, block, group_of(stretch, first), width, false, bf16));
-    }
-}
-
-INLINE void norm(const struct cpu_call *call, bool bf16)
-{
-    const int channels = call->op->in.channels;
     const float *weight = call->at[ROLE_WEIGHT];
-    const float *bias = call->at[ROLE_BIAS];
-    struct block block;
 
-    for (block.first = 0; block.first < channels; block.first += NORM_BLOCK) {
-        block.width = MIN_OF(NORM_BLOCK, channels - block.first);
-        for (int c = block.width; c % VECTOR_WIDTH != 0; c++)
-            block.mean[c] = block.scale[c] = block.bias[c] = 0;
+    for (size_t c = 0; c < set->channels; c++)
+        set->by.scale[c] *= weight[c];
+    if (call->at[ROLE_BIAS])
+        memcpy(set->by.bias, call->at[ROLE_BIAS], set->channels * sizeof(float));
+}
 
-        if (call->op->repeats)
-            restore(call, &block);
-        else if (call->training && !call->op->frozen)
-            measure(call, &block, bf16);
-        else
-            recall(call, &block);
-        if (call->training)
-            save(call, &block);
+static void normalise_set(const struct cpu_call *call, const void *unused, size_t index)
+{
+    const struct op *op = call->op;
+    const struct set set = set_begin(call, index);
 
-        for (int c = 0; c < block.width; c++) {
-            block.scale[c] *= weight[block.first + c];
-            block.bias[c] = bias[block.first + c];
+    (void)unused;
+    if (op->repeats)
+        restore(call, &set);
+    else if (op->groups > 0 || (call->training && !op->frozen))
+        measure(call, &set);
+    else
+        recall(call, &set);
+    if (call->training && !op->repeats) {
+        memcpy(saved_of(call, &set, 0), set.by.mean, set.channels * sizeof(float));
+        memcpy(saved_of(call, &set, 1), set.by.scale, set.channels * sizeof(float));
+    }
+
+    take_parameters(call, &set);
+    pass_over(call, &set, ISA_CHOSEN(norm_apply));
+}
+
+/* From the set's gradients of the biases and of the weights. */
+static void find_slopes(const struct cpu_call *call, const struct set *set)
+{
+    const double share = 1 / ((double)set->in.count * (double)set->members);
+    const float *weight = call->at[ROLE_WEIGHT];
+    const float *inverse = saved_of(call, set, 1);
+
+    for (size_t first = 0; first < set->channels; first += set->members) {
+        double gradients = 0;
+        double products = 0;
+
+        for (size_t c = first; c < first + set->members; c++) {
+            gradients += weight[c] * set->totals[c];
+            products += weight[c] * set->totals[set->width + c];
         }
-
-        apply(call, &block, bf16);
+        for (size_t c = first; c < first + set->members; c++) {
+            set->by.slope[c] = (float)(products * share * inverse[c] * inverse[c]);
+            set->by.offset[c] = (float)(gradients * share * inverse[c]);
+        }
     }
 }
 
-CPU_KERNEL_AS(VECTORISED_NARROWLY, cpu_norm, norm)
+static void differentiate_set(const struct cpu_call *call, const void *unused, size_t index)
+{
+    const struct op *op = call->op;
+    const struct set set = set_begin(call, index);
+    const float *inverse = saved_of(call, &set, 1);
+
+    (void)unused;
+    restore(call, &set);
+    take_parameters(call, &set);
+    if (!op->frozen || call->at[ROLE_DWEIGHT] || call->at[ROLE_DBIAS] || call->at[ROLE_DSKIP]) {
+        sum_over(call, &set, ISA_CHOSEN(norm_sum_back), set.out);
+        for (size_t c = 0; c < set.channels; c++)
+            set.totals[set.width + c] *= inverse[c];
+    }
+    if (!op->frozen)
+        find_slopes(call, &set);
+
+    pass_over(call, &set, ISA_CHOSEN(norm_spread));
+    if (op->pool)
+        ISA_CHOSEN(norm_spread_outside)(call, &(struct norm_piece){set.in, set.by});
+}
+
+/* A thread takes whole sets, which then stay in its caches, if there are enough of them. */
+static void each_set(const struct cpu_call *call, cpu_piece *run)
+{
+    const size_t sets = set_count(call->op);
+    const size_t threads = (size_t)call->team.size;
+
+    if (sets % threads == 0 || sets >= 4 * threads) {
+        cpu_each_piece(call, sets, run, NULL);
+        return;
+    }
+    for (size_t index = 0; index < sets; index++)
+        run(call, NULL, index);
+}
+
+void cpu_norm(const struct cpu_call *call)
+{
+    each_set(call, normalise_set);
+}
+
+void cpu_norm_back(const struct cpu_call *call)
+{
+    float *const gradients[] = {call->at[ROLE_DBIAS], call->at[ROLE_DWEIGHT]};
+    const struct set first = set_at(call, 0);
+
+    each_set(call, differentiate_set);
+    for (size_t index = 1; index < set_count(call->op); index++) {
+        const double *totals = set_at(call, index).totals;
+
+        for (size_t i = 0; i < 2 * first.width; i++)
+            first.totals[i] += totals[i];
+    }
+    for (size_t i = 0; i < COUNT_OF(gradients); i++) {
+        for (size_t c = 0; gradients[i] && c < first.channels; c++)
+            gradients[i][c] = (float)first.totals[i * first.width + c];
+    }
+
+    if (call->at[ROLE_DSKIP] && !call->op->relu)
+        memcpy(call->at[ROLE_DSKIP], call->at[ROLE_DY],
+               extent_count(call->op->in) * activation_bytes(call->bf16));
+}

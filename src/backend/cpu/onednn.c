@@ -107,8 +107,8 @@ static dnnl_status_t describe_convolution(dnnl_primitive_desc_t *description, dn
              direct, x, w, NULL, y, stride, gaps, padding, padding THEN(NULL, attributes));
 }
 
-/* With a scratchpad for each worker, one primitive serves them all at once. */
-static dnnl_primitive_attr_t shared_between_workers(void)
+/* With a scratchpad for each thread, one primitive serves them all at once. */
+static dnnl_primitive_attr_t shared_between_threads(void)
 {
     dnnl_primitive_attr_t attributes = NULL;
 
@@ -135,7 +135,7 @@ dnnl_status_t onednn_describe(dnnl_primitive_desc_t *description, dnnl_engine_t 
 {
     const bool for_weights = op->kind == OP_CONVOLUTION_WEIGHTS || op->kind == OP_LINEAR_WEIGHTS;
     const dnnl_data_type_t type = precision == PRECISION_BF16 ? dnnl_bf16 : dnnl_f32;
-    dnnl_primitive_attr_t attributes = shared_between_workers();
+    dnnl_primitive_attr_t attributes = shared_between_threads();
     dnnl_memory_desc_t x = activations(op, op->in, type, false);
     dnnl_memory_desc_t y = activations(op, op->out, type, for_weights);
     dnnl_memory_desc_t w = weights(op, for_weights ? dnnl_f32 : type, false);
@@ -181,7 +181,7 @@ dnnl_status_t onednn_describe_matrices(dnnl_primitive_desc_t *description, dnnl_
                                        const struct onednn_matrix matrices[3],
                                        enum precision precision)
 {
-    dnnl_primitive_attr_t attributes = shared_between_workers();
+    dnnl_primitive_attr_t attributes = shared_between_threads();
     dnnl_memory_desc_t left = matrix_layout(matrices[0], precision);
     dnnl_memory_desc_t right = matrix_layout(matrices[1], precision);
     dnnl_memory_desc_t product = matrix_layout(matrices[2], precision);
@@ -198,7 +198,7 @@ dnnl_status_t onednn_describe_matrices(dnnl_primitive_desc_t *description, dnnl_
 dnnl_status_t onednn_describe_packing(dnnl_primitive_desc_t *description, dnnl_engine_t engine,
                                       const struct op *op, onednn_layout packed, bool from_packed)
 {
-    dnnl_primitive_attr_t attributes = shared_between_workers();
+    dnnl_primitive_attr_t attributes = shared_between_threads();
     dnnl_memory_desc_t plain = weights(op, dnnl_f32, true);
     dnnl_status_t status = dnnl_success;
 

@@ -47,9 +47,10 @@ INLINE struct rule rule_at(const struct cpu_call *call, size_t index)
 
 static void each_piece(const struct cpu_call *call, thread_pool_task *task)
 {
-    const int max_members = (int)DIVIDE_UP(call->op->count, VECTOR_BLOCK);
+    struct thread_team team = call->team;
 
-    thread_pool_run(call->pool, max_members, call->op->piece_count, task, (void *)call);
+    team.size = (int)MIN_OF((size_t)team.size, DIVIDE_UP(call->op->count, VECTOR_BLOCK));
+    thread_team_run(team, call->op->piece_count, task, (void *)call);
 }
 
 /* The operation's first phase, unless that is done. Returns whether the second is to follow. */

@@ -2,14 +2,18 @@
 
 #include "backend/cpu/attention.h"
 #include "backend/cpu/onednn.h"
+#include "backend/cpu/pieces.h"
 
 #include <omp.h>
 #include <oneapi/dnnl/dnnl_debug.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 enum {
-    MAX_ARGUMENTS = 4 /* three tensors and the scratchpad */
+    MAX_ARGUMENTS = 4, /* three tensors and the scratchpad */
+    MIN_PIECE_PIXELS = 384,
+    MIN_PART_PIXELS = 768
 };
 
 /* oneDNN's name for each operand: the weights or their gradient first. */
@@ -30,7 +34,7 @@ static const struct signature {
                            {ROLE_DWEIGHT, ROLE_DY, ROLE_X}},
 };
 
-/* A oneDNN primitive, with a set of arguments for each worker to point at its own tensors. */
+/* A oneDNN primitive, with a set of arguments for each thread to point at its own tensors. */
 struct primitive {
     dnnl_primitive_desc_t description;
     dnnl_primitive_t handle;
@@ -38,30 +42,33 @@ struct primitive {
     dnnl_exec_arg_t (*arguments)[MAX_ARGUMENTS];
 };
 
-/* What the operations of one geometry share. A worker's work space begins with weights or their
+/* What the operations of one geometry share. A thread's work space begins with weights or their
  * gradient in oneDNN's layout, if the operation needs that, and goes on with the scratchpad. */
 struct product {
     struct primitive compute;
     struct primitive packing; /* empty where oneDNN takes the weights as they are */
     struct primitive attention[ATTENTION_MAX_PRODUCTS];
     size_t packed_bytes;
+    size_t pieces;
 };
 
 /* One operation's part. The first to use a product or packed weights owns them. */
 struct use {
     struct product *product;
-    void *packed_weights; /* of a WEIGHT in the state, for all workers */
+    void *packed_weights; /* of a WEIGHT in the state, for all threads */
     bool owns_product;
     bool owns_weights;
 };
 
 struct cpu_products {
     struct program_options options;
-    struct cpu_setting setting;
+    enum precision precision;
+    int threads;
     dnnl_engine_t engine;
     struct use *uses;       /* for each operation */
-    dnnl_stream_t *streams; /* for each worker */
-    size_t work_bytes;
+    dnnl_stream_t *streams; /* for each thread */
+    struct room room;
+    bool keeps_weights;
 };
 
 void cpu_products_identify(char *library, size_t size, const char **instructions)
@@ -119,7 +126,7 @@ static int compare_products(const void *left, const void *right)
 
 /* The operations that are oneDNN's, sorted, and then a NULL. The caller frees the list. */
 static const struct op **sorted_products(const struct program_options *options,
-                                         struct cpu_setting setting, struct error *error)
+                                         enum precision precision, struct error *error)
 {
     const struct op **list = memory_allocate(options->op_count + 1, sizeof(void *), error);
     size_t count = 0;
@@ -128,7 +135,7 @@ static const struct op **sorted_products(const struct program_options *options,
         return NULL;
 
     for (const struct op *op = options->ops; op < options->ops + options->op_count; op++) {
-        const struct cpu_choice *choice = cpu_choose(op, setting);
+        const struct cpu_choice *choice = cpu_choose(op, precision);
 
         if (choice && !choice->run)
             list[count++] = op;
@@ -137,43 +144,87 @@ static const struct op **sorted_products(const struct program_options *options,
     return list;
 }
 
-size_t cpu_products_shared_bytes(const struct program_options *options, struct cpu_setting setting)
+size_t cpu_products_shared_bytes(const struct program_options *options, enum precision precision)
 {
     struct error ignored;
-    const struct op **list = sorted_products(options, setting, &ignored);
+    const struct op **list = sorted_products(options, precision, &ignored);
     size_t bytes = 0;
 
     for (size_t i = 0; list && list[i]; i++) {
         if (keeps_weights(list[i]) && (i == 0 || compare_products(&list[i - 1], &list[i]) != 0))
-            bytes += op_operand_bytes(list[i], ROLE_WEIGHT, setting.precision);
+            bytes += op_operand_bytes(list[i], ROLE_WEIGHT, precision);
     }
     free(list);
     return bytes;
 }
 
-size_t cpu_product_work_bound(const struct op *op, enum precision precision)
+static bool is_for_weights(const struct op *op)
+{
+    return signatures[op->kind].roles[0] == ROLE_DWEIGHT;
+}
+
+static size_t weight_floats(const struct op *op)
+{
+    return op_operand_form(op, ROLE_WEIGHT, PRECISION_FP32).count;
+}
+
+/* Each has as many whole samples, or of a linear layer as many rows. */
+static size_t pieces_of(const struct op *op)
+{
+    const size_t pixels = extent_pixels(op->out);
+    const size_t units = op_is_convolution(op) ? (size_t)op->in.samples : pixels;
+    size_t pieces = is_for_weights(op)
+                        ? parts_of_product(weight_floats(op), pixels, MIN_PART_PIXELS)
+                        : MIN_OF(DIVIDE_UP(pixels + 1, MIN_PIECE_PIXELS) - 1, MAX_PARTS);
+
+    while (pieces > 1 && units % pieces != 0)
+        pieces--;
+    return op->adds ? 1 : MAX_OF(pieces, 1);
+}
+
+static struct op piece_of(const struct op *op)
+{
+    const int pieces = (int)pieces_of(op);
+    struct op piece = *op;
+
+    if (!op_is_convolution(op)) {
+        piece.in = (struct extent){(int)extent_pixels(op->in), 1, 1, op->in.channels};
+        piece.out = (struct extent){piece.in.samples, 1, 1, op->out.channels};
+    }
+    piece.in.samples /= pieces;
+    piece.out.samples /= pieces;
+    return piece;
+}
+
+static size_t parts_bytes_of(const struct op *op)
+{
+    return is_for_weights(op) ? parts_bytes(pieces_of(op), weight_floats(op)) : 0;
+}
+
+struct room cpu_product_room_bound(const struct op *op, enum precision precision)
 {
     const size_t sample = op_operand_bytes(op, ROLE_X, PRECISION_FP32) / op->in.samples;
-    const size_t unfolded = sample * MAX_OF(op->window.size[0] * op->window.size[1], 1);
+    const size_t unfolded = sample * MAX_OF(op_window_places(op), 1);
 
-    return 2 * op_operand_bytes(op, ROLE_WEIGHT, precision) + unfolded;
+    return (struct room){2 * op_operand_bytes(op, ROLE_WEIGHT, precision) + unfolded,
+                         parts_bytes_of(op)};
 }
 
 static dnnl_status_t primitive_create(const struct cpu_products *products,
                                       struct primitive *primitive, const int *names,
                                       int tensor_count)
 {
-    const int workers = products->options.workers;
+    const int threads = products->threads;
     dnnl_status_t status = dnnl_primitive_create(&primitive->handle, primitive->description);
 
     primitive->tensor_count = tensor_count;
-    primitive->arguments = calloc((size_t)workers, sizeof *primitive->arguments);
+    primitive->arguments = calloc((size_t)threads, sizeof *primitive->arguments);
     if (!primitive->arguments)
         return dnnl_out_of_memory;
 
-    for (int worker = 0; worker < workers; worker++) {
+    for (int thread = 0; thread < threads; thread++) {
         for (int i = 0; i <= tensor_count && status == dnnl_success; i++) {
-            dnnl_exec_arg_t *argument = &primitive->arguments[worker][i];
+            dnnl_exec_arg_t *argument = &primitive->arguments[thread][i];
 
             argument->arg = i < tensor_count ? names[i] : DNNL_ARG_SCRATCHPAD;
             status = dnnl_memory_create(&argument->memory,
@@ -184,11 +235,11 @@ static dnnl_status_t primitive_create(const struct cpu_products *products,
     return status;
 }
 
-static void primitive_destroy(struct primitive *primitive, int workers)
+static void primitive_destroy(struct primitive *primitive, int threads)
 {
-    for (int worker = 0; primitive->arguments && worker < workers; worker++) {
+    for (int thread = 0; primitive->arguments && thread < threads; thread++) {
         for (int i = 0; i < MAX_ARGUMENTS; i++)
-            dnnl_memory_destroy(primitive->arguments[worker][i].memory);
+            dnnl_memory_destroy(primitive->arguments[thread][i].memory);
     }
     free(primitive->arguments);
     dnnl_primitive_destroy(primitive->handle);
@@ -196,17 +247,17 @@ static void primitive_destroy(struct primitive *primitive, int workers)
 }
 
 static bool primitive_run(const struct cpu_products *products, const struct primitive *primitive,
-                          int worker, void *const *tensors, void *scratchpad)
+                          int thread, void *const *tensors, void *scratchpad)
 {
-    dnnl_stream_t stream = products->streams[worker];
-    dnnl_exec_arg_t *arguments = primitive->arguments[worker];
+    dnnl_stream_t stream = products->streams[thread];
+    dnnl_exec_arg_t *arguments = primitive->arguments[thread];
     const int count = primitive->tensor_count;
 
     for (int i = 0; i < count; i++)
         dnnl_memory_set_data_handle(arguments[i].memory, tensors[i]);
     dnnl_memory_set_data_handle(arguments[count].memory, scratchpad);
 
-    omp_set_num_threads(products->setting.threads);
+    omp_set_num_threads(1);
     return dnnl_primitive_execute(primitive->handle, stream, count + 1, arguments) ==
                dnnl_success &&
            dnnl_stream_wait(stream) == dnnl_success;
@@ -224,9 +275,11 @@ static dnnl_status_t product_prepare(const struct cpu_products *products, struct
 {
     static const int packing_names[] = {DNNL_ARG_FROM, DNNL_ARG_TO};
     const struct signature *signature = &signatures[op->kind];
-    dnnl_status_t status = onednn_describe(&product->compute.description, products->engine, op,
-                                           products->setting.precision);
+    const struct op piece = piece_of(op);
+    dnnl_status_t status = onednn_describe(&product->compute.description, products->engine, &piece,
+                                           products->precision);
 
+    product->pieces = pieces_of(op);
     if (status == dnnl_success)
         status = primitive_create(products, &product->compute, signature->names, 3);
     if (status != dnnl_success)
@@ -234,7 +287,7 @@ static dnnl_status_t product_prepare(const struct cpu_products *products, struct
 
     onednn_layout packed = onednn_argument(product->compute.description, signature->names[0]);
     status = onednn_describe_packing(&product->packing.description, products->engine, op, packed,
-                                     signature->roles[0] == ROLE_DWEIGHT);
+                                     is_for_weights(op));
     if (!product->packing.description)
         return status;
 
@@ -254,19 +307,19 @@ static dnnl_status_t attention_prepare(const struct cpu_products *products, stru
 
         attention_product(op, i, matrices);
         status = onednn_describe_matrices(&primitive->description, products->engine, matrices,
-                                          products->setting.precision);
+                                          products->precision);
         if (status == dnnl_success)
             status = primitive_create(products, primitive, names, 3);
     }
     return status;
 }
 
-static void product_destroy(struct product *product, int workers)
+static void product_destroy(struct product *product, int threads)
 {
-    primitive_destroy(&product->compute, workers);
-    primitive_destroy(&product->packing, workers);
+    primitive_destroy(&product->compute, threads);
+    primitive_destroy(&product->packing, threads);
     for (int i = 0; i < ATTENTION_MAX_PRODUCTS; i++)
-        primitive_destroy(&product->attention[i], workers);
+        primitive_destroy(&product->attention[i], threads);
     free(product);
 }
 
@@ -316,9 +369,10 @@ static int use_prepare(struct cpu_products *products, const struct op *op, const
         use->packed_weights = memory_allocate_aligned(use->product->packed_bytes, error);
         if (!use->packed_weights)
             return -1;
-        use->owns_weights = true;
+        use->owns_weights = products->keeps_weights = true;
     }
-    products->work_bytes = MAX_OF(products->work_bytes, work_bytes_of(use));
+    products->room.own = MAX_OF(products->room.own, work_bytes_of(use));
+    products->room.shared = MAX_OF(products->room.shared, parts_bytes_of(op));
     return 0;
 }
 
@@ -326,7 +380,7 @@ static int open_streams(struct cpu_products *products, struct error *error)
 {
     dnnl_status_t status = dnnl_engine_create(&products->engine, dnnl_cpu, 0);
 
-    for (int i = 0; i < products->options.workers && status == dnnl_success; i++)
+    for (int i = 0; i < products->threads && status == dnnl_success; i++)
         status =
             dnnl_stream_create(&products->streams[i], products->engine, dnnl_stream_default_flags);
     if (status != dnnl_success)
@@ -336,7 +390,7 @@ static int open_streams(struct cpu_products *products, struct error *error)
 }
 
 struct cpu_products *cpu_products_create(const struct program_options *options,
-                                         struct cpu_setting setting, struct error *error)
+                                         enum precision precision, int threads, struct error *error)
 {
     struct cpu_products *products = memory_allocate(1, sizeof *products, error);
 
@@ -344,15 +398,15 @@ struct cpu_products *cpu_products_create(const struct program_options *options,
         return NULL;
 
     products->options = *options;
-    products->options.workers = MAX_OF(options->workers, 1);
-    products->setting = setting;
+    products->threads = threads;
+    products->precision = precision;
     products->uses = memory_allocate(options->op_count, sizeof *products->uses, error);
-    products->streams = memory_allocate(products->options.workers, sizeof(dnnl_stream_t), error);
+    products->streams = memory_allocate(products->threads, sizeof(dnnl_stream_t), error);
 
-    const struct op **list = sorted_products(options, setting, error);
+    const struct op **list = sorted_products(options, precision, error);
     int status = list && products->uses && products->streams ? open_streams(products, error) : -1;
 
-    omp_set_num_threads(setting.threads);
+    omp_set_num_threads(1);
     for (size_t i = 0; status == 0 && list[i]; i++)
         status = use_prepare(products, list[i], i > 0 ? list[i - 1] : NULL, error);
 
@@ -370,11 +424,11 @@ void cpu_products_destroy(struct cpu_products *products)
 
     for (size_t i = 0; products->uses && i < products->options.op_count; i++) {
         if (products->uses[i].owns_product)
-            product_destroy(products->uses[i].product, products->options.workers);
+            product_destroy(products->uses[i].product, products->threads);
         if (products->uses[i].owns_weights)
             free(products->uses[i].packed_weights);
     }
-    for (int i = 0; products->streams && i < products->options.workers; i++)
+    for (int i = 0; products->streams && i < products->threads; i++)
         dnnl_stream_destroy(products->streams[i]);
     if (products->engine)
         dnnl_engine_destroy(products->engine);
@@ -383,12 +437,17 @@ void cpu_products_destroy(struct cpu_products *products)
     free(products);
 }
 
-size_t cpu_products_work_bytes(const struct cpu_products *products)
+struct room cpu_products_room(const struct cpu_products *products)
 {
-    return products->work_bytes;
+    return products->room;
 }
 
-bool cpu_products_refresh(const struct cpu_products *products, size_t index, int worker,
+bool cpu_products_keep_weights(const struct cpu_products *products)
+{
+    return products->keeps_weights;
+}
+
+bool cpu_products_refresh(const struct cpu_products *products, size_t index, int thread,
                           const void *state, void *work)
 {
     const struct use *use = &products->uses[index];
@@ -397,49 +456,97 @@ bool cpu_products_refresh(const struct cpu_products *products, size_t index, int
         return true;
 
     char *weights = (char *)state + products->options.ops[index].operands[ROLE_WEIGHT].offset;
-    return primitive_run(products, &use->product->packing, worker,
+    return primitive_run(products, &use->product->packing, thread,
                          (void *[MAX_ARGUMENTS]){weights, use->packed_weights}, work);
 }
 
-struct attending {
+struct running {
     const struct cpu_products *products;
-    const struct product *product;
-    int worker;
-    void *scratchpad;
+    const struct use *use;
+    size_t pieces;
+    struct parts parts; /* of the weights' gradient */
+    atomic_bool *failed;
+};
+
+struct attending {
+    const struct running *running;
+    const struct cpu_call *call;
 };
 
 static bool multiply(void *context, int index, void *const *matrices)
 {
     const struct attending *attending = context;
+    const struct running *running = attending->running;
 
-    return primitive_run(attending->products, &attending->product->attention[index],
-                         attending->worker, matrices, attending->scratchpad);
+    return primitive_run(running->products, &running->use->product->attention[index],
+                         attending->call->team.first, matrices, attending->call->work);
 }
 
-bool cpu_products_run(const struct cpu_products *products, size_t index, int worker,
-                      const struct cpu_call *call)
+static void attend(const struct cpu_call *call, const void *context, size_t piece)
 {
-    const struct use *use = &products->uses[index];
-    const struct product *product = use->product;
-    const enum op_role *roles = signatures[call->op->kind].roles;
-    void *scratchpad = (char *)call->work + scratchpad_offset(use);
-    void *plain = call->at[roles[0]];
-    void *tensors[MAX_ARGUMENTS] = {plain, call->at[roles[1]], call->at[roles[2]]};
+    const struct running *running = context;
+    const struct range heads =
+        range_share(attention_cut(call->op).units, 1, running->pieces, piece);
+    struct cpu_call own = *call;
 
-    if (attention_product_count(call->op) > 0)
-        return attention_run(call, multiply,
-                             &(struct attending){products, product, worker, scratchpad});
+    own.first = heads.first;
+    own.end = heads.first + heads.count;
+    if (!attention_run(&own, multiply, &(struct attending){running, call}))
+        *running->failed = true;
+}
+
+static bool run_primitives(const struct running *running, const struct cpu_call *call,
+                           void **tensors)
+{
+    const struct cpu_products *products = running->products;
+    const struct use *use = running->use;
+    const struct product *product = use->product;
+    const int thread = call->team.first;
+    void *scratchpad = (char *)call->work + scratchpad_offset(use);
+    void *plain = tensors[0];
 
     if (product->packing.handle)
         tensors[0] = use->packed_weights ? use->packed_weights : call->work;
     if (tensors[0] != call->work)
-        return primitive_run(products, &product->compute, worker, tensors, scratchpad);
+        return primitive_run(products, &product->compute, thread, tensors, scratchpad);
 
-    if (roles[0] == ROLE_DWEIGHT)
-        return primitive_run(products, &product->compute, worker, tensors, scratchpad) &&
-               primitive_run(products, &product->packing, worker,
+    if (is_for_weights(call->op))
+        return primitive_run(products, &product->compute, thread, tensors, scratchpad) &&
+               primitive_run(products, &product->packing, thread,
                              (void *[MAX_ARGUMENTS]){call->work, plain}, scratchpad);
-    return primitive_run(products, &product->packing, worker,
+    return primitive_run(products, &product->packing, thread,
                          (void *[MAX_ARGUMENTS]){plain, call->work}, scratchpad) &&
-           primitive_run(products, &product->compute, worker, tensors, scratchpad);
+           primitive_run(products, &product->compute, thread, tensors, scratchpad);
+}
+
+static void run_piece(const struct cpu_call *call, const void *context, size_t piece)
+{
+    const struct running *running = context;
+    const enum op_role *roles = signatures[call->op->kind].roles;
+    void *tensors[MAX_ARGUMENTS] = {is_for_weights(call->op) ? part_at(running->parts, piece)
+                                                             : call->at[ROLE_WEIGHT]};
+
+    for (int i = 1; i < 3; i++)
+        tensors[i] = (char *)call->at[roles[i]] +
+                     op_operand_bytes(call->op, roles[i], running->products->precision) /
+                         running->pieces * piece;
+    if (!run_primitives(running, call, tensors))
+        *running->failed = true;
+}
+
+bool cpu_products_run(const struct cpu_products *products, size_t index,
+                      const struct cpu_call *call)
+{
+    const struct op *op = call->op;
+    const bool attends = attention_product_count(op) > 0;
+    atomic_bool failed = false;
+    struct running running = {products, &products->uses[index], .failed = &failed};
+
+    running.pieces =
+        attends ? cpu_piece_count(call, attention_cut(op)) : running.use->product->pieces;
+    running.parts = (struct parts){is_for_weights(op) ? running.pieces : 1, weight_floats(op),
+                                   call->at[ROLE_DWEIGHT], call->shared};
+    cpu_each_piece(call, running.pieces, attends ? attend : run_piece, &running);
+    cpu_join(call, running.parts);
+    return !failed;
 }

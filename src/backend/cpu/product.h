@@ -12,23 +12,25 @@ struct cpu_products;
 void cpu_products_identify(char *library, size_t size, const char **instructions);
 bool cpu_products_have_bf16(void);
 
-/* At most what they take: for the workers together, and as the work space of one operation. */
-size_t cpu_products_shared_bytes(const struct program_options *options, struct cpu_setting setting);
-size_t cpu_product_work_bound(const struct op *op, enum precision precision);
+/* At most what they take: for their packed weights, and as the work space of one operation. */
+size_t cpu_products_shared_bytes(const struct program_options *options, enum precision precision);
+struct room cpu_product_room_bound(const struct op *op, enum precision precision);
 
-/* The weight gradient's bits change with the number of threads, so it is fixed here. */
+/* oneDNN's bits change with its own threads, so it gets none. An operation is cut into equal pieces
+ * by its shapes, and any of the pool's `threads` may run one. */
 struct cpu_products *cpu_products_create(const struct program_options *options,
-                                         struct cpu_setting setting, struct error *error);
+                                         enum precision precision, int threads,
+                                         struct error *error);
 void cpu_products_destroy(struct cpu_products *products);
 
-/* What each worker must bring to the functions below. */
-size_t cpu_products_work_bytes(const struct cpu_products *products);
+struct room cpu_products_room(const struct cpu_products *products);
+bool cpu_products_keep_weights(const struct cpu_products *products);
 
-/* These take an operation's index, and return false if oneDNN fails. Each worker may call them at
- * the same time. Of the operations that share packed weights, only one refreshes them. */
-bool cpu_products_refresh(const struct cpu_products *products, size_t index, int worker,
+/* These take an operation's index, and return false if oneDNN fails. Several threads may call them
+ * at once. Of the operations that share packed weights, only one refreshes them. */
+bool cpu_products_refresh(const struct cpu_products *products, size_t index, int thread,
                           const void *state, void *work);
-bool cpu_products_run(const struct cpu_products *products, size_t index, int worker,
+bool cpu_products_run(const struct cpu_products *products, size_t index,
                       const struct cpu_call *call);
 
 #endif

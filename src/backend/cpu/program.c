@@ -1,57 +1,70 @@
 #include "backend/cpu/program.h"
 
+#include "backend/cpu/pieces.h"
 #include "backend/cpu/product.h"
 
 #include <stdlib.h>
 
-struct cpu_program {
-    struct program program;
-    cpu_kernel **kernels; /* for each operation; NULL for oneDNN's */
-    struct cpu_products *products;
-    int workers;
-    char **works; /* a work space for each worker */
+struct step {
+    const struct cpu_choice *choice;
+    struct cut cut; /* if that has one */
 };
 
-/* A lone worker has all the threads, unless the bits must not depend on their number. */
-static struct cpu_setting setting_of(const struct backend *backend,
-                                     const struct program_options *options)
-{
-    const bool alone = !backend->options.exact && options->workers == 1;
+struct cpu_program {
+    struct program program;
+    struct step *steps; /* for each operation */
+    struct cpu_products *products;
+    int threads;
+    int workers;
+    char **works; /* a work space for each thread, and then a shared one for each worker */
+};
 
-    return (struct cpu_setting){backend->options.precision, alone ? backend->options.threads : 1};
+static struct room room_to_hold(struct room first, struct room second)
+{
+    return (struct room){MAX_OF(first.own, second.own), MAX_OF(first.shared, second.shared)};
+}
+
+static struct room room_of(const struct cpu_choice *choice, const struct op *op)
+{
+    struct room room = choice->room ? choice->room(op) : (struct room){0};
+
+    if (choice->cut)
+        room.shared = cpu_cut_shared_bytes(op, choice->cut(op));
+    return room;
 }
 
 size_t cpu_program_bytes(struct backend *backend, const struct program_options *options)
 {
-    const struct cpu_setting setting = setting_of(backend, options);
-    size_t largest = 0;
+    const enum precision precision = backend->options.precision;
+    struct room room = {0};
 
     for (const struct op *op = options->ops; op < options->ops + options->op_count; op++) {
-        const struct cpu_choice *choice = cpu_choose(op, setting);
+        const struct cpu_choice *choice = cpu_choose(op, precision);
 
-        if (choice && choice->work_bytes)
-            largest = MAX_OF(largest, choice->work_bytes(op));
-        else if (choice && !choice->run)
-            largest = MAX_OF(largest, cpu_product_work_bound(op, setting.precision));
+        if (choice)
+            room = room_to_hold(room, choice->run ? room_of(choice, op)
+                                                  : cpu_product_room_bound(op, precision));
     }
-    return cpu_products_shared_bytes(options, setting) + largest * (size_t)options->workers;
+    return cpu_products_shared_bytes(options, precision) +
+           (options->workers > 0 ? room.own * (size_t)backend->options.threads : 0) +
+           room.shared * (size_t)options->workers;
 }
 
-/* Raises `work_bytes` to what the kernels need. */
-static int choose_kernels(struct cpu_program *self, struct cpu_setting setting, size_t *work_bytes,
-                          struct error *error)
+/* Raises `room` to what the kernels need. */
+static int choose_kernels(struct cpu_program *self, struct room *room, struct error *error)
 {
+    const enum precision precision = self->program.backend->options.precision;
+
     for (size_t i = 0; i < self->program.op_count; i++) {
         const struct op *op = &self->program.ops[i];
-        const struct cpu_choice *choice = cpu_choose(op, setting);
+        const struct cpu_choice *choice = cpu_choose(op, precision);
 
         if (!choice)
             return error_failure(
                 error, "the CPU has no kernel for the %s of %s, with its operands' types in %s",
-                op_name(op->kind), op->layer, precision_name(setting.precision));
-        self->kernels[i] = choice->run;
-        if (choice->work_bytes)
-            *work_bytes = MAX_OF(*work_bytes, choice->work_bytes(op));
+                op_name(op->kind), op->layer, precision_name(precision));
+        self->steps[i] = (struct step){choice, choice->cut ? choice->cut(op) : (struct cut){0}};
+        *room = room_to_hold(*room, room_of(choice, op));
     }
     return 0;
 }
@@ -59,27 +72,30 @@ static int choose_kernels(struct cpu_program *self, struct cpu_setting setting, 
 struct program *cpu_compile(struct backend *backend, const struct program_options *options,
                             struct error *error)
 {
-    const struct cpu_setting setting = setting_of(backend, options);
     struct cpu_program *self = memory_allocate(1, sizeof *self, error);
-    size_t work_bytes = 0;
+    struct room room = {0};
 
     if (!self)
         return NULL;
 
     self->program = (struct program){backend, options->ops, options->op_count};
+    self->threads = backend->options.threads;
     self->workers = MAX_OF(options->workers, 1);
-    self->kernels = memory_allocate(options->op_count, sizeof *self->kernels, error);
-    self->works = memory_allocate((size_t)self->workers, sizeof *self->works, error);
-    if (!self->kernels || !self->works || choose_kernels(self, setting, &work_bytes, error) != 0)
+    self->steps = memory_allocate(options->op_count, sizeof *self->steps, error);
+    self->works =
+        memory_allocate((size_t)self->threads + self->workers, sizeof *self->works, error);
+    if (!self->steps || !self->works || choose_kernels(self, &room, error) != 0)
         goto failed;
 
-    self->products = cpu_products_create(options, setting, error);
+    self->products = cpu_products_create(options, backend->options.precision, self->threads, error);
     if (!self->products)
         goto failed;
 
-    work_bytes = MAX_OF(work_bytes, cpu_products_work_bytes(self->products));
-    for (int i = 0; i < self->workers; i++) {
-        self->works[i] = memory_allocate_aligned(ROUND_UP(work_bytes + 1, OP_ALIGNMENT), error);
+    room = room_to_hold(room, cpu_products_room(self->products));
+    for (int i = 0; i < self->threads + self->workers; i++) {
+        const size_t bytes = i < self->threads ? room.own : room.shared;
+
+        self->works[i] = memory_allocate_aligned(ROUND_UP(bytes + 1, OP_ALIGNMENT), error);
         if (!self->works[i])
             goto failed;
     }
@@ -95,10 +111,10 @@ void cpu_discard(struct program *program)
     struct cpu_program *self = (struct cpu_program *)program;
 
     cpu_products_destroy(self->products);
-    for (int i = 0; self->works && i < self->workers; i++)
+    for (int i = 0; self->works && i < self->threads + self->workers; i++)
         free(self->works[i]);
     free(self->works);
-    free(self->kernels);
+    free(self->steps);
     free(program);
 }
 
@@ -125,8 +141,9 @@ void cpu_refresh(struct program *program, const void *state)
 {
     struct refreshing refreshing = {(struct cpu_program *)program, state};
 
-    thread_pool_run(cpu_stream_pool(program->backend, STREAM_MAIN), refreshing.program->workers,
-                    program->op_count, refresh_op, &refreshing);
+    if (cpu_products_keep_weights(refreshing.program->products))
+        thread_pool_run(((struct cpu_backend *)program->backend)->pool, refreshing.program->threads,
+                        program->op_count, refresh_op, &refreshing);
 }
 
 void cpu_run(struct program *program, int stream, size_t first_op, size_t end_op,
@@ -135,12 +152,15 @@ void cpu_run(struct program *program, int stream, size_t first_op, size_t end_op
     const struct cpu_program *self = (struct cpu_program *)program;
     struct cpu_backend *cpu = (struct cpu_backend *)program->backend;
     const int worker = MAX_OF(stream - STREAM_WORKERS, 0);
+    const struct thread_team team = cpu_stream_team(program->backend, stream);
     struct cpu_call call = {
         .first_sample = bindings->first_sample,
         .training = bindings->training,
         .bf16 = program->backend->options.precision == PRECISION_BF16,
-        .pool = cpu_stream_pool(program->backend, stream),
-        .work = self->works[worker],
+        .team = team,
+        .work = self->works[team.first],
+        .shared = self->works[self->threads + worker],
+        .works = self->works,
         .failure = &cpu->custom_failure,
     };
 
@@ -152,9 +172,12 @@ void cpu_run(struct program *program, int stream, size_t first_op, size_t end_op
         for (int role = 0; role < ROLE_COUNT; role++)
             call.at[role] = op_address(call.op, (enum op_role)role, bindings);
 
-        if (self->kernels[i])
-            self->kernels[i](&call);
-        else if (!cpu_products_run(self->products, i, worker, &call))
+        const struct cpu_choice *choice = self->steps[i].choice;
+        if (choice->cut)
+            cpu_run_cut(&call, choice->run, self->steps[i].cut);
+        else if (choice->run)
+            choice->run(&call);
+        else if (!cpu_products_run(self->products, i, &call))
             note_failure(program, i);
     }
 }

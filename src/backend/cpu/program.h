@@ -12,16 +12,21 @@ struct cpu_backend {
     struct backend backend;
     struct thread_pool *pool;
     struct pins *pins; /* NULL unless run.pin_threads */
+    int teams;         /* into which the running workers have cut the pool; else 0 */
     struct work_queue *work_queue;
     const struct assignment *put_off; /* workers, while the work queue is filled */
     const struct op *_Atomic failed;  /* an operation that oneDNN could not run */
     struct custom_failure custom_failure;
 };
 
-/* A worker's stream has its own thread and no other. */
-static inline struct thread_pool *cpu_stream_pool(const struct backend *backend, int stream)
+/* The main stream has all the threads, and each worker's an equal share of them. */
+static inline struct thread_team cpu_stream_team(const struct backend *backend, int stream)
 {
-    return stream == STREAM_MAIN ? ((const struct cpu_backend *)backend)->pool : NULL;
+    const struct cpu_backend *cpu = (const struct cpu_backend *)backend;
+
+    return stream < STREAM_WORKERS || cpu->teams == 0
+               ? thread_pool_team(cpu->pool, 1, 0)
+               : thread_pool_team(cpu->pool, cpu->teams, stream - STREAM_WORKERS);
 }
 
 size_t cpu_program_bytes(struct backend *backend, const struct program_options *options);

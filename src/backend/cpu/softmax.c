@@ -143,11 +143,11 @@ INLINE void each_row(const struct cpu_call *call, bool bf16)
 {
     const struct shape *shape = &call->op->operands[ROLE_Y].view->shape;
     const size_t length = (size_t)shape->extents[1];
-    const size_t count = (size_t)shape_count(shape);
+    const size_t count = call->end * length;
     const size_t step = MAX_OF(BATCH / length, 1) * length;
     const bool back = call->op->kind == OP_SOFTMAX_BACK;
 
-    for (size_t first = 0; first < count; first += step) {
+    for (size_t first = call->first * length; first < count; first += step) {
         if (back && length > BATCH)
             gradient_of_long_row(call, first, length, bf16);
         else if (back)

@@ -10,26 +10,26 @@ struct assignment {
     void *context;
 };
 
-/* The calling thread is freed again, since the threads that it starts inherit its CPUs. For that
- * reason a lone worker is not pinned at all if oneDNN may start threads for it. */
+/* The pool's own threads stay pinned. The calling one is freed again, since the threads that it
+ * starts inherit its CPUs. */
 static void run_worker(void *context, size_t worker, int member)
 {
     const struct assignment *assignment = context;
-    const bool spreads = assignment->workers == 1 && !assignment->cpu->backend.options.exact;
-    const struct pins *pins = spreads ? NULL : assignment->cpu->pins;
+    const struct pins *pins = member == 0 ? assignment->cpu->pins : NULL;
 
     pins_hold(pins, member);
     assignment->task(assignment->context, (int)worker);
-    if (member == 0)
-        pins_let_go(pins);
+    pins_let_go(pins);
 }
 
 void cpu_each_worker(struct backend *backend, int workers, backend_task *task, void *context)
 {
-    const struct cpu_backend *cpu = (struct cpu_backend *)backend;
+    struct cpu_backend *cpu = (struct cpu_backend *)backend;
 
-    thread_pool_run(cpu->pool, workers, (size_t)workers, run_worker,
-                    &(struct assignment){cpu, workers, task, context});
+    cpu->teams = workers;
+    thread_pool_lead(cpu->pool, workers, run_worker,
+                     &(struct assignment){cpu, workers, task, context});
+    cpu->teams = 0;
 }
 
 /* Runs the workers that were put off, and the work queue. From then on, work is done as it is
@@ -44,7 +44,7 @@ static void catch_up(struct cpu_backend *cpu)
 
     cpu->put_off = NULL;
     cpu_each_worker(&cpu->backend, put_off->workers, put_off->task, put_off->context);
-    work_queue_finish(cpu->work_queue, cpu->pool);
+    work_queue_finish(cpu->work_queue, cpu_stream_team(&cpu->backend, STREAM_MAIN));
 }
 
 /* A rank that is alone has nothing to wait for. */
@@ -84,7 +84,7 @@ void cpu_queue_sum(struct backend *backend, int stream, const struct sum *sum)
 
     if (stream == STREAM_MAIN)
         catch_up(cpu);
-    cpu_sum(sum, cpu_stream_pool(backend, stream));
+    cpu_sum(sum, cpu_stream_team(backend, stream));
 }
 
 void cpu_transfer(struct backend *backend, const struct transfer *transfers, size_t count)

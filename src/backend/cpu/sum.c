@@ -50,7 +50,7 @@ static void sum_piece(void *sum, size_t piece, int member)
     cpu_sum_piece(sum, piece);
 }
 
-void cpu_sum(const struct sum *sum, struct thread_pool *pool)
+void cpu_sum(const struct sum *sum, struct thread_team team)
 {
-    thread_pool_run(pool, INT_MAX, cpu_sum_pieces(sum), sum_piece, (void *)sum);
+    thread_team_run(team, cpu_sum_pieces(sum), sum_piece, (void *)sum);
 }

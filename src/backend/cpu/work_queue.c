@@ -167,13 +167,13 @@ void work_queue_serve(struct work_queue *work_queue, bool on_main_thread)
 }
 
 /* A worker that begins a sum stays until all its pieces are taken, so none is half done. */
-void work_queue_finish(struct work_queue *work_queue, struct thread_pool *pool)
+void work_queue_finish(struct work_queue *work_queue, struct thread_team team)
 {
     for (size_t index = work_queue->current; index < work_queue->count; index++) {
         const struct errand *errand = &work_queue->errands[index];
 
         if (errand->kind == ERRAND_SUM && errand->done == 0) {
-            cpu_sum(&work_queue->sums[errand->first], pool);
+            cpu_sum(&work_queue->sums[errand->first], team);
         } else if (errand->kind == ERRAND_TRANSFERS) {
             begin_transfers(work_queue, errand);
             cluster_end_transfer(work_queue->cluster);

@@ -23,6 +23,6 @@ void work_queue_record_event(struct work_queue *work_queue, int event);
 void work_queue_serve(struct work_queue *work_queue, bool on_main_thread);
 
 /* Once the workers are done: does the rest, and leaves it empty. */
-void work_queue_finish(struct work_queue *work_queue, struct thread_pool *pool);
+void work_queue_finish(struct work_queue *work_queue, struct thread_team team);
 
 #endif

@@ -85,7 +85,8 @@ static void back_gradient(struct graph *graph, const struct node *node, int dy, 
     const struct operation *operation = node->operation;
 
     /* A ReLU's gradient needs Y or, without a SKIP, may tell as much from X and BIAS. */
-    const uint64_t more = !node->relu ? 0
+    const uint64_t more = node->silu    ? ROLE_BIT(BIAS)
+                          : !node->relu ? 0
                           : node->at[ROLE_SKIP] || operation != &norm_operation
                               ? ROLE_BIT(Y)
                               : ROLE_BIT(Y) | ROLE_BIT(BIAS);
@@ -129,6 +130,8 @@ static struct shape product_result(struct graph *graph, const struct node *node)
     if (channels_of(shape) != channels_of(weight) * groups || weight.extents[0] % groups != 0)
         graph_fail(graph, "its weight takes %lld channels, but its input has %lld",
                    (long long)channels_of(weight) * groups, (long long)channels_of(shape));
+    if (node->depth.size > 0)
+        shape.extents[0] = shape.extents[0] / node->depth.in_slices * node->depth.out_slices;
     if (weight.rank == 4)
         return windowed(node, shape, weight.extents[0]);
     shape.extents[MAX_OF(shape.rank - 1, 0)] = weight.extents[0];
@@ -197,8 +200,9 @@ static void norm_shape(struct graph *graph, struct node *node)
 {
     struct shape shape = shape_at(graph, node, ROLE_X);
     const int64_t channels = channels_of(shape);
+    const bool tracks = !node->frozen && node->groups == 0;
 
-    if (shape_count(&shape) == channels && !node->frozen)
+    if (shape_count(&shape) == channels && tracks)
         graph_fail(graph,
                    "layer %s (batch_norm) would see one value for each channel; make "
                    "train.micro_batch larger than 1",
@@ -211,8 +215,9 @@ static void norm_shape(struct graph *graph, struct node *node)
         graph_result(graph, node, ROLE_CHOICE, ELEMENT_U8, shape);
     }
     if (!node->repeats)
-        graph_result(graph, node, ROLE_SAVED, ELEMENT_F32, SHAPE(2, channels));
-    if (!node->frozen) {
+        graph_result(graph, node, ROLE_SAVED, ELEMENT_F32,
+                     SHAPE(2, channels * (node->groups > 0 ? shape.extents[0] : 1)));
+    if (tracks) {
         graph_result(graph, node, ROLE_BATCH_MEAN, ELEMENT_F32, SHAPE(channels));
         graph_result(graph, node, ROLE_BATCH_VARIANCE, ELEMENT_F32, SHAPE(channels));
     }

@@ -42,6 +42,39 @@ static struct box tap_box(struct shape padded, const struct geometry *geometry, 
     return box;
 }
 
+static int64_t slices_from(int64_t padded, const struct geometry *geometry)
+{
+    return (padded - geometry->dilation[0] * (geometry->size[0] - 1) - 1 + geometry->stride[0]) /
+           geometry->stride[0];
+}
+
+/* Gives the node a depth, and its weight as op.h then has it, if the kernel takes volumes. */
+static bool take_depth(struct graph *graph, struct node *node, const struct geometry *geometry,
+                       int64_t in_slices, int64_t out_slices)
+{
+    const int64_t taps = geometry->size[0];
+    const struct shape own = graph_shape(graph, node->at[ROLE_WEIGHT]);
+    const int64_t *extents = own.extents;
+
+    if (!graph->for_cpu || graph->activation != ELEMENT_F32 || node->groups != 1 || taps == 1 ||
+        out_slices < 1 || MAX_OF(in_slices, out_slices) > INT32_MAX)
+        return false;
+
+    const int split =
+        graph_reshape(graph, node->at[ROLE_WEIGHT],
+                      SHAPE(extents[0], extents[1], extents[2], extents[3] / taps, taps));
+    node->at[ROLE_WEIGHT] = graph_reshape(
+        graph, graph_copy(graph, graph_permute(graph, split, ORDER(0, 4, 1, 2, 3)), ELEMENT_F32),
+        SHAPE(extents[0], taps * extents[1], extents[2], extents[3] / taps));
+    node->depth = (struct depth){(int)taps,
+                                 (int)geometry->stride[0],
+                                 (int)geometry->padding[0],
+                                 (int)geometry->dilation[0],
+                                 (int)in_slices,
+                                 (int)out_slices};
+    return true;
+}
+
 /* From [N, D, H, W, C] to [N * slices, H, W, C * taps]. */
 static int unfold_depth(struct graph *graph, int x, const struct geometry *geometry)
 {
@@ -49,9 +82,7 @@ static int unfold_depth(struct graph *graph, int x, const struct geometry *geome
     const int padded = graph_pad(graph, x, ends, ends, graph_scalar(graph, 0));
     const struct shape shape = graph_shape(graph, padded);
     const int64_t taps = geometry->size[0];
-    const int64_t slices =
-        (shape.extents[1] - geometry->dilation[0] * (taps - 1) - 1 + geometry->stride[0]) /
-        geometry->stride[0];
+    const int64_t slices = slices_from(shape.extents[1], geometry);
     int *parts = graph->failed ? NULL : memory_allocate((size_t)taps, sizeof *parts, graph->error);
 
     graph->failed = !parts;
@@ -98,9 +129,12 @@ static int convolve(struct graph *graph, struct node *node, int x, const struct 
 
     memcpy(extra + 1, geometry->extra + (5 - rank), (size_t)(rank - 2) * sizeof *extra);
     x = graph_pad(graph, x, no_padding, extra, graph_scalar(graph, 0));
-    node->at[ROLE_X] =
-        rank == 5 ? unfold_depth(graph, x, geometry)
-                  : graph_reshape(graph, x, without_depth(as_volume(graph_shape(graph, x)), 1, 1));
+
+    const struct shape in = as_volume(graph_shape(graph, x));
+    const int64_t slices = slices_from(in.extents[1] + 2 * geometry->padding[0], geometry);
+    node->at[ROLE_X] = rank == 5 && !take_depth(graph, node, geometry, in.extents[1], slices)
+                           ? unfold_depth(graph, x, geometry)
+                           : graph_reshape(graph, x, without_depth(in, in.extents[1], 1));
     return graph_add(graph, node);
 }
 
@@ -121,13 +155,17 @@ static int convolve_transposed(struct graph *graph, struct node *node, int x,
     if (!graph_fill(graph, 0, out))
         return 0;
 
+    const bool folds = graph_shape(graph, x).rank == 5 &&
+                       !take_depth(graph, node, geometry, out.extents[1], in.extents[1]);
     node->operation = &convolution_data_operation;
     node->shapes = ROLE_BIT(X);
-    node->at[ROLE_X] = graph_fill(graph, 0, without_depth(out, in.extents[1], geometry->size[0]));
+    node->at[ROLE_X] = graph_fill(graph, 0,
+                                  folds ? without_depth(out, in.extents[1], geometry->size[0])
+                                        : without_depth(out, out.extents[1], 1));
     node->at[ROLE_DY] = graph_reshape(graph, x, without_depth(in, in.extents[1], 1));
 
     const int y = graph_add(graph, node);
-    return graph_shape(graph, x).rank == 5 ? fold_depth(graph, y, geometry, out, in.extents[1]) : y;
+    return folds ? fold_depth(graph, y, geometry, out, in.extents[1]) : y;
 }
 
 int graph_convolve(struct graph *graph, int x, int weight, int bias,

@@ -1,6 +1,6 @@
-/* Convolutions and pooling in one to three dimensions, all through the kernels for two. Values have
- * their channels last. A signal is an image of one row. In a volume, the slices that a
- * convolution's window reaches along the depth become channels. */
+/* Convolutions and pooling in one to three dimensions, with their channels last. A signal is an
+ * image of one row. Where the kernel takes no volumes, the slices that a convolution's window
+ * reaches along the depth become channels. */
 #ifndef STINT_GRAPH_OPS_SPATIAL_H
 #define STINT_GRAPH_OPS_SPATIAL_H
 

@@ -11,6 +11,24 @@ struct load {
     int constants;
 };
 
+/* The map that makes all of a reduction's X for nothing else, or NONE. */
+static int map_within(const struct graph *graph, const struct use *uses,
+                      const struct node *reduction)
+{
+    int value = reduction->at[ROLE_X];
+
+    for (const struct node *view; uses[value].count == 1; value = view->at[ROLE_X]) {
+        const struct node *map = graph_maker(graph, value, &map_operation);
+
+        if (map)
+            return map->accumulates ? NONE : graph->values[value].node;
+        view = graph_maker(graph, value, &reshape_operation);
+        if (!view)
+            break;
+    }
+    return NONE;
+}
+
 /* A sum of gradients is rounded to its type at each term, so it is never inlined itself. */
 void pass_chain(struct graph *graph)
 {
@@ -42,6 +60,12 @@ void pass_chain(struct graph *graph)
             }
         }
         loads[i] = load;
+
+        const int map = graph->for_cpu && node->operation == &reduce_operation
+                            ? map_within(graph, uses, node)
+                            : NONE;
+        if (map != NONE && loads[map].arguments > 0)
+            graph->nodes[map].inlined = true;
     }
     free(loads);
     free(uses);

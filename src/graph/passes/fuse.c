@@ -129,10 +129,12 @@ static void find_group(struct search search, int first)
 
     if (!norm) {
         group->bias = absorb_sum(&search, true);
-        group->gate = absorb(&search, FUNCTION_GELU)                          ? GATE_GELU
-                      : graph->for_gpu && absorb(&search, FUNCTION_GELU_TANH) ? GATE_GELU_TANH
-                                                                              : GATE_SILU;
+        group->gate = absorb(&search, FUNCTION_GELU)        ? GATE_GELU
+                      : absorb(&search, FUNCTION_GELU_TANH) ? GATE_GELU_TANH
+                                                            : GATE_SILU;
         group->gates = group->gate != GATE_SILU || absorb(&search, FUNCTION_SILU);
+    } else if (graph->for_cpu) {
+        group->gates = absorb(&search, FUNCTION_SILU);
     }
     if (!group->gates) {
         group->skip = absorb_sum(&search, false);
@@ -157,6 +159,7 @@ static void add_group(struct rewrite *rewrite, const struct group *group, int la
     if (norm) {
         head.at[ROLE_SKIP] = skip;
         head.relu = group->relu;
+        head.silu = group->gates;
         head.pool = group->pool;
     }
     if (head.operation != &map_operation)

@@ -137,8 +137,10 @@ static void lower_kernel(struct lowering *lowering, const struct node *node)
     struct op op = {
         .kind = node->operation->kernel,
         .window = node->window,
+        .depth = node->depth,
         .groups = node->groups,
         .relu = node->relu,
+        .silu = node->silu,
         .pool = node->pool,
         .frozen = node->frozen,
         .repeats = node->repeats,
@@ -166,6 +168,12 @@ static void lower_kernel(struct lowering *lowering, const struct node *node)
     EACH_ROLE (role, (node->reads | node->writes) & ~(node->adds * ROLE_BIT(ARGUMENT))) {
         if (lowering->uses[at[role]].count > 0 || !(node->operation->optional >> role & 1))
             op.operands[role] = operand_of(graph, at[role]);
+    }
+
+    const struct node *maker = &graph->nodes[graph->values[graph->values[at[ROLE_X]].base].node];
+    if (op.kind == OP_REDUCE && maker->inlined) {
+        add_step(graph, &op, maker);
+        op.operands[ROLE_X].space = SPACE_NONE;
     }
     emit(lowering, node, &op);
 }

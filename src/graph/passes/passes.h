@@ -32,9 +32,8 @@ void pass_chain(struct graph *graph);
  * number for its name, such as model.layers.3. */
 enum recomputation {
     RECOMPUTE_NOTHING,
-    RECOMPUTE_BATCH_NORMS, /* whose inputs it keeps anyway */
-    RECOMPUTE_POINTWISE,   /* the layer norms and activations in blocks */
-    RECOMPUTE_BLOCKS       /* all that does not leave its block */
+    RECOMPUTE_POINTWISE, /* batch and group norms, and the layer norms and activations in blocks */
+    RECOMPUTE_BLOCKS     /* all that does not leave its block */
 };
 
 /* Trades time for memory. It comes after the chains, which decide where a value is rounded, so the

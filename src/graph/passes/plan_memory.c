@@ -81,7 +81,7 @@ static void reuse_in_place(const struct graph *graph, const struct lowered *lowe
             overwrite(graph, op, i, ROLE_SKIP, op_sum_role(kind), buffers);
         if (kind == OP_CROSS_ENTROPY)
             overwrite(graph, op, i, ROLE_X, ROLE_DX, buffers);
-        for (int argument = 0; argument < op->map.argument_count; argument++) {
+        for (int argument = 0; kind == OP_MAP && argument < op->map.argument_count; argument++) {
             if (overwrite(graph, op, i, ROLE_ARGUMENT + argument, ROLE_Y, buffers))
                 break;
         }
@@ -137,8 +137,9 @@ static bool copies_onto_itself(const struct op *op)
     const struct value *input = value_of(op, ROLE_ARGUMENT);
     const struct value *result = value_of(op, ROLE_Y);
 
-    return op->map.step_count == 1 && op->map.steps[0].function == FUNCTION_IDENTITY && input &&
-           result && op->operands[ROLE_ARGUMENT].offset == op->operands[ROLE_Y].offset;
+    return op->kind == OP_MAP && op->map.step_count == 1 &&
+           op->map.steps[0].function == FUNCTION_IDENTITY && input && result &&
+           op->operands[ROLE_ARGUMENT].offset == op->operands[ROLE_Y].offset;
 }
 
 static void settle(struct lowered *lowered, const struct buffer *buffers)

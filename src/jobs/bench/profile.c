@@ -25,6 +25,10 @@ static void run_op_on(void *context, int worker)
     const struct worker *first = &probe->task->workers[worker];
     struct bindings bindings = engine_bind(probe->task, worker, first->range.first, 0);
 
+    /* The others are there so that it has the threads that it has in a step. */
+    if (worker > 0)
+        return;
+
     bindings.training = true;
     bindings.spaces[SPACE_RESULT] = first->vectors[0];
     backend->type->run(probe->task->program, STREAM_WORKERS + worker, probe->op, probe->op + 1,
@@ -37,7 +41,8 @@ static void run_op(struct probe *probe)
 {
     struct backend *backend = probe->task->backend;
 
-    backend->type->each_worker(backend, 1, run_op_on, probe);
+    backend->type->each_worker(backend, backend->on_host ? probe->task->layout.workers : 1,
+                               run_op_on, probe);
     backend->type->await(backend, STREAM_MAIN, engine_event(probe->task, 0, 0));
 }
 

@@ -78,6 +78,7 @@ int check_pass_build(struct check_pass *pass, const struct model *model,
     if (!pass->graph || !pass->momenta)
         return -1;
 
+    pass->graph->for_cpu = true;
     struct translation translation = {mode, (int)check->inputs[0].shape.extents[0],
                                       .derandomizes = true, .momenta = pass->momenta};
     for (int i = 0; i < model->tensor_count; i++)
@@ -86,15 +87,10 @@ int check_pass_build(struct check_pass *pass, const struct model *model,
         translation.inputs[i] = add_input(pass, i, check->inputs[i].shape);
     translate(model, pass->graph, &translation);
     add_outputs(pass, translation.outputs);
-    if (graph_compile(
-            pass->graph,
-            (struct compile_options){0, trains, trains ? RECOMPUTE_BLOCKS : RECOMPUTE_NOTHING},
-            &pass->lowered) < 0)
-        return -1;
-
-    for (size_t i = 0; i < pass->lowered.op_count; i++)
-        pass->lowered.ops[i].depthwise_kernel = true;
-    return 0;
+    return graph_compile(
+        pass->graph,
+        (struct compile_options){0, trains, trains ? RECOMPUTE_BLOCKS : RECOMPUTE_NOTHING},
+        &pass->lowered);
 }
 
 void check_pass_release(struct check_pass *pass)

@@ -1,7 +1,6 @@
 #include "backend/cpu/winograd/cell.h"
 
 #include "backend/cpu/kernel.h"
-#include "backend/cpu/onednn.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -31,9 +30,9 @@
 void cell_multiply(struct cell_product *product)
 {
 #ifdef __x86_64__
-    if (onednn_uses(dnnl_cpu_isa_avx512_core))
+    if (cpu_isa() == ISA_AVX512)
         multiply_avx512(product);
-    else if (onednn_uses(dnnl_cpu_isa_avx2))
+    else if (cpu_isa() == ISA_AVX2)
         multiply_avx2(product);
     else
 #endif

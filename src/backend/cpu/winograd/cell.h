@@ -6,21 +6,13 @@
 #ifndef STINT_BACKEND_CPU_WINOGRAD_CELL_H
 #define STINT_BACKEND_CPU_WINOGRAD_CELL_H
 
+#include "backend/cpu/kernel.h"
 #include "backend/cpu/prefetch.h"
-
-#include <stdbool.h>
-#include <stddef.h>
 
 enum {
     CELL_SIDE = 6,
     CELL_POINTS = CELL_SIDE * CELL_SIDE,
     CELL = (CELL_POINTS + 1) * LINE /* floats; an odd number of lines spreads over a cache's sets */
-};
-
-/* Of tiles, lines or channels. */
-struct range {
-    size_t first;
-    size_t count;
 };
 
 /* For each point, the product of two factors, in a cell for each of its rows. The right factor has

@@ -11,19 +11,23 @@ enum {
 
 /* Each direction cuts one tensor into overlapping patches, and another into tiles. It takes a batch
  * of those at a time, of the tiled tensor's channels a block of lines, and of the patched one's as
- * many as `depth`. */
+ * many as `depth`. In a volume, a patch has the channels of each slice that the window reaches. */
 struct job {
     const struct op *op;
     struct extent patched;
     struct extent tiled;
-    int padding[2]; /* of the patched tensor */
-    size_t down;    /* the tiles of a sample */
+    size_t taps;     /* along the slices */
+    size_t channels; /* of a patch */
+    int padding[2];  /* of the patched tensor */
+    size_t down;     /* the tiles of a sample */
     size_t across;
     size_t tile_count;
     size_t batch;
     size_t block;
     size_t depth;
     bool keeps; /* all the transformed kernels, or their gradients, from batch to batch */
+
+    size_t parts; /* of the weights' gradient, each with some of the tiles */
 
     /* The work space. The gradient of the weights has a batch in planes, and the rest in cells. */
     float *patches; /* a batch for each line of channels */
@@ -48,9 +52,9 @@ struct tile_batch {
 struct job job_of(const struct op *op);
 void job_place(struct job *job, float *work);
 
-void image_batch(const struct job *job, size_t first_tile, struct tile_batch *batch);
+void image_batch(const struct job *job, struct range range, struct tile_batch *batch);
 
-/* Between some lines of a tensor's channels and the work space. */
+/* Between some lines of a tensor's channels and the work space; for patches, all of them. */
 void image_transform(const struct job *job, enum transform transform, float *tensor,
                      const struct tile_batch *batch, struct range lines);
 
@@ -78,7 +82,7 @@ static inline size_t depth_floats(const struct job *job)
 
 static inline float *job_kernels(const struct job *job, size_t line, size_t first_channel)
 {
-    const size_t chunks = DIVIDE_UP((size_t)job->patched.channels, job->depth);
+    const size_t chunks = DIVIDE_UP(job->channels, job->depth);
 
     return job->kernels +
            (job->keeps ? line * chunks + first_channel / job->depth : 0) * depth_floats(job);
@@ -87,7 +91,7 @@ static inline float *job_kernels(const struct job *job, size_t line, size_t firs
 /* Of one output's weights. */
 static inline size_t row_floats(const struct job *job)
 {
-    return KERNEL_PLACES * (size_t)job->op->in.channels;
+    return job->taps * KERNEL_PLACES * (size_t)job->op->in.channels;
 }
 
 #endif

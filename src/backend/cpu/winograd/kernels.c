@@ -69,14 +69,23 @@ static void for_gradient(const struct job *job, enum transform transform, float 
 void kernels_transform(const struct job *job, enum transform transform, float *weights, size_t line,
                        struct range channels)
 {
-    struct squares squares = {.points = job_kernels(job, line, channels.first),
-                              .point_step = plane_floats(job->depth),
-                              .line_step = LINE};
+    const size_t each = (size_t)job->patched.channels;
+    const size_t end = channels.first + channels.count;
+    float *points = job_kernels(job, line, channels.first);
 
-    if (job->op->kind == OP_CONVOLUTION)
-        for_outputs(job, weights, line, channels, &squares);
-    else if (job->op->kind == OP_CONVOLUTION_DATA)
-        for_inputs(job, weights, line, channels, &squares);
-    else
-        for_gradient(job, transform, weights, line, channels, &squares);
+    for (size_t first = channels.first, count; first < end; first += count) {
+        const struct range own = {first % each, MIN_OF(each - first % each, end - first)};
+        float *slice = weights + first / each * KERNEL_PLACES * (size_t)job->op->in.channels;
+        struct squares squares = {
+            .points = points, .point_step = plane_floats(job->depth), .line_step = LINE};
+
+        if (job->op->kind == OP_CONVOLUTION)
+            for_outputs(job, slice, line, own, &squares);
+        else if (job->op->kind == OP_CONVOLUTION_DATA)
+            for_inputs(job, slice, line, own, &squares);
+        else
+            for_gradient(job, transform, slice, line, own, &squares);
+        count = own.count;
+        points += count * (job->op->kind == OP_CONVOLUTION_WEIGHTS ? CELL : LINE);
+    }
 }

@@ -1,13 +1,16 @@
 /* Takes a job through its batches, blocks and products. */
 #include "backend/cpu/winograd.h"
 
+#include "backend/cpu/pieces.h"
 #include "backend/cpu/winograd/job.h"
 
 struct run {
     struct job job;
     float *patched;
     float *tiled;
-    float *weights; /* or their gradient */
+    float *weights;     /* or their gradient */
+    struct range tiles; /* that this thread does */
+    struct range lines; /* likewise, of the tiled tensor's channels */
     struct tile_batch batch;
     struct cell_product product;
 };
@@ -17,7 +20,7 @@ static size_t line_products(const struct job *job)
 {
     const bool across_tiles = job->op->kind == OP_CONVOLUTION_WEIGHTS;
 
-    return DIVIDE_UP((size_t)job->patched.channels, across_tiles ? LINE : job->depth);
+    return DIVIDE_UP(job->channels, across_tiles ? LINE : job->depth);
 }
 
 /* It is to be fetched within the products of this many lines. */
@@ -46,8 +49,8 @@ static void foresee_images(struct run *run)
     const size_t next = run->batch.range.first + job->batch;
     const size_t tiled = run->product.across_tiles ? next : run->batch.range.first;
 
-    foresee(run, 0, image_prefetch(job, run->patched, job->patched, next), lines_of(job->tiled));
-    foresee(run, 1, image_prefetch(job, run->tiled, job->tiled, tiled), lines_of(job->tiled));
+    foresee(run, 0, image_prefetch(job, run->patched, job->patched, next), run->lines.count);
+    foresee(run, 1, image_prefetch(job, run->tiled, job->tiled, tiled), run->lines.count);
 }
 
 /* The next line of outputs has its weights in one piece. A line of inputs has not. */
@@ -56,7 +59,7 @@ static void foresee_weights(struct run *run, size_t line)
     const struct job *job = &run->job;
     const size_t lines = row_floats(job);
 
-    if (job->op->kind != OP_CONVOLUTION_DATA && line + 1 < lines_of(job->tiled))
+    if (job->op->kind != OP_CONVOLUTION_DATA && line + 1 < run->lines.first + run->lines.count)
         foresee(run, 0, (struct prefetch){run->weights + (line + 1) * lines * LINE, lines}, 1);
 }
 
@@ -66,7 +69,7 @@ static void convolve(struct run *run, size_t line, float *tiles, struct range ch
     const struct job *job = &run->job;
     struct cell_product *product = &run->product;
 
-    if (!job->keeps || run->batch.range.first == 0)
+    if (!job->keeps || run->batch.range.first == run->tiles.first)
         kernels_transform(job, FROM_KERNEL, run->weights, line, channels);
 
     product->depth = channels.count;
@@ -88,22 +91,23 @@ static void correlate(struct run *run, size_t line, const float *tiles, struct r
 
     product->left = tiles;
     product->left_step = product->right_step = plane_floats(job->batch);
-    product->add = job->keeps && batch.first > 0;
+    product->add = job->keeps && batch.first > run->tiles.first;
     for (size_t done = 0; done < inputs.count; done += LINE) {
         product->right = job->patches + (inputs.first + done) / LINE * batch_floats(job);
         product->result = job_kernels(job, line, inputs.first) + done * CELL;
         cell_multiply(product);
     }
 
-    if (!job->keeps || batch.first + batch.count == job->tile_count)
-        kernels_transform(job, job->keeps || batch.first == 0 ? TO_KERNEL : ONTO_KERNEL,
+    if (!job->keeps || batch.first + batch.count == run->tiles.first + run->tiles.count)
+        kernels_transform(job,
+                          job->keeps || batch.first == run->tiles.first ? TO_KERNEL : ONTO_KERNEL,
                           run->weights, line, inputs);
 }
 
 static void run_block(struct run *run, struct range lines)
 {
     const struct job *job = &run->job;
-    const size_t all = (size_t)job->patched.channels;
+    const size_t all = job->channels;
 
     if (run->product.across_tiles)
         image_transform(job, FROM_TILE, run->tiled, &run->batch, lines);
@@ -127,33 +131,63 @@ static void run_block(struct run *run, struct range lines)
         image_transform(job, TO_TILE, run->tiled, &run->batch, lines);
 }
 
-void winograd_run(const struct cpu_call *call)
+struct sharing {
+    struct job job;
+    struct parts parts;
+    struct grid grid; /* of tiles, where there are no parts, by lines */
+};
+
+static void run_cell(const struct cpu_call *call, const void *context, size_t piece)
 {
-    void *work = call->work;
+    const struct sharing *sharing = context;
+    const struct grid grid = sharing->grid;
     const bool back = call->op->kind == OP_CONVOLUTION_DATA;
     const bool for_weights = call->op->kind == OP_CONVOLUTION_WEIGHTS;
     struct run run = {
-        .job = job_of(call->op),
+        .job = sharing->job,
         .patched = call->at[back ? ROLE_DY : ROLE_X],
         .tiled = call->at[back          ? ROLE_DX
                           : for_weights ? ROLE_DY
                                         : ROLE_Y],
-        .weights = call->at[for_weights ? ROLE_DWEIGHT : ROLE_WEIGHT],
+        .weights =
+            for_weights ? part_at(sharing->parts, piece / grid.across) : call->at[ROLE_WEIGHT],
+        .tiles = range_share(sharing->job.tile_count, 1, sharing->job.parts * grid.down,
+                             piece / grid.across),
+        .lines = range_share(lines_of(sharing->job.tiled), 1, grid.across, piece % grid.across),
         .product.across_tiles = for_weights,
     };
     const struct job *job = &run.job;
-    const size_t lines = lines_of(job->tiled);
+    const size_t batch = block_size(run.tiles.count, job->batch, 1);
+    const size_t end = run.lines.first + run.lines.count;
 
-    job_place(&run.job, work);
-    for (size_t tile = 0; tile < job->tile_count; tile += job->batch) {
-        image_batch(job, tile, &run.batch);
+    job_place(&run.job, call->work);
+    for (size_t done = 0; done < run.tiles.count; done += batch) {
+        image_batch(job,
+                    (struct range){run.tiles.first + done, MIN_OF(batch, run.tiles.count - done)},
+                    &run.batch);
         memcpy(run.product.tiles, run.batch.having, sizeof run.product.tiles);
         if (job->keeps)
             foresee_images(&run);
 
         image_transform(job, FROM_PATCH, run.patched, &run.batch,
                         (struct range){0, lines_of(job->patched)});
-        for (size_t line = 0; line < lines; line += job->block)
-            run_block(&run, (struct range){line, MIN_OF(job->block, lines - line)});
+        for (size_t line = run.lines.first; line < end; line += job->block)
+            run_block(&run, (struct range){line, MIN_OF(job->block, end - line)});
     }
+}
+
+void winograd_run(const struct cpu_call *call)
+{
+    const struct job job = job_of(call->op);
+    const bool for_weights = call->op->kind == OP_CONVOLUTION_WEIGHTS;
+    const struct grid most = {for_weights ? 1 : DIVIDE_UP(job.tile_count, LINE),
+                              lines_of(job.tiled)};
+    const struct sharing sharing = {
+        job,
+        {job.parts, (size_t)call->op->out.channels * row_floats(&job), call->at[ROLE_DWEIGHT],
+         call->shared},
+        cpu_grid(call, job.parts, most, job.tile_count / job.parts, (size_t)job.tiled.channels)};
+
+    cpu_each_piece(call, job.parts * sharing.grid.down * sharing.grid.across, run_cell, &sharing);
+    cpu_join(call, sharing.parts);
 }

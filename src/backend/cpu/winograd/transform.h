@@ -38,6 +38,12 @@ struct squares {
     bool is_short[2]; /* down, and across; never for kernels */
 };
 
-void winograd_transform(enum transform transform, const struct squares *squares);
+typedef void transformer(enum transform transform, const struct squares *squares);
+ISA_DECLARE(transformer, winograd_transform);
+
+static inline void winograd_transform(enum transform transform, const struct squares *squares)
+{
+    ISA_CHOSEN(winograd_transform)(transform, squares);
+}
 
 #endif

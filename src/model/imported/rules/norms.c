@@ -1,5 +1,5 @@
-/* The norms of torch.nn. Batch norm and layer norm have tuned kernels, and the rest are written
- * out. */
+/* The norms of torch.nn. Batch norm and layer norm have tuned kernels, and on the CPU group norm
+ * has too. The rest are written out. */
 #include "model/imported/rules/blocks.h"
 
 static double epsilon_of(struct importer *importer)
@@ -29,6 +29,21 @@ static void set_affine(struct importer *importer, struct node *node, int64_t cha
     node->at[ROLE_BIAS] =
         bias ? graph_reshape(graph, bias, SHAPE(channels)) : graph_fill(graph, 0, SHAPE(channels));
     node->epsilon = (float)epsilon_of(importer);
+}
+
+static int normalise_groups(struct importer *importer, int x, int64_t groups)
+{
+    const struct shape shape = shape_of(importer, x);
+    struct node node = {&norm_operation, .groups = (int)groups};
+
+    if (!importer->graph->for_cpu || shape.rank < 3 || shape.extents[1] % groups != 0)
+        return affine(importer,
+                      graph_normalise_groups(importer->graph, x, groups, epsilon_of(importer)),
+                      shape.rank - 1);
+
+    node.at[ROLE_X] = move_axis(importer, x, 1, -1);
+    set_affine(importer, &node, shape.extents[1]);
+    return move_axis(importer, graph_add(importer->graph, &node), -1, 1);
 }
 
 /* The move is put off, so that it is the optimizer's if nothing reads the statistic again. */
@@ -64,6 +79,9 @@ static int batch_norm(struct importer *importer)
     argument(importer, "momentum");
     node.at[ROLE_VARIANCE] = value_argument(importer, "running_var");
     node.at[ROLE_MEAN] = variable_read(importer, mean);
+    if (by_instance && !mean && importer->graph->for_cpu &&
+        count_over(shape, axes_from(2, shape.rank)) > 1)
+        return normalise_groups(importer, x, shape.extents[1]);
     if (measures && (by_instance || !mean || !importer->training)) {
         const unsigned axes = axes_from(2, shape.rank) | !by_instance;
         const double count = (double)count_over(shape, axes);
@@ -118,16 +136,14 @@ static int functional_batch_norm(struct importer *importer)
 static int group_norm(struct importer *importer)
 {
     const int x = input_of(importer);
-    const struct shape shape = shape_with_rank(importer, x, 2, MAX_RANK);
     const int64_t groups =
         each_axis_argument(importer, "num_groups|group", 1, 1, SHAPE(0)).extents[0];
 
     argument(importer, "N");
     argument(importer, "C");
     argument(importer, "HxW");
-    return affine(importer,
-                  graph_normalise_groups(importer->graph, x, groups, epsilon_of(importer)),
-                  shape.rank - 1);
+    shape_with_rank(importer, x, 2, MAX_RANK);
+    return normalise_groups(importer, x, groups);
 }
 
 static int layer_norm(struct importer *importer)

@@ -1,6 +1,6 @@
+/* The transforms of winograd/transform.h. */
+#include "backend/cpu/isa/vector.h"
 #include "backend/cpu/winograd/transform.h"
-
-#include "backend/cpu/vector.h"
 
 /* Polynomials are evaluated at 0, at plus and minus these two, and at infinity. The textbook's 1
  * and 2 round several times worse. */
@@ -204,7 +204,7 @@ INLINE void transform_shaped(enum transform transform, const struct squares *squ
         transform_all((struct variant){transform, true, true}, squares);
 }
 
-VECTORISED static void transform_squares(enum transform transform, const struct squares *squares)
+void ISA_NAMED(winograd_transform)(enum transform transform, const struct squares *squares)
 {
     if (transform == FROM_PATCH)
         transform_shaped(FROM_PATCH, squares);
@@ -218,9 +218,4 @@ VECTORISED static void transform_squares(enum transform transform, const struct 
         transform_all((struct variant){.transform = TO_KERNEL}, squares);
     else
         transform_all((struct variant){.transform = ONTO_KERNEL}, squares);
-}
-
-void winograd_transform(enum transform transform, const struct squares *squares)
-{
-    transform_squares(transform, squares);
 }

@@ -1,8 +1,6 @@
 /* Max pooling over any window, and its gradient. */
-#include "backend/cpu/group.h"
+#include "backend/cpu/isa/group.h"
 #include "backend/cpu/window.h"
-
-#include <math.h>
 
 /* The pixels of the other tensor that one pixel meets. */
 struct taps {
@@ -19,7 +17,6 @@ INLINE void pool_group(const struct cpu_call *call, const struct taps *taps, siz
     const void *x = call->at[ROLE_X];
     vector largest[GROUP_VECTORS];
     integers places[GROUP_VECTORS];
-    int32_t chosen[GROUP];
 
     EACH_VECTOR (c, width) {
         largest[c / VECTOR_WIDTH] = vector_full_of(-INFINITY);
@@ -40,9 +37,9 @@ INLINE void pool_group(const struct cpu_call *call, const struct taps *taps, siz
 
     EACH_VECTOR (c, width) {
         store_vector(call->at[ROLE_Y], to + first + c, width - c, largest[c / VECTOR_WIDTH], bf16);
-        *(integers *)(chosen + c) = places[c / VECTOR_WIDTH];
+        store_choices((uint8_t *)call->at[ROLE_CHOICE] + to + first + c, width - c,
+                      places[c / VECTOR_WIDTH]);
     }
-    store_choices((uint8_t *)call->at[ROLE_CHOICE] + to + first, chosen, width);
 }
 
 INLINE void max_pool(const struct cpu_call *call, bool bf16)
@@ -51,7 +48,7 @@ INLINE void max_pool(const struct cpu_call *call, bool bf16)
     const struct window window = op->window;
     struct taps taps = {0};
 
-    for (size_t index = 0; index < extent_pixels(op->out); index++) {
+    for (size_t index = call->first; index < call->end; index++) {
         const struct pixel pixel = pixel_at(op->out, index);
         const int top = pixel.row * window.stride[0] - window.padding[0];
         const int left = pixel.column * window.stride[1] - window.padding[1];
@@ -71,7 +68,13 @@ INLINE void max_pool(const struct cpu_call *call, bool bf16)
     }
 }
 
-CPU_KERNEL_AS(VECTORISED_NARROWLY, cpu_max_pool, max_pool)
+void ISA_NAMED(cpu_max_pool)(const struct cpu_call *call)
+{
+    if (call->bf16)
+        max_pool(call, true);
+    else
+        max_pool(call, false);
+}
 
 /* Gathers from each window that holds the pixel, so that bf16 is rounded once. */
 INLINE void unpool_group(const struct cpu_call *call, const struct taps *taps, size_t to, int first,
@@ -127,8 +130,14 @@ INLINE void max_pool_back(const struct cpu_call *call, bool bf16)
 {
     struct taps taps;
 
-    for (size_t index = 0; index < extent_pixels(call->op->in); index += call->op->in.width)
-        unpool_row(call, index, &taps, bf16);
+    for (size_t row = call->first; row < call->end; row++)
+        unpool_row(call, row * (size_t)call->op->in.width, &taps, bf16);
 }
 
-CPU_KERNEL_AS(VECTORISED_NARROWLY, cpu_max_pool_back, max_pool_back)
+void ISA_NAMED(cpu_max_pool_back)(const struct cpu_call *call)
+{
+    if (call->bf16)
+        max_pool_back(call, true);
+    else
+        max_pool_back(call, false);
+}

@@ -1,9 +1,9 @@
 /* Groups of channels, as many as a kernel can keep something of in registers. Private to
- * src/backend/cpu/. */
-#ifndef STINT_BACKEND_CPU_GROUP_H
-#define STINT_BACKEND_CPU_GROUP_H
+ * src/backend/cpu/isa/. */
+#ifndef STINT_BACKEND_CPU_ISA_GROUP_H
+#define STINT_BACKEND_CPU_ISA_GROUP_H
 
-#include "backend/cpu/vector.h"
+#include "backend/cpu/isa/vector.h"
 
 enum {
     GROUP_VECTORS = 4,
@@ -44,21 +44,46 @@ INLINE void clear_sums(vector *group)
         group[c / VECTOR_WIDTH] = (vector){0};
 }
 
-INLINE void store_choices(uint8_t *restrict choices, const int32_t *places, int width)
+/* As store_vector() and load_vector(), of a byte for each channel. */
+INLINE void store_choices(uint8_t *choices, int count, integers places)
 {
-#pragma omp simd
-    for (int c = 0; c < width; c++)
-        choices[c] = (uint8_t)places[c];
+#if VECTOR_WIDTH == 16
+    _mm512_mask_cvtepi32_storeu_epi8(choices, first_lanes(MIN_OF(count, VECTOR_WIDTH)),
+                                     (__m512i)places);
+#else
+#if VECTOR_WIDTH == 8
+    const __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)places),
+                                           _mm256_extracti128_si256((__m256i)places, 1));
+    const int64_t bytes = _mm_cvtsi128_si64(_mm_packus_epi16(halves, halves));
+#else
+    const octets bytes = __builtin_convertvector(places, octets);
+#endif
+
+    if (count >= VECTOR_WIDTH)
+        memcpy(choices, &bytes, VECTOR_WIDTH);
+    else
+        memcpy(choices, &bytes, (size_t)count);
+#endif
 }
 
 INLINE integers load_choices(const uint8_t *choices, int count)
 {
-    uint8_t few[VECTOR_WIDTH] = {0};
+#if VECTOR_WIDTH == 16
+    return (integers)_mm512_cvtepu8_epi32(
+        _mm_maskz_loadu_epi8(first_lanes(MIN_OF(count, VECTOR_WIDTH)), choices));
+#else
+    octets bytes = {0};
 
     if (count >= VECTOR_WIDTH)
-        return (integers){LANES_OF(choices)};
-    memcpy(few, choices, (size_t)count);
-    return (integers){LANES_OF(few)};
+        bytes = *(const octets *)choices;
+    else
+        memcpy(&bytes, choices, (size_t)count);
+#if VECTOR_WIDTH == 8
+    return (integers)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)bytes));
+#else
+    return __builtin_convertvector(bytes, integers);
+#endif
+#endif
 }
 
 /* Where a value takes the place of the largest so far. A NaN does, as in PyTorch. */
