@@ -97,13 +97,13 @@ static struct item parse_item(const struct scope *parent, const char *text, cons
     return item;
 }
 
-/* As in "# @package _global_", among the comments that a file begins with. */
+/* As in "# @package _global_", among the comments and the --- that a file begins with. */
 static void read_header(struct scope *scope, const char *text)
 {
     struct config_name package;
 
-    for (text += strspn(text, "\xef\xbb\xbf \t\r\n"); *text == '#';
-         text += strspn(text, " \t\r\n")) {
+    for (text += strspn(text, "\xef\xbb\xbf \t\r\n-"); *text == '#';
+         text += strspn(text, " \t\r\n-")) {
         text += strspn(text, "# \t");
         if (sscanf(text, "@package%*[ \t]%200[^ \t\r\n]", package.text) == 1 &&
             strcmp(package.text, "_group_") != 0)

@@ -171,7 +171,8 @@ static bool chooses_file(const struct config *config, const char *folder,
 
     if (config_is_section(config, override->name))
         return override->removes || names_group(config, override);
-    return !config_find(config, override->name) && !is_yaml(override->value) &&
+    return override->name[strcspn(override->name, ".@")] != '.' &&
+           !config_find(config, override->name) && !is_yaml(override->value) &&
            path_format(&path, &ignored, "%s/%.*s", folder, (int)strcspn(override->name, "@"),
                        override->name) == 0 &&
            file_is_folder(path.text);

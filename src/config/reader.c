@@ -210,6 +210,7 @@ static int read_mapping(struct reader *reader, const char *section, const yaml_n
 {
     const yaml_node_pair_t *end = mapping->data.mapping.pairs.top;
     const bool has_members = is_mapping(reader->config, section);
+    int lists = 0; /* of defaults, which defaults.c reads */
 
     reader->visits++;
     for (const yaml_node_pair_t *pair = mapping->data.mapping.pairs.start; pair != end; pair++) {
@@ -232,6 +233,9 @@ static int read_mapping(struct reader *reader, const char *section, const yaml_n
             result = -1;
         else if (!reader->is_file || mapping != reader->root || !scalar_is(key, "defaults"))
             result = reader_apply(reader, name, value, key, merge_depth, error);
+        else if (++lists > 1)
+            result = error_input(error, "%s: the file has two defaults lists; join them",
+                                 origin_of(reader, key).text);
         if (result < 0)
             return -1;
     }
@@ -244,6 +248,7 @@ static int read_root(struct reader *reader, const char *name, struct error *erro
 
     if (!root)
         return 0;
+    reader->root = root;
 
     /* A group's file may repeat the group's name above its keys. */
     const yaml_node_pair_t *pair = only_pair(root);
@@ -251,7 +256,6 @@ static int read_root(struct reader *reader, const char *name, struct error *erro
         scalar_is(node_at(reader, pair->key), config_base_name(reader->config, name)))
         root = node_at(reader, pair->value);
 
-    reader->root = root;
     for (size_t i = 0; i < reader->config->count; i++)
         reader->config->entries[i].line = 0;
     return reader_apply(reader, name, root, root, 0, error);

@@ -111,6 +111,12 @@ def test_without_self_an_argument_replaces_the_whole_section():
     assert (found["name"], found["lr"], found["betas"]) == ("adamw", 1e-5, [0.8, 0.9])
 
 
+def test_a_package_header_may_follow_a_document_marker():
+    write_files("defaults: [base, _self_]")
+    Path("conf/experiment/long.yaml").write_text(f"\ufeff---\r\n{FILES['experiment/long']}")
+    assert resolved("conf/main.yaml", "run", "+experiment=long")["train"]["steps"] == 9
+
+
 def test_a_run_keeps_what_the_environment_said_at_its_start():
     write_files("defaults: [base]\noptimizer:\n  lr: ${oc.env:RATE}")
     job = {"SLURM_JOB_ID": 77, "SLURM_SUBMIT_DIR": os.getcwd(), "RATE": 0.05}

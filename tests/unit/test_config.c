@@ -164,6 +164,7 @@ TEST(each_mistake_is_named_with_its_place)
         {PATH "defaults:\n- optimizer: ???", NULL, "needs optimizer=NAME; choose from adam, slow"},
         {PATH "defaults: [override optimizer: adam]", NULL, "no defaults list has the group"},
         {PATH "defaults: [_self_, _self_]", NULL, "_self_ twice"},
+        {PATH "defaults: []\ndefaults: [optimizer: adam]", NULL, "two defaults lists"},
         {PATH "defaults: {optimizer: adam}", NULL, "defaults is a list"},
         {PATH, "optimizer.lr=0.1,0.2", "'stint submit'"},
         {PATH, "optimizer=adam,slow", "'stint submit'"},
