@@ -7,12 +7,13 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #define BAR_SECONDS 0.1
 
-/* The first of a validation's; metrics.h5 has them all. */
+/* The first of a validation's, beside one that chooses best.h5. metrics.h5 has them all. */
 #define SHOWN_METRICS 3
 
 /* A log gets lines ten seconds apart at first, and at most this far apart later. */
@@ -130,15 +131,26 @@ static void show_step(struct console *console, const struct event *event)
     console->loss_count = 0;
 }
 
+static bool is_deciding(const struct resolved_run *resolved, const char *metric)
+{
+    bool found = false;
+
+    for (int i = 0; i < resolved->task_count; i++)
+        found |=
+            strcmp(config_text(resolved_task(resolved, i)->config, "eval.metric"), metric) == 0;
+    return found;
+}
+
 static void show_evaluation(const struct event *event)
 {
     const struct scores *scores = event->scores;
     char text[1024] = "";
 
-    for (size_t i = 0, used = 0; i < MIN_OF(scores->count, SHOWN_METRICS) && used < sizeof text;
-         i++)
-        used += (size_t)snprintf(text + used, sizeof text - used, "  %s %.*f",
-                                 scores->metrics[i].name, 4, scores->metrics[i].value);
+    for (size_t i = 0, used = 0; i < scores->count && used < sizeof text; i++) {
+        if (i < SHOWN_METRICS || is_deciding(event->engine->resolved, scores->metrics[i].name))
+            used += (size_t)snprintf(text + used, sizeof text - used, "  %s %.*f",
+                                     scores->metrics[i].name, 4, scores->metrics[i].value);
+    }
     log_note("epoch %" PRId64 ", step %" PRId64 ": %s%s",
              DIVIDE_UP(event->step, event->engine->resolved->epoch_steps), event->step,
              event->stream, text);

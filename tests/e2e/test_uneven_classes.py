@@ -86,7 +86,7 @@ def test_what_cannot_be_balanced():
 
 def test_average_precision_of_two_classes_chooses_the_best_weights():
     config, labels = uneven_run([0.85, 0.15], eval={"metric": "average_precision", "patience": 5})
-    stint("train", config)
+    assert "  average_precision 0." in stint("train", config).stderr
 
     held, probabilities = predicted("run", "val")
     best = status_of("run")["best"]
