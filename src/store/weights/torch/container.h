@@ -6,9 +6,9 @@
 #ifndef STINT_STORE_WEIGHTS_TORCH_CONTAINER_H
 #define STINT_STORE_WEIGHTS_TORCH_CONTAINER_H
 
+#include "base/pickle.h"
 #include "store/weights/state_dict.h"
 #include "store/weights/stored_type.h"
-#include "store/weights/torch/pickle.h"
 
 #include <zip.h>
 

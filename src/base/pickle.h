@@ -2,8 +2,8 @@
  * only written down, as a value with its callable and its arguments.
  *
  * Values may be shared and may form cycles, so whoever walks them bounds the walk. */
-#ifndef STINT_STORE_WEIGHTS_TORCH_PICKLE_H
-#define STINT_STORE_WEIGHTS_TORCH_PICKLE_H
+#ifndef STINT_BASE_PICKLE_H
+#define STINT_BASE_PICKLE_H
 
 #include "base/error.h"
 
@@ -17,7 +17,9 @@ enum {
 };
 
 enum pickle_kind {
-    PICKLE_OTHER,   /* None, a float, bytes, or a long string */
+    PICKLE_OTHER, /* bytes, or a long string */
+    PICKLE_NONE,
+    PICKLE_REAL,
     PICKLE_INTEGER, /* its lowest 64 bits; a boolean too */
     PICKLE_TEXT,
     PICKLE_GLOBAL,    /* the text is "module.name" */
@@ -31,6 +33,7 @@ enum pickle_kind {
 struct pickle_value {
     enum pickle_kind kind;
     int64_t integer;
+    double real;
     struct pickle_value **items;
     size_t count;
     size_t capacity;
@@ -45,9 +48,10 @@ struct pickle_value {
 struct pickles {
     struct pickle_value *latest; /* from which `earlier` leads through all */
     size_t operations;
+    size_t more_operations; /* that the caller allows beyond the limit */
 };
 
-/* Reads one pickle of protocol 2 to 5, and leaves the stream after it. The value belongs to
+/* Reads one pickle of protocol 0 to 5, and leaves the stream after it. The value belongs to
  * `pickles`. A message goes on from the file's name. */
 const struct pickle_value *pickle_read(struct pickles *pickles, FILE *stream, struct error *error);
 

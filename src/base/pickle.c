@@ -1,10 +1,12 @@
-#include "store/weights/torch/pickle.h"
+#include "base/pickle.h"
 
 #include "base/memory.h"
 #include "base/text.h"
 
+#include <endian.h>
 #include <stdlib.h>
 #include <string.h>
+#include <utf8proc.h>
 
 struct stack {
     struct pickle_value **values; /* NULL is a mark, or in the memo a free place */
@@ -28,7 +30,8 @@ struct operation {
 };
 
 enum {
-    TO_THE_MARK = -1 /* as a number of values */
+    TO_THE_MARK = -1, /* as a number of values */
+    IN_A_LINE = -2    /* as a number's size: protocol 0 writes it in decimal */
 };
 
 static const struct pickle_value absent = {
@@ -72,6 +75,18 @@ static int read_line(const struct machine *machine, char line[static PICKLE_MAX_
     if (!end)
         return refuse_end(machine);
     *end = '\0';
+    return 0;
+}
+
+static int read_index(const struct machine *machine, int size, uint64_t *index)
+{
+    char line[PICKLE_MAX_TEXT];
+
+    if (size != IN_A_LINE)
+        return read_number(machine, size, index);
+    if (read_line(machine, line) < 0)
+        return -1;
+    *index = strtoull(line, NULL, 10);
     return 0;
 }
 
@@ -214,6 +229,59 @@ static int decimal_integer(struct machine *machine, const struct operation *oper
     return read_line(machine, line) < 0 ? -1 : push_integer(machine, strtoll(line, NULL, 10));
 }
 
+static int real(struct machine *machine, const struct operation *operation)
+{
+    uint64_t bits;
+
+    if (read_number(machine, operation->size, &bits) < 0 || !push_new(machine, PICKLE_REAL, ""))
+        return -1;
+    bits = be64toh(bits);
+    memcpy(&top(machine)->real, &bits, sizeof bits);
+    return 0;
+}
+
+/* Python 2's strings. One with escapes counts as bytes. */
+static int quoted_line(struct machine *machine, const struct operation *operation)
+{
+    char line[PICKLE_MAX_TEXT];
+
+    (void)operation;
+    if (read_line(machine, line) < 0)
+        return -1;
+
+    const bool is_text = strlen(line) >= 2 && !strchr(line, '\\');
+    if (is_text)
+        line[strlen(line) - 1] = '\0';
+    return push_new(machine, is_text ? PICKLE_TEXT : PICKLE_OTHER, is_text ? line + 1 : "") ? 0
+                                                                                            : -1;
+}
+
+/* Latin-1, with any other character as a backslash, u or U, and 4 or 8 hexadecimal digits. */
+static int escaped_line(struct machine *machine, const struct operation *operation)
+{
+    char line[PICKLE_MAX_TEXT];
+    utf8proc_uint8_t text[2 * PICKLE_MAX_TEXT];
+    size_t length = 0;
+
+    (void)operation;
+    if (read_line(machine, line) < 0)
+        return -1;
+
+    for (const char *next = line; *next;) {
+        const size_t digits = *next != '\\' ? 0 : next[1] == 'u' ? 4 : next[1] == 'U' ? 8 : 0;
+        char number[9] = "";
+        long code = (unsigned char)*next++;
+
+        if (digits > 0 && strnlen(next + 1, digits) == digits) {
+            code = strtol(memcpy(number, next + 1, digits), NULL, 16);
+            next += 1 + digits;
+        }
+        length += (size_t)utf8proc_encode_char((utf8proc_int32_t)code, text + length);
+    }
+    text[length] = '\0';
+    return push_new(machine, PICKLE_TEXT, (const char *)text) ? 0 : -1;
+}
+
 static int string(struct machine *machine, const struct operation *operation)
 {
     char text[PICKLE_MAX_TEXT + 1];
@@ -319,7 +387,7 @@ static int remember(struct machine *machine, const struct operation *operation)
     struct stack *memo = &machine->memo;
     uint64_t index = memo->count;
 
-    if (!top(machine) || (operation->size > 0 && read_number(machine, operation->size, &index) < 0))
+    if (!top(machine) || (operation->size != 0 && read_index(machine, operation->size, &index) < 0))
         return -1;
     if (index > machine->pickles->operations)
         return refuse_order(machine);
@@ -337,7 +405,7 @@ static int recall(struct machine *machine, const struct operation *operation)
 {
     uint64_t index;
 
-    if (read_number(machine, operation->size, &index) < 0)
+    if (read_index(machine, operation->size, &index) < 0)
         return -1;
     return index < machine->memo.count && machine->memo.values[index]
                ? push(machine, machine->memo.values[index])
@@ -352,8 +420,8 @@ static const struct operation operations[256] = {
     ['0'] = {discard, 1},                         /* POP */
     ['1'] = {discard, TO_THE_MARK},               /* POP_MARK */
     ['2'] = {duplicate},                          /* DUP */
-    ['N'] = {empty},                              /* NONE */
-    ['G'] = {empty, 8},                           /* BINFLOAT */
+    ['N'] = {empty, 0, PICKLE_NONE},              /* NONE */
+    ['G'] = {real, 8},                            /* BINFLOAT */
     [']'] = {empty, 0, PICKLE_LIST},              /* EMPTY_LIST */
     [')'] = {empty, 0, PICKLE_LIST},              /* EMPTY_TUPLE */
     [0x8f] = {empty, 0, PICKLE_LIST},             /* EMPTY_SET */
@@ -367,6 +435,8 @@ static const struct operation operations[256] = {
     [0x8b] = {long_integer, 4},                   /* LONG4 */
     ['I'] = {decimal_integer},                    /* INT */
     ['L'] = {decimal_integer},                    /* LONG */
+    ['S'] = {quoted_line},                        /* STRING */
+    ['V'] = {escaped_line},                       /* UNICODE */
     ['U'] = {string, 1, PICKLE_TEXT},             /* SHORT_BINSTRING */
     ['T'] = {string, 4, PICKLE_TEXT},             /* BINSTRING */
     [0x8c] = {string, 1, PICKLE_TEXT},            /* SHORT_BINUNICODE */
@@ -397,8 +467,10 @@ static const struct operation operations[256] = {
     ['Q'] = {call, 1, PICKLE_PERSISTENT},         /* BINPERSID */
     ['b'] = {build, 1},                           /* BUILD */
     [0x94] = {remember},                          /* MEMOIZE */
+    ['p'] = {remember, IN_A_LINE},                /* PUT */
     ['q'] = {remember, 1},                        /* BINPUT */
     ['r'] = {remember, 4},                        /* LONG_BINPUT */
+    ['g'] = {recall, IN_A_LINE},                  /* GET */
     ['h'] = {recall, 1},                          /* BINGET */
     ['j'] = {recall, 4},                          /* LONG_BINGET */
 };
@@ -409,7 +481,7 @@ static int step(struct machine *machine, int opcode)
         return refuse_end(machine);
     if (!operations[opcode].apply)
         return pickle_damaged(machine->error, "its pickle has the unknown opcode 0x%02x", opcode);
-    if (++machine->pickles->operations > PICKLE_MAX_OPERATIONS)
+    if (++machine->pickles->operations > PICKLE_MAX_OPERATIONS + machine->pickles->more_operations)
         return error_input(machine->error,
                            "has a pickle of more than the limit of %s operations; save the "
                            "model's state_dict() alone",
