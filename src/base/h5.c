@@ -107,6 +107,9 @@ hid_t h5_open(const char *path, struct error *error)
 
     /* Whatever HDF5_DRIVER says, so that the file's handle is a descriptor. */
     H5Pset_fapl_sec2(access);
+    /* That driver wants a link's real path, which a file in memory lacks. */
+    if (text_starts_with(path, "/proc/self/fd/") && !realpath(path, (struct path){""}.text))
+        H5Pset_fapl_stdio(access);
     /* Locks fail on many Lustre and NFS mounts. */
     H5Pset_file_locking(access, false, true);
     const hid_t file = H5Fopen(path, H5F_ACC_RDONLY, access);

@@ -28,7 +28,7 @@ static const double SECONDS_BETWEEN_LINES = 15;
 enum {
     OPTION_LABELS = 256,
     OPTION_MASKS,
-    OPTION_TARGET,
+    OPTION_CATEGORIES,
     OPTION_GROUP,
     OPTION_TARGET_KIND,
     OPTION_CLASSES_FROM,
@@ -45,7 +45,7 @@ static const struct option pack_options[] = {
     {"output", required_argument, NULL, 'o'},
     {"labels", required_argument, NULL, OPTION_LABELS},
     {"masks", required_argument, NULL, OPTION_MASKS},
-    {"target", required_argument, NULL, OPTION_TARGET},
+    {"categories", required_argument, NULL, OPTION_CATEGORIES},
     {"target-kind", required_argument, NULL, OPTION_TARGET_KIND},
     {"classes-from", required_argument, NULL, OPTION_CLASSES_FROM},
     {"shard-size", required_argument, NULL, OPTION_SHARD_SIZE},
@@ -147,8 +147,8 @@ static int take_option(int option, struct pack_request *request, struct error *e
     case OPTION_GROUP:
         options->tag_columns[TAG_GROUP] = optarg;
         return 0;
-    case OPTION_TARGET:
-        return names_add(&options->targets, optarg, error);
+    case OPTION_CATEGORIES:
+        return names_add(&options->categories, optarg, error);
     case OPTION_LABELS_HEADER:
         return source_option_choice("--labels-header", "yes", "no", &request->labels_header, error);
     case OPTION_KEEP_ROW_NUMBERS:
@@ -213,6 +213,28 @@ static int parse(const struct command *command, int argc, char **argv, struct pa
     return 0;
 }
 
+static void print_columns(const struct pack_summary *summary)
+{
+    const struct {
+        int count;
+        const char *what;
+    } rows[] = {{summary->kinds[COLUMN_CATEGORY], "of categories"},
+                {summary->kinds[COLUMN_DATE], "of dates"},
+                {summary->with_missing, "with missing values"}};
+    bool is_first = true;
+
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        if (rows[i].count == 0)
+            continue;
+        if (is_first)
+            printf(" (%d column%s %s", rows[i].count, text_plural(rows[i].count), rows[i].what);
+        else
+            printf(", %d %s", rows[i].count, rows[i].what);
+        is_first = false;
+    }
+    fputs(is_first ? "" : ")", stdout);
+}
+
 static void print_summary(const char *folder, const struct pack_summary *summary)
 {
     static const char *const types[] = {
@@ -229,13 +251,14 @@ static void print_summary(const char *folder, const struct pack_summary *summary
         printf(" %s%d", axis > 0 ? "x " : "", summary->extents[axis]);
     if (summary->encoding != INPUT_ENCODED)
         printf(" %s", types[summary->encoding]);
+    print_columns(summary);
 
     printf(", %s", labelling_describe(summary->target, summary->outputs).text);
     printf(", %s in %s shard%s", text_bytes((double)written->bytes).text,
            text_count(written->totals.shards).text, text_plural(written->totals.shards));
     if (summary->skipped > 0)
-        printf("; skipped %s file%s", text_count(summary->skipped).text,
-               text_plural(summary->skipped));
+        printf("; skipped %s %s%s", text_count(summary->skipped).text,
+               summary->encoding == INPUT_ENCODED ? "file" : "row", text_plural(summary->skipped));
     putchar('\n');
 }
 
@@ -299,8 +322,7 @@ static int run(const struct command *command, int argc, char **argv)
              request.options.targets.count == 0 && file_exists(request.source))
         pack_suggest_tokens(request.source, &error);
 
-    names_clear(&request.options.targets);
-    names_clear(&request.options.dropped);
+    source_options_clear(&request.options);
     if (result < 0)
         return command_fail(&error);
 
@@ -318,18 +340,21 @@ static int run(const struct command *command, int argc, char **argv)
 const struct command pack_command = {
     .name = "pack",
     .usage = "SOURCE -o DIR [--labels FILE] [--masks DIR] [--target COLUMN] ...",
-    .summary = "Turn images, text, IDX, CSV or NumPy files into HDF5 shards.",
+    .summary = "Turn images, text, tables or arrays into HDF5 shards.",
     .details =
-        "SOURCE is a folder with a folder of JPEG and PNG files for each class, or an IDX, .npy,\n"
-        "CSV or TSV file, plain or gzipped.\n\n"
+        "SOURCE is a folder with a folder of JPEG, PNG or TIFF files for each class; an IDX,\n"
+        ".npy, CSV or TSV file, plain or gzipped; a .npz; or HDF5 records or a data frame.\n\n"
         "  -o, --output DIR        a new or empty folder for the shards\n"
         "  --labels FILE           a label for each sample, in an IDX, .npy or text file\n"
+        "  --input NAME             which array of a .npz, or which table of an HDF5 file\n"
         "  --target-kind KIND      class, real, multi_label or soft (default: as the labels look)\n"
         "  --classes-from DIR      number the classes as this packed training set does\n"
         "  --shard-size MB         the most that one shard holds (default: 64)\n\n"
         "Tables. A COLUMN is a name, a number from 1 or a range; separate several with commas.\n"
         "  --target COLUMN         the column of labels, in SOURCE or else in the file of labels\n"
         "  --drop COLUMN           leave a column out\n"
+        "  --categories COLUMN      take numbers, such as postcodes, for categories as text is\n"
+        "  --dates ORDER            day-first or month-first, for dates such as 01/02/2024\n"
         "  --keep-row-numbers      take ids, and columns that count the rows, as inputs too\n"
         "  --name COLUMN           the column that names the samples, for stint predict\n"
         "  --group COLUMN          the column of groups that a split keeps together\n"

@@ -86,7 +86,7 @@ static int run(const struct command *command, int argc, char **argv)
                            ? command_fail_once(&arguments.shared.ranks.launch, &error)
                            : ranks_run(&arguments.shared.ranks, predict_on, &arguments);
 
-    names_clear(&arguments.input.options.dropped);
+    source_options_clear(&arguments.input.options);
     return status;
 }
 
@@ -106,6 +106,8 @@ const struct command predict_command = {
         "  --features LAYER also write that layer's output; pre_logits is the last layer's input\n"
         "  key=value        such as run.device=cpu, or data.test.input=/images for "
         "HDF5\n" INFERENCE_HELP "  --name COLUMN    the column of a table that names its samples\n"
-        "  --drop, --header, --decimal, --channels    as for stint pack\n\n" SAMPLING_HELP,
+        "  --target COLUMN  the true labels, if they are not in the column that training had\n"
+        "  --input, --drop, --dates, --header, --decimal, --channels    as for stint "
+        "pack\n\n" SAMPLING_HELP,
     .run = run,
 };

@@ -17,6 +17,14 @@ int source_option(struct source_options *options, int option, struct error *erro
     switch (option) {
     case OPTION_DROP:
         return names_add(&options->dropped, optarg, error);
+    case OPTION_TARGET:
+        return names_add(&options->targets, optarg, error);
+    case OPTION_INPUT:
+        options->member = optarg;
+        return 0;
+    case OPTION_DATES:
+        return source_option_choice("--dates", "day-first", "month-first", &options->day_first,
+                                    error);
     case OPTION_NAME:
         options->tag_columns[TAG_NAME] = optarg;
         return 0;

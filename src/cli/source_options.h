@@ -11,11 +11,17 @@ enum {
     OPTION_NAME,
     OPTION_HEADER,
     OPTION_DECIMAL,
-    OPTION_CHANNELS
+    OPTION_CHANNELS,
+    OPTION_INPUT,
+    OPTION_TARGET,
+    OPTION_DATES
 };
 
 #define SOURCE_OPTIONS                                                                             \
-    {"drop", required_argument, NULL, OPTION_DROP},                                                \
+    {"input", required_argument, NULL, OPTION_INPUT},                                              \
+        {"target", required_argument, NULL, OPTION_TARGET},                                        \
+        {"dates", required_argument, NULL, OPTION_DATES},                                          \
+        {"drop", required_argument, NULL, OPTION_DROP},                                            \
         {"name", required_argument, NULL, OPTION_NAME},                                            \
         {"header", required_argument, NULL, OPTION_HEADER},                                        \
         {"decimal", required_argument, NULL, OPTION_DECIMAL},                                      \

@@ -28,6 +28,7 @@ void data_close(struct data *data)
     split_destroy(data->split);
     split_destroy(data->inner);
     set_schema_release(&data->schema);
+    free(data->is_quantity);
     free(data->description);
     free(data);
 }

@@ -79,7 +79,8 @@ const struct config_key data_keys[] = {
      .type = CONFIG_PATH,
      .traits = CONFIG_REQUIRED | CONFIG_FREE,
      .instead = {"data.train.source"},
-     .help = "The training set: a folder of shards, one HDF5 file, or a glob."},
+     .help = "The training set: a folder of shards, one HDF5 file, a glob, or a small table or "
+             ".npz file."},
     {.name = "data.train.source",
      .type = CONFIG_ITEMS,
      .traits = CONFIG_SINGLE,
@@ -96,7 +97,8 @@ const struct config_key data_keys[] = {
      .type = CONFIG_TEXT,
      .traits = CONFIG_FREE | CONFIG_SEVERAL,
      .aliases = "y label labels",
-     .help = "The dataset with the targets, if there is more than one choice."},
+     .help =
+         "The dataset with the targets, if there is more than one choice; or a table's column."},
     {.name = "data.train.mask",
      .type = CONFIG_TEXT,
      .traits = CONFIG_FREE,

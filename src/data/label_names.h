@@ -12,6 +12,7 @@ struct label_names {
     int outputs;
     struct name_list names; /* one for each output: its number, if the data names none */
     bool has_numbers;       /* the data names the outputs, and all by whole numbers */
+    bool has_truth;         /* each prediction has the true target beside it */
     const struct data_statistics *statistics;
     struct shape features; /* that a sample has beside its outputs; without axes for none */
 };
@@ -20,6 +21,12 @@ static inline size_t label_names_features(const struct label_names *label_names)
 {
     return label_names->features.rank > 0 ? (size_t)shape_count(&label_names->features) : 0;
 }
+
+/* A sample's true target, as far as it is known. */
+struct truth {
+    const char *class_name; /* where the targets are classes; "" if there is none */
+    const double *values;   /* otherwise: one for each output, or NaN */
+};
 
 /* The data outlives the names. Release them even if this fails. */
 int label_names_open(struct label_names *label_names, struct data *data, struct error *error);

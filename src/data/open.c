@@ -227,8 +227,9 @@ struct data *data_open(struct config *config, const struct cluster *cluster, str
         goto failed;
 
     data->sets[DATA_TRAIN].samples = kept_samples(data);
-    if (check_training(data, error) < 0 || dense_resolve(config, data, error) < 0 ||
-        data_resolve_augment(config, data, error) < 0 || open_others(data, NULL, error) < 0 ||
+    if (check_training(data, error) < 0 || data_learn_rules(data, error) < 0 ||
+        dense_resolve(config, data, error) < 0 || data_resolve_augment(config, data, error) < 0 ||
+        open_others(data, NULL, error) < 0 ||
         cluster_agree(cluster, data_resolve_keys(config, data, error), error) < 0 ||
         finish(data, error) < 0)
         goto failed;

@@ -41,8 +41,11 @@ static int take_sample(void *context, const void *sample, size_t bytes, struct e
     if (!preview->moments)
         return 0;
 
-    moments_add(preview->moments, channels, preview->extent.places, NUMBER_F64, values);
+    /* A table's missing values are NaN. */
     for (size_t i = 0; i < channels * preview->extent.places; i++) {
+        if (isnan(values[i]))
+            continue;
+        moments_add_one(&preview->moments[i % channels], values[i]);
         if ((float)values[i] != values[i])
             preview->loses_digits[i % channels] = true;
     }

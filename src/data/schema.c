@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "data/read/classes.h"
 #include "data/shard.h"
+#include "data/table/encoder.h"
 #include "data/tokens/unit.h"
 
 #include <stdio.h>
@@ -25,8 +26,28 @@ void set_schema_release(struct set_schema *schema)
     free(schema->class_names);
     free(schema->column_names);
     free(schema->characters);
+    free(schema->target_column);
+    if (schema->rules)
+        column_types_clear(schema->rules);
+    free(schema->rules);
     scale_release(&schema->scales[DATA_INPUTS]);
     scale_release(&schema->scales[DATA_TARGETS]);
+}
+
+int set_schema_target_columns(const struct set_schema *schema, struct name_list *names,
+                              struct error *error)
+{
+    if (schema->target_column)
+        return names_add(names, schema->target_column, error);
+
+    json_t *list =
+        schema->facts.shape.target == TARGET_CLASS ? NULL : classes_parse(schema->class_names);
+    int result = 0;
+
+    for (size_t i = 0; result == 0 && json_is_string(json_array_get(list, i)); i++)
+        result = names_add(names, json_string_value(json_array_get(list, i)), error);
+    json_decref(list);
+    return result;
 }
 
 static json_t *describe_patch(const struct set_facts *facts)
@@ -68,6 +89,13 @@ static json_t *describe_samples(const struct set_schema *schema)
         json_object_set_new(whole, "patch", describe_patch(&schema->facts));
     if (schema->is_matlab)
         json_object_set_new(whole, "matlab", json_true());
+    if (schema->target_column)
+        json_object_set_new(whole, "target_column", json_string(schema->target_column));
+    if (schema->rules &&
+        json_object_set_new(whole, "table", column_types_write(schema->rules, NULL, 0, true)) < 0) {
+        json_decref(whole);
+        return NULL;
+    }
     return whole;
 }
 
@@ -160,6 +188,24 @@ static bool take_values(struct set_schema *schema, json_t *whole)
     return is_sound(&schema->facts) && (!patch || take_patch(&schema->facts, patch));
 }
 
+static int take_table(struct set_schema *schema, const json_t *whole, struct error *error)
+{
+    const char *column = json_string_value(json_object_get(whole, "target_column"));
+    const json_t *table = json_object_get(whole, "table");
+
+    if (column && !(schema->target_column = text_format(error, "%s", column)))
+        return -1;
+    if (!table)
+        return 0;
+
+    schema->rules = memory_allocate(1, sizeof *schema->rules, error);
+    if (!schema->rules || column_types_read(schema->rules, table, error) < 0)
+        return -1;
+    if (encoder_count_features(schema->rules) != (size_t)sample_channels(&schema->facts.shape))
+        return error_input(error, "the description of the training set is damaged");
+    return 0;
+}
+
 int set_schema_read(struct set_schema *schema, const char *text, struct error *error)
 {
     json_t *whole = json_loads(text, 0, NULL);
@@ -172,7 +218,8 @@ int set_schema_read(struct set_schema *schema, const char *text, struct error *e
     schema->class_names = json_dumps(json_object_get(whole, "class_names"), 0);
     schema->column_names = json_dumps(json_object_get(whole, "column_names"), 0);
 
-    int result = sound ? 0 : error_input(error, "the description of the training set is damaged");
+    int result = sound ? take_table(schema, whole, error)
+                       : error_input(error, "the description of the training set is damaged");
     for (int side = 0; side < DATA_SIDES && result == 0; side++)
         result = scale_read(
             &schema->scales[side], (int)side_shape(&schema->facts.shape, side).channels,

@@ -5,6 +5,7 @@
 
 #include "data/read/layout.h"
 #include "data/scale.h"
+#include "data/table/column_types.h"
 
 /* A raw input, or real targets, as `places` times `channels` numbers. */
 struct side_shape {
@@ -28,13 +29,15 @@ struct set_schema {
     bool is_matlab;             /* so a flat row runs down the columns */
     struct row_shape row_shape; /* of the inputs as stored; others stored alike follow `options` */
     struct set_options options;
-    int first_label;                 /* how class 0 is stored */
-    bool has_own_labels;             /* known to be stored otherwise than as the classes' numbers */
-    char *class_names;               /* a JSON array, or NULL */
-    char *column_names;              /* the same */
-    char *characters;                /* that token ids stand for, in UTF-8; or NULL */
-    int trained_context;             /* of tokens, if the schema was read */
-    const char *first_file;          /* or NULL; the path of its set, if the schema was read */
+    int first_label;            /* how class 0 is stored */
+    bool has_own_labels;        /* known to be stored otherwise than as the classes' numbers */
+    char *class_names;          /* a JSON array, or NULL */
+    char *column_names;         /* the same */
+    struct column_types *rules; /* of a table, or NULL; `column_names` are then its features' */
+    char *target_column;        /* that a table's classes came from, or NULL */
+    char *characters;           /* that token ids stand for, in UTF-8; or NULL */
+    int trained_context;        /* of tokens, if the schema was read */
+    const char *first_file;     /* or NULL; the path of its set, if the schema was read */
     struct scale scales[DATA_SIDES]; /* known on rank 0, and on all if the schema was read */
 };
 
@@ -43,6 +46,10 @@ int set_schema_name(struct set_schema *schema, const char *class_names, const ch
                     struct error *error);
 
 void set_schema_release(struct set_schema *schema);
+
+/* Adds the names of the columns that the targets came from, as far as they are known. */
+int set_schema_target_columns(const struct set_schema *schema, struct name_list *names,
+                              struct error *error);
 
 /* JSON, which the caller frees. It leaves out the options, which the config has. */
 char *set_schema_write(const struct set_schema *schema, struct error *error);

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/dense/dense_set.h"
+#include "data/in_place.h"
 #include "data/read/row_set.h"
 #include "data/read/stage.h"
 #include "data/source_set.h"
@@ -35,6 +36,8 @@ struct set *set_open(const struct set_options *given, const struct set_schema *s
         return token_set_open(&options, schema, cluster, error);
     if (dense_set_is_meant(&options, schema, cluster))
         return dense_set_open(&options, schema, cluster, error);
+    if (in_place_is_meant(&options, schema, cluster))
+        return in_place_open(&options, schema, cluster, error);
     return row_set_open(&options, schema, cluster, error);
 }
 
@@ -231,5 +234,7 @@ void set_rest(struct set *set)
 int set_stage(struct set *set, const char *folder, const struct cluster *cluster,
               struct error *error)
 {
-    return set->catalog ? stage_shards(set->catalog, folder, cluster, error) : 0;
+    return set->catalog && !set->catalog->memory
+               ? stage_shards(set->catalog, folder, cluster, error)
+               : 0;
 }

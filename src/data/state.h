@@ -49,6 +49,7 @@ struct data {
     struct data_statistics statistics;
     double *balanced_weights; /* NULL unless loss.class_weights is "balanced" */
     bool given[DATA_SIDES];   /* whether those statistics are settled without measuring */
+    bool *is_quantity;        /* NULL, or for each feature of a table: whether it is standardised */
 };
 
 /* NULL if they are not open. */
@@ -72,6 +73,9 @@ static inline bool needs_origin(double mean, double std)
 
 /* Names the config's sets, without opening any. */
 int data_list_sets(struct data *data, const struct data_choice *choice, struct error *error);
+
+/* Collective, with one outcome. If the training set is a table, makes features of its columns. */
+int data_learn_rules(struct data *data, struct error *error);
 
 /* Takes data.mean and data.std, if the config has them. */
 int data_take_given(struct data *data, struct error *error);

@@ -109,6 +109,8 @@ static float constant_std(const struct data *data, enum data_side side, bool has
 /* An input that given statistics ignore may vary in this training set. */
 static bool is_open(const struct data *data, enum data_side side, size_t channel)
 {
+    if (side == DATA_INPUTS && data->is_quantity && !data->is_quantity[channel])
+        return false;
     return data_would_measure(data, side) ||
            data_ignores(data_side_statistics(data, side).std[channel]);
 }

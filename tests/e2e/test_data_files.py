@@ -147,7 +147,11 @@ def test_tables_that_were_packed_apart_must_have_the_same_columns():
 
     assert len(read("{a,b}/*.h5").y) == 40
     assert "has 'age' as column 1, where an earlier file has 'size'" in complaint("{a,c}/*.h5")
-    assert "where the training set has 'size'" in complaint("a", "data.val.path={b,c}/*.h5")
+    assert "where an earlier file has 'size'" in complaint("a", "data.val.path={b,c}/*.h5")
+
+    Path("d.csv").write_text("size,age,kind\n" + "1.5,,cat\n3,4,dog\n" * 10)
+    stint("pack", "d.csv", "--target", "kind", "-o", "d")
+    assert "join the tables, and pack them as one" in complaint("{a,d}/*.h5")
 
 
 def test_validation_follows_the_training_set():

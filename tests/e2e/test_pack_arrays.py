@@ -158,10 +158,10 @@ BAD_FILES = {
     "the type 'c8'": npy(np.zeros(6, "c8")),
     "damaged header": npy(LABELS).replace(b"shape", b"shake"),
     "holds text": npy(LABELS.astype(str)),
-    ".npz": zipped_arrays(),
+    "damaged or unsupported zip archive": zipped_arrays()[:-30],
     "a Python pickle": pickle.dumps(LABELS),
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n",
-    "needs no packing": b"\x89HDF\r\n\x1a\n\0",
+    "damaged HDF5 file": b"\x89HDF\r\n\x1a\n\0",
     "has 5 samples, but labels.npy has 6 labels": npy(np.zeros(5)),
     "has 9 samples, but labels.npy has 6 labels": npy(np.zeros(9)),
 }

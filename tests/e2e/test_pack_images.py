@@ -11,10 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageOps
 
-from harness import command
+from harness import command, stint, write_config
 from packing import data_limit, packed, refused, saved
+from tables import predicted
 
 
 def picture(kind="JPEG", mode="RGB", size=(40, 24), seed=0, **options):
@@ -193,5 +195,27 @@ def test_shrinking_keeps_16_bits():
 
 def test_a_class_of_pictures_in_another_format_is_not_skipped():
     saved("photos/a/1.png", picture("PNG"))
-    saved("photos/b/1.TIF", picture("TIFF"))
-    assert "photos/b/1.TIF is not a JPEG or PNG, nor is any picture" in refused("photos")
+    saved("photos/b/1.TIF", picture("TIFF", "F"))
+    assert "photos/b/1.TIF is not a JPEG, a PNG, or a TIFF of one grey" in refused("photos")
+
+
+def test_tiff_pictures_keep_their_pixels():
+    modes = {"RGB": "tiff_lzw", "L": "tiff_adobe_deflate", "RGBA": None, "P": None, "1": "group4"}
+    for mode, compression in modes.items():
+        saved(f"photos/a/{mode}.tif", picture("TIFF", mode, compression=compression))
+    deep = np.arange(24 * 40, dtype="u2").reshape(24, 40) * 60
+    tifffile.imwrite(saved("photos/b/deep.tiff", b""), deep, byteorder=">", tile=(16, 16))
+    tifffile.imwrite("photos/b/white.tiff", np.uint8(deep >> 8), photometric="miniswhite")
+    tifffile.imwrite("photos/b/stack.tiff", np.zeros((5, 8, 8), "u1"))
+
+    found = packed("photos")
+    assert "stack.tiff is not one grey or RGB picture" in found.stderr and len(found.files) == 7
+    for name, file in zip(found.names, found.files):
+        stored, original = Image.open(io.BytesIO(file)), Image.open(f"photos/{name}")
+        expected = deep if "deep" in name else original.convert(stored.mode)
+        assert stored.format == "PNG" and np.array_equal(stored, expected), name
+
+    sections = {"data": {"train": {"path": "set"}}, "train": {"batch": 4, "steps": 1}}
+    stint("train", write_config("c.yaml", model={"name": "mlp"}, **sections), "run.dir=run")
+    rows = predicted("run", "photos")
+    assert rows == predicted("run", "set") and [row["true"] for row in rows] == list("aaaaabb")

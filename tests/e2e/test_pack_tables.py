@@ -107,11 +107,8 @@ def test_a_doubtful_decimal_mark_is_asked_about():
     assert found.x[0] == np.float32(1.234)
 
 
-def test_columns_of_text_are_named_and_can_be_left_out():
+def test_columns_can_be_left_out():
     saved("t.csv", 'day,a,"note, free",y\n7/4/13,1,"two\nlines",0\n7/5/13,True,,1\n')
-    message = refused("t.csv", "--target", "y")
-    assert "line 2: column 'day' is not numeric" in message
-    assert "--drop 'day','note, free'" in message
     for into, options in enumerate([["--drop", "1,3"], ["--drop", "day", "--drop", "note, free"]]):
         found = packed("t.csv", "--target", "y", *options, into=str(into))
         assert (found.x.tolist(), found.columns) == ([[1], [1]], ["a"])
@@ -119,10 +116,6 @@ def test_columns_of_text_are_named_and_can_be_left_out():
 
 LONG = "a,b,kind\r\n" + "1.5,2,3\r\n" * 20000
 FAULTS = {
-    "line 3: column 'weight' has a missing value, ''": CLEAN.replace(",7,", ",,"),
-    "line 2: column 'size' has a missing value, 'NA'": CLEAN.replace("1.5", "NA"),
-    "line 3: column 'kind' has a missing value": CLEAN.replace("cat", ""),
-    "line 3: the label 'NaN' is a missing value": CLEAN.replace("cat", "NaN"),
     "line 20002: column 'b' is not numeric: it has '0x10'": LONG + "1,0x10,3",
     "line 20002: the label '3x' is not a number": LONG + "1,2,3x",
     "line 20002: column 'a' has '1,5', but": LONG + '"1,5",2,3',

@@ -48,6 +48,10 @@ def read_csv(path):
     return header, dict(zip(header, zip(*rows)))
 
 
+def without_truth(path):
+    return tuple((name, cells) for name, cells in read_csv(path)[1].items() if name != "true")
+
+
 def unescaped(cell):
     """As docs/formats.md has it."""
     return re.sub(r"^'(?=[' ]*[-=+@\t\r])", "", cell)
@@ -170,11 +174,18 @@ def test_classes_score_as_in_scikit_learn(photos):
     scores = evaluated(photos / "run")["val"]["metrics"]
     stint("predict", photos / "run", photos / "val-files", "-o", "files.csv")
     header, columns = read_csv("files.csv")
-    assert header == ["name", "predicted", "probability", *(f"p_{name}" for name in CLASSES)]
+    assert header == [
+        "name",
+        "predicted",
+        "probability",
+        *(f"p_{name}" for name in CLASSES),
+        "true",
+    ]
 
     names = [unescaped(cell) for cell in columns["name"]]
     truth = [CLASSES.index(name.split("/")[0]) for name in names]
     predicted = [CLASSES.index(unescaped(cell)) for cell in columns["predicted"]]
+    assert [CLASSES.index(unescaped(cell)) for cell in columns["true"]] == truth
     assert_scores_of_classes(scores, truth, predicted, numbers(columns, "p_"))
     assert list(numbers(columns, "probability")[:, 0]) == list(numbers(columns, "p_").max(1))
 
@@ -185,6 +196,7 @@ def test_classes_score_as_in_scikit_learn(photos):
     stored = datasets("shards.h5")
     assert [name.decode() for name in stored["name"]] == names
     assert [name.decode() for name in stored["class_names"]] == CLASSES
+    assert list(stored["true"]) == truth
     assert_scores_of_classes(scores, truth, stored["predicted"], stored["probabilities"])
 
 
@@ -229,7 +241,8 @@ def test_values_score_as_in_scikit_learn(houses):
     table = read_csv(houses / "val.csv")[1]
     truth, predicted = numbers(table, "price"), numbers(columns, "predicted")
 
-    assert header == ["name", "predicted"] and columns["name"] == table["id"]
+    assert header == ["name", "predicted", "true"] and columns["name"] == table["id"]
+    assert np.array_equal(numbers(columns, "true"), truth)
     assert predicted.min() < -100 and scores["r2"] > 0.3
     assert scores["mae"] == pytest.approx(metrics.mean_absolute_error(truth, predicted), rel=1e-6)
     assert scores["rmse"] == pytest.approx(metrics.mean_squared_error(truth, predicted) ** 0.5)
@@ -246,14 +259,15 @@ def test_columns_are_matched_by_name(houses):
         return "predict", houses / "run", "in.csv", "-o", "out.csv"
 
     stint("predict", houses / "run", houses / "val", "-o", "packed.csv")
-    expected = Path("packed.csv").read_bytes()
+    expected = without_truth("packed.csv")
     for names, header in (
         (("age", "price", "id", "area, m2", "rooms"), True),
         (("area, m2", "age", "rooms"), True),
         (("rooms", "area, m2", "age"), False),
     ):
         stint(*arranged(*names, header=header))
-        assert Path("out.csv").read_bytes() == expected
+        assert without_truth("out.csv") == expected
+        assert ("true" in read_csv("out.csv")[0]) == ("price" in names)
 
     assert "lacks the column 'area, m2'" in refusal(*arranged("rooms", "age", "price"))
     assert "both named 'age'" in refusal(*arranged("rooms", "area, m2", "age", "age"))
@@ -261,7 +275,7 @@ def test_columns_are_matched_by_name(houses):
 
     np.save("in.npy", np.array([table[name] for name in ("rooms", "area, m2", "age")], float).T)
     stint("predict", houses / "run", "in.npy", "-o", "out.csv")
-    assert Path("out.csv").read_bytes() == expected
+    assert without_truth("out.csv") == expected
 
 
 def test_labels_score_as_in_scikit_learn(tmp_path):
@@ -287,6 +301,9 @@ def test_labels_score_as_in_scikit_learn(tmp_path):
     assert numbers(columns, "p_") == pytest.approx(stored["probabilities"], rel=1e-8)
     chosen = [", ".join(map(str, np.flatnonzero(row))) for row in stored["predicted"]]
     assert list(columns["predicted"]) == chosen
+    assert np.array_equal(numbers(columns, "true_"), truth) and np.array_equal(
+        stored["true"], truth
+    )
 
 
 def test_flattened_pictures_are_shaped_as_in_training(tmp_path):
@@ -301,7 +318,7 @@ def test_flattened_pictures_are_shaped_as_in_training(tmp_path):
     results = set()
     for source in ("val", "flat.npy", "shaped.npy"):
         stint("predict", run, source, "-o", "out.csv")
-        results.add(Path("out.csv").read_bytes())
+        results.add(without_truth("out.csv"))
     assert len(results) == 1
 
 
@@ -316,14 +333,14 @@ def test_arrays_in_any_file_give_the_same(unbroken):
     results = set()
     for source in ("no-targets.h5", "first.npy", "whole-numbers.npy", "flat.txt"):
         stint("predict", unbroken, source, "-o", "out.csv")
-        results.add(Path("out.csv").read_bytes())
+        results.add(without_truth("out.csv"))
     assert len(results) == 1 and read_csv("out.csv")[1]["name"] == tuple(map(str, range(37)))
 
     np.save("scaled.npy", images / 255)
     np.save("small.npy", images[:, :8, :8])
     assert "trained on bytes" in refusal("predict", unbroken, "scaled.npy", "-o", "out.csv")
     assert "12 x 12 x 1" in refusal("predict", unbroken, "small.npy", "-o", "out.csv")
-    assert Path("out.csv").read_bytes() in results and not list(Path().glob("*.partial"))
+    assert without_truth("out.csv") in results and not list(Path().glob("*.partial"))
 
 
 def test_nothing_but_predictions_is_replaced(houses):
@@ -467,7 +484,7 @@ def test_on_the_emulated_gpu(tmp_path):
 
     np.save("val.npy", datasets("val/shard-00000.h5")["x"])
     stint("predict", "run", "val.npy", "-o", "array.csv", **options)
-    assert Path("array.csv").read_bytes() == Path("1.csv").read_bytes()
+    assert without_truth("array.csv") == without_truth("1.csv")
 
 
 def test_a_lone_label_is_named_for_the_value_that_it_predicts():
@@ -486,5 +503,5 @@ def test_a_lone_label_is_named_for_the_value_that_it_predicts():
     stint("predict", "binary", "binary.h5", "-o", "binary.csv")
 
     header, first, *_, last = (line.split(",") for line in Path("binary.csv").read_text().split())
-    assert header[1:] == ["predicted", "p_1"]
+    assert header[1:] == ["predicted", "p_1", "true"] and (first[3], last[3]) == ("0", "1")
     assert (first[1], last[1]) == ("", "1") and float(first[2]) < 0.5 < float(last[2])

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "data/file_loader/kind.h"
+#include "data/frame/frame.h"
 #include "data/pack/pictures.h"
 #include "data/read/listing.h"
 
@@ -42,6 +43,11 @@ bool file_loader_leaves_to_set(const char *path)
     const bool has_files = listing_make(&listing, path, "", &ignored) == 0;
     listing_release(&listing);
     return has_files;
+}
+
+bool file_loader_finds_table(const char *path)
+{
+    return !file_is_folder(path) && frame_is_in(path);
 }
 
 struct file_loader *file_loader_open(const struct file_loader_request *request,
@@ -130,6 +136,17 @@ char *file_loader_name(struct file_loader *loader, int place, struct error *erro
         return name;
     free(name);
     return text_format(error, "%" PRId64, sample);
+}
+
+bool file_loader_has_truth(const struct file_loader *loader)
+{
+    return loader->has_truth;
+}
+
+struct truth file_loader_truth(struct file_loader *loader, const struct label_names *label_names,
+                               int place)
+{
+    return loader->kind->truth(loader, label_names, loader->batch_first + place);
 }
 
 /* Only the flag came from the rank that tried, so this one tries too. */

@@ -5,6 +5,7 @@
 #include "data/data.h"
 #include "data/file_loader/request.h"
 #include "data/image/image.h"
+#include "data/label_names.h"
 #include "data/state.h"
 
 struct file_loader_worker {
@@ -18,6 +19,7 @@ struct file_loader {
     const struct data *data;
     struct file_loader_share share;
     struct file_loader_worker *workers; /* one for each thread */
+    bool has_truth;
     int64_t total;
     int64_t batch_first; /* the number of the batch's first sample */
     void *state;
@@ -39,6 +41,9 @@ struct file_loader_kind {
 
     /* "" for none. */
     char *(*name)(struct file_loader *loader, int64_t sample, struct error *error);
+
+    struct truth (*truth)(struct file_loader *loader, const struct label_names *label_names,
+                          int64_t sample);
 };
 
 extern const struct file_loader_kind pictures_loader;

@@ -6,6 +6,7 @@
 #include "data/image/picture.h"
 #include "data/pack/pictures.h"
 #include "data/pack/tree.h"
+#include "data/read/classes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,7 @@
 struct album {
     struct path root;
     struct name_list files;
+    char folder[NAME_MAX + 1];
 };
 
 static int list_files(struct album *album, const char *path, struct error *error)
@@ -35,8 +37,33 @@ static int list_files(struct album *album, const char *path, struct error *error
         if (pictures_recognise(root, album->files.items[i]))
             return 0;
     }
-    return error_input(error, "%s holds no HDF5 file, and no JPEG or PNG file; name one file in it",
-                       root);
+    return error_input(
+        error, "%s holds no HDF5 file, and no JPEG, PNG or TIFF file; name one file in it", root);
+}
+
+/* The first folder of a file's path, or "". */
+static const char *folder_of(struct album *album, size_t file)
+{
+    const char *name = album->files.items[file];
+    const size_t length = strchr(name, '/') ? MIN_OF(strcspn(name, "/"), NAME_MAX) : 0;
+
+    *(char *)mempcpy(album->folder, name, length) = '\0';
+    return album->folder;
+}
+
+/* Whether it is laid out as stint pack wants it, with a folder for at least one of the classes. */
+static bool has_class_folders(struct album *album, const struct data *data)
+{
+    json_t *names = classes_parse(data_class_names(data));
+    json_t *index =
+        names && data_stored(data)->shape.target == TARGET_CLASS ? classes_index(names) : NULL;
+    bool found = false;
+
+    for (size_t i = 0; index && !found && i < album->files.count; i++)
+        found = classes_find(index, folder_of(album, i), false) >= 0;
+    json_decref(index);
+    json_decref(names);
+    return found;
 }
 
 static int open_album(struct file_loader *loader, struct error *error)
@@ -49,6 +76,7 @@ static int open_album(struct file_loader *loader, struct error *error)
         source_check_options(&folder_source, request->path, &request->options, error) < 0)
         return -1;
 
+    loader->has_truth = has_class_folders(album, loader->data);
     loader->total = (int64_t)album->files.count;
     return file_loader_check_shape(
         loader,
@@ -115,9 +143,17 @@ static char *name_picture(struct file_loader *loader, int64_t sample, struct err
     return text_format(error, "%s", album->files.items[sample]);
 }
 
+static struct truth truth_of_picture(struct file_loader *loader,
+                                     const struct label_names *label_names, int64_t sample)
+{
+    (void)label_names;
+    return (struct truth){folder_of(loader->state, (size_t)sample)};
+}
+
 const struct file_loader_kind pictures_loader = {
     .open = open_album,
     .close = close_album,
     .read = read_picture,
     .name = name_picture,
+    .truth = truth_of_picture,
 };

@@ -4,6 +4,8 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "data/file_loader/row_features.h"
+#include "data/file_loader/row_truths.h"
 #include "data/pack/source_open.h"
 
 #include <math.h>
@@ -16,9 +18,11 @@ enum {
 struct reading {
     struct source_options options;
     struct source *source;
-    struct row_layout layout; /* of the model's stored shape, in a sample of the source */
-    void *stored;             /* one sample in that shape */
-    struct name_list names;   /* of the batch */
+    struct row_layout layout;     /* of the model's stored shape, in a sample of the source */
+    void *stored;                 /* one sample in that shape */
+    struct name_list names;       /* of the batch */
+    struct row_features features; /* of a model that has rules */
+    struct row_truths truths;
     bool ended;
 
     double *values; /* of one sample, in the stored shape's order */
@@ -26,9 +30,17 @@ struct reading {
     int64_t unchecked; /* how many more values count for the scale, before it is checked */
 };
 
-static int want_columns(struct name_list *wanted, const char *stored, struct error *error)
+static int want_columns(struct source_options *options, const struct set_schema *schema,
+                        struct error *error)
 {
-    json_t *names = stored ? json_loads(stored, 0, NULL) : NULL;
+    struct name_list *wanted = &options->inputs;
+
+    if (set_schema_target_columns(schema, &options->usual_targets, error) < 0)
+        return -1;
+    if (schema->rules)
+        return names_add_all(wanted, &schema->rules->names, error);
+
+    json_t *names = schema->column_names ? json_loads(schema->column_names, 0, NULL) : NULL;
     int result = 0;
 
     for (size_t i = 0; i < json_array_size(names) && result == 0; i++)
@@ -102,6 +114,19 @@ static int match_shape(const struct file_loader *loader, struct reading *reading
     return -1;
 }
 
+static int match_model(const struct file_loader *loader, struct reading *reading,
+                       struct error *error)
+{
+    struct column_types *rules = loader->data->schema.rules;
+    const bool is_plain = !rules || column_types_are_plain(rules);
+
+    if (is_plain && match_shape(loader, reading, error) < 0)
+        return -1;
+    if (!rules || (is_plain && reading->source->type->feature != FEATURE_COLUMNS))
+        return 0;
+    return row_features_open(&reading->features, reading->source, rules, error);
+}
+
 static int open_reading(struct file_loader *loader, struct error *error)
 {
     const struct file_loader_request *request = loader->request;
@@ -114,14 +139,17 @@ static int open_reading(struct file_loader *loader, struct error *error)
 
     reading->options = request->options;
     if (source_check_options(type, request->path, &request->options, error) < 0 ||
-        want_columns(&reading->options.inputs, data_column_names(loader->data), error) < 0)
+        want_columns(&reading->options, &loader->data->schema, error) < 0)
         return -1;
 
     reading->source = source_open(request->path, SOURCE_INPUTS, &reading->options, error);
-    if (!reading->source || match_shape(loader, reading, error) < 0)
+    if (!reading->source || match_model(loader, reading, error) < 0 ||
+        row_truths_open(&reading->truths, reading->source, &data_stored(loader->data)->shape,
+                        loader->share.batch_size, error) < 0)
         return -1;
 
-    if (type == &table_source &&
+    loader->has_truth = reading->truths.width > 0;
+    if (type->feature == FEATURE_COLUMNS &&
         (reading->source->columns.count > 0) != (reading->options.inputs.count > 0))
         log_note("%s no header, so the columns are taken in their order",
                  reading->options.inputs.count > 0 ? "the table has" : "the training set had");
@@ -142,7 +170,10 @@ static void close_reading(struct file_loader *loader)
 {
     struct reading *reading = loader->state;
 
+    row_truths_close(&reading->truths);
+    row_features_close(&reading->features);
     source_close(reading->source);
+    names_clear(&reading->options.usual_targets);
     names_clear(&reading->options.inputs);
     names_clear(&reading->names);
     scale_release(&reading->scale);
@@ -219,6 +250,7 @@ static int read_batch(struct file_loader *loader, char *inputs, struct error *er
     const struct sample_shape *shape = &data_stored(loader->data)->shape;
     const size_t bytes = sample_input_bytes(data_sample_shape(loader->data));
     struct reading *reading = loader->state;
+    const struct encoder *encoder = reading->features.encoder;
     int place = 0;
 
     names_clear(&reading->names);
@@ -228,6 +260,8 @@ static int read_batch(struct file_loader *loader, char *inputs, struct error *er
         const int found = source_next(reading->source, &sample, error);
 
         reading->ended = found == 0;
+        if (reading->ended && encoder)
+            row_features_report(&reading->features);
         if (found <= 0)
             return found < 0 || follow_scale(loader, reading, error) < 0 ? -1 : place;
         if (names_add(&reading->names, sample.tags[TAG_NAME] ? sample.tags[TAG_NAME] : "", error) <
@@ -235,10 +269,17 @@ static int read_batch(struct file_loader *loader, char *inputs, struct error *er
             return -1;
 
         const bool is_own = own >= 0 && own < loader->share.count;
-        if (is_own || reading->unchecked > 0)
+        if (encoder) {
+            row_features_take(&reading->features, &sample);
+            encoder_pick_quantities(encoder, reading->features.row, reading->values);
+        } else if (is_own || reading->unchecked > 0) {
             widen_sample(reading, sample.input);
-        if (follow_scale(loader, reading, error) < 0)
+        }
+        if (follow_scale(loader, reading, error) < 0 ||
+            row_truths_take(&reading->truths, &sample, place, error) < 0)
             return -1;
+        if (encoder && is_own)
+            encoder_apply(encoder, reading->features.row, reading->values);
         if (is_own && (store_sample(reading, loader->data, error) < 0 ||
                        file_loader_deliver(loader, loader->workers, reading->stored,
                                            sample_input_bytes(shape), false,
@@ -255,9 +296,18 @@ static char *name_row(struct file_loader *loader, int64_t sample, struct error *
     return text_format(error, "%s", reading->names.items[sample - loader->batch_first]);
 }
 
+static struct truth truth_of_row(struct file_loader *loader, const struct label_names *label_names,
+                                 int64_t sample)
+{
+    const struct reading *reading = loader->state;
+
+    return row_truths_get(&reading->truths, label_names, (int)(sample - loader->batch_first));
+}
+
 const struct file_loader_kind stream_loader = {
     .open = open_reading,
     .close = close_reading,
     .next = read_batch,
     .name = name_row,
+    .truth = truth_of_row,
 };

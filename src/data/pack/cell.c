@@ -117,3 +117,25 @@ enum cell_kind cell_read(const char *text, enum decimal_mark mark, double *value
         return CELL_TRUTH;
     return cell_is_missing(text) ? CELL_MISSING : CELL_TEXT;
 }
+
+bool cell_is_blank(const char *text)
+{
+    static const char *const words[] = {"none", "nat", "-", "--", ".", "\\N"};
+
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (strcasecmp(text, words[i]) == 0)
+            return true;
+    }
+    return cell_is_missing(text);
+}
+
+const char *cell_category(const char *text, enum decimal_mark mark, struct phrase *room)
+{
+    double value;
+    const enum cell_kind kind = cell_read(text, mark, &value);
+
+    if (kind != CELL_NUMBER && kind != CELL_TRUTH)
+        return text;
+    *room = text_real(value + 0.0);
+    return room->text;
+}

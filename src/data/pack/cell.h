@@ -26,4 +26,13 @@ enum cell_kind cell_read(const char *text, enum decimal_mark mark, double *value
 /* Empty, or a word such as NA that programs write for a missing value. */
 bool cell_is_missing(const char *text);
 
+/* The same, or what stands for a missing value only among numbers or dates, such as None or a dash.
+ */
+bool cell_is_blank(const char *text);
+
+/* The category that a cell names. A number has one spelling, in `room`, so that it stays the same
+ * category in a table where that column has nothing but numbers. */
+struct phrase;
+const char *cell_category(const char *text, enum decimal_mark mark, struct phrase *room);
+
 #endif

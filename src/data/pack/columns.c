@@ -1,6 +1,7 @@
 #include "data/pack/columns.h"
 
 #include "base/log.h"
+#include "base/memory.h"
 #include "base/text.h"
 
 #include <ctype.h>
@@ -12,7 +13,7 @@ struct assignment {
     const struct source *source;
     struct dialect *dialect;
     struct column_use *uses;
-    enum column_role role; /* that is being given out */
+    enum column_role role; /* that is being given out; COLUMN_INPUT marks categories */
     const char *option;    /* that asked for it */
 };
 
@@ -56,7 +57,10 @@ static int assign_column(const struct assignment *assignment, size_t column, str
         columns_append_to_error(assignment->dialect, column, error);
         return -1;
     }
-    assignment->uses[column].role = assignment->role;
+    if (assignment->role == COLUMN_INPUT)
+        assignment->uses[column].is_category = true;
+    else
+        assignment->uses[column].role = assignment->role;
     return 0;
 }
 
@@ -271,13 +275,35 @@ static int choose_inputs(const struct source *source, struct dialect *dialect,
     return result < 0 ? -1 : refuse_twins(source, dialect, uses, error);
 }
 
-static void place_in_order(const struct dialect *dialect, struct column_use *uses)
+static void place_in_order(const struct dialect *dialect, struct column_use *uses,
+                           enum column_role role)
 {
     size_t place = 0;
 
     for (size_t column = 0; column < dialect->columns; column++) {
-        if (uses[column].role == COLUMN_INPUT)
+        if (uses[column].role == role)
             uses[column].place = place++;
+    }
+}
+
+/* The columns that the model's targets came from, if the table has them all beside its inputs. */
+static void choose_usual_targets(const struct name_list *names, struct dialect *dialect,
+                                 struct column_use *uses)
+{
+    for (size_t i = 0; i < names->count; i++) {
+        const int64_t column = find_column(&dialect->names, names->items[i]);
+
+        if (column < 0 || uses[column].role == COLUMN_INPUT)
+            return;
+    }
+    for (size_t i = 0; i < names->count; i++) {
+        struct column_use *use = &uses[find_column(&dialect->names, names->items[i])];
+
+        /* Two names may find one column. */
+        if (use->role == COLUMN_TARGET)
+            break;
+        use->role = COLUMN_TARGET;
+        use->place = i;
     }
 }
 
@@ -299,11 +325,42 @@ static int describe(struct source *source, const struct dialect *dialect,
             return -1;
     }
 
+    source->decimal = dialect->decimal;
+    source->are_categories = memory_allocate((size_t)source->extents[0], sizeof(bool), error);
+    if (!source->are_categories)
+        return -1;
+    for (size_t column = 0; column < dialect->columns; column++) {
+        if (uses[column].role == COLUMN_INPUT)
+            source->are_categories[uses[column].place] = uses[column].is_category;
+    }
+
     if (source->extents[0] == 0 && source->parts != SOURCE_LABELS) {
         error_describe(error, STINT_BAD_INPUT, "%s has no column left for the inputs",
                        source->path.text);
         return list_columns(dialect, error);
     }
+    return 0;
+}
+
+static int assign_for_model(const struct source *source, struct assignment targets,
+                            struct error *error)
+{
+    const struct source_options *options = source->options;
+    size_t inputs = 0;
+
+    if (choose_inputs(source, targets.dialect, targets.uses, error) < 0 ||
+        assign_option(targets, &options->targets, error) < 0)
+        return -1;
+
+    place_in_order(targets.dialect, targets.uses, COLUMN_TARGET);
+    if (options->targets.count == 0)
+        choose_usual_targets(&options->usual_targets, targets.dialect, targets.uses);
+
+    for (size_t column = 0; column < targets.dialect->columns; column++)
+        inputs += targets.uses[column].role == COLUMN_INPUT;
+    if (inputs < options->inputs.count)
+        return error_input(error, "%s: --target names one of the model's inputs; leave it out",
+                           source->path.text);
     return 0;
 }
 
@@ -313,18 +370,20 @@ int columns_assign(struct source *source, struct dialect *dialect, struct column
     const struct source_options *options = source->options;
     const struct assignment targets = {source, dialect, uses, COLUMN_TARGET, "--target"};
     const struct assignment dropped = {source, dialect, uses, COLUMN_DROPPED, "--drop"};
+    const struct assignment categories = {source, dialect, uses, COLUMN_INPUT, "--categories"};
 
     for (int tag = 0; tag < TAG_COUNT; tag++) {
         if (options->tag_columns[tag] && choose_tag(source, dialect, tag, uses, error) < 0)
             return -1;
     }
     if (options->inputs.count > 0 && dialect->names.count > 0)
-        return choose_inputs(source, dialect, uses, error) < 0
+        return assign_for_model(source, targets, error) < 0
                    ? -1
                    : describe(source, dialect, uses, error);
 
     if (assign_option(targets, &options->targets, error) < 0 ||
-        assign_option(dropped, &options->dropped, error) < 0)
+        assign_option(dropped, &options->dropped, error) < 0 ||
+        assign_option(categories, &options->categories, error) < 0)
         return -1;
 
     drop_index(source, dialect, uses);
@@ -332,6 +391,7 @@ int columns_assign(struct source *source, struct dialect *dialect, struct column
         choose_only_column(source, dialect, uses, error) < 0)
         return -1;
 
-    place_in_order(dialect, uses);
+    place_in_order(dialect, uses, COLUMN_INPUT);
+    place_in_order(dialect, uses, COLUMN_TARGET);
     return describe(source, dialect, uses, error);
 }

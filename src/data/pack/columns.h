@@ -13,7 +13,8 @@ enum column_role {
 struct column_use {
     enum column_role role;
     bool tags[TAG_COUNT];
-    size_t place; /* of an input, among the inputs */
+    bool is_category;
+    size_t place; /* among the inputs, or among the targets */
 };
 
 /* Fills `uses`, which has zeros for each column, and the source's extents and names. */

@@ -164,12 +164,26 @@ static void plan_block(struct dense *array, bool channels_first)
 
 int dense_open(struct source *source, dense_header_reader *read_header, struct error *error)
 {
+    struct stream stream;
+
+    if (stream_open(&stream, source->path.text, error) < 0)
+        return -1;
+    return dense_adopt(source, &stream, read_header, error);
+}
+
+int dense_adopt(struct source *source, struct stream *stream, dense_header_reader *read_header,
+                struct error *error)
+{
     struct dense *array = memory_allocate(1, sizeof *array, error);
     const bool labels = source->parts == SOURCE_LABELS;
 
     source->state = array;
-    if (!array || stream_open(&array->stream, source->path.text, error) < 0 ||
-        read_header(&array->stream, &array->header, error) < 0 ||
+    if (!array) {
+        stream_close(stream);
+        return -1;
+    }
+    array->stream = *stream;
+    if (read_header(&array->stream, &array->header, error) < 0 ||
         check_shape(array, source->parts, error) < 0)
         return -1;
 

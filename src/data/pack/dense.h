@@ -34,6 +34,10 @@ int dense_read(struct stream *stream, void *bytes, size_t size, struct error *er
 void dense_describe_shape(const char *path, const struct dense_header *header, struct error *error);
 
 int dense_open(struct source *source, dense_header_reader *read_header, struct error *error);
+
+/* The same from a stream at the array's start, which it takes over even if it fails. */
+int dense_adopt(struct source *source, struct stream *stream, dense_header_reader *read_header,
+                struct error *error);
 int dense_next(struct source *source, struct source_sample *sample, struct error *error);
 void dense_close(struct source *source);
 

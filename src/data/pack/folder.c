@@ -55,7 +55,8 @@ static int check_no_class_lost(const struct source *source, const struct name_li
         for (size_t j = 0; ending && j < COUNT_OF(endings); j++) {
             if (strcasecmp(ending, endings[j]) == 0)
                 return error_input(error,
-                                   "%s/%s is not a JPEG or PNG, nor is any picture of its class; "
+                                   "%s/%s is not a JPEG, a PNG, or a TIFF of one grey or RGB "
+                                   "picture of up to 16 bits, nor is any picture of its class; "
                                    "convert them, or move that folder away",
                                    source->path.text, files->items[i]);
         }
@@ -78,10 +79,10 @@ static int add_class(struct source *source, const char *name, struct error *erro
         result = names_add_all(&folder->files, &files, error);
     } else if (result == 0 && (result = check_no_class_lost(source, &files, error)) == 0) {
         if (source->parts & SOURCE_INPUTS)
-            log_warning("%s/%s holds no JPEG or PNG file, so it is not a class", source->path.text,
-                        name);
+            log_warning("%s/%s holds no JPEG, PNG or TIFF file, so it is not a class",
+                        source->path.text, name);
         for (size_t i = 0; i < files.count; i++)
-            skip(source, files.items[i], "not a JPEG or PNG file");
+            skip(source, files.items[i], "not a JPEG, PNG or TIFF file");
     }
     names_clear(&files);
     return result;
@@ -103,10 +104,11 @@ static int list_classes(struct source *source, struct error *error)
     for (size_t i = 0; result == 0 && i < folders.count; i++)
         result = add_class(source, folders.items[i], error);
     if (result == 0 && folder->files.count == 0)
-        result = error_input(error,
-                             "%s has no folders of JPEG or PNG files; put each class's pictures in "
-                             "a folder of its name, or name one IDX, .npy or CSV file",
-                             source->path.text);
+        result = error_input(
+            error,
+            "%s has no folders of JPEG, PNG or TIFF files; put each class's pictures in "
+            "a folder of its name, or name one IDX, .npy or CSV file",
+            source->path.text);
 
     for (size_t i = 0; result == 0 && i < files.count; i++)
         skip(source, files.items[i], "not in a class's folder");

@@ -59,6 +59,7 @@ void labelling_clear(struct labelling *targets)
 {
     names_clear(&targets->names);
     names_clear(&targets->plain_names);
+    free(targets->column);
 }
 
 /* One spelling for 7, 7.0 and -0. */
@@ -305,8 +306,13 @@ static int decide(struct labelling *targets, struct target_stats *stats,
                   const struct source *labels, struct error *error)
 {
     if (stats->count == 0)
-        return error_input(error, "%s holds no samples", labels->path.text);
+        return error_input(error, "%s holds no samples%s", labels->path.text,
+                           labels->skipped > 0 ? " that have a target" : "");
     if (!targets->kind_given && guess_kind(targets, stats, labels, error) < 0)
+        return -1;
+
+    if (targets->kind == TARGET_CLASS && labels->label_names.count == 1 &&
+        !(targets->column = text_format(error, "%s", labels->label_names.items[0])))
         return -1;
 
     if (targets->kind == TARGET_CLASS && labels->label_width == 1)

@@ -17,6 +17,7 @@ struct labelling {
     enum target_kind kind;
     int outputs;            /* classes, labels or values */
     struct name_list names; /* of the outputs; if there are none, a class is its own number */
+    char *column;           /* that the classes are in, if it has a name; or NULL */
     bool needs_doubles;     /* real values that float32 would blur */
     const char *origin;     /* the set that all of the above came from, or NULL */
 

@@ -129,6 +129,9 @@ int npy_read_header(struct stream *stream, struct dense_header *header, struct e
 
     if (dense_read(stream, start, sizeof start, error) < 0)
         return -1;
+    if (memcmp(start, NPY_MAGIC, strlen(NPY_MAGIC)) != 0)
+        return error_input(error, "%s holds no NumPy array; write it with numpy.savez()",
+                           stream->path);
     if (start[6] < 1 || start[6] > 3)
         return error_input(error, "%s has version %d of the .npy format, and stint reads 1 to 3",
                            stream->path, start[6]);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "data/pack/column_survey.h"
 #include "data/pack/profile.h"
 #include "data/pack/source_open.h"
 
@@ -64,6 +65,8 @@ static int find_labels(struct packing *packing, const struct source_type *type, 
     if (type->feature != FEATURE_CHANNELS)
         return 0;
 
+    if (type->has_members)
+        return path_format(&packing->labels_path, error, "%s", request->source);
     if (!find_sibling(request->source, &packing->labels_path))
         return error_input(error, "%s holds no labels; name their file with --labels",
                            request->source);
@@ -89,11 +92,18 @@ static int share_options(struct packing *packing, const struct source_type *type
         return error_input(error, "--labels-header needs a text file as --labels; leave it out");
 
     *inputs = request->options;
-    *labels = request->options;
+    inputs->skips_unlabelled = !path[0];
+    inputs->trusts_labels = packing->targets.kind_given && packing->targets.kind == TARGET_CLASS &&
+                            !request->doubts_labels;
+    *labels = *inputs;
     if (path[0]) {
         *labels =
             (struct source_options){.targets = inputs->targets, .header = request->labels_header};
         inputs->targets = (struct name_list){0};
+    }
+    if (path[0] && strcmp(path, request->source) == 0) {
+        labels->member = inputs->member;
+        labels->labels_beside_inputs = true;
     }
     labels->quiet = true;
     if (labels_table && type->feature != FEATURE_COLUMNS) {
@@ -136,6 +146,8 @@ static int take_given_targets(struct packing *packing, struct error *error)
 
     if (request->classes_from && adopt_classes(packing, error) < 0)
         return -1;
+    if (request->rules && column_types_copy(&packing->origin.types, request->rules, error) < 0)
+        return -1;
     if (!request->target_kind)
         return 0;
 
@@ -156,9 +168,9 @@ static int take_given_targets(struct packing *packing, struct error *error)
 static int check_columns(const struct packing *packing, struct error *error)
 {
     const struct name_list *own = &packing->inputs->columns;
-    const struct name_list *wanted = &packing->origin.columns;
+    const struct name_list *wanted = &packing->origin.types.names;
 
-    if (own->count == 0 || wanted->count == 0)
+    if (own->count == 0 || wanted->count == 0 || packing->request->rules)
         return 0;
 
     for (size_t i = 0; i < MAX_OF(own->count, wanted->count); i++) {
@@ -179,9 +191,9 @@ static int check_columns(const struct packing *packing, struct error *error)
 static int check_width(const struct packing *packing, struct error *error)
 {
     const struct source *inputs = packing->inputs;
-    const int wanted = packing->origin.count;
+    const int wanted = (int)packing->origin.types.count;
 
-    if (inputs->rank != 1 || wanted == 0 || inputs->extents[0] <= wanted)
+    if (inputs->rank != 1 || wanted == 0 || inputs->extents[0] <= wanted || packing->request->rules)
         return 0;
     return error_input(error, "%s has %d inputs, but %s has %d; %s", inputs->path.text,
                        inputs->extents[0], packing->targets.origin, wanted,
@@ -193,23 +205,26 @@ static int settle_inputs(struct packing *packing, struct error *error)
 {
     struct source *inputs = packing->inputs;
     struct shard_inputs *origin = &packing->origin;
-    const struct profile_model model = {origin->count, &origin->columns};
+    const struct profile_model model = {(int)origin->types.count, &origin->types.names};
 
     if (packing->request->keeps_row_numbers && inputs->rank != 1)
         return error_input(error,
                            "%s holds images, to which --keep-row-numbers does not apply; leave it "
                            "out",
                            inputs->path.text);
+    if (inputs->type->feature == FEATURE_COLUMNS &&
+        column_survey(inputs, &origin->types, error) < 0)
+        return -1;
     if (profile_for_packing(inputs, packing->request->keeps_row_numbers, model, error) < 0 ||
         check_columns(packing, error) < 0 || check_width(packing, error) < 0)
         return -1;
 
     if (origin->has_doubles && inputs->encoding == INPUT_FLOATS)
         inputs->encoding = INPUT_DOUBLES;
-    if (inputs->columns.count == 0 || origin->columns.count == 0)
+    if (inputs->columns.count == 0 || origin->types.names.count == 0 || packing->request->rules)
         return 0;
     names_clear(&inputs->columns);
-    return names_add_all(&inputs->columns, &origin->columns, error);
+    return names_add_all(&inputs->columns, &origin->types.names, error);
 }
 
 static struct source *open_labels(const struct packing *packing, struct error *error)
@@ -315,8 +330,7 @@ static int copy_samples(struct packing *packing, struct error *error)
                                      packing->total);
     }
     if (result == 0 && copied == 0)
-        return error_input(error, "%s holds no JPEG or PNG picture that can be read",
-                           request->source);
+        return error_input(error, "%s holds no picture that can be read", request->source);
     return result;
 }
 
@@ -325,6 +339,12 @@ static void summarise(const struct packing *packing, struct pack_summary *summar
     const struct source *inputs = packing->inputs;
 
     summary->skipped = inputs->skipped;
+    for (int i = 0; inputs->types.count > 0 && i < inputs->extents[0]; i++) {
+        const struct column_type *type = &inputs->types.items[inputs->kept ? inputs->kept[i] : i];
+
+        summary->kinds[type->kind]++;
+        summary->with_missing += type->has_missing;
+    }
     summary->encoding = inputs->encoding;
     summary->rank = inputs->rank;
     memcpy(summary->extents, inputs->extents, sizeof summary->extents);
@@ -340,8 +360,8 @@ int pack(const struct pack_request *request, struct pack_summary *summary, struc
     int result = -1;
 
     if (!type || find_labels(&packing, type, error) < 0 ||
-        share_options(&packing, type, &options, error) < 0 ||
-        take_given_targets(&packing, error) < 0)
+        take_given_targets(&packing, error) < 0 ||
+        share_options(&packing, type, &options, error) < 0)
         goto done;
 
     packing.inputs =
@@ -365,7 +385,7 @@ done:
         source_close(packing.labels);
     source_close(packing.inputs);
     free(packing.target);
-    names_clear(&packing.origin.columns);
+    column_types_clear(&packing.origin.types);
     labelling_clear(&packing.targets);
     return result;
 }

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/image/picture.h"
+#include "data/pack/tiff_picture.h"
 
 #include <omp.h>
 #include <stdatomic.h>
@@ -106,6 +107,8 @@ bool pictures_recognise(const char *root, const char *name)
                          ? -1
                          : read_start(path.text, start, &ignored);
 
+    if (size > 0 && tiff_picture_recognise((struct image_file){start, size}))
+        return tiff_picture_check(path.text, &ignored) == 0;
     return size > 0 && image_recognise((struct image_file){start, size}) != IMAGE_UNKNOWN;
 }
 
@@ -149,6 +152,9 @@ void pictures_load(const char *root, const char *name, const struct source_optio
     struct image_file file = {start, size};
     if (image_recognise(file) != IMAGE_UNKNOWN) {
         whole = file_read(path.text, IMAGE_MAX_BYTES, &file.size, fault);
+        file.bytes = (const uint8_t *)whole;
+    } else if (tiff_picture_recognise(file)) {
+        whole = (char *)tiff_picture_convert(path.text, &file.size, fault);
         file.bytes = (const uint8_t *)whole;
     }
     if (file.bytes && check(options, workspace, file, picture) < 0)

@@ -27,7 +27,7 @@ const struct checked_picture *pictures_get(struct pictures *pictures, size_t ind
 void pictures_load(const char *root, const char *name, const struct source_options *options,
                    struct image_workspace *workspace, struct checked_picture *picture);
 
-/* Looks at a file's first bytes only. */
+/* Looks at a file's first bytes only, or at a TIFF's header. */
 bool pictures_recognise(const char *root, const char *name);
 
 #endif

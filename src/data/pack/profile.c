@@ -8,6 +8,7 @@
 #include "data/pack/source_open.h"
 #include "data/pack/spread.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum {
@@ -33,6 +34,13 @@ static const char *name_of(const struct profile *profile, int column)
     return names->count > 0 ? names->items[column] : "";
 }
 
+static enum column_kind kind_of(const struct profile *profile, int column)
+{
+    const struct column_types *types = &profile->source->types;
+
+    return types->count > 0 ? types->items[column].kind : COLUMN_NUMBER;
+}
+
 static bool is_settled(const struct profile *profile)
 {
     for (int i = 0; i < profile->count; i++) {
@@ -53,7 +61,8 @@ static int add_sample(struct profile *profile, const struct source_sample *sampl
     for (size_t i = 0; i < sample->size / sizeof *values; i++) {
         struct tally *tally = &profile->tallies[i % (size_t)profile->count];
 
-        spread_add(&tally->spread, values[i]);
+        if (!isnan(values[i]))
+            spread_add(&tally->spread, values[i]);
         if (numbering_is_open(&tally->numbering) &&
             numbering_add(&tally->numbering, values[i], error) < 0)
             return -1;
@@ -73,6 +82,8 @@ static int read_all(struct profile *profile, struct error *error)
     struct source *source = source_open(original->path.text, SOURCE_INPUTS, &options, &ignored);
     if (source)
         source->encoding = INPUT_DOUBLES;
+    if (source && original->types.count > 0)
+        result = column_types_copy(&source->types, &original->types, error);
 
     for (int64_t row = 0; result == 0 && source && source_next(source, &sample, &ignored) > 0;
          row++) {
@@ -96,8 +107,10 @@ static int profile_take(struct profile *profile, struct source *source, struct e
     if (!profile->tallies || !profile->unwanted)
         return -1;
 
-    for (int i = 0; source->rank == 1 && i < profile->count; i++)
-        profile->tallies[i].numbering = numbering_begin(name_of(profile, i));
+    for (int i = 0; source->rank == 1 && i < profile->count; i++) {
+        if (kind_of(profile, i) == COLUMN_NUMBER)
+            profile->tallies[i].numbering = numbering_begin(name_of(profile, i));
+    }
     return read_all(profile, error);
 }
 
@@ -150,10 +163,15 @@ static int mark_row_numbers(struct profile *profile, struct error *error)
     return marked < profile->count ? marked : 0;
 }
 
-/* They must make up the surplus exactly. */
+static bool matches_by_name(const struct source *source, struct profile_model model)
+{
+    return source->columns.count > 0 && model.columns->count > 0;
+}
+
+/* Without names, they must make up the surplus exactly. */
 static int mark_surplus(struct profile *profile, struct profile_model model)
 {
-    const bool by_name = profile->source->columns.count > 0 && model.columns->count > 0;
+    const bool by_name = matches_by_name(profile->source, model);
     int marked = 0;
 
     for (int i = 0; i < profile->count; i++) {
@@ -161,10 +179,10 @@ static int mark_surplus(struct profile *profile, struct profile_model model)
                                        : judge(profile, i) == NUMBERING_PLAIN;
         marked += profile->unwanted[i];
     }
-    return marked == profile->count - model.count ? marked : 0;
+    return by_name || marked == profile->count - model.count ? marked : 0;
 }
 
-static int leave_out(const struct profile *profile, const char *reason, struct error *error)
+static void note_unwanted(const struct profile *profile, const char *reason)
 {
     for (int i = 0; i < profile->count; i++) {
         const char *name = name_of(profile, i);
@@ -174,7 +192,27 @@ static int leave_out(const struct profile *profile, const char *reason, struct e
                      name[0] ? "the column '" : "input ", name[0] ? name : text_count(i + 1).text,
                      name[0] ? "'" : "", reason);
     }
-    return source_leave_out(profile->source, profile->unwanted, error);
+}
+
+/* With those that the survey of a table's columns has found, and has said so of. */
+static int leave_out(const struct profile *profile, bool has_marked, struct error *error)
+{
+    struct source *source = profile->source;
+    int count = 0;
+
+    for (int i = 0; i < profile->count; i++) {
+        profile->unwanted[i] =
+            (has_marked && profile->unwanted[i]) || (source->unwanted && source->unwanted[i]);
+        count += profile->unwanted[i];
+
+        if (!profile->unwanted[i] && (kind_of(profile, i) == COLUMN_DATE ||
+                                      spread_needs_doubles(&profile->tallies[i].spread)))
+            source->encoding = INPUT_DOUBLES;
+    }
+    if (count == profile->count)
+        return error_input(error, "%s has no column left for the inputs; check its header",
+                           source->path.text);
+    return count > 0 ? source_leave_out(source, profile->unwanted, error) : 0;
 }
 
 int profile_for_packing(struct source *source, bool keeps_row_numbers, struct profile_model model,
@@ -186,19 +224,16 @@ int profile_for_packing(struct source *source, bool keeps_row_numbers, struct pr
         return 0;
 
     int marked = profile_take(&profile, source, error);
-    if (marked == 0 && !keeps_row_numbers)
+    if (marked == 0 && (!keeps_row_numbers || matches_by_name(source, model)))
         marked =
             model.count > 0 ? mark_surplus(&profile, model) : mark_row_numbers(&profile, error);
 
-    for (int i = 0; marked >= 0 && i < profile.count; i++) {
-        if (!(marked > 0 && profile.unwanted[i]) &&
-            spread_needs_doubles(&profile.tallies[i].spread))
-            source->encoding = INPUT_DOUBLES;
-    }
+    if (marked > 0 && !source->options->quiet)
+        note_unwanted(&profile, model.count > 0
+                                    ? "the training set lacks"
+                                    : "only numbers the rows; --keep-row-numbers keeps it");
 
-    const char *reason = model.count > 0 ? "the training set lacks"
-                                         : "only numbers the rows; --keep-row-numbers keeps it";
-    const int result = marked > 0 ? leave_out(&profile, reason, error) : marked;
+    const int result = marked < 0 ? -1 : leave_out(&profile, marked > 0, error);
     profile_release(&profile);
     return result;
 }

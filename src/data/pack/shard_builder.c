@@ -132,12 +132,37 @@ static int write_targets(hid_t file, const struct shard_builder *builder, struct
     return write_dataset(file, "y", H5T_NATIVE_INT64, 1, extents, builder->outputs.bytes, error);
 }
 
-static int fill(hid_t file, struct shard_builder *builder, int64_t index,
-                struct shard_totals totals, struct error *error)
+/* The JSON of a table's columns, unless all are plain numbers. The caller frees it. */
+static int describe_table(const struct source *source, char **text, struct error *error)
 {
+    const struct column_types *types = &source->types;
+    bool is_plain = true;
+
+    for (int i = 0; types->count > 0 && i < source->extents[0]; i++) {
+        const struct column_type *type = &types->items[source->kept ? source->kept[i] : i];
+
+        is_plain &= type->kind == COLUMN_NUMBER && !type->has_missing;
+    }
+    if (is_plain)
+        return 0;
+
+    json_t *list = column_types_write(types, source->kept, (size_t)source->extents[0], false);
+    *text = json_dumps(list, 0);
+    json_decref(list);
+    return *text ? 0 : error_failure(error, "out of memory for the table's categories");
+}
+
+static int fill(hid_t file, struct shard_builder *builder, int64_t index,
+                struct shard_totals totals, char *table, struct error *error)
+{
+    const char *column = builder->targets->column;
+
     if (h5_set_integer(file, "shard", index, error) < 0 ||
         h5_set_integer(file, "shards", totals.shards, error) < 0 ||
         write_targets(file, builder, error) < 0 ||
+        (column && !totals.lacks_target_column &&
+         h5_set_text(file, SHARD_TARGET_COLUMN, column, error) < 0) ||
+        write_names(file, SHARD_TABLE, &(struct name_list){&table, table != NULL}, error) < 0 ||
         write_names(file, "columns", &builder->source->columns, error) < 0 ||
         write_names(file, "names", &builder->tags[TAG_NAME], error) < 0 ||
         write_names(file, "group", &builder->tags[TAG_GROUP], error) < 0)
@@ -151,13 +176,18 @@ static int fill(hid_t file, struct shard_builder *builder, int64_t index,
 void *shard_builder_finish(struct shard_builder *builder, int64_t index, struct shard_totals totals,
                            size_t *size, struct error *error)
 {
-    /* Version 2 adds only float64. Without any, packing again finds an earlier release's bytes. */
+    /* The lowest version that will do, so that packing again finds an earlier release's bytes. */
     const bool has_doubles =
         builder->source->encoding == INPUT_DOUBLES || builder->targets->needs_doubles;
+    char *table = NULL;
+
+    if (describe_table(builder->source, &table, error) < 0)
+        return NULL;
 
     h5_lock();
-    const hid_t file = h5_create(SHARD_FORMAT, has_doubles ? 2 : 1, error);
-    const bool filled = file >= 0 && fill(file, builder, index, totals, error) == 0;
+    const hid_t file = h5_create(SHARD_FORMAT, table ? 4 : has_doubles ? 2 : 1, error);
+    const bool filled = file >= 0 && fill(file, builder, index, totals, table, error) == 0;
+    free(table);
 
     /* Before the image is made, so that the samples are in memory twice at most. */
     shard_builder_clear(builder);
@@ -217,6 +247,7 @@ int shard_read_totals(const char *path, struct shard_totals *totals, struct erro
     int result = file < 0 ? -1 : h5_get_integer(file, "shards", &totals->shards, error);
 
     totals->channels = 0;
+    totals->lacks_target_column = result == 0 && H5Aexists(file, SHARD_TARGET_COLUMN) <= 0;
     if (result == 0 && H5Aexists(file, "channels") > 0)
         result = h5_get_integer(file, "channels", &totals->channels, error);
     h5_close(file);
@@ -276,6 +307,20 @@ static int read_targets(hid_t file, const char *path, struct labelling *targets,
     return read_names(file, "class_names", &targets->names, error);
 }
 
+static int read_types(hid_t file, size_t count, struct column_types *types, struct error *error)
+{
+    const bool has_table = h5_exists(file, SHARD_TABLE);
+    struct name_list texts = {0};
+    int result = read_names(file, has_table ? SHARD_TABLE : "columns", &texts, error);
+
+    if (result == 0 && has_table)
+        result = column_types_parse(types, texts.count == 1 ? texts.items[0] : "", error);
+    else if (result == 0)
+        result = column_types_begin(types, texts.count > 0 ? texts.count : count, &texts, error);
+    names_clear(&texts);
+    return result;
+}
+
 int shard_read_meaning(const char *path, struct labelling *targets, struct shard_inputs *inputs,
                        struct error *error)
 {
@@ -286,9 +331,7 @@ int shard_read_meaning(const char *path, struct labelling *targets, struct shard
     int result = file < 0 ? -1 : read_targets(file, path, targets, error);
 
     if (result == 0 && read_dialect(file, "x", extents, &inputs->has_doubles) == 2)
-        inputs->count = (int)MIN_OF(extents[1], SOURCE_MAX_VALUES);
-    if (result == 0)
-        result = read_names(file, "columns", &inputs->columns, error);
+        result = read_types(file, MIN_OF(extents[1], SOURCE_MAX_VALUES), &inputs->types, error);
     h5_close(file);
     h5_unlock();
     return result;

@@ -9,7 +9,8 @@
 /* What every shard says of the whole set, which only the last sample settles. */
 struct shard_totals {
     int64_t shards;
-    int64_t channels; /* of encoded pictures: the most that any has */
+    int64_t channels;         /* of encoded pictures: the most that any has */
+    bool lacks_target_column; /* the set exists already, and does not name it */
 };
 
 struct shard_buffer {
@@ -47,8 +48,7 @@ int shard_write_totals(const char *path, struct shard_totals totals, struct erro
 int shard_read_totals(const char *path, struct shard_totals *totals, struct error *error);
 
 struct shard_inputs {
-    int count;                /* in a row; 0 for images */
-    struct name_list columns; /* if the shard names any */
+    struct column_types types; /* none for images */
     bool has_doubles;
 };
 

@@ -11,28 +11,39 @@ const char *const source_tag_options[TAG_COUNT] = {[TAG_NAME] = "--name", [TAG_G
 int source_check_options(const struct source_type *type, const char *path,
                          const struct source_options *options, struct error *error)
 {
+    const enum source_feature of_text = type->has_members ? FEATURE_NONE : FEATURE_COLUMNS;
     const struct {
         const char *name;
         bool given;
         enum source_feature feature;
     } rows[] = {
-        {"--target", options->targets.count > 0, FEATURE_COLUMNS},
+        {"--target", options->targets.count > 0 && !type->has_members, FEATURE_COLUMNS},
+        {"--input", options->member && !type->has_members, FEATURE_NONE},
+        {"--categories", options->categories.count > 0, FEATURE_COLUMNS},
+        {"--dates", options->day_first != CHOICE_OPEN, FEATURE_COLUMNS},
         {"--drop", options->dropped.count > 0, FEATURE_COLUMNS},
         {source_tag_options[TAG_NAME], options->tag_columns[TAG_NAME] != NULL, FEATURE_COLUMNS},
         {source_tag_options[TAG_GROUP], options->tag_columns[TAG_GROUP] != NULL, FEATURE_COLUMNS},
-        {"--header", options->header != CHOICE_OPEN, FEATURE_COLUMNS},
-        {"--decimal", options->decimal_comma != CHOICE_OPEN, FEATURE_COLUMNS},
+        {"--header", options->header != CHOICE_OPEN, of_text},
+        {"--decimal", options->decimal_comma != CHOICE_OPEN, of_text},
         {"--channels", options->channels_first != CHOICE_OPEN, FEATURE_CHANNELS},
         {"--resize", options->short_side > 0, FEATURE_PICTURES},
         {"--quality", options->quality > 0, FEATURE_PICTURES},
     };
 
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        if (rows[i].given && rows[i].feature != type->feature)
+        if (rows[i].given && (rows[i].feature != type->feature || type->feature == FEATURE_NONE))
             return error_input(error, "%s is %s, to which %s does not apply; leave it out", path,
                                type->name, rows[i].name);
     }
     return 0;
+}
+
+void source_options_clear(struct source_options *options)
+{
+    names_clear(&options->targets);
+    names_clear(&options->dropped);
+    names_clear(&options->categories);
 }
 
 void source_close(struct source *source)
@@ -44,6 +55,9 @@ void source_close(struct source *source)
         source->type->close(source);
     names_clear(&source->columns);
     names_clear(&source->label_names);
+    column_types_clear(&source->types);
+    free(source->are_categories);
+    free(source->unwanted);
     free(source->kept);
     free(source->kept_values);
     free(source);

@@ -1,10 +1,11 @@
-/* Users' files as a sequence of samples, in the files' order and in bounded memory: IDX, NumPy, CSV
- * and TSV files, and folders of images. */
+/* Users' files as a sequence of samples, in the files' order and in bounded memory: IDX and NumPy
+ * files, tables as text or in HDF5, and folders of images. */
 #ifndef STINT_DATA_PACK_SOURCE_H
 #define STINT_DATA_PACK_SOURCE_H
 
 #include "base/file.h"
-#include "data/names.h"
+#include "data/pack/cell.h"
+#include "data/table/column_types.h"
 
 enum {
     SOURCE_MAX_VALUES = 1 << 25 /* in one sample of an array */
@@ -42,10 +43,17 @@ extern const char *const source_tag_options[TAG_COUNT];
 
 /* All zeros gives the defaults. An option that a source cannot honour is refused. */
 struct source_options {
-    struct name_list targets; /* a table's columns of labels, by name or number */
-    struct name_list dropped; /* and those to leave out */
-    struct name_list inputs;  /* if there is a header: these columns alone, in this order */
+    struct name_list targets;       /* a table's columns of labels, by name or number */
+    struct name_list dropped;       /* and those to leave out */
+    struct name_list inputs;        /* if there is a header: these columns alone, in this order */
+    struct name_list usual_targets; /* beside `inputs`: the labels, if all are there */
+    struct name_list categories;    /* columns that are such whatever their cells look like */
     const char *tag_columns[TAG_COUNT]; /* or NULL */
+    const char *member;        /* which table of an HDF5 file, or which array of a .npz; or NULL */
+    bool labels_beside_inputs; /* in one .npz */
+    enum source_choice day_first;
+    bool skips_unlabelled; /* rows of a table, where they would otherwise be refused */
+    bool trusts_labels;    /* a word such as NA is a class */
     enum source_choice header;
     enum source_choice decimal_comma;
     enum source_choice channels_first; /* of an array of images */
@@ -57,7 +65,7 @@ struct source_options {
 
 enum input_encoding {
     INPUT_BYTES,   /* uint8 */
-    INPUT_FLOATS,  /* float32, all finite */
+    INPUT_FLOATS,  /* float32, all finite but for the missing values of a table with `types` */
     INPUT_DOUBLES, /* float64, all within float32's range */
     INPUT_ENCODED  /* a JPEG or PNG file that decodes */
 };
@@ -73,8 +81,10 @@ struct source_sample {
     const void *input;
     size_t size; /* in bytes */
     struct label label;
-    const char *tags[TAG_COUNT]; /* or NULL; a picture's name is its path within the folder */
-    int extents[3];              /* a picture's height, width and channels */
+    const char *tags[TAG_COUNT];    /* or NULL; a picture's name is its path within the folder */
+    int extents[3];                 /* a picture's height, width and channels */
+    const char *const *cells;       /* of a table: its inputs as text, */
+    const char *const *label_cells; /* and its labels */
 };
 
 /* The caller reads the fields, and the source's type fills them. */
@@ -93,11 +103,19 @@ struct source {
     bool may_be_signal;       /* it is delivered as a grey image, but is as narrow as a signal */
     struct name_list columns; /* of a table with a header */
 
+    /* Of a table. Without `types`, which a survey of its columns sets, it takes only numbers. */
+    enum decimal_mark decimal;
+    bool *are_categories; /* for each input: the options say so */
+    struct column_types types;
+    bool *unwanted;     /* NULL, or for each input: the survey found no use for it */
+    bool follows_model; /* the types are a training set's, and so not the user's to choose */
+    bool gives_cells;   /* set by the caller: inputs stay text */
+
     int label_width;
     struct name_list label_names; /* of the columns of labels, in a table with a header */
 
     int64_t position; /* of the latest sample: its line in a table, else its index */
-    int64_t skipped;  /* files so far that were no pictures; each is named in a warning */
+    int64_t skipped;  /* so far: files that were no pictures, or rows without a label */
 
     /* After source_leave_out(): which of the file's inputs are kept, and room for those. */
     int *kept;
@@ -105,6 +123,7 @@ struct source {
 };
 
 enum source_feature {
+    FEATURE_NONE = 0,
     FEATURE_COLUMNS = 1,
     FEATURE_CHANNELS = 2,
     FEATURE_PICTURES = 4
@@ -114,6 +133,7 @@ struct source_type {
     const char *name; /* as in "an IDX file" */
     const char *unit; /* what `position` counts */
     enum source_feature feature;
+    bool has_members; /* it may hold several tables or arrays */
 
     /* Looks at a file's first bytes, which end with a NUL. */
     bool (*recognise)(const char *start, size_t size);
@@ -124,11 +144,16 @@ struct source_type {
 
 extern const struct source_type idx_source;
 extern const struct source_type npy_source;
+extern const struct source_type npz_source;
 extern const struct source_type table_source;
+extern const struct source_type frame_source;
 extern const struct source_type folder_source;
 
 int source_check_options(const struct source_type *type, const char *path,
                          const struct source_options *options, struct error *error);
+
+/* Of the lists that a command line fills. */
+void source_options_clear(struct source_options *options);
 
 void source_close(struct source *source);
 

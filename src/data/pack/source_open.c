@@ -1,12 +1,14 @@
 #include "data/pack/source_open.h"
 
 #include "base/memory.h"
+#include "data/pack/parquet.h"
 #include "data/pack/stream.h"
 
 #include <string.h>
 
 /* In the order in which they are tried: a table has no signature. */
-static const struct source_type *const file_types[] = {&idx_source, &npy_source, &table_source};
+static const struct source_type *const file_types[] = {&idx_source, &npy_source, &npz_source,
+                                                       &frame_source, &table_source};
 
 #define SIGNATURE(offset, bytes) offset, sizeof(bytes) - 1, bytes
 #define UNPACK_IT "; unpack it first"
@@ -19,7 +21,6 @@ static const struct {
     const char *bytes;
     const char *explanation;
 } strangers[] = {
-    {SIGNATURE(0, "\x89HDF"), "an HDF5 file, which needs no packing: give it as data.train.path"},
     {SIGNATURE(0, "MATLAB 7.3"), "a MATLAB 7.3 file, which needs no packing: give it as "
                                  "data.train.path"},
     {SIGNATURE(0, "MATLAB 5"), "an old MATLAB file; save it with -v7.3, and it needs no packing"},
@@ -27,13 +28,11 @@ static const struct {
      "a Git LFS pointer, not the data; fetch it with 'git lfs pull'"},
     {SIGNATURE(30, "[Content_Types].xml"), "an Excel workbook; save the sheet as CSV"},
     {SIGNATURE(0, "\xd0\xcf\x11\xe0"), "an Excel workbook; save the sheet as CSV"},
-    {SIGNATURE(0, "PK\x03\x04"), "a zip archive, as .npz and .xlsx files are; unzip a .npz and "
-                                 "pack its .npy files, or save a sheet as CSV"},
+    {SIGNATURE(0, "PK\x03\x04"), "a zip archive, but no .npz; unzip it, or save a sheet as CSV"},
     {SIGNATURE(0, "\x80\x02"), "a Python pickle" SAVE_ARRAYS},
     {SIGNATURE(0, "\x80\x03"), "a Python pickle" SAVE_ARRAYS},
     {SIGNATURE(0, "\x80\x04"), "a Python pickle" SAVE_ARRAYS},
     {SIGNATURE(0, "\x80\x05"), "a Python pickle" SAVE_ARRAYS},
-    {SIGNATURE(0, "PAR1\x15"), "a Parquet file; convert it to CSV"},
     {SIGNATURE(257, "ustar\0"), "a tar archive" UNPACK_IT},
     {SIGNATURE(257, "ustar  \0"), "a tar archive" UNPACK_IT},
     {SIGNATURE(4, "1AY&SY"), "compressed with bzip2" UNPACK_IT},
@@ -74,10 +73,15 @@ const struct source_type *source_recognise(const char *path, struct error *error
     if (size < 0)
         return NULL;
 
+    if (parquet_recognise(path)) {
+        parquet_refuse(path, error);
+        return NULL;
+    }
+
     /* An array's values may spell any signature. */
     const char *explanation = explain_stranger(start, (size_t)size);
     for (size_t i = 0; i < COUNT_OF(file_types); i++) {
-        const bool has_signature = file_types[i]->feature != FEATURE_COLUMNS;
+        const bool has_signature = file_types[i] != &table_source;
 
         if ((has_signature || !explanation) && file_types[i]->recognise(start, (size_t)size))
             return file_types[i];

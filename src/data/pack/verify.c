@@ -14,8 +14,9 @@ enum {
     MAX_NAMED_BYTES = 3000 /* of a message, after which damaged files are only counted */
 };
 
-static const char *const DATASETS[] = {"x",     "encoded",     "offsets", "y",      "names",
-                                       "group", "class_names", "columns", "tokens", "characters"};
+static const char *const DATASETS[] = {"x",      "encoded",    "offsets",     "y",
+                                       "names",  "group",      "class_names", "columns",
+                                       "tokens", "characters", SHARD_TABLE};
 
 static int verify_file(hid_t file, const char *path, struct error *error)
 {

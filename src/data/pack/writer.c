@@ -179,7 +179,7 @@ struct writer *writer_create(const char *folder, size_t shard_bytes, const struc
     writer->shard_bytes = shard_bytes;
     writer->builder.source = source;
     writer->builder.targets = targets;
-    if (claim_folder(writer, error) < 0) {
+    if (folder && claim_folder(writer, error) < 0) {
         writer_destroy(writer);
         return NULL;
     }
@@ -264,6 +264,12 @@ int writer_add(struct writer *writer, const struct source_sample *sample, const 
     const size_t grown = builder->inputs.size + sample->size + builder->outputs.size +
                          labelling_bytes(builder->targets);
 
+    if (!writer->folder && grown > writer->shard_bytes)
+        return error_input(error,
+                           "%s has more than %s of samples, the limit for reading it in place; "
+                           "make shards of it with 'stint pack'",
+                           builder->source->path.text,
+                           text_bytes((double)writer->shard_bytes).text);
     if (builder->samples > 0 && grown > writer->shard_bytes && close_shard(writer, error) < 0)
         return -1;
 
@@ -291,6 +297,14 @@ static int publish(struct writer *writer, struct error *error)
 
 int writer_finish(struct writer *writer, struct writer_summary *summary, struct error *error)
 {
+    size_t size = 0;
+
+    if (!writer->folder) {
+        *summary = writer->summary;
+        summary->image = shard_builder_finish(&writer->builder, 0, writer->existing, &size, error);
+        summary->bytes = (int64_t)size;
+        return summary->image ? 0 : -1;
+    }
     if (writer->builder.samples > 0 && close_shard(writer, error) < 0)
         return -1;
 

@@ -14,13 +14,15 @@ struct writer_summary {
     int64_t bytes;
     struct shard_totals totals;
     bool existed; /* the folder held these very shards already */
+    void *image;  /* without a folder: the one shard, of `bytes`, which the caller frees */
 };
 
 struct writer;
 
 int writer_shard_path(struct path *path, const char *folder, int64_t index, struct error *error);
 
-/* A shard holds at most `shard_bytes` of samples, or one sample. The other arguments outlive the
+/* A shard holds at most `shard_bytes` of samples, or one sample. Without a folder, more are
+ * refused. The other arguments outlive the
  * writer. */
 struct writer *writer_create(const char *folder, size_t shard_bytes, const struct source *source,
                              const struct labelling *targets, struct error *error);

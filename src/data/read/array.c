@@ -54,8 +54,7 @@ static bool is_half(hid_t type)
            exponent_bits == 5 && fraction_bits == 10 && H5Tget_ebias(type) == 15;
 }
 
-/* False for a type that is none of the usual ones in either byte order. */
-static bool describe_number(struct number_format *format, hid_t stored)
+bool array_describe_number(struct number_format *format, hid_t stored)
 {
     const hid_t natives[] = {
         [NUMBER_U8] = H5T_NATIVE_UINT8,   [NUMBER_U16] = H5T_NATIVE_UINT16,
@@ -115,7 +114,7 @@ static int describe_type(struct array *array, hid_t dataset, struct error *error
         array->format.type = NUMBER_U8; /* PyTables' booleans */
     } else if (kind != H5T_INTEGER && kind != H5T_FLOAT) {
         result = refuse_type(type, error);
-    } else if (!describe_number(&array->format, type)) {
+    } else if (!array_describe_number(&array->format, type)) {
         array->format = (struct number_format){.type = NUMBER_F64};
         array->widened = true;
     }

@@ -56,6 +56,9 @@ int array_describe(struct array *array, hid_t file, const char *path, const char
 int array_describe_any(struct array *array, hid_t file, const char *path, const char *name,
                        struct error *error);
 
+/* False for a type that is none of the usual ones in either byte order. Hold HDF5's lock. */
+bool array_describe_number(struct number_format *format, hid_t stored);
+
 /* 0 unless it is chunked. */
 int64_t array_chunks(const struct array *array);
 

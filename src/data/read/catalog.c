@@ -23,7 +23,9 @@ int catalog_share(struct catalog *catalog, const struct cluster *cluster, struct
                             sizeof *catalog->labels, error) < 0 ||
         cluster_share_array(cluster, &catalog->paths, &catalog->path_bytes, 1, error) < 0 ||
         cluster_share_text(cluster, &catalog->class_names, error) < 0 ||
-        cluster_share_text(cluster, &catalog->column_names, error) < 0)
+        cluster_share_text(cluster, &catalog->column_names, error) < 0 ||
+        cluster_share_text(cluster, &catalog->table, error) < 0 ||
+        cluster_share_text(cluster, &catalog->target_column, error) < 0)
         return -1;
 
     int result = catalog->files ? 0 : catalog_reopen(catalog, error);
@@ -41,6 +43,11 @@ void catalog_release(struct catalog *catalog)
     json_decref(catalog->classes);
     free(catalog->class_names);
     free(catalog->column_names);
+    free(catalog->table);
+    free(catalog->target_column);
+    encoder_destroy(catalog->encoder);
+    if (catalog->memory)
+        fclose(catalog->memory);
     json_decref(catalog->label_names);
     free(catalog->labels);
     free(catalog->linked);
@@ -104,7 +111,7 @@ bool catalog_fits_floats(const struct catalog *catalog, enum part part)
         if (!number_fits_float(&catalog->shards[i].arrays[part].format))
             return false;
     }
-    return true;
+    return part != PART_INPUT || !(catalog->table || catalog->encoder);
 }
 
 uint64_t catalog_stamp(const struct catalog *catalog)

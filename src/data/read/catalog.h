@@ -5,6 +5,9 @@
 #include "cluster/cluster.h"
 #include "data/read/classes.h"
 #include "data/schema.h"
+#include "data/table/encoder.h"
+
+#include <stdio.h>
 
 enum part {
     PART_INPUT,
@@ -68,7 +71,11 @@ struct catalog {
     char *class_names;  /* a JSON array, or NULL */
     json_t *classes;    /* their classes_index() */
     char *column_names; /* a JSON array, or NULL */
-    char **copies;      /* NULL, or for each shard NULL or the path to read in its place */
+    char *table; /* JSON of what a packed table's columns hold, unless all are plain; or NULL */
+    char *target_column;     /* that its classes came from, or NULL */
+    struct encoder *encoder; /* or NULL; with one, the set's shape is that of its features */
+    FILE *memory;  /* the file that a table was packed into for this process alone, or NULL */
+    char **copies; /* NULL, or for each shard NULL or the path to read in its place */
     struct files *files;
 
     /* Sorted; none if stored labels are the classes' numbers. */

@@ -349,7 +349,7 @@ static int scan_rows(struct scan *scan, void *context, struct error *error)
     if ((catalog->shard_count == 0 ? adopt(scan, error) : check_match(scan, error)) < 0 ||
         (!catalog->options.not_strict &&
          (scan_check_unwritten(scan, error) < 0 || scan_check_counter(scan, error) < 0)) ||
-        scan_note_columns(scan, error) < 0 ||
+        scan_note_columns(scan, error) < 0 || scan_note_table(scan, error) < 0 ||
         (!catalog->options.no_targets && scan_note_classes(scan, error) < 0))
         return -1;
     if (facts->encoded)
@@ -393,6 +393,9 @@ static int scan_file(struct scan *scan, const char *path, scan_visitor *visit, v
                          ? " (with --tokens characters for a language model's text, or --tokens "
                            "uint16 or uint32 for its ids)"
                          : "");
+    if (scan->file < 0 && (text_ends_with(path, ".csv") || text_ends_with(path, ".tsv")))
+        error_append(error, "; or to read one table in place, name its column in %s.target",
+                     scan->catalog->options.key);
     h5_close(scan->datasets[PART_INPUT]);
     h5_close(scan->datasets[PART_TARGET]);
     h5_close(scan->file);

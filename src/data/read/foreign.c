@@ -6,15 +6,16 @@
 
 #include <string.h>
 
-#define PACK_IT "write it to CSV, and make shards of that with 'stint pack --target COLUMN'"
+#define PACK_IT                                                                                    \
+    "name one of its columns as the target, or make shards of the file with 'stint pack --target " \
+    "COLUMN'"
 
 static const struct foreign frame_index = {"a data frame's index", .is_array = true};
 static const struct foreign frame_values = {"a pandas data frame", PACK_IT, .is_array = true};
 static const struct foreign frame_block = {"some of the columns of a pandas data frame", PACK_IT,
                                            .is_array = true, .hides_data = true};
 static const struct foreign frame_table = {"a pandas data frame", PACK_IT, .hides_data = true};
-static const struct foreign records = {
-    "a table of records", "save its fields as plain arrays, or " PACK_IT, .is_array = true};
+static const struct foreign records = {"a table of records", PACK_IT, .is_array = true};
 static const struct foreign sparse = {
     "part of a sparse matrix",
     "save it as a dense array, with toarray() in Python or full() in MATLAB", .hides_data = true};

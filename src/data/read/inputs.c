@@ -106,6 +106,41 @@ static int read_centred(const struct catalog *catalog, const struct rows *rows,
     return read ? 0 : -1;
 }
 
+/* Exact values leave out what the rules have made up. */
+static int read_features(const struct catalog *catalog, const struct rows *rows,
+                         struct open_file *file, bool exact, struct page *page, struct error *error)
+{
+    const struct array_source source = catalog_source(catalog, rows->shard, PART_INPUT, file);
+    const size_t columns = (size_t)array_row_values(source.array);
+    const size_t width = row_values(catalog);
+    const double *origins = catalog->origins[PART_INPUT];
+    double *stored = memory_allocate((size_t)rows->count * columns + width, sizeof *stored, error);
+    const bool read =
+        stored &&
+        allocate(page, (size_t)rows->count * width * (exact ? sizeof(double) : sizeof(float)),
+                 error) == 0 &&
+        row_layout_read(&catalog->summary.layout, &source, rows->first, rows->count, NUMBER_F64,
+                        stored, error) == 0;
+
+    for (size_t row = 0; read && row < (size_t)rows->count; row++) {
+        double *features = stored + (size_t)rows->count * columns;
+
+        if (exact) {
+            encoder_pick_quantities(catalog->encoder, stored + row * columns,
+                                    (double *)page->bytes + row * width);
+            continue;
+        }
+        encoder_apply(catalog->encoder, stored + row * columns, features);
+        for (size_t i = 0; i < width; i++)
+            ((float *)page->bytes)[row * width + i] =
+                (float)(origins ? features[i] - origins[i] : features[i]);
+    }
+    free(stored);
+    if (!read)
+        return -1;
+    return exact ? 0 : check_floats(catalog, rows, (const float *)page->bytes, error);
+}
+
 static int read_raw(const struct catalog *catalog, const struct rows *rows, struct open_file *file,
                     struct page *page, struct error *error)
 {
@@ -175,8 +210,9 @@ int inputs_read(const struct catalog *catalog, const struct rows *rows, bool exa
 
     const int result = catalog->summary.facts.encoded
                            ? read_encoded(catalog, rows, file, page, error)
-                       : exact ? read_as(catalog, rows, file, NUMBER_F64, page, error)
-                               : read_raw(catalog, rows, file, page, error);
+                       : catalog->encoder ? read_features(catalog, rows, file, exact, page, error)
+                       : exact            ? read_as(catalog, rows, file, NUMBER_F64, page, error)
+                                          : read_raw(catalog, rows, file, page, error);
 
     if (catalog_give_back(catalog, file, result, error) == 0)
         return 0;

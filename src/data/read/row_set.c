@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "data/read/column.h"
 #include "data/read/labels.h"
+#include "data/read/table_columns.h"
 #include "data/read/targets.h"
 #include "data/read/targets_match.h"
 #include "data/read/targets_settle.h"
@@ -74,6 +75,9 @@ static int describe(const struct set *set, struct set_schema *schema, struct err
     schema->row_shape = summary->row_shape;
     schema->first_label = summary->first_label;
     schema->has_own_labels = catalog->label_count > 0 || (summary->first_label && !summary->matlab);
+    if (catalog->target_column &&
+        !(schema->target_column = text_format(error, "%s", catalog->target_column)))
+        return -1;
     return set_schema_name(schema, NULL, catalog->column_names, error);
 }
 
@@ -112,7 +116,8 @@ static int read_classes(struct set *set, int32_t *classes, struct error *error)
 static int read_groups(const struct set *set, const char *dataset, uint64_t *groups,
                        struct error *error)
 {
-    return labels_read_groups(set->catalog, dataset, groups, error);
+    return labels_read_groups(set->catalog, set->catalog->memory ? "/group" : dataset, groups,
+                              error);
 }
 
 static int read_sample(struct set *set, int64_t sample, set_visitor *visit, void *context,
@@ -285,8 +290,10 @@ static const struct set_type row_set_type = {
     .whole_bytes = whole_bytes,
 };
 
-struct set *row_set_open(const struct set_options *options, const struct set_schema *schema,
-                         const struct cluster *cluster, struct error *error)
+/* The files are found by `reading`, and the set then has `options`. */
+static struct set *open_rows(const struct set_options *options, const struct set_options *reading,
+                             const struct set_schema *schema, const struct cluster *cluster,
+                             struct error *error)
 {
     struct row_set *rows = memory_allocate(1, sizeof *rows, error);
 
@@ -297,13 +304,43 @@ struct set *row_set_open(const struct set_options *options, const struct set_sch
 
     struct catalog *catalog = &rows->own;
     catalog->schema = schema;
-    catalog->options = *options;
+    catalog->options = *reading;
     if (cluster_agree(cluster, cluster->rank == 0 ? make_catalog(catalog, error) : 0, error) == 0 &&
         catalog_share(catalog, cluster, error) == 0) {
+        catalog->options = *options;
         rows->set = set_of_catalog(&row_set_type, catalog);
-        if (cluster_agree(cluster, add_columns(rows, error), error) == 0)
+
+        const int result = schema ? table_columns_follow(catalog, schema->rules, error) : 0;
+        if (cluster_agree(cluster, result < 0 ? -1 : add_columns(rows, error), error) == 0)
             return &rows->set;
     }
     close_set(&rows->set);
     return NULL;
+}
+
+struct set *row_set_open(const struct set_options *options, const struct set_schema *schema,
+                         const struct cluster *cluster, struct error *error)
+{
+    return open_rows(options, options, schema, cluster, error);
+}
+
+struct set *row_set_open_memory(const struct set_options *options, const char *path, FILE *memory,
+                                const struct set_schema *schema, struct error *error)
+{
+    const struct cluster alone = cluster_alone();
+    struct set_options reading = *options;
+
+    reading.path = path;
+    reading.input = reading.target = NULL;
+    reading.channels = CHANNELS_AUTO;
+
+    struct set *set = open_rows(options, &reading, schema, &alone, error);
+    if (set)
+        set->catalog->memory = memory;
+    return set;
+}
+
+int row_set_follow(struct set *set, struct column_types *rules, struct error *error)
+{
+    return table_columns_follow(set->catalog, rules, error) < 0 ? -1 : plan_none(set, error);
 }

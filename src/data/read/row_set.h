@@ -8,4 +8,12 @@
 struct set *row_set_open(const struct set_options *options, const struct set_schema *schema,
                          const struct cluster *cluster, struct error *error);
 
+/* The same, on this rank alone, for one shard at `path` that stands for what the options name. On
+ * success the set owns `memory`, which keeps that shard in being. */
+struct set *row_set_open_memory(const struct set_options *options, const char *path, FILE *memory,
+                                const struct set_schema *schema, struct error *error);
+
+/* For a training set, before anything is cached: from now on its inputs are the rules' features. */
+int row_set_follow(struct set *set, struct column_types *rules, struct error *error);
+
 #endif

@@ -47,6 +47,7 @@ void scan_note_target(struct scan *scan);
 void scan_note_pictures(const struct scan *scan);
 int scan_note_classes(const struct scan *scan, struct error *error);
 int scan_note_columns(const struct scan *scan, struct error *error);
+int scan_note_table(const struct scan *scan, struct error *error);
 
 /* These refuse what was probably not meant as it would be read: files of several sets in one, and
  * in the file at hand, a shape with two meanings, a column of row numbers, or rows that hold no

@@ -2,6 +2,7 @@
 #include "data/read/scan.h"
 
 #include "base/file.h"
+#include "base/h5_text.h"
 #include "base/memory.h"
 #include "data/shard.h"
 
@@ -54,6 +55,9 @@ void scan_note_target(struct scan *scan)
             summary->stated_target = (enum target_kind)kind;
         }
     }
+    if (scan->is_packed && H5Aexists(scan->file, SHARD_TARGET_COLUMN) > 0)
+        scan->catalog->target_column =
+            h5_get_text(scan->file, SHARD_TARGET_COLUMN, &(struct error){0});
 }
 
 void scan_note_pictures(const struct scan *scan)
@@ -162,7 +166,7 @@ int scan_note_columns(const struct scan *scan, struct error *error)
     json_t *names = read_names(scan, "/columns", &array, error);
     int result = names ? 0 : -1;
 
-    if (result == 0 && schema)
+    if (result == 0 && schema && !schema->rules)
         result = check_columns(scan, names, schema->column_names, "the training set", error);
     if (result == 0)
         result = check_columns(scan, names, catalog->column_names, "an earlier file", error);
@@ -170,6 +174,39 @@ int scan_note_columns(const struct scan *scan, struct error *error)
         result = error_failure(error, "out of memory for the names of the columns");
     json_decref(names);
     return result;
+}
+
+int scan_note_table(const struct scan *scan, struct error *error)
+{
+    struct catalog *catalog = scan->catalog;
+    const struct sample_shape *shape = &catalog->summary.facts.shape;
+    char *table = NULL;
+
+    if (scan->is_packed && h5_exists(scan->file, SHARD_TABLE) &&
+        h5_read_texts(scan->file, SHARD_TABLE, &table, 1, error) < 0) {
+        free(table);
+        return -1;
+    }
+
+    if (catalog->shard_count == 0) {
+        catalog->table = table;
+        if (!table || (sample_height(shape) == 1 && sample_width(shape) == 1))
+            return 0;
+        return error_input(error,
+                           "%s is a table with text, dates or missing values, whose rows cannot be "
+                           "reshaped; remove %s.shape",
+                           scan->path, catalog->options.key);
+    }
+
+    const bool is_alike =
+        table && catalog->table ? strcmp(table, catalog->table) == 0 : table == catalog->table;
+    free(table);
+    if (is_alike)
+        return 0;
+    return error_input(error,
+                       "%s and %s were packed apart, and differ in their categories or missing "
+                       "values; join the tables, and pack them as one",
+                       catalog_path(catalog, catalog->shards), scan->path);
 }
 
 int scan_check_whole(const struct scan *scan, struct error *error)

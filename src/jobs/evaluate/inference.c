@@ -134,16 +134,19 @@ static int refuse_language_model(const struct trained_request *request, struct e
                        request->source.path);
 }
 
+/* With `needs_columns`, it does nothing and returns 1 for a model whose inputs have no names. */
 static int run_prediction(const struct trained_request *request,
-                          const struct file_loader_request *input, const char *output,
-                          struct prediction_result *outcome, const struct cluster *cluster,
-                          struct error *error)
+                          const struct file_loader_request *input, bool needs_columns,
+                          const char *output, struct prediction_result *outcome,
+                          const struct cluster *cluster, struct error *error)
 {
     struct trained trained;
     int result = trained_open(&trained, request, cluster, error);
 
     if (result == 0 && !trained.engine)
         result = trained_refuse_task(&trained, "choose one of the run's heads with --task", error);
+    if (result == 0 && needs_columns && !data_column_names(trained.resolved->data))
+        result = 1;
     if (result == 0 && sample_has_tokens(&trained.resolved->model->form))
         result = refuse_language_model(request, error);
     if (result == 0)
@@ -161,15 +164,43 @@ static int run_prediction(const struct trained_request *request,
     return result;
 }
 
-int inference_predict(const struct trained_request *request,
-                      const struct file_loader_request *input, const char *output,
-                      struct prediction_result *result, const struct cluster *cluster,
-                      struct error *error)
+static const struct source_type set_type = {.name = "read as HDF5"};
+
+/* How an input is read. A table in an HDF5 file may also be a plain array to a model without names
+ * for its inputs. */
+enum input_kind {
+    INPUT_FILES,
+    INPUT_SET,
+    INPUT_TABLE_OR_SET
+};
+
+/* Collective. */
+static enum input_kind find_kind(const struct trained_request *request,
+                                 const struct file_loader_request *input,
+                                 const struct cluster *cluster)
 {
-    static const struct source_type set_type = {.name = "read as HDF5"};
     const bool leader = cluster->rank == 0;
+    struct error ignored;
+
+    if (!input->path)
+        return INPUT_SET;
+    if (!cluster_any(cluster, leader && file_loader_leaves_to_set(input->path)))
+        return INPUT_FILES;
+    if (check_overrides(request, NULL, &ignored) < 0 ||
+        !cluster_any(cluster, leader && file_loader_finds_table(input->path)))
+        return INPUT_SET;
+    return source_check_options(&set_type, "", &input->options, &ignored) < 0 ? INPUT_FILES
+                                                                              : INPUT_TABLE_OR_SET;
+}
+
+static int predict_kind(const struct trained_request *request,
+                        const struct file_loader_request *input, enum input_kind kind,
+                        const char *output, struct prediction_result *result,
+                        const struct cluster *cluster, struct error *error)
+{
+    const bool leader = cluster->rank == 0;
+    const bool is_set = kind == INPUT_SET;
     const char *path = input->path;
-    const bool is_set = !path || cluster_any(cluster, leader && file_loader_leaves_to_set(path));
     struct trained_request whole = *request;
     struct set_options files;
     struct config *config = NULL;
@@ -188,7 +219,20 @@ int inference_predict(const struct trained_request *request,
 
     outcome = cluster_agree(cluster, outcome, error);
     if (outcome == 0)
-        outcome = run_prediction(&whole, is_set ? NULL : input, output, result, cluster, error);
+        outcome = run_prediction(&whole, is_set ? NULL : input, kind == INPUT_TABLE_OR_SET, output,
+                                 result, cluster, error);
     config_destroy(config);
     return outcome;
+}
+
+int inference_predict(const struct trained_request *request,
+                      const struct file_loader_request *input, const char *output,
+                      struct prediction_result *result, const struct cluster *cluster,
+                      struct error *error)
+{
+    const enum input_kind kind = find_kind(request, input, cluster);
+    const int outcome = predict_kind(request, input, kind, output, result, cluster, error);
+
+    return outcome == 1 ? predict_kind(request, input, INPUT_SET, output, result, cluster, error)
+                        : outcome;
 }

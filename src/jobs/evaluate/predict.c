@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cluster/consensus.h"
+#include "data/set_truth.h"
 #include "store/predictions/predictions.h"
 #include "train/evaluation/forward.h"
 
@@ -26,6 +27,7 @@ struct prediction {
 
     /* On rank 0. */
     struct label_names label_names;
+    struct set_truth set_truth;
     struct predictions *file;
     struct prediction_counts *counts;
     double noted_at;
@@ -94,8 +96,14 @@ static int prepare(struct prediction *prediction, const struct file_loader_reque
     if (prediction->cluster->rank != 0)
         return 0;
 
-    if (describe_rows(&prediction->label_names, prediction->engine->resolved, error) == 0)
-        prediction->file = predictions_create(output, &prediction->label_names, error);
+    if (describe_rows(&prediction->label_names, prediction->engine->resolved, error) < 0 ||
+        (!input && set_truth_open(&prediction->set_truth, data, PREDICTED_SET, error) < 0))
+        return -1;
+
+    prediction->label_names.has_truth = prediction->label_names.outputs > 0 &&
+                                        (input ? file_loader_has_truth(prediction->file_loader)
+                                               : prediction->set_truth.files != NULL);
+    prediction->file = predictions_create(output, &prediction->label_names, error);
     return prediction->file ? 0 : -1;
 }
 
@@ -146,6 +154,19 @@ static char *name_sample(const struct prediction *prediction, int place, struct 
                             prediction->done + place, error);
 }
 
+static int find_truth(struct prediction *prediction, int place, struct truth *truth,
+                      struct error *error)
+{
+    const struct label_names *label_names = &prediction->label_names;
+
+    if (label_names->has_truth && !prediction->file_loader)
+        return set_truth_read(&prediction->set_truth, label_names, prediction->done + place, truth,
+                              error);
+    if (label_names->has_truth)
+        *truth = file_loader_truth(prediction->file_loader, label_names, place);
+    return 0;
+}
+
 static int write_batch(struct prediction *prediction, int samples, struct error *error)
 {
     int result = 0;
@@ -158,7 +179,10 @@ static int write_batch(struct prediction *prediction, int samples, struct error 
         }
 
         const float *outputs = forward_outputs(&prediction->forward, place);
-        char *name = name_sample(prediction, place, error);
+        struct truth truth = {0};
+        char *name = find_truth(prediction, place, &truth, error) < 0
+                         ? NULL
+                         : name_sample(prediction, place, error);
 
         if (name && !finite_all(outputs, (size_t)prediction->label_names.outputs) &&
             ++prediction->counts->not_finite <= PREDICT_MAX_NAMED_FAULTS)
@@ -166,7 +190,7 @@ static int write_batch(struct prediction *prediction, int samples, struct error 
                         "finite; look for extreme values in its input",
                         name);
         result = name ? predictions_add(prediction->file, name, outputs,
-                                        forward_features(&prediction->forward, place), error)
+                                        forward_features(&prediction->forward, place), truth, error)
                       : -1;
         prediction->counts->written++;
         free(name);
@@ -225,6 +249,7 @@ int predict(struct engine *engine, const struct file_loader_request *input, cons
                                prediction.file ? finish(&prediction, input, error) : 0, error);
 
     predictions_destroy(prediction.file);
+    set_truth_close(&prediction.set_truth);
     label_names_release(&prediction.label_names);
     backend->type->release_host(backend, prediction.buffer);
     file_loader_close(prediction.file_loader);

@@ -1,6 +1,7 @@
 #include "jobs/weights/weights.h"
 
 #include "base/log.h"
+#include "data/read/classes.h"
 #include "jobs/weights/language.h"
 #include "jobs/weights/match.h"
 #include "jobs/weights/statistics.h"
@@ -62,13 +63,42 @@ static void compare_classes(const struct state_dict *dict, const struct resolved
                     "than the data's");
 }
 
+/* A table's features follow from its training rows, so the same column may give others here. */
+static int check_features(const struct state_dict *dict, const char *path,
+                          const struct resolved_run *task, struct error *error)
+{
+    const char *table = weights_metadata(dict, task, "table");
+    json_t *theirs = classes_parse(weights_metadata(dict, task, "column_names"));
+    json_t *ours = classes_parse(data_column_names(task->data));
+    struct column_types rules = {0};
+    int result = table && ours ? column_types_parse(&rules, table, error) : 0;
+    const bool compares = !column_types_are_plain(&rules);
+
+    for (size_t i = 0; result == 0 && compares && i < json_array_size(ours); i++) {
+        const char *was = json_string_value(json_array_get(theirs, i));
+        const char *is = json_string_value(json_array_get(ours, i));
+
+        if (was && is && strcmp(was, is) != 0)
+            result = error_input(error,
+                                 "%s has '%.100s' as its input %zu, where this table gives "
+                                 "'%.100s'; train on a table with the same columns and categories, "
+                                 "or remove model.weights",
+                                 path, was, i + 1, is);
+    }
+    column_types_clear(&rules);
+    json_decref(theirs);
+    json_decref(ours);
+    return result;
+}
+
 static int apply_to_task(struct matched_weights *weights, const char *path,
                          const struct resolved_run *task, json_t *lists, struct error *error)
 {
     const struct state_dict *dict = &weights->dict;
     bool new_head;
 
-    if (match_weights(weights, path, task->model, task->task, &new_head, lists, error) < 0 ||
+    if ((lists && check_features(dict, path, task, error) < 0) ||
+        match_weights(weights, path, task->model, task->task, &new_head, lists, error) < 0 ||
         (lists && weights_bring_statistics(dict, path, task, new_head, error) < 0))
         return -1;
 

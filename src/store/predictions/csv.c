@@ -26,15 +26,22 @@ struct recognition {
     bool of_values;    /* the header names several real values */
     bool of_classes;   /* it has `probability` */
     bool has_features; /* which a user may have added */
+    size_t first_true; /* the columns of the truth, whose cells may be anything */
+    size_t end_true;
     bool ends_in_number;
     bool foreign;
 };
+
+static bool heads_truth(const char *text)
+{
+    return strcmp(text, "true") == 0 || text_starts_with(text, "true_");
+}
 
 static bool is_own_heading(const struct recognition *seen, const char *text)
 {
     if (seen->column == 0)
         return strcmp(text, "name") == 0;
-    if (text_starts_with(text, "feature_"))
+    if (text_starts_with(text, "feature_") || (seen->column > 1 && heads_truth(text)))
         return true;
     if (seen->of_values)
         return text_starts_with(text, "predicted_");
@@ -55,9 +62,14 @@ static void see_cell(void *cell, size_t length, void *context)
         seen->has_features |= text_starts_with(text, "feature_");
         seen->foreign |= !is_own_heading(seen, text);
         seen->columns++;
+        if (heads_truth(text)) {
+            seen->first_true = seen->end_true > 0 ? seen->first_true : seen->column;
+            seen->end_true = seen->column + 1;
+        }
     }
     strtod(text, &end);
-    seen->ends_in_number = end > text && !*end;
+    if (seen->column < seen->first_true || seen->column >= seen->end_true)
+        seen->ends_in_number = end > text && !*end;
     seen->column++;
 }
 
@@ -107,6 +119,11 @@ static bool put_text(FILE *file, const char *before, const char *text)
     return true;
 }
 
+static int true_values(const struct label_names *label_names)
+{
+    return label_names->has_truth && label_names->target != TARGET_CLASS ? label_names->outputs : 0;
+}
+
 static bool put_header(FILE *file, const struct label_names *label_names)
 {
     const bool real = label_names->target == TARGET_REAL;
@@ -121,18 +138,27 @@ static bool put_header(FILE *file, const struct label_names *label_names)
         fputc(',', file);
         written = put_text(file, real ? "predicted_" : "p_", label_names->names.items[i]);
     }
+    if (label_names->has_truth && true_values(label_names) <= 1)
+        fputs(",true", file);
+    for (int i = 0; written && true_values(label_names) > 1 && i < label_names->outputs; i++) {
+        fputc(',', file);
+        written = put_text(file, "true_", label_names->names.items[i]);
+    }
     for (size_t i = 0; i < label_names_features(label_names); i++)
         fprintf(file, ",feature_%zu", i);
     fputc('\n', file);
     return written;
 }
 
-static bool has_header(FILE *file, const struct label_names *label_names)
+/* Earlier predictions may have been of another input, with or without the truth. */
+static bool has_header(FILE *file, struct label_names label_names, bool has_truth)
 {
+    label_names.has_truth = has_truth;
+
     char *header = NULL;
     size_t size = 0;
     FILE *memory = open_memstream(&header, &size);
-    bool same = memory && put_header(memory, label_names);
+    bool same = memory && put_header(memory, &label_names);
 
     same &= memory && fclose(memory) == 0;
     rewind(file);
@@ -158,9 +184,12 @@ static bool recognise(const char *path, const struct label_names *label_names)
     csv_free(&parser);
 
     const bool unmistakable =
-        seen.of_classes && !seen.has_features && seen.columns >= MIN_COLUMNS_OF_CLASSES;
-    const bool own = file && seen.row == 2 && !seen.foreign &&
-                     (unmistakable || !label_names || has_header(file, label_names));
+        seen.of_classes && !seen.has_features &&
+        seen.columns - (seen.end_true - seen.first_true) >= MIN_COLUMNS_OF_CLASSES &&
+        seen.end_true - seen.first_true <= 1;
+    const bool own =
+        file && seen.row == 2 && !seen.foreign &&
+        (unmistakable || !label_names || has_header(file, *label_names, seen.end_true > 0));
     if (file)
         fclose(file);
     return own;
@@ -207,7 +236,15 @@ static bool put_decision(FILE *file, const struct label_names *label_names, cons
     return written;
 }
 
-static bool add_row(void *writer, const char *name, const double *values)
+static bool put_truth(FILE *file, const struct label_names *label_names, struct truth truth)
+{
+    for (int i = 0; i < true_values(label_names); i++)
+        fprintf(file, ",%s", isnan(truth.values[i]) ? "" : text_real(truth.values[i]).text);
+    return !truth.class_name || (fputc(',', file) != EOF && put_text(file, "", truth.class_name));
+}
+
+static bool add_row(void *writer, const char *name, const double *values,
+                    const struct true_target *truth)
 {
     const struct table *table = writer;
     const struct label_names *label_names = table->label_names;
@@ -219,6 +256,8 @@ static bool add_row(void *writer, const char *name, const double *values)
     for (int i = 0; i < label_names->outputs; i++)
         fprintf(table->file, ",%.*g", label_names->statistics->target_origin[i] != 0 ? 17 : 9,
                 values[i]);
+    if (!put_truth(table->file, label_names, truth->given))
+        return false;
     for (size_t i = 0; i < label_names_features(label_names); i++)
         fprintf(table->file, ",%.9g", values[(size_t)label_names->outputs + i]);
     fputc('\n', table->file);

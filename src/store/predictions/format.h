@@ -4,6 +4,11 @@
 
 #include "data/label_names.h"
 
+struct true_target {
+    struct truth given; /* a class that the model has is spelled as the model spells it */
+    int class;          /* or -1 */
+};
+
 struct prediction_format {
     /* Whether an existing file is an earlier one of this format, with nothing added to it. Where
      * anyone might have written it, it must be laid out for `label_names`, unless that is NULL. */
@@ -14,7 +19,8 @@ struct prediction_format {
 
     /* `values` are from label_names_read_outputs(), and any features follow them. Probabilities are
      * all NaN for a sample that the model has no answer for. */
-    bool (*add)(void *writer, const char *name, const double *values);
+    bool (*add)(void *writer, const char *name, const double *values,
+                const struct true_target *truth);
 
     /* Frees the writer, whatever the outcome. */
     bool (*close)(void *writer);

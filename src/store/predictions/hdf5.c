@@ -22,6 +22,7 @@ enum part {
     PART_VALUES,
     PART_DECISIONS, /* real values have none */
     PART_FEATURES,
+    PART_TRUTH,
     PART_COUNT
 };
 
@@ -44,8 +45,8 @@ struct growing {
 
 static herr_t find_addition(hid_t file, const char *name, const H5L_info_t *link, void *context)
 {
-    static const char *const own[] = {"name",        "predicted",    "probabilities",
-                                      "class_names", "target_names", "features"};
+    static const char *const own[] = {"name",         "predicted", "probabilities", "class_names",
+                                      "target_names", "features",  "true"};
 
     (void)link;
     (void)context;
@@ -136,6 +137,7 @@ static bool lay_out(struct growing *growing)
 {
     const struct label_names *label_names = growing->label_names;
     const bool real = label_names->target == TARGET_REAL;
+    const bool of_classes = label_names->target == TARGET_CLASS;
     const hsize_t outputs = (hsize_t)label_names->outputs;
     struct error ignored;
 
@@ -153,7 +155,12 @@ static bool lay_out(struct growing *growing)
                     H5Tcopy(H5T_NATIVE_DOUBLE), real && outputs == 1 ? 0 : outputs))
         return false;
 
-    if (label_names->target == TARGET_CLASS)
+    if (label_names->has_truth &&
+        !add_column(growing, PART_TRUTH, "true",
+                    H5Tcopy(of_classes ? H5T_NATIVE_INT64 : H5T_NATIVE_DOUBLE),
+                    of_classes || (real && outputs == 1) ? 0 : outputs))
+        return false;
+    if (of_classes)
         return add_column(growing, PART_DECISIONS, "predicted", H5Tcopy(H5T_NATIVE_INT64), 0);
     return real ||
            add_column(growing, PART_DECISIONS, "predicted", H5Tcopy(H5T_NATIVE_INT8), outputs);
@@ -239,7 +246,8 @@ static void *open_file(const char *path, const struct label_names *label_names)
     return NULL;
 }
 
-static bool add_sample(void *writer, const char *name, const double *values)
+static bool add_sample(void *writer, const char *name, const double *values,
+                       const struct true_target *truth)
 {
     struct growing *growing = writer;
     const struct label_names *label_names = growing->label_names;
@@ -248,6 +256,12 @@ static bool add_sample(void *writer, const char *name, const double *values)
     char **names = growing->columns[PART_NAMES].block;
     double *block = growing->columns[PART_VALUES].block;
     void *decisions = growing->columns[PART_DECISIONS].block;
+    void *truths = growing->columns[PART_TRUTH].block;
+
+    if (truths && label_names->target == TARGET_CLASS)
+        ((int64_t *)truths)[row] = label_names_label(label_names, truth->class);
+    else if (truths)
+        memcpy((double *)truths + row * outputs, truth->given.values, outputs * sizeof(double));
 
     names[row] = strdup(name);
     for (size_t i = 0; i < outputs; i++)

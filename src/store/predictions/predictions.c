@@ -2,6 +2,8 @@
 
 #include "base/finite.h"
 #include "base/text.h"
+#include "data/pack/cell.h"
+#include "data/read/classes.h"
 #include "store/predictions/dense_file.h"
 
 #include <math.h>
@@ -29,6 +31,7 @@ struct predictions {
     bool drafting;
     void *writer;
     double *values;
+    json_t *classes; /* their index, where true classes are looked up */
 };
 
 static const struct prediction_format *format_of(const char *path)
@@ -88,12 +91,26 @@ static int fail_to_write(const struct predictions *predictions, struct error *er
     return error_failure(error, "cannot write %s: %m", predictions->path);
 }
 
+static int index_classes(struct predictions *predictions, struct error *error)
+{
+    const struct name_list *names = &predictions->label_names->names;
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < names->count; i++)
+        json_array_append_new(list, json_string(names->items[i]));
+    predictions->classes = classes_index(list);
+    json_decref(list);
+    return predictions->classes ? 0 : error_failure(error, "out of memory for the classes");
+}
+
 static int begin(struct predictions *predictions, struct error *error)
 {
     predictions->values = memory_allocate((size_t)predictions->label_names->outputs +
                                               label_names_features(predictions->label_names),
                                           sizeof(double), error);
-    if (!predictions->values || file_draft_begin(&predictions->draft, predictions->path, error) < 0)
+    if (!predictions->values ||
+        (predictions->label_names->has_truth && index_classes(predictions, error) < 0) ||
+        file_draft_begin(&predictions->draft, predictions->path, error) < 0)
         return -1;
 
     predictions->drafting = true;
@@ -175,12 +192,25 @@ void predictions_destroy(struct predictions *predictions)
         predictions->format->close(predictions->writer);
     if (predictions->drafting)
         end_draft(predictions, -1, &(struct error){0});
+    json_decref(predictions->classes);
     free(predictions->values);
     free(predictions);
 }
 
+static struct true_target place_truth(const struct predictions *predictions, struct truth truth)
+{
+    const int class =
+        truth.class_name ? (int)classes_find(predictions->classes, truth.class_name, false) : -1;
+
+    if (class >= 0)
+        truth.class_name = predictions->label_names->names.items[class];
+    else if (truth.class_name && cell_is_missing(truth.class_name))
+        truth.class_name = "";
+    return (struct true_target){truth, class};
+}
+
 int predictions_add(struct predictions *predictions, const char *name, const float *outputs,
-                    const float *features, struct error *error)
+                    const float *features, struct truth truth, struct error *error)
 {
     const struct label_names *label_names = predictions->label_names;
     const bool decided =
@@ -191,7 +221,9 @@ int predictions_add(struct predictions *predictions, const char *name, const flo
         predictions->values[i] = NAN;
     for (size_t i = 0; i < label_names_features(label_names); i++)
         predictions->values[(size_t)label_names->outputs + i] = features[i];
-    if (!predictions->format->add(predictions->writer, name, predictions->values))
+
+    const struct true_target target = place_truth(predictions, truth);
+    if (!predictions->format->add(predictions->writer, name, predictions->values, &target))
         return fail_to_write(predictions, error);
     return 0;
 }

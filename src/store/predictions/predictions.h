@@ -21,9 +21,9 @@ struct predictions *predictions_create(const char *path, const struct label_name
 /* Unless the file is finished, this removes what was written. */
 void predictions_destroy(struct predictions *predictions);
 
-/* `features` is NULL unless the label names have any. */
+/* `features` is NULL unless the label names have any, and `truth` counts only if they have that. */
 int predictions_add(struct predictions *predictions, const char *name, const float *outputs,
-                    const float *features, struct error *error);
+                    const float *features, struct truth truth, struct error *error);
 
 int predictions_finish(struct predictions *predictions, struct error *error);
 

@@ -121,6 +121,9 @@ int preprocessing_note(struct state_dict *dict, const char *prefix, const char *
     if (result == 0 && training.column_names)
         result = state_dict_set_text(dict, prefixed(prefix, "column_names").text,
                                      training.column_names, error);
+    if (result == 0 && training.rules)
+        result = state_dict_set_json(dict, prefixed(prefix, "table").text,
+                                     column_types_write(training.rules, NULL, 0, true), error);
     if (result == 0 && stored->has_axes)
         result = note_patch(dict, prefix, &stored->shape, error);
     else if (result == 0 && (stored->encoded || sample_height(&stored->shape) > 1 ||
