@@ -3,12 +3,15 @@
 #include "backend/cpu/depthwise.h"
 
 #include "backend/cpu/pieces.h"
+#include "backend/cpu/prefetch.h"
 #include "backend/cpu/tile.h"
 
 enum {
-    WIDTH = 16,       /* channels */
-    MAX_TAPS = 7,     /* places in a row of the window that are summed at once */
-    BAND_PIXELS = 800 /* of DY, which are summed in fp32 */
+    WIDTH = 16,        /* channels */
+    MAX_TAPS = 7,      /* places in a row of the window that are summed at once */
+    BAND_PIXELS = 800, /* of DY, which are summed in fp32 */
+    MIN_BAND_ROWS = 4,
+    CACHED_FLOATS = 48 << 10 /* of X in all its channels, beside the next band and those of DY */
 };
 
 /* The work space has the sums, then a band of X, then one of DY. */
@@ -29,6 +32,8 @@ struct band {
     size_t x_row;
     float *x;
     float *dy;
+    struct prefetch *next; /* two: what follows in X and in DY, which is fetched row by row */
+    size_t paces[2];
 };
 
 static int places_of(const struct op *op)
@@ -44,7 +49,12 @@ static int reach_of(const struct window *window, int rows)
 
 static struct layout layout_of(const struct op *op)
 {
-    const int rows = MIN_OF(DIVIDE_UP(BAND_PIXELS, op->out.width), op->out.height);
+    const size_t row =
+        (size_t)op->in.width * (size_t)op->in.channels * (size_t)op->window.stride[0];
+    const size_t cached =
+        MAX_OF(CACHED_FLOATS / row, (size_t)MAX_OF(MIN_BAND_ROWS, op->window.size[0]));
+    const int rows = (int)block_size(
+        (size_t)op->out.height, MIN_OF(cached, (size_t)DIVIDE_UP(BAND_PIXELS, op->out.width)), 1);
     const size_t x_row = (size_t)(op->in.width + 2 * op->window.padding[1]) * WIDTH;
 
     return (struct layout){rows, x_row, x_row * MIN_OF(reach_of(&op->window, rows), op->in.height),
@@ -107,6 +117,8 @@ INLINE void add_taps(const struct op *op, const struct band *band, int row, int 
     for (int y = band->first; y < band->end; y++) {
         const int from = y * window->stride[0] - window->padding[0] + row * window->dilation[0];
 
+        prefetch_next(&band->next[0], band->paces[0]);
+        prefetch_next(&band->next[1], band->paces[1]);
         if (from < band->first_x || from >= band->end_x)
             continue;
 
@@ -164,12 +176,35 @@ static void load_rows(const struct cpu_call *call, enum op_role role, int64_t ro
     tile_load(&tile, to, WIDTH);
 }
 
-static void add_channels(const struct cpu_call *call, const struct band *band, int64_t sample,
+/* So many rows from that one on, if the tensor has them. */
+static struct prefetch rows_to_fetch(const struct cpu_call *call, enum op_role role, int64_t row,
+                                     int rows)
+{
+    const struct extent extent = role == ROLE_X ? call->op->in : call->op->out;
+    const size_t bytes = (size_t)extent.width * extent.channels * activation_bytes(call->bf16);
+    const int64_t left = (int64_t)extent.samples * extent.height - row;
+
+    return (struct prefetch){(const float *)((const char *)call->at[role] + row * bytes),
+                             (size_t)MIN_OF(rows, left) * bytes / (LINE * sizeof(float))};
+}
+
+static void add_channels(const struct cpu_call *call, struct band *band, int64_t sample,
                          struct range channels, double *totals)
 {
     const struct op *op = call->op;
     float *inside = band->x + (size_t)op->window.padding[1] * WIDTH;
+    const int rows = band->end - band->first;
+    const size_t turns =
+        DIVIDE_UP(channels.count, WIDTH) * (size_t)rows * (size_t)op->window.size[0];
+    struct prefetch next[] = {
+        rows_to_fetch(call, ROLE_X, sample * op->in.height + MAX_OF(band->end_x, 0),
+                      rows * op->window.stride[0]),
+        rows_to_fetch(call, ROLE_DY, sample * op->out.height + band->end, rows)};
 
+    band->next = next;
+    for (int i = 0; i < 2; i++)
+        band->paces[i] =
+            channels.count == (size_t)op->in.channels ? DIVIDE_UP(next[i].lines, turns) : 0;
     for (int channel = (int)channels.first; channel < (int)(channels.first + channels.count);
          channel += WIDTH) {
         for (int y = band->first_x; y < band->end_x; y++)
@@ -179,6 +214,7 @@ static void add_channels(const struct cpu_call *call, const struct band *band, i
                   channel, band->dy);
         add_band(op, band, totals + (size_t)channel * places_of(op));
     }
+    band->next = NULL;
 }
 
 struct job {

@@ -4,7 +4,7 @@
 #include "backend/cpu/winograd.h"
 
 enum {
-    MIN_CHANNELS = 32,
+    MIN_CHANNELS = 16,
     MIN_TILES = 16,
     MAX_KEPT_CELLS = 1024,
     MAX_DEPTH = 128,
