@@ -52,7 +52,7 @@ const struct config_key backend_keys[] = {
      .aliases = "deterministic",
      .help =
          "Give the same bits on any number of ranks and threads. false gives that up for speed: it "
-         "allows the native all-reduce, any GPU algorithm, and several threads in one slot."},
+         "allows the native all-reduce and any GPU algorithm."},
     {.name = "train.autotune",
      .type = CONFIG_FLAG,
      .fallback = "false",

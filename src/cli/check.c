@@ -159,14 +159,19 @@ static void print_idleness(const struct check *check, int workers)
 {
     const struct backend_options here = backend_options(check->config, &check->cluster);
     const int count = workers > 0 ? workers : here.threads;
-    const struct occupancy occupancy = check_occupancy(check, count);
+    const int slot_threads = check_slot_threads(check);
+    const bool of_threads = workers == 0 || here.device == DEVICE_CPU;
+    const struct occupancy occupancy = check_occupancy(check, count, of_threads ? slot_threads : 1);
+    const char *noun = workers == 0        ? "threads, as here"
+                       : slot_threads == 1 ? "threads or GPUs"
+                       : of_threads        ? "threads"
+                                           : "GPUs";
 
     if (occupancy.idle < SLOTS_LITTLE_IDLE || (workers == 0 && here.device == DEVICE_CUDA))
         return;
 
     printf("idle        %.0f%% of the time of %d %s: %d would be as fast. To use them all, set ",
-           100 * occupancy.idle, count, workers > 0 ? "threads or GPUs" : "threads, as here",
-           occupancy.enough);
+           100 * occupancy.idle, count, noun, occupancy.enough);
     if (occupancy.micro_batch > 0)
         printf("train.micro_batch=%d, or ", occupancy.micro_batch);
     printf("train.batch=%" PRId64 " with train.micro_batch=%d\n", occupancy.batch,
@@ -177,7 +182,9 @@ static void print_idleness(const struct check *check, int workers)
 static void print_request(struct check *check, int workers)
 {
     const struct backend_options here = backend_options(check->config, &check->cluster);
-    const int threads = workers > 0 ? workers : MIN_OF(here.threads, check->resolved->slots);
+    const int threads =
+        workers > 0 ? workers
+                    : check_occupancy(check, here.threads, check_slot_threads(check)).enough;
     const int gpu_cpus = check_gpu_cpus(check);
     const char *label = "sbatch";
 

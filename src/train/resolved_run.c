@@ -48,7 +48,7 @@ const struct config_key resolved_keys[] = {
      .most = TREE_MAX_SLOTS,
      .aliases = "micro_batch_size",
      .help =
-         "Samples in a slot: the part of a batch that one thread or GPU computes at once. It must "
+         "Samples in a slot: the part of a batch that is computed at once. It must "
          "divide train.batch. On a GPU, auto is as much of the batch as fits in 8 GB of "
          "activations. On a CPU, auto makes up to 32 slots, of at least 16 samples each, or 32 "
          "with batch norm. In masks, fields and volumes, 1024 pixels count as one sample for this, "
@@ -77,8 +77,7 @@ const struct config_key resolved_keys[] = {
      .help = "Save memory by computing activations again in the backward pass. The bits are the "
              "same. With true, a language model recomputes whole blocks. With auto, it does so "
              "only if a slot would need over 1 GB on a CPU or 10 GB on a GPU. With either, a CPU "
-             "also recomputes batch norms, and a language model's norms and activations, if that "
-             "saves 128 MB for each thread."},
+             "also recomputes norms and activations, if that saves 128 MB in a slot."},
     {0},
 };
 

@@ -44,8 +44,10 @@ OURS = {
 }
 # A GPU runs its first two steps plainly, and records the next two as graphs.
 WARM_UP_STEPS = {"cpu": 2, "cuda": 6}
-PEERS = ["eager", "eager-ddp", "compiled", "compiled-ddp"]
+PEERS = ["eager", "eager-heap", "eager-ddp", "compiled", "compiled-ddp"]
 CONTENDERS = [*list(OURS)[1:], *PEERS]
+# PyTorch is faster, in more memory, if glibc never hands a freed tensor back to the system.
+KEEP_HEAP = ["env", "MALLOC_MMAP_MAX_=0", f"MALLOC_TRIM_THRESHOLD_={2**40}"]
 LOOPBACK = {
     "GLOO_SOCKET_IFNAME": "lo",
     "OMPI_MCA_oob_tcp_if_include": "lo",
@@ -213,7 +215,8 @@ def time_pytorch(options, folder, name):
         "--no-python",
     ]
 
-    lines, first_step, _, peak = watch(command, "first step", torchrun if "ddp" in name else [])
+    launcher = torchrun if "ddp" in name else KEEP_HEAP if "heap" in name else []
+    lines, first_step, _, peak = watch(command, "first step", launcher)
     result = json.loads(next(line for line in lines if line.startswith("{")))
     options.pytorch = result["version"]
     return Timing(result["rate"], first_step, peak)

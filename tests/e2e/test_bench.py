@@ -36,6 +36,18 @@ def test_check_says_what_would_idle_and_what_to_change(toy, given, advice):
     assert "idle" not in stint("check", toy, "--workers", 16, "train.micro_batch=2").stdout
 
 
+def test_check_counts_the_threads_that_share_a_large_slot(toy):
+    large = [toy, "model.name=resnet18", "augment.size=224", "train.batch=8", "train.micro_batch=8"]
+    printed = stint("check", *large, "run.threads=8").stdout
+
+    assert "idle" not in printed and "--cpus-per-task=8" in printed
+    assert (
+        "75% of the time of 64 threads, as here: 16 would"
+        in stint("check", *large, "run.threads=64").stdout
+    )
+    assert "of 8 GPUs: 1 would" in stint("check", *large, "run.device=auto", "--workers", 8).stdout
+
+
 def test_recomputing_saves_a_large_model_memory_and_leaves_a_small_one_alone(toy):
     def megabytes(*keys):
         printed = stint("check", toy, *keys).stdout

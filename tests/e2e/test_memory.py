@@ -80,7 +80,7 @@ def test_a_model_fits_what_check_names_and_with_less_takes_fewer_threads(large_m
     assert peak < enough < 3 * peak and "each rank has" not in log
 
     peak, log = train(*large_model, env=granted(540))
-    assert peak < 540 and "only 1 of its 2 threads" in log
+    assert peak < 540 and "slots 1 at a time, not 2" in log
     assert_same_bits("free", "run")
 
 

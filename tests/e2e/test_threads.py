@@ -32,3 +32,16 @@ def test_loader_team_saver_trackers_and_watchdog_work_together(toy):
     stint("train", *plain, "run.dir=plain", "run.threads=1", "--stop-after", steps, status=75)
     assert_same_bits("run", "plain")
     assert list(Path("run/tensorboard").rglob("events.*"))
+
+
+def test_threads_share_a_slot(toy):
+    shared = [
+        toy,
+        "augment.size=24",
+        "train={steps: 2, batch: 16, micro_batch: 16}",
+        "data.val=null",
+    ]
+
+    stint("train", *shared, "run.threads=3")
+    stint("train", *shared, "run.dir=plain", "run.threads=1")
+    assert_same_bits("run", "plain")

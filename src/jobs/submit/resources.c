@@ -113,7 +113,8 @@ static int useful_cpus(const struct resources *resources, const struct check *ch
     if (config_has(resolved->config, "run.threads"))
         return (int)MIN_OF(config_integer(resolved->config, "run.threads"), share);
     if (config_choice(resolved->config, "run.device") != DEVICE_CUDA)
-        return DIVIDE_UP(slots, DIVIDE_UP(slots, share));
+        return DIVIDE_UP(slots, DIVIDE_UP(slots, share)) *
+               MAX_OF(MIN_OF(share / slots, check_slot_threads(check)), 1);
     return MIN_OF(check_gpu_cpus(check), share);
 }
 

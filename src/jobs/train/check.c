@@ -88,6 +88,10 @@ void check_close(struct check *check)
     config_destroy(check->config);
 }
 
+/* With less of each operation, a thread spends much of its time waiting for the others. */
+#define THREAD_FLOPS 8e6
+#define MAX_SLOT_THREADS 16
+
 int check_gpu_cpus(const struct check *check)
 {
     for (int i = 0; i < check->resolved->task_count; i++) {
@@ -97,14 +101,28 @@ int check_gpu_cpus(const struct check *check)
     return GPU_CPUS;
 }
 
-struct occupancy check_occupancy(const struct check *check, int workers)
+int check_slot_threads(const struct check *check)
+{
+    const struct resolved_run *task = resolved_task(check->resolved, 0);
+    double flops = 0;
+
+    for (int i = 0; i < task->model->layer_count; i++)
+        flops += 3 * task->model->layers[i].flops * task->plan_options.micro_batch;
+
+    const double threads = flops / (double)MAX_OF(task->plan->step_count, 1) / THREAD_FLOPS;
+    return (int)MIN_OF(MAX_OF(threads, 1), MAX_SLOT_THREADS);
+}
+
+struct occupancy check_occupancy(const struct check *check, int workers, int slot_threads)
 {
     const int slots = check->resolved->slots;
     const struct plan_options *options = &check->resolved->plan_options;
+    const int team = MAX_OF(MIN_OF(workers / slots, slot_threads), 1);
+    const int teams = workers / team;
 
     return (struct occupancy){
-        .idle = slots_idle_share(slots, workers),
-        .enough = DIVIDE_UP(slots, DIVIDE_UP(slots, workers)),
+        .idle = slots_idle_share(slots, teams),
+        .enough = DIVIDE_UP(slots, DIVIDE_UP(slots, teams)) * team,
         .micro_batch = check->resolved->model->fixed_samples
                            ? 0
                            : slots_size_to_fill(options->batch, options->micro_batch, workers),

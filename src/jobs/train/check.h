@@ -39,6 +39,9 @@ struct footprint check_footprint(struct check *check, int ranks, int cpus, bool 
 /* How many CPUs keep one GPU supplied with samples. */
 int check_gpu_cpus(const struct check *check);
 
+/* About how many threads one slot keeps busy. */
+int check_slot_threads(const struct check *check);
+
 /* How a batch's slots fill a number of threads or GPUs, and what would fill them better. */
 struct occupancy {
     double idle;     /* the share of their time */
@@ -47,6 +50,7 @@ struct occupancy {
     int64_t batch;   /* the next larger one that leaves nothing idle */
 };
 
-struct occupancy check_occupancy(const struct check *check, int workers);
+/* `slot_threads` of them can share a slot. */
+struct occupancy check_occupancy(const struct check *check, int workers, int slot_threads);
 
 #endif

@@ -100,7 +100,6 @@ struct footprint footprint_plan(const struct resolved_run *resolved, const struc
         .cluster = cluster,
         .device = DEVICE_CPU,
         .precision = PRECISION_FP32,
-        .exact = config_flag(resolved->config, "train.exact"),
         .threads = cluster->cpus,
     };
     struct error ignored;
@@ -225,7 +224,7 @@ int footprint_fit(struct layout *layout, const struct resolved_run *resolved,
     struct error note = {0};
 
     if (layout->workers < max_workers)
-        error_append(&note, "; only %d of its %d threads can compute", layout->workers,
+        error_append(&note, "; it computes slots %d at a time, not %d", layout->workers,
                      max_workers);
     if (room < fitted.cache)
         error_append(&note, "; its cache of samples shrinks from %s to %s",
