@@ -183,12 +183,12 @@ TEST(a_layer_sees_bf16_activations_as_floats)
     const struct cpu_call call = {
         .op = &op,
         .bf16 = true,
-        .work = test_malloc(cpu_custom_bytes(&op)),
+        .shared = test_malloc(cpu_custom_room(&op).shared),
         .failure = &(struct custom_failure){0},
         .at = {[ROLE_X] = input, [ROLE_Y] = output, [ROLE_ARGUMENT] = &(float){3}}};
 
     cpu_custom(&call);
-    test_free(call.work);
+    test_free(call.shared);
     assert_memory_equal(output, expected, sizeof expected);
 }
 
