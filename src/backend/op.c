@@ -146,7 +146,7 @@ struct operand_form op_operand_form(const struct op *op, enum op_role role,
         return (struct operand_form){ELEMENT_U8,
                                      extent_count(op->out) * element_bytes(activation) / 16};
     case ROLE_SAVED:
-        if (op->heads > 0)
+        if (op->kind == OP_ATTENTION || op->kind == OP_ATTENTION_BACK)
             return (struct operand_form){ELEMENT_F32, extent_pixels(op->in) * (size_t)op->heads};
         return (struct operand_form){ELEMENT_F32, 2 * mean_count(op)};
     case ROLE_ATTENTION:

@@ -204,7 +204,7 @@ static int build_model(struct resolved_run *task, struct config *config, struct 
 static void read_recomputation(struct plan_options *options, const struct config *config)
 {
     const bool is_auto = config_is_auto(config, "train.recompute");
-    const bool on_gpu = backend_takes_gpu(config);
+    const bool on_gpu = options->for_gpu;
 
     if (!is_auto && !config_flag(config, "train.recompute"))
         return;
@@ -225,6 +225,7 @@ static void read_plan_options(struct resolved_run *task, int index)
     options->batch = (int)config_integer(task->config, "train.batch");
     options->seed = (uint64_t)config_integer(task->config, "run.seed") + ((uint64_t)index << 56);
     options->precision = (enum precision)config_choice(task->config, "train.precision");
+    options->for_gpu = backend_takes_gpu(task->config);
     read_recomputation(options, task->config);
     options->loss = loss_settings(task->config);
 }

@@ -82,6 +82,28 @@ foreach(source ${tests})
   stint_emulated_test(${name} ${source})
 endforeach()
 
+# It takes the place of the libraries' calls, and queues the rest without running it.
+stint_emulated(count_step count_step.c)
+target_link_options(count_step PRIVATE LINKER:--wrap=products_run,--wrap=emulator_is_device)
+set_target_properties(count_step PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_test(NAME count_step COMMAND count_step)
+set_tests_properties(count_step PROPERTIES LABELS unit PASS_REGULAR_EXPRESSION
+                                           "GPT-2 124M.*[1-9][0-9]+ launches")
+
+# This one has the real cuDNN, and a stand-in for the driver alone.
+add_library(stand_in_driver SHARED driver/stand_in.c)
+set_target_properties(stand_in_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                                                 LIBRARY_OUTPUT_DIRECTORY driver)
+add_executable(test_cudnn_attention driver/test_cudnn_attention.c)
+target_link_libraries(test_cudnn_attention PRIVATE stint_test_support)
+target_compile_definitions(test_cudnn_attention
+                           PRIVATE STAND_IN_DRIVER="$<TARGET_FILE:stand_in_driver>")
+set_target_properties(test_cudnn_attention PROPERTIES RUNTIME_OUTPUT_DIRECTORY
+                                                      ${PROJECT_BINARY_DIR}/tests)
+add_dependencies(test_cudnn_attention stand_in_driver)
+add_test(NAME test_cudnn_attention COMMAND test_cudnn_attention)
+set_tests_properties(test_cudnn_attention PROPERTIES LABELS unit TIMEOUT 600)
+
 if(NOT STINT_MPI)
   list(REMOVE_ITEM carried_tests test_nccl) # its stand-in needs MPI
 endif()

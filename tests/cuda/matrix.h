@@ -125,6 +125,15 @@ static inline bool stand_in_lies(void)
     return getenv("STAND_IN_UNREPEATABLE") != NULL;
 }
 
+/* Whether the environment asks that fused plans be "refused", be "atomic", or give "wrong" results.
+ */
+static inline bool stand_in_fusion_is(const char *fate)
+{
+    const char *asked = getenv("STAND_IN_FUSION");
+
+    return asked && strcmp(asked, fate) == 0;
+}
+
 /* Frees both factors. Each sum starts at its term number `turn` and wraps round, so that two turns
  * round differently, as two real kernels do. */
 static inline struct matrix matrix_multiply(struct matrix left, struct matrix right, int64_t turn)

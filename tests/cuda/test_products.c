@@ -82,7 +82,7 @@ static void expect_choices(const struct product_options *options, const char *co
 /* Each worker's tensors, for every operation, aligned no better than they have to be. */
 struct tensors {
     char unused[PRODUCT_ALIGNMENT];
-    char bytes[WORKERS][OPS][TENSOR_COUNT][TENSOR_BYTES];
+    char bytes[WORKERS][OPS][PLAIN_TENSORS][TENSOR_BYTES];
 };
 
 /* The same numbers for each worker, and on each call. The caller frees them. */
@@ -98,7 +98,7 @@ static struct tensors *draw_tensors(enum precision precision)
         values[index] = random_normal(&random);
     for (int worker = 0; worker < WORKERS; worker++)
         for (int op = 0; op < OPS; op++)
-            for (int tensor = 0; tensor < TENSOR_COUNT; tensor++)
+            for (int tensor = 0; tensor < PLAIN_TENSORS; tensor++)
                 values_encode(&whole, ROLE_X, precision, values,
                               tensors->bytes[worker][op][tensor]);
     return tensors;
@@ -121,7 +121,7 @@ static void queue_all(struct products *products, const cudaStream_t *streams,
     for (int worker = 0; worker < WORKERS; worker++) {
         for (int op = 0; op < OPS; op++) {
             char(*bytes)[TENSOR_BYTES] = device->bytes[worker][op];
-            const struct product_operands operands = {bytes[0], bytes[1], bytes[2]};
+            const struct product_operands operands = {{bytes[0], bytes[1], bytes[2]}};
 
             assert_succeeds(
                 products_run(products, op, 0, worker, streams[worker], &operands, &error) == 0,
@@ -218,7 +218,7 @@ TEST(workers_agree_in_exact_mode_whether_captured_or_not)
         assert_true(workers_agree(queued));
         assert_memory_equal(queued, replayed, sizeof *queued);
         for (int op = 0; op < OPS; op++)
-            for (enum product_tensor tensor = 0; tensor < TENSOR_COUNT; tensor++)
+            for (enum product_tensor tensor = 0; tensor < PLAIN_TENSORS; tensor++)
                 assert_int_equal(memcmp(before->bytes[0][op][tensor], queued->bytes[0][op][tensor],
                                         TENSOR_BYTES) != 0,
                                  tensor == shape_result(&ops[op]));
@@ -392,7 +392,7 @@ TEST(damaged_plans_are_chosen_anew_with_a_note)
         "",
         "[]",
         "{\"format\": \"stint-plans\", \"vers",
-        ("{\"format\": \"stint-plans\", \"version\": 2, \"processor\": \"one GPU\", "
+        ("{\"format\": \"stint-plans\", \"version\": 3, \"processor\": \"one GPU\", "
          "\"libraries\": \"\", \"plans\": {}}"),
     };
 

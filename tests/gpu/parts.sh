@@ -12,11 +12,11 @@ each_part() {
     "$each" nccl unit_test test_nccl
 
     "$each" bench-cnn benchmark cnn bf16 eager,compiled --operations
-    for name in resnet50 vit_base; do
+    for name in resnet50 vit_base gpt2 unet3d; do
         "$each" "bench-$name" benchmark "$name" bf16 eager --operations
     done
     "$each" bench-defaults benchmark resnet50 tf32 one-slot,small-slots,autotune --operations
-    for name in resnet50 vit_base; do
+    for name in resnet50 vit_base gpt2 unet3d; do
         "$each" "bench-$name-compiled" benchmark "$name" bf16 compiled
     done
 
@@ -187,28 +187,38 @@ sanitize() {
 
 # with_pytorch SCRIPT MODEL ARGUMENT...
 with_pytorch() {
-    local -A modules=([cnn]=torch [resnet50]=torchvision [vit_base]=timm)
-    local device=cuda model=$2
+    local -A modules=([resnet50]=torchvision [vit_base]=timm)
+    local -A toys=([gpt2]=shakespeare [unet3d]=hippocampus)
+    local device=cuda model=$2 module
 
     if $small; then
-        device=cpu model=cnn
+        device=cpu model=${toys[$model]:-cnn}
     fi
-    timed "$PYTHON" -c "import h5py, safetensors, torch, ${modules[$model]}; torch.ones(1).to('$device')" ||
-        skip "$PYTHON lacks h5py, safetensors, ${modules[$model]} or a PyTorch for $device"
+    module=${modules[$model]:-torch}
+    if [[ ! -e has-$module ]]; then
+        timed "$PYTHON" -c "import h5py, safetensors, torch, $module; torch.ones(1).to('$device')" ||
+            skip "$PYTHON lacks h5py, safetensors, $module or a PyTorch for $device"
+        touch "has-$module"
+    fi
     timed "$PYTHON" "$root/tests/$1" --stint "$stint" --device cuda --peer-device "$device" \
         --model "$model" "${@:3}"
 }
 
 # benchmark MODEL PRECISION CONTENDERS [FLAG]. It measures, and holds no speed against a figure.
+# GPT-2's vocabulary is padded for stint alone, as docs/gpu.md advises.
 benchmark() {
     local -A sizes=([cnn]="--size 28 --batch 128 --steps 3000"
         [resnet50]="--size 224 --batch 256 --steps 40"
-        [vit_base]="--size 224 --batch 128 --steps 40")
+        [vit_base]="--size 224 --batch 128 --steps 40"
+        [gpt2]="--size 1024 --batch 16 --steps 40 data.vocabulary=50304"
+        [unet3d]="--size 96 --batch 4 --steps 30")
+    local -A toy_sizes=([gpt2]="--size 4 --batch 1 --steps 1 model.depth=1 model.width=32"
+        [unet3d]="--size 8 --batch 1 --steps 1")
     local size
 
-    $small && sizes[$1]="--size 8 --batch 8 --steps 2"
+    $small && sizes[$1]=${toy_sizes[$1]:-"--size 8 --batch 8 --steps 2"}
     read -ra size <<<"${sizes[$1]}"
-    with_pytorch bench/train.py "$1" --precision "$2" --only "$3" --rounds 1 "${size[@]}" "${@:4}"
+    with_pytorch bench/train.py "$1" --precision "$2" --only "$3" --rounds 1 "${@:4}" "${size[@]}"
 }
 
 agrees_with_pytorch() {

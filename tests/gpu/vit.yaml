@@ -8,7 +8,7 @@ model:
         repeat: 2
         layers:
           - layer_norm
-          - attention: 2
+          - attention: 3 # heads of 8 channels, which cuDNN can fuse
           - add: {with: input, name: attended}
           - layer_norm
           - linear: 32

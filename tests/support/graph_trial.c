@@ -54,8 +54,9 @@ void reference_run_all(const struct op *ops, size_t count, size_t scratch_bytes,
     free(scratch);
 }
 
+/* Without a back end, for the reference. */
 static struct built build_case(graph_case *build, int variant, enum precision precision,
-                               bool for_cpu)
+                               const struct backend *backend)
 {
     static struct error error;
     struct built built = {{graph_create(precision, &error),
@@ -63,7 +64,8 @@ static struct built build_case(graph_case *build, int variant, enum precision pr
     struct graph *graph = built.trial.graph;
 
     assert_succeeds(graph, error);
-    graph->for_cpu = for_cpu;
+    graph->for_cpu = backend && backend->on_host;
+    graph->for_gpu = backend && !backend->on_host;
 
     const int result = build(&built.trial);
     built.parameter_floats = built.trial.floats;
@@ -177,19 +179,21 @@ static double distance(const float *actual, const double *expected)
 static void check_backend(const char *name, graph_case *build, int variant,
                           enum precision precision)
 {
-    static const double tolerances[] = {1e-5, 0.1, 0.2, 0.1};
+    static const double gross[] = {1e-5, 0.1, 0.2, 0.1};
+    static const double fine[] = {1e-5, 3e-3, 2e-2, 3e-3};
     static float copies[SPACE_COUNT][FLOATS];
     struct backend *backend = trial_backend(precision);
 
     if (!backend)
         return;
 
-    struct built built = build_case(build, variant, precision, backend->on_host);
+    struct built built = build_case(build, variant, precision, backend);
     memset(copies, 0, sizeof copies);
     for (size_t i = 0; i < FLOATS; i++)
         copies[SPACE_STATE][i] = (float)spaces[SPACE_STATE][i];
     run_backend(backend, &built, copies);
 
+    const double *tolerances = built.trial.is_smooth ? fine : gross;
     const double outputs = distance(copies[SPACE_OUTPUT], spaces[SPACE_OUTPUT]);
     const double gradients = distance(copies[SPACE_RESULT], spaces[SPACE_RESULT]);
     require(outputs <= tolerances[precision] && gradients <= tolerances[precision],
@@ -201,7 +205,7 @@ static void check_backend(const char *name, graph_case *build, int variant,
 
 void graph_trial_run(const char *name, graph_case *build, int variant, bool ran[OP_KINDS])
 {
-    struct built built = build_case(build, variant, PRECISION_FP32, false);
+    struct built built = build_case(build, variant, PRECISION_FP32, NULL);
 
     require(run_reference(&built, -4, 4) || run_reference(&built, 0.5, 2), "%s is not finite",
             name);

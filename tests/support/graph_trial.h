@@ -11,6 +11,8 @@ struct graph_trial {
     struct random_stream random; /* the same each time that the graph is built */
     int variant;
     size_t floats; /* of the state, so far */
+    bool
+        is_smooth; /* set by a case without kinks, which is then held to the precision's rounding */
 };
 
 /* Adds nodes, and gives the value that is compared, and whose gradient is drawn. */

@@ -143,6 +143,27 @@ TEST_PRECISIONS(every_expression_of_every_function_agrees)
     }
 }
 
+/* Few ARGUMENTs, in whole and aligned vectors, take a GPU's other kernel. */
+TEST_PRECISIONS(every_expression_agrees_in_whole_vectors)
+{
+    for (int function = 0; function < FUNCTION_COUNT; function++) {
+        const int arguments = functions[function].arguments;
+        struct generic_trial trial = map_of(function, 4, bench->element,
+                                            SHAPE(ROUND_UP(edge_combinations(arguments) + 40, 8)));
+        struct map_step *step = trial.op.map.steps;
+
+        step->registers[VARIABLE_Y] = arguments < 3 ? 2 : 3;
+        step->registers[VARIABLE_G] = 3;
+        trial.name = functions[function].name;
+        trial.aligned = true;
+        trial.draw = draw_edges;
+        trial.tolerance = 2e-5;
+        trial.floor = 1;
+        for (; step->expression <= arguments; step->expression++)
+            generic_trial_run(bench->backend, &trial, &bench->random);
+    }
+}
+
 /* Either sign and every size, but most often those at which functions bend. */
 static double draw_any_size(const struct generic_trial *trial, enum op_role role, int64_t index,
                             struct random_stream *random)
@@ -249,30 +270,36 @@ static uint8_t any_register(struct bench *bench, const struct op_map *map, int s
     return (uint8_t)below(bench, map->argument_count);
 }
 
-TEST_PRECISIONS(chains_agree)
+/* Gives the map so many constants and steps, of the first `kinds` of function. */
+static void draw_chain(struct bench *bench, struct op_map *map, int constants, int steps, int kinds)
 {
     /* None has a jump or grows fast, so that rounding errors stay small along a chain. */
-    static const enum function gentle[] = {FUNCTION_ADD, FUNCTION_SUB,  FUNCTION_MAXIMUM,
-                                           FUNCTION_ERF, FUNCTION_SILU, FUNCTION_IDENTITY,
-                                           FUNCTION_SIN, FUNCTION_CLAMP};
+    static const enum function gentle[] = {FUNCTION_ADD,   FUNCTION_SUB,  FUNCTION_MAXIMUM,
+                                           FUNCTION_ERF,   FUNCTION_SILU, FUNCTION_IDENTITY,
+                                           FUNCTION_CLAMP, FUNCTION_SIN};
 
+    map->constant_count = constants;
+    map->step_count = steps;
+    for (int c = 0; c < constants; c++)
+        map->constants[c] = (float)random_normal(&bench->random);
+    for (int s = 0; s < steps; s++) {
+        map->steps[s].function = gentle[below(bench, kinds)];
+        map->steps[s].expression = map->steps[s].function == FUNCTION_ERF && below(bench, 2);
+        for (int v = 0; v < VARIABLE_COUNT; v++)
+            map->steps[s].registers[v] = any_register(bench, map, s);
+    }
+}
+
+TEST_PRECISIONS(chains_agree)
+{
     for (size_t i = 0; i < 36; i++) {
         const struct shape shape = any_shape(bench);
         const int arguments = (int)(i % (OP_MAX_ARGUMENTS + 1));
         struct generic_trial trial = map_of(FUNCTION_ADD, arguments, bench->element, shape);
-        struct op_map *map = &trial.op.map;
+        const int constants = i % 4 ? 1 + below(bench, MAP_MAX_CONSTANTS) : MAP_MAX_CONSTANTS;
+        const int steps = i % 4 ? 1 + below(bench, MAP_MAX_STEPS) : MAP_MAX_STEPS;
 
-        map->constant_count = i % 4 ? 1 + below(bench, MAP_MAX_CONSTANTS) : MAP_MAX_CONSTANTS;
-        map->step_count = i % 4 ? 1 + below(bench, MAP_MAX_STEPS) : MAP_MAX_STEPS;
-        for (int c = 0; c < map->constant_count; c++)
-            map->constants[c] = (float)random_normal(&bench->random);
-        for (int s = 0; s < map->step_count; s++) {
-            map->steps[s].function = gentle[below(bench, COUNT_OF(gentle))];
-            map->steps[s].expression = map->steps[s].function == FUNCTION_ERF && below(bench, 2);
-            for (int v = 0; v < VARIABLE_COUNT; v++)
-                map->steps[s].registers[v] = any_register(bench, map, s);
-        }
-
+        draw_chain(bench, &trial.op.map, constants, steps, 8);
         for (int a = 1; a < arguments && i % 2; a++)
             trial.views[ROLE_ARGUMENT + a] =
                 generic_trial_view(any_element(bench), shape, true, &bench->random);
@@ -280,6 +307,33 @@ TEST_PRECISIONS(chains_agree)
         trial.tolerance = 2e-5;
         trial.floor = 1;
         run(bench, &trial, "chain", i);
+    }
+}
+
+TEST_PRECISIONS(chains_agree_over_dense_and_repeated_vectors)
+{
+    /* Dense; for each channel; for each sample and channel; for each row; one number; reversed. */
+    static const int64_t strides[][3] = {{1680, 24, 1}, {0, 0, 1}, {24, 0, 1},
+                                         {70, 1, 0},    {0, 0, 0}, {1680, -24, 1}};
+
+    for (size_t i = 0; i < 80; i++) {
+        const int arguments = (int)(i % 5);
+        struct generic_trial trial =
+            map_of(FUNCTION_ADD, arguments, i % 3 ? bench->element : ELEMENT_F32, SHAPE(2, 70, 24));
+
+        draw_chain(bench, &trial.op.map, 3, 1 + below(bench, 10), 7);
+        trial.overwritten = arguments > 0 && below(bench, 2) ? OPERAND(ARGUMENT) : 0;
+        for (int a = trial.overwritten != 0; a < arguments; a++) {
+            struct view *view = &trial.views[ROLE_ARGUMENT + a];
+
+            view->element = below(bench, 2) ? bench->element : ELEMENT_F32;
+            memcpy(view->strides, strides[below(bench, COUNT_OF(strides))], sizeof *strides);
+        }
+        trial.name = "a chain over vectors";
+        trial.aligned = true;
+        trial.tolerance = 2e-5;
+        trial.floor = 1;
+        generic_trial_run(bench->backend, &trial, &bench->random);
     }
 }
 
@@ -510,10 +564,12 @@ int main(int count, char **arguments)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(loops_merge_the_axes_that_all_operands_allow),
         cmocka_unit_test(every_expression_of_every_function_agrees),
+        cmocka_unit_test(every_expression_agrees_in_whole_vectors),
         cmocka_unit_test(functions_are_accurate_at_every_size),
         cmocka_unit_test(copies_sums_and_products_are_exact_for_any_strides_and_types),
         cmocka_unit_test(maps_agree_in_the_layouts_of_real_models),
         cmocka_unit_test(chains_agree),
+        cmocka_unit_test(chains_agree_over_dense_and_repeated_vectors),
         cmocka_unit_test(reductions_agree),
         cmocka_unit_test(cumulative_sums_agree),
         cmocka_unit_test(long_sums_stay_accurate),

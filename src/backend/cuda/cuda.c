@@ -132,6 +132,7 @@ static int open_device(struct gpu *gpu, int capability, struct error *error)
     struct backend *backend = &gpu->backend;
     const size_t used = strlen(backend->reason);
 
+    gpu->capability = capability;
     gpu_open_streams(gpu);
     if (gpu_report(gpu, error) < 0 ||
         products_libraries(backend->libraries, sizeof backend->libraries, error) < 0)

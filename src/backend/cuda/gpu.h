@@ -17,6 +17,7 @@ struct gpu {
     bool failed;
     struct error failure; /* the first; after it nothing more is queued */
     double patience;      /* seconds that any one wait may take */
+    int capability;       /* the major number of its compute capability */
     struct custom_failure custom_failure;
 
     cudaStream_t streams[GPU_STREAMS];

@@ -2,6 +2,7 @@
 
 #include "backend/cuda/host_callback.h"
 #include "backend/cuda/kernels/heads.h"
+#include "backend/cuda/library_call.h"
 #include "backend/cuda/product/gemm.h"
 
 static bool is_custom(const struct op *op, enum precision precision)
@@ -32,26 +33,15 @@ static bool is_small_matmul(const struct op *op, enum precision precision)
     return is_uniform(op, precision) && matmul_is_small(op, precision);
 }
 
-/* In bf16 and fp16, a computed WEIGHT is converted into the workspace on each run. */
-static size_t weight_workspace(const struct op *op, enum element element)
-{
-    if (element == ELEMENT_F32 || op->operands[ROLE_WEIGHT].space == SPACE_STATE)
-        return 0;
-
-    const size_t count = op_operand_form(op, ROLE_WEIGHT, PRECISION_FP32).count;
-
-    return DIVIDE_UP(count * element_bytes(element), sizeof(float));
-}
-
 /* Of the rows of one kind, the more tuned come first. */
 static const struct kernel_row rows[] = {
     {OP_INPUT, ROUTE_OWN, NULL, kernel_input, NULL},
-    {OP_CONVOLUTION, ROUTE_PRODUCT, NULL, NULL, weight_workspace},
-    {OP_CONVOLUTION_DATA, ROUTE_PRODUCT, NULL, NULL, weight_workspace},
-    {OP_CONVOLUTION_WEIGHTS, ROUTE_PRODUCT, NULL, NULL, NULL},
-    {OP_LINEAR, ROUTE_PRODUCT, NULL, NULL, weight_workspace},
-    {OP_LINEAR_DATA, ROUTE_PRODUCT, NULL, NULL, weight_workspace},
-    {OP_LINEAR_WEIGHTS, ROUTE_PRODUCT, NULL, NULL, NULL},
+    {OP_CONVOLUTION, ROUTE_LIBRARY, NULL, NULL, product_op_workspace},
+    {OP_CONVOLUTION_DATA, ROUTE_LIBRARY, NULL, NULL, product_op_workspace},
+    {OP_CONVOLUTION_WEIGHTS, ROUTE_LIBRARY, NULL, NULL, NULL},
+    {OP_LINEAR, ROUTE_LIBRARY, NULL, NULL, product_op_workspace},
+    {OP_LINEAR_DATA, ROUTE_LIBRARY, NULL, NULL, product_op_workspace},
+    {OP_LINEAR_WEIGHTS, ROUTE_LIBRARY, NULL, NULL, NULL},
     {OP_ACTIVATE, ROUTE_OWN, NULL, kernel_activate, NULL},
     {OP_ACTIVATE_BACK, ROUTE_OWN, NULL, kernel_activate_back, columns_workspace},
     {OP_GATE, ROUTE_OWN, NULL, kernel_gate, NULL},
@@ -67,8 +57,8 @@ static const struct kernel_row rows[] = {
     {OP_DROPOUT, ROUTE_OWN, NULL, kernel_dropout, NULL},
     {OP_EMBED, ROUTE_OWN, NULL, kernel_embed, NULL},
     {OP_EMBED_BACK, ROUTE_OWN, NULL, kernel_embed_back, NULL},
-    {OP_ATTENTION, ROUTE_ATTENTION, NULL, NULL, heads_workspace},
-    {OP_ATTENTION_BACK, ROUTE_ATTENTION, NULL, NULL, heads_workspace},
+    {OP_ATTENTION, ROUTE_LIBRARY, NULL, NULL, heads_workspace},
+    {OP_ATTENTION_BACK, ROUTE_LIBRARY, NULL, NULL, heads_workspace},
     {OP_CUSTOM, ROUTE_HOST, NULL, NULL, host_callback_workspace},
     {OP_CUSTOM_BACK, ROUTE_HOST, NULL, NULL, host_callback_workspace},
     {OP_LOSS, ROUTE_HOST, is_custom, NULL, host_callback_workspace},
@@ -82,14 +72,13 @@ static const struct kernel_row rows[] = {
     {OP_SCATTER, ROUTE_OWN, sorted_scatter_supports, kernel_sorted_scatter,
      sorted_scatter_workspace},
     {OP_SCATTER, ROUTE_OWN, NULL, kernel_scatter, NULL},
-    {OP_MATMUL, ROUTE_PRODUCT, suits_cublas, NULL, NULL},
+    {OP_MATMUL, ROUTE_LIBRARY, suits_cublas, NULL, NULL},
     {OP_MATMUL, ROUTE_OWN, is_small_matmul, kernel_small_matmul, NULL},
     {OP_MATMUL, ROUTE_OWN, is_uniform, kernel_matmul, NULL},
     {OP_SOFTMAX, ROUTE_OWN, is_uniform, kernel_softmax, NULL},
     {OP_SOFTMAX_BACK, ROUTE_OWN, is_uniform, kernel_softmax_back, NULL},
-    {OP_CAUSAL_ATTENTION, ROUTE_OWN, NULL, kernel_causal_attention, NULL},
-    {OP_CAUSAL_ATTENTION_BACK, ROUTE_OWN, NULL, kernel_causal_attention_back,
-     causal_attention_back_workspace},
+    {OP_CAUSAL_ATTENTION, ROUTE_LIBRARY, NULL, NULL, NULL},
+    {OP_CAUSAL_ATTENTION_BACK, ROUTE_LIBRARY, NULL, NULL, causal_attention_back_workspace},
     {OP_CROSS_ENTROPY, ROUTE_OWN, NULL, kernel_cross_entropy, NULL},
     {OP_RANDOM, ROUTE_OWN, NULL, kernel_random, NULL},
 

@@ -5,10 +5,9 @@
 #include "backend/cuda/kernels/kernels.h"
 
 enum kernel_route {
-    ROUTE_OWN,       /* `launch` */
-    ROUTE_PRODUCT,   /* a plan of cuDNN's or cuBLASLt's */
-    ROUTE_ATTENTION, /* some of both */
-    ROUTE_HOST       /* a user's function */
+    ROUTE_OWN,     /* `launch` */
+    ROUTE_LIBRARY, /* plans of cuDNN's or cuBLASLt's, and whatever kernels they need around them */
+    ROUTE_HOST     /* a user's function */
 };
 
 struct kernel_row {

@@ -2,19 +2,13 @@
  */
 #include "backend/cuda/gpu.h"
 
-#include "backend/cuda/attention.h"
+#include "backend/cuda/fusion_check.h"
 #include "backend/cuda/host_callback.h"
 #include "backend/cuda/kernel_table.h"
+#include "backend/cuda/library_call.h"
 #include "base/memory.h"
 
 #include <stdlib.h>
-
-/* The part of the state that holds the products' weights. In bf16 and fp16 the program keeps a copy
- * of all of it, gaps included, which one launch renews. */
-struct span {
-    size_t offset; /* in bytes */
-    size_t count;  /* of floats; 0 if no copy is kept */
-};
 
 struct gpu_program {
     struct program program;
@@ -24,8 +18,7 @@ struct gpu_program {
     struct products *products;
     size_t workspace_bytes;
     char *workspaces;
-    struct span weights;
-    char *weights_copy;
+    struct weights_copy weights;
     struct host_callbacks host_callbacks;
 };
 
@@ -40,14 +33,16 @@ static struct gpu_program lay_out(struct backend *backend, const struct program_
 
     for (const struct op *op = options->ops; op < options->ops + options->op_count; op++) {
         const struct kernel_row *kernel = kernel_table_find(op, precision);
-        const struct operand *weight = &op->operands[ROLE_WEIGHT];
         const size_t needed = kernel && kernel->workspace ? kernel->workspace(op, element) : 0;
 
         floats = MAX_OF(floats, needed);
-        if (kernel && kernel->route == ROUTE_PRODUCT && weight->space == SPACE_STATE &&
-            element != ELEMENT_F32) {
-            first = MIN_OF(first, weight->offset);
-            end = MAX_OF(end, weight->offset + op_operand_bytes(op, ROLE_WEIGHT, precision));
+        for (enum op_role role = ROLE_WEIGHT; role <= ROLE_BIAS; role++) {
+            const struct operand *operand = &op->operands[role];
+
+            if (op_has_weights(op) && operand->space == SPACE_STATE && element != ELEMENT_F32) {
+                first = MIN_OF(first, operand->offset);
+                end = MAX_OF(end, operand->offset + op_operand_bytes(op, role, precision));
+            }
         }
     }
     return (struct gpu_program){
@@ -61,7 +56,7 @@ static struct gpu_program lay_out(struct backend *backend, const struct program_
 
 static struct product_options product_options_of(const struct gpu_program *self, const char *plans)
 {
-    const struct backend *backend = self->program.backend;
+    struct backend *backend = self->program.backend;
 
     return (struct product_options){
         .ops = self->program.ops,
@@ -70,6 +65,7 @@ static struct product_options product_options_of(const struct gpu_program *self,
         .exact = backend->options.exact,
         .autotune = backend->options.autotune,
         .workers = self->workers,
+        .capability = gpu_of(backend)->capability,
         .processor = backend->processor,
         .plans = plans,
     };
@@ -82,12 +78,16 @@ static size_t own_bytes(const struct gpu_program *self)
            self->weights.count * element_bytes(self->element);
 }
 
+/* The fused plans are checked before the program has memory of its own. */
 size_t gpu_program_bytes(struct backend *backend, const struct program_options *options)
 {
     const struct gpu_program layout = lay_out(backend, options);
     const struct product_options products = product_options_of(&layout, NULL);
+    size_t most = own_bytes(&layout);
 
-    return own_bytes(&layout) + products_bytes(&products);
+    for (size_t index = 0; index < options->op_count; index++)
+        most = MAX_OF(most, fusion_check_bytes(&options->ops[index], products.precision));
+    return most + products_bytes(&products);
 }
 
 static int choose_kernels(struct gpu_program *self, struct error *error)
@@ -127,16 +127,18 @@ struct program *gpu_compile(struct backend *backend, const struct program_option
 
     const struct product_options products = product_options_of(self, options->plans);
 
-    if (choose_kernels(self, error) == 0)
-        self->workspaces = gpu_allocate(backend, own_bytes(self), error);
-    if (self->workspaces)
+    /* No other work may be under way while plans are tried. */
+    gpu_drain(gpu_of(backend));
+    if (gpu_report(gpu_of(backend), error) == 0 && choose_kernels(self, error) == 0)
         self->products = products_create(&products, error);
-    if (!self->products ||
+    if (self->products && fusion_check(&self->program, self->products, error) == 0)
+        self->workspaces = gpu_allocate(backend, own_bytes(self), error);
+    if (!self->workspaces ||
         host_callbacks_open(&self->host_callbacks, backend, options, error) < 0) {
         gpu_discard(&self->program);
         return NULL;
     }
-    self->weights_copy = self->workspaces + (size_t)self->workers * self->workspace_bytes;
+    self->weights.memory = self->workspaces + (size_t)self->workers * self->workspace_bytes;
     return &self->program;
 }
 
@@ -163,49 +165,9 @@ void gpu_refresh(struct program *program, const void *state)
     struct gpu *gpu = gpu_of(program->backend);
 
     if (self->weights.count > 0)
-        GPU_CALL(gpu, kernel_convert, gpu->streams[STREAM_MAIN], self->weights_copy, self->element,
-                 (const char *)state + self->weights.offset, ELEMENT_F32, self->weights.count);
-}
-
-static void *either(const struct op *op, enum op_role role, enum op_role otherwise,
-                    const struct bindings *bindings)
-{
-    return op_address(op, op_has(op, role) ? role : otherwise, bindings);
-}
-
-/* A product's WEIGHT in the activations' type. A computed one is converted now. */
-static void *weight_of(const struct gpu_program *self, const struct kernel_call *call)
-{
-    struct gpu *gpu = gpu_of(self->program.backend);
-    const struct operand *weight = &call->op->operands[ROLE_WEIGHT];
-    void *given = op_address(call->op, ROLE_WEIGHT, call->bindings);
-
-    if (self->element == ELEMENT_F32)
-        return given;
-    if (weight->space == SPACE_STATE)
-        return self->weights_copy + (weight->offset - self->weights.offset) / sizeof(float) *
-                                        element_bytes(self->element);
-
-    GPU_CALL(gpu, kernel_convert, call->stream, call->workspace, self->element, given, ELEMENT_F32,
-             op_operand_form(call->op, ROLE_WEIGHT, PRECISION_FP32).count);
-    return call->workspace;
-}
-
-static int queue_product(const struct gpu_program *self, const struct kernel_call *call,
-                         size_t index, int worker, struct error *error)
-{
-    const struct op *op = call->op;
-    struct product_operands operands = {.y = either(op, ROLE_Y, ROLE_DY, call->bindings)};
-
-    if (op->kind == OP_MATMUL) {
-        operands.x = op_address(op, ROLE_ARGUMENT, call->bindings);
-        operands.weight = op_address(op, ROLE_ARGUMENT + 1, call->bindings);
-    } else {
-        operands.x = either(op, ROLE_X, ROLE_DX, call->bindings);
-        operands.weight = op_has(op, ROLE_WEIGHT) ? weight_of(self, call)
-                                                  : op_address(op, ROLE_DWEIGHT, call->bindings);
-    }
-    return products_run(self->products, index, 0, worker, call->stream, &operands, error);
+        GPU_CALL(gpu, kernel_convert, gpu->streams[STREAM_MAIN], self->weights.memory,
+                 self->element, (const char *)state + self->weights.offset, ELEMENT_F32,
+                 self->weights.count);
 }
 
 static void run_op(struct gpu_program *self, int stream, size_t index,
@@ -227,11 +189,12 @@ static void run_op(struct gpu_program *self, int stream, size_t index,
     };
     struct error error;
 
-    if (kernel->route == ROUTE_PRODUCT) {
-        if (queue_product(self, &call, index, worker, &error) < 0)
-            gpu_keep(gpu, &error);
-    } else if (kernel->route == ROUTE_ATTENTION) {
-        if (attention_queue(&call, self->products, index, worker, &error) < 0)
+    if (kernel->route == ROUTE_LIBRARY) {
+        const struct library_call whole = {
+            call,  self->products, &self->weights,
+            index, worker,         products_are_fused(self->products, index)};
+
+        if (library_call_queue(&whole, &error) < 0)
             gpu_keep(gpu, &error);
     } else if (kernel->route == ROUTE_HOST) {
         host_callback_queue(&self->host_callbacks, gpu, &call, index, worker);

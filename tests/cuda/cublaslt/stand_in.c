@@ -1,4 +1,4 @@
-/* A stand-in for cuBLASLt on the emulated GPU, for column-major products without an epilogue. It
+/* A stand-in for cuBLASLt on the emulated GPU, for column-major products and two epilogues. It
  * computes from the descriptors alone, and aborts on a breach of the manual's rules.
  *
  * STAND_IN_CUBLAS_VERSION in the environment sets the version that it reports. */
@@ -40,6 +40,10 @@ struct layout {
 struct operation {
     cublasComputeType_t compute;
     int32_t transposes[2];
+    uint32_t epilogue;
+    void *bias;
+    void *auxiliary;
+    int64_t auxiliary_leading;
 };
 
 struct preference {
@@ -117,6 +121,7 @@ cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *matmulDesc,
            "the stand-in sums in fp32 only");
     expect(scaleType == CUDA_R_32F, "sums in fp32 need scales in fp32");
     operation->compute = computeType;
+    operation->epilogue = CUBLASLT_EPILOGUE_DEFAULT;
     *matmulDesc = (cublasLtMatmulDesc_t)operation;
     return CUBLAS_STATUS_SUCCESS;
 }
@@ -138,6 +143,15 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc,
                                               size_t sizeInBytes)
 {
     struct operation *operation = (struct operation *)matmulDesc;
+
+    if (attr == CUBLASLT_MATMUL_DESC_EPILOGUE)
+        return set(&operation->epilogue, sizeof(uint32_t), buf, sizeInBytes);
+    if (attr == CUBLASLT_MATMUL_DESC_BIAS_POINTER)
+        return set(&operation->bias, sizeof(void *), buf, sizeInBytes);
+    if (attr == CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER)
+        return set(&operation->auxiliary, sizeof(void *), buf, sizeInBytes);
+    if (attr == CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD)
+        return set(&operation->auxiliary_leading, sizeof(int64_t), buf, sizeInBytes);
 
     expect(attr == CUBLASLT_MATMUL_DESC_TRANSA || attr == CUBLASLT_MATMUL_DESC_TRANSB,
            "the stand-in has no attribute %d of a product", attr);
@@ -210,6 +224,29 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t p
     return set(&preference->alignments[matrix], sizeof(uint32_t), buf, sizeInBytes);
 }
 
+static bool has_bias(const struct job *job)
+{
+    return job->operation.epilogue != CUBLASLT_EPILOGUE_DEFAULT;
+}
+
+static bool has_gelu(const struct job *job)
+{
+    return job->operation.epilogue == CUBLASLT_EPILOGUE_GELU_AUX_BIAS;
+}
+
+static void check_epilogue(const struct job *job)
+{
+    const struct operation *operation = &job->operation;
+
+    expect(!has_bias(job) || has_gelu(job) || operation->epilogue == CUBLASLT_EPILOGUE_BIAS,
+           "the stand-in has no epilogue %u", operation->epilogue);
+    expect(!has_bias(job) || (operation->bias && job->layouts[D].batch == 1),
+           "an epilogue lacks its bias, or is for a batch");
+    expect(!has_gelu(job) || (operation->auxiliary && operation->auxiliary_leading % 8 == 0 &&
+                              operation->auxiliary_leading >= job->layouts[D].rows),
+           "GELU's auxiliary matrix is absent, or has a leading dimension that is not allowed");
+}
+
 static struct job describe(cublasLtMatmulDesc_t operation, cublasLtMatrixLayout_t a,
                            cublasLtMatrixLayout_t b, cublasLtMatrixLayout_t c,
                            cublasLtMatrixLayout_t d)
@@ -238,6 +275,7 @@ static struct job describe(cublasLtMatmulDesc_t operation, cublasLtMatrixLayout_
            "the manual lists no such combination of types");
     expect(job.operation.compute == CUBLAS_COMPUTE_32F || layouts[A].element == ELEMENT_F32,
            "TF32 is for fp32 matrices");
+    check_epilogue(&job);
     return job;
 }
 
@@ -278,7 +316,11 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     int count = 0;
 
     expect(lightHandle && requestedAlgoCount > 0, "heuristics need a handle, and room for results");
-    describe(operationDesc, Adesc, Bdesc, Cdesc, Ddesc);
+
+    const struct job job = describe(operationDesc, Adesc, Bdesc, Cdesc, Ddesc);
+
+    if (has_bias(&job) && stand_in_fusion_is("refused"))
+        return CUBLAS_STATUS_NOT_SUPPORTED;
 
     for (size_t index = 0; index < COUNT_OF(algorithms) && count < requestedAlgoCount; index++)
         if (is_preferred(&algorithms[index], (struct preference *)preference))
@@ -322,6 +364,20 @@ static struct matrix load(const struct job *job, int which)
     return job->operation.transposes[which] == CUBLAS_OP_N ? matrix : matrix_transpose(matrix);
 }
 
+/* The bias and the auxiliary matrix are of D's type, and GELU is the approximation by tanh. */
+static float finish(const struct job *job, float value, int64_t row, int64_t column)
+{
+    const struct operation *operation = &job->operation;
+    const enum element element = job->layouts[D].element;
+
+    value += number_load(operation->bias, element, row);
+    if (!has_gelu(job))
+        return value;
+
+    number_store(operation->auxiliary, element, column * operation->auxiliary_leading + row, value);
+    return 0.5f * value * (1 + tanhf(0.7978846f * (value + 0.044715f * value * value * value)));
+}
+
 static void multiply(const struct job *job)
 {
     const struct layout *c = &job->layouts[C];
@@ -330,6 +386,7 @@ static void multiply(const struct job *job)
     const int64_t index = job->algorithm - algorithms;
     const int64_t turn = index == LIKELIEST && stand_in_lies() ? ++races : index;
     const struct matrix product = matrix_multiply(load(job, B), load(job, A), turn);
+    const bool finishes = has_bias(job) && !stand_in_fusion_is("wrong");
 
     for (int64_t column = 0; column < d->columns; column++) {
         for (int64_t row = 0; row < d->rows; row++) {
@@ -338,7 +395,8 @@ static void multiply(const struct job *job)
             if (job->beta != 0)
                 value +=
                     job->beta * number_load(job->memory[C], c->element, column * c->leading + row);
-            number_store(job->memory[D], d->element, column * d->leading + row, value);
+            number_store(job->memory[D], d->element, column * d->leading + row,
+                         finishes ? finish(job, value, row, column) : value);
         }
     }
     free(product.values);
@@ -375,6 +433,13 @@ static void bind_matrix(struct job *job, int matrix, const void *memory)
     job->memory[matrix] = (void *)memory;
 }
 
+static void check_extra(const struct job *job, const void *memory, int64_t count)
+{
+    expect(emulator_is_device(memory, count * element_bytes(job->layouts[D].element)) &&
+               (uintptr_t)memory % job->algorithm->alignment == 0,
+           "an epilogue's tensor is not in enough device memory, or not aligned");
+}
+
 /* The header calls the matrices A to D, which are taken here. */
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t computeDesc,
@@ -402,6 +467,11 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
     bind_matrix(&job, B, b);
     bind_matrix(&job, C, c);
     bind_matrix(&job, D, d);
+    if (has_bias(&job))
+        check_extra(&job, job.operation.bias, job.layouts[D].rows);
+    if (has_gelu(&job))
+        check_extra(&job, job.operation.auxiliary,
+                    job.operation.auxiliary_leading * job.layouts[D].columns);
     if (emulator_count("matrix products") ||
         workspace_claim(&job.workspace, stream) != cudaSuccess ||
         emulator_enqueue(stream, "cublasLtMatmul", compute, &job, sizeof job) != cudaSuccess)

@@ -68,6 +68,7 @@ static void store(const struct job *job, int64_t group, float *values)
     int64_t first;
     const struct tensor part = group_part(problem, problem->result, group, &first);
     const float *next = values;
+    const float beta = stand_in_fusion_is("wrong") ? 0 : problem->beta;
 
     for (int64_t row = 0; row < pixel_count(&part); row++) {
         const int64_t offset = first + pixel_offset(&part, row);
@@ -76,8 +77,8 @@ static void store(const struct job *job, int64_t group, float *values)
             const int64_t index = offset + column * part.strides[C];
             float value = problem->alpha * number_round(*next++, reduced ? 4 : FRACTION_FP32);
 
-            if (problem->beta != 0)
-                value += problem->beta * number_load(memory, part.element, index);
+            if (beta != 0)
+                value += beta * number_load(memory, part.element, index);
             number_store(memory, part.element, index, value);
         }
     }
@@ -185,7 +186,9 @@ void job_compute(const void *arguments)
                         (job->turn == 1 && stand_in_lies());
     const int64_t turn = racing ? ++races : job->turn;
 
-    for (int64_t group = 0; group < group_count(&job->problem); group++)
+    if (job->problem.steps)
+        steps_compute(job, turn);
+    for (int64_t group = 0; !job->problem.steps && group < group_count(&job->problem); group++)
         store(job, group, compute_group(job, group, turn).values);
 
     workspace_verify(&job->workspace);

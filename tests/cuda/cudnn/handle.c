@@ -68,19 +68,38 @@ static void *bind_tensor(const struct descriptor *pack, const struct tensor *ten
 {
     const struct setting *ids = setting_of(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
     void *memory = NULL;
-    int64_t span = 1;
 
     for (int64_t index = 0; index < ids->count; index++)
         if (ids->integers[index] == tensor->id)
             memory = setting_of(pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS)->pointers[index];
-    for (int axis = 0; axis < AXES; axis++)
-        span += (tensor->dimensions[axis] - 1) * tensor->strides[axis];
 
-    expect(emulator_is_device(memory, span * element_bytes(tensor->element)),
+    if (tensor->is_by_value) {
+        expect(memory && !emulator_is_device(memory, 1), "scalar %d is not on the host",
+               (int)tensor->id);
+        return memory;
+    }
+    expect(emulator_is_device(memory, tensor_span(tensor) * element_bytes(tensor->element)),
            "tensor %d is not bound to enough device memory", (int)tensor->id);
     expect((uintptr_t)memory % tensor->alignment == 0, "tensor %d is not aligned as promised",
            (int)tensor->id);
     return memory;
+}
+
+/* Scalars are read now. */
+static void bind_steps(struct job *job, const struct descriptor *pack)
+{
+    const struct steps *steps = job->problem.steps;
+
+    for (int index = 0; index < steps->count; index++) {
+        for (enum port port = 0; port < PORTS; port++) {
+            const struct tensor *tensor = &steps->list[index].tensors[port];
+
+            if (tensor->is_by_value)
+                job->step_scalars[index][port] = *(float *)bind_tensor(pack, tensor);
+            else if (tensor->alignment > 0 && !tensor->is_virtual)
+                job->step_memory[index][port] = bind_tensor(pack, tensor);
+        }
+    }
 }
 
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
@@ -99,7 +118,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     struct job job = {
         .problem = plan->problem,
         .workspace = {.memory = setting_of(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE)->pointers[0],
-                      .bytes = engine->workspace_bytes},
+                      .bytes = plan_workspace_bytes(plan)},
         .engine = engine,
         .turn = plan->turn,
     };
@@ -108,12 +127,14 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
         return decline(engine->executing, "this engine never runs");
 
     expect((uintptr_t)job.workspace.memory % WORKSPACE_ALIGNMENT == 0, "a workspace is misaligned");
-    for (enum role role = 0; role < ROLES; role++)
+    if (job.problem.steps)
+        bind_steps(&job, pack);
+    for (enum role role = 0; role < ROLES && !job.problem.steps; role++)
         job.memory[role] = bind_tensor(pack, &job.problem.tensors[role]);
     handle->has_run = true;
     plan->has_run = true;
 
-    if (emulator_count("convolutions") ||
+    if (emulator_count(job.problem.steps ? "attention calls" : "convolutions") ||
         workspace_claim(&job.workspace, handle->stream) != cudaSuccess ||
         emulator_enqueue(handle->stream, "cudnnBackendExecute", job_compute, &job, sizeof job) !=
             cudaSuccess)

@@ -22,8 +22,8 @@ const struct engine engines[] = {
 
 const int64_t engine_count = COUNT_OF(engines);
 
-static const struct setting *find_setting(const struct descriptor *descriptor,
-                                          cudnnBackendAttributeName_t name)
+const struct setting *find_setting(const struct descriptor *descriptor,
+                                   cudnnBackendAttributeName_t name)
 {
     for (int index = 0; index < descriptor->setting_count; index++)
         if (descriptor->settings[index].name == name)
@@ -71,12 +71,17 @@ static void interpret_tensor(struct descriptor *self)
 {
     const int32_t type = setting_of(self, CUDNN_ATTR_TENSOR_DATA_TYPE)->enumerator;
     struct tensor *tensor = &self->tensor;
+    const struct setting *is_virtual = find_setting(self, CUDNN_ATTR_TENSOR_IS_VIRTUAL);
+    const struct setting *is_by_value = find_setting(self, CUDNN_ATTR_TENSOR_IS_BY_VALUE);
 
-    expect(type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_HALF || type == CUDNN_DATA_BFLOAT16,
+    tensor->is_virtual = is_virtual && is_virtual->enumerator;
+    tensor->is_by_value = is_by_value && is_by_value->enumerator;
+    expect(type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_HALF || type == CUDNN_DATA_BFLOAT16 ||
+               (tensor->is_virtual && (type == CUDNN_DATA_INT32 || type == CUDNN_DATA_BOOLEAN)),
            "a tensor is of type %d", type);
-    tensor->element = type == CUDNN_DATA_FLOAT  ? ELEMENT_F32
-                      : type == CUDNN_DATA_HALF ? ELEMENT_F16
-                                                : ELEMENT_BF16;
+    tensor->element = type == CUDNN_DATA_BFLOAT16 ? ELEMENT_BF16
+                      : type == CUDNN_DATA_HALF   ? ELEMENT_F16
+                                                  : ELEMENT_F32;
     tensor->id = integer_of(self, CUDNN_ATTR_TENSOR_UNIQUE_ID);
     read_integers(self, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, &tensor->alignment, 1,
                   (int64_t)element_bytes(tensor->element));
@@ -144,11 +149,16 @@ static void interpret_operation(struct descriptor *self, enum role result,
 
 static void interpret_graph(struct descriptor *self)
 {
-    const struct descriptor *op = setting_of(self, CUDNN_ATTR_OPERATIONGRAPH_OPS)->pointers[0];
+    const struct setting *ops = setting_of(self, CUDNN_ATTR_OPERATIONGRAPH_OPS);
+    const struct descriptor *op = ops->pointers[0];
 
+    if (ops->count > 1) {
+        self->problem.steps = steps_interpret(self);
+        return;
+    }
     expect(op->type >= CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR &&
                op->type <= CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
-           "a graph's operation is not a convolution");
+           "a graph's one operation is not a convolution");
     self->problem = op->problem;
 }
 
@@ -195,6 +205,10 @@ static cudnnStatus_t interpret_plan(struct descriptor *self)
     expect(!emulator_is_capturing(), "a plan is built during a capture");
     inherit(self, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
 
+    if (self->problem.steps && stand_in_fusion_is("refused"))
+        return decline(CUDNN_STATUS_EXECUTION_FAILED, "the driver has not loaded the kernel");
+    if (self->problem.beta != 0 && stand_in_fusion_is("refused"))
+        return decline(CUDNN_STATUS_NOT_SUPPORTED_GRAPH_PATTERN, "this library fuses nothing");
     if (self->problem.tensors[X].dimensions[N] > UINT16_MAX)
         return decline(CUDNN_STATUS_NOT_SUPPORTED_SHAPE, "too many samples");
     return decline(engines[self->engine].finalizing, "this engine never has a plan");
@@ -240,7 +254,8 @@ cudnnStatus_t descriptor_interpret(struct descriptor *descriptor)
                "a variant pack needs as many ids as pointers");
         break;
     default:
-        emulator_refuse("cuDNN: the stand-in has no descriptors of type %d", descriptor->type);
+        expect(step_interpret(descriptor), "the stand-in has no descriptors of type %d",
+               descriptor->type);
     }
     return CUDNN_STATUS_SUCCESS;
 }

@@ -52,6 +52,9 @@ void emulator_serve_peers(void);
 /* Counts an occurrence of `name`, for the report. True if a fault is wanted at this one. */
 bool emulator_count(const char *name);
 
+/* How many there have been. */
+long emulator_counted(const char *name);
+
 /* Adds to a count of the report. */
 void emulator_add(const char *name, long amount);
 

@@ -74,6 +74,11 @@ bool emulator_count(const char *name)
     return fault && fault == fault_at(name, count);
 }
 
+long emulator_counted(const char *name)
+{
+    return report.counts[name];
+}
+
 void emulator_add(const char *name, long amount)
 {
     report.counts[name] += amount;

@@ -10,7 +10,8 @@ struct scoring {
     float scale;
 };
 
-template <class T> KERNEL softmax(scoring shape, const float *scores, T *attention)
+/* `saved` may be NULL. */
+template <class T> KERNEL softmax(scoring shape, const float *scores, T *attention, float *saved)
 {
     constexpr int N = WIDEST<T>;
     const size_t start = warp_in_grid() * shape.length;
@@ -44,8 +45,12 @@ template <class T> KERNEL softmax(scoring shape, const float *scores, T *attenti
             total += weight_of(score[index]);
     });
 
-    const float share = 1 / warp_sum(total);
+    total = warp_sum(total);
 
+    const float share = 1 / total;
+
+    if (saved && lane_in_warp() == 0)
+        saved[warp_in_grid()] = fmaf(most, shape.scale, logf(total));
     each_in_row<N>(shape.length, [&](int first) {
         floats<N> result = scores_at(first);
 
@@ -101,7 +106,8 @@ cudaError_t kernel_attention_softmax(const kernel_call *call)
         using T = decltype(item);
 
         return launch(softmax<T>, warp_blocks(shape.rows), call->stream, shape,
-                      operand<float>(call, ROLE_WORK), operand<T>(call, ROLE_ATTENTION));
+                      operand<float>(call, ROLE_WORK), operand<T>(call, ROLE_ATTENTION),
+                      call->op->kind == OP_ATTENTION ? operand<float>(call, ROLE_SAVED) : nullptr);
     });
 }
 

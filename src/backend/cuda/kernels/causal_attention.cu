@@ -34,6 +34,7 @@ template <class T> struct attention_job {
     float *saved;
     const float *means; /* of the weights' gradients, laid out as SAVED */
     T *result;
+    int64_t result_strides[3];
 
     const step_controls *controls; /* NULL unless it drops */
     int first_sample;
@@ -224,8 +225,8 @@ template <class T, result RESULT> LARGE_KERNEL attend(attention_job<T> job)
 
     FOR_EACH (i, PATCH) {
         const size_t token = own + patch_row() + i;
-        const size_t start =
-            ((sample * job.tokens + token) * (job.heads / shared) + head) * job.depth;
+        const size_t start = sample * job.result_strides[0] + token * job.result_strides[1] +
+                             head * job.result_strides[2];
         float total = 1;
 
         if constexpr (RESULT == RESULT_OUTPUT) {
@@ -303,6 +304,7 @@ static cudaError_t launch_for(const kernel_call *call, attention_job<T> job, int
                           DIVIDE_UP(job.depth, SLABS * TILE);
 
     job.result = operand<T>(call, op_role(role));
+    memcpy(job.result_strides, view_of(call->op, role).strides, sizeof job.result_strides);
     return launch(attend<T, RESULT>, dim3(unsigned(blocks)), call->stream, job);
 }
 

@@ -63,6 +63,16 @@ template <int N> DEVICE size_t pack_at(const tiling &tiles, unsigned row)
     return size_t(row) * tiles.channels + first_channel<N>(tiles);
 }
 
+/* The offset of that pack's byte in a MASK, where each tile's rows are together, so that a warp's
+ * bytes are neighbours. */
+template <int N> DEVICE size_t mask_at(const tiling &tiles, unsigned row)
+{
+    const int first = int(blockIdx.x) * TILE;
+
+    return size_t(tiles.rows) * (first / N) +
+           size_t(row) * (MIN_OF(tiles.channels - first, TILE) / N) + place_in_tile<N>(tiles) / N;
+}
+
 /* Calls use(row, read(row)) for each of the thread's rows. It reads AHEAD of them before it uses
  * any, since one load at a time cannot keep the memory busy. */
 template <int AHEAD, class Read, class Use>

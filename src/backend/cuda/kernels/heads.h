@@ -39,7 +39,7 @@ void *heads_tensor(const struct kernel_call *call, enum heads_part part);
 kernel_launcher kernel_split_heads; /* from X and, for the gradient, DY */
 kernel_launcher kernel_merge_heads; /* into Y or DX */
 
-/* From Q K' at the start of WORK to ATTENTION. */
+/* From Q K' at the start of WORK to ATTENTION and, unless it is for the gradient, [SAVED]. */
 kernel_launcher kernel_attention_softmax;
 
 /* From ATTENTION's gradient, at the start of WORK, to that of Q K', in the rest of it. */

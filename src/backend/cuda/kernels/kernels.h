@@ -71,13 +71,28 @@ cudaError_t kernel_sum(cudaStream_t stream, const struct sum *sum);
 cudaError_t kernel_convert(cudaStream_t stream, void *to, enum element to_element, const void *from,
                            enum element from_element, size_t count);
 
-/* Values from -1 to 1, which depend on the key and their index alone. */
+/* Values from -`amplitude` to `amplitude`, which depend on the key and their index alone. */
 cudaError_t kernel_fill_randomly(cudaStream_t stream, void *x, enum element type, size_t count,
-                                 uint64_t key);
+                                 uint64_t key, float amplitude);
 
 /* Hashes whole 32-bit words into kernel_digest_count() digests, in device memory. */
 size_t kernel_digest_count(size_t bytes);
 cudaError_t kernel_digest(cudaStream_t stream, uint64_t *digests, const void *memory, size_t bytes);
+
+/* Sums of squares over some elements: of one array minus another, and of that other. */
+struct distance {
+    float misses;
+    float squares;
+};
+
+enum {
+    MAX_DISTANCES = 1 << 16
+};
+
+/* Gives kernel_distance_count() of those, in device memory, which between them cover the arrays. */
+size_t kernel_distance_count(size_t count);
+cudaError_t kernel_distance(cudaStream_t stream, struct distance *distances, const void *actual,
+                            const void *expected, enum element type, size_t count);
 
 /* Fails if this build has no code that the current GPU can run. */
 cudaError_t kernel_probe(void);

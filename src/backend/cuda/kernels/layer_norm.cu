@@ -10,6 +10,7 @@ template <class T> struct layer_norm_job {
     bool uncentred;
     const T *x;
     const T *dy;
+    const T *skip; /* which is added to DX; may be NULL */
     const float *weight;
     const float *bias;
     float *means;
@@ -105,6 +106,8 @@ template <class T, int N> KERNEL layer_norm_back(layer_norm_job<T> job)
     each_gradient([&](int first, const floats<N> &x, floats<N> gradient) {
         FOR_EACH (index, N)
             gradient[index] = inverse * fmaf(-x[index], slope, gradient[index] - level);
+        if (job.skip)
+            add_to(gradient, load<N>(job.skip + start + first));
         store(job.result + start + first, gradient);
     });
 }
@@ -152,6 +155,7 @@ template <class T> static layer_norm_job<T> job_of(const kernel_call *call, op_r
     job.uncentred = call->op->uncentred;
     job.x = operand<T>(call, ROLE_X);
     job.dy = operand<T>(call, ROLE_DY);
+    job.skip = operand<T>(call, ROLE_SKIP);
     job.weight = operand<float>(call, ROLE_WEIGHT);
     job.bias = operand<float>(call, ROLE_BIAS);
     job.means = operand<float>(call, ROLE_SAVED);

@@ -1,10 +1,9 @@
-/* OP_MAP: an interpreter of a chain of element-wise functions.
+/* OP_MAP: an interpreter of any chain of element-wise functions.
  *
  * A kernel cannot index its own registers, so the chain's values lie in cells of shared memory.
  * Each thread has cells of its own, and needs no barrier. The host gives a value a cell only while
  * it is live, which mostly leaves a thread room for two items at once. */
-#include "backend/cuda/kernels/real.cuh"
-#include "backend/cuda/kernels/strided.cuh"
+#include "backend/cuda/kernels/map.cuh"
 
 constexpr int MAX_ITEMS = 2; /* of a thread */
 constexpr int NO_CELL = -1;
@@ -137,37 +136,6 @@ KERNEL interpret(const __grid_constant__ walk space, const __grid_constant__ cha
     }
 }
 
-static constexpr bool is_in_name(char letter)
-{
-    return letter == '_' || (letter >= '0' && letter <= '9') || (letter >= 'a' && letter <= 'z') ||
-           (letter >= 'A' && letter <= 'Z');
-}
-
-/* A bit for each variable that the text of an expression mentions. */
-static constexpr unsigned mentioned_in(const char *text)
-{
-    constexpr char names[VARIABLE_COUNT] = {'a', 'b', 'c', 'y', 'g'};
-    unsigned mentioned = 0;
-
-    for (const char *at = text; *at; at++) {
-        const bool alone = (at == text || !is_in_name(at[-1])) && !is_in_name(at[1]);
-
-        for (int variable = 0; variable < VARIABLE_COUNT; variable++)
-            mentioned |= unsigned(alone && *at == names[variable]) << variable;
-    }
-    return mentioned;
-}
-
-static bool mentions(const map_step &step, int variable)
-{
-#define FUNCTION_MENTIONS(name, arity, value, da, db, dc)                                          \
-    {mentioned_in(#value), mentioned_in(#da), mentioned_in(#db), mentioned_in(#dc)},
-
-    static constexpr unsigned table[][EXPRESSION_COUNT] = {EACH_FUNCTION(FUNCTION_MENTIONS)};
-
-    return table[step.function][step.expression] >> variable & 1;
-}
-
 static chain chain_of(const op_map &map)
 {
     chain code = {map.argument_count, map.step_count, map.argument_count, {}};
@@ -189,7 +157,7 @@ static chain chain_of(const op_map &map)
         const map_step &given = map.steps[step];
         instruction &made = code.steps[step];
 
-        made.code = given.function * EXPRESSION_COUNT + given.expression;
+        made.code = code_of(given);
         for (int variable = 0; variable < VARIABLE_COUNT; variable++) {
             const int source = given.registers[variable];
 
@@ -225,6 +193,8 @@ cudaError_t kernel_map(const kernel_call *call)
     const chain code = chain_of(call->op->map);
 
     return each_part(region_of(call), [&](const region &part) {
+        if (map_fits_registers(part, call->op->map))
+            return map_in_registers(part, call->op->map, call->stream);
         if (inner_extent(part) % ITEM_WIDTH == 0 && code.cell_count <= CELLS<ITEM_WIDTH>)
             return launch_chain<ITEM_WIDTH>(part, code, call->stream);
         return launch_chain<1>(part, code, call->stream);

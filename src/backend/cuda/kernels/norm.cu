@@ -26,6 +26,7 @@ template <class T> struct norm_job {
     float *saved; /* NULL in evaluation */
     T *y;
     uint8_t *choice;
+    uint8_t *mask; /* NULL in evaluation */
 };
 
 /* The mean of a few rows. Values and squares are summed as distances from it, so that the variance
@@ -117,6 +118,16 @@ DEVICE floats<N> transform(floats<N> x, const values<floats<N>, COEFFICIENTS> &c
     return x;
 }
 
+/* Of the values as they are stored, which may round to 0. */
+template <class T, int N> DEVICE uint8_t positive_bits(const floats<N> &y)
+{
+    unsigned bits = 0;
+
+    FOR_EACH (index, N)
+        bits |= unsigned(float(T(y[index])) > 0) << index;
+    return uint8_t(bits);
+}
+
 template <class T, int N> KERNEL normalize(tiling tiles, norm_job<T> job)
 {
     const auto coefficients = share_by_channel<COEFFICIENTS, N>(
@@ -131,8 +142,11 @@ template <class T, int N> KERNEL normalize(tiling tiles, norm_job<T> job)
     if (!has_rows<N>(tiles))
         return;
     each_row<4>(tiles, read, [&](unsigned row, const auto &held) {
-        store(job.y + pack_at<N>(tiles, row),
-              transform(unpack(held[0]), coefficients, unpack(held[1]), job.relu));
+        const floats<N> y = transform(unpack(held[0]), coefficients, unpack(held[1]), job.relu);
+
+        store(job.y + pack_at<N>(tiles, row), y);
+        if (job.mask)
+            job.mask[mask_at<N>(tiles, row)] = positive_bits<T>(y);
     });
 }
 
@@ -198,6 +212,7 @@ template <class T> static norm_job<T> job_of(const kernel_call *call)
     job.saved = call->bindings->training ? operand<float>(call, ROLE_SAVED) : nullptr;
     job.y = operand<T>(call, ROLE_Y);
     job.choice = operand<uint8_t>(call, ROLE_CHOICE);
+    job.mask = call->bindings->training ? operand<uint8_t>(call, ROLE_MASK) : nullptr;
     return job;
 }
 

@@ -17,7 +17,8 @@ template <class T> struct norm_back_job {
     partials parts; /* none without a first pass */
     const T *x;     /* NULL in a frozen norm's second pass */
     const T *dy;
-    const T *y; /* NULL without a ReLU */
+    const T *y; /* with a ReLU, one of these two; else both are NULL */
+    const uint8_t *mask;
     const uint8_t *choice;
     const float *weight;
     const float *saved;
@@ -33,6 +34,7 @@ template <class T, int N> struct norm_back_pack {
     pack<T, N> dy;
     pack<T, N> y;
     pack<uint8_t, N> choice;
+    unsigned mask;
     int place; /* of this pixel in its window */
 };
 
@@ -57,6 +59,8 @@ DEVICE norm_back_pack<T, N> read_row(const tiling &tiles, const norm_back_job<T>
     held.dy = fetch<N>(job.dy + at);
     if (job.y)
         held.y = fetch<N>(job.y + at);
+    if (!POOL)
+        held.mask = job.mask ? job.mask[mask_at<N>(tiles, row)] : ~0u;
     return held;
 }
 
@@ -67,8 +71,11 @@ DEVICE floats<N> gradient_of(const norm_back_job<T> &job, const norm_back_pack<T
     const values<int, N> choice = unpack<int>(held.choice);
     floats<N> gradient = unpack(held.dy);
 
-    FOR_EACH (index, N)
-        gradient[index] = !POOL || choice[index] == held.place ? gradient[index] : 0;
+    FOR_EACH (index, N) {
+        const bool passes = POOL ? choice[index] == held.place : (held.mask >> index & 1) != 0;
+
+        gradient[index] = passes ? gradient[index] : 0;
+    }
     return job.y ? where_positive(unpack(held.y), gradient) : gradient;
 }
 
@@ -146,6 +153,7 @@ template <class T> static norm_back_job<T> job_of(const kernel_call *call)
     job.x = operand<T>(call, ROLE_X);
     job.dy = operand<T>(call, ROLE_DY);
     job.y = call->op->relu ? operand<T>(call, ROLE_Y) : nullptr;
+    job.mask = operand<uint8_t>(call, ROLE_MASK);
     job.choice = operand<uint8_t>(call, ROLE_CHOICE);
     job.weight = operand<float>(call, ROLE_WEIGHT);
     job.saved = operand<float>(call, ROLE_SAVED);
@@ -168,10 +176,11 @@ static cudaError_t launch_sums(const kernel_call *call, const tiling &tiles, nor
     if (status != cudaSuccess)
         return status;
 
-    /* DSKIP is DY behind the ReLU, which spares the second pass from reading Y. */
+    /* DSKIP is DY behind the ReLU, which spares the second pass from reading Y or MASK. */
     if (job->dskip) {
         job->dy = job->dskip;
         job->y = job->dskip = nullptr;
+        job->mask = nullptr;
     }
     return columns_condense(call->stream, tiles, 2 * tiles.channels, &job->parts);
 }

@@ -1,8 +1,9 @@
-/* For trying a plan: random inputs, and a digest of its result. */
+/* For trying a plan: random inputs, a digest of its result, and the distance from another result.
+ */
 #include "backend/cuda/kernels/launch.cuh"
 #include "backend/cuda/kernels/philox.cuh"
 
-template <class T> KERNEL fill_randomly(size_t count, uint64_t key, T *x)
+template <class T> KERNEL fill_randomly(size_t count, uint64_t key, float amplitude, T *x)
 {
     const size_t block = thread_in_grid();
 
@@ -13,17 +14,18 @@ template <class T> KERNEL fill_randomly(size_t count, uint64_t key, T *x)
 
     FOR_EACH (word, WORDS) {
         if (block * WORDS + word < count)
-            x[block * WORDS + word] = static_cast<T>(float(int32_t(words[word])) * 0x1p-31f);
+            x[block * WORDS + word] =
+                static_cast<T>(float(int32_t(words[word])) * 0x1p-31f * amplitude);
     }
 }
 
 cudaError_t kernel_fill_randomly(cudaStream_t stream, void *x, element type, size_t count,
-                                 uint64_t key)
+                                 uint64_t key, float amplitude)
 {
     return with_type(type, [&](auto item) {
         using T = decltype(item);
 
-        return launch(fill_randomly<T>, pack_blocks<WORDS>(count), stream, count, key,
+        return launch(fill_randomly<T>, pack_blocks<WORDS>(count), stream, count, key, amplitude,
                       static_cast<T *>(x));
     });
 }
@@ -52,4 +54,37 @@ cudaError_t kernel_digest(cudaStream_t stream, uint64_t *digests, const void *me
 {
     return launch(digest, dim3(unsigned(kernel_digest_count(bytes) / THREADS)), stream,
                   bytes / sizeof(uint32_t), static_cast<const uint32_t *>(memory), digests);
+}
+
+template <class T>
+KERNEL sum_distances(size_t count, const T *actual, const T *expected, distance *distances)
+{
+    distance sums = {};
+
+    for (size_t index = thread_in_grid(); index < count; index += size_t(gridDim.x) * THREADS) {
+        const float value = float(expected[index]);
+        const float miss = float(actual[index]) - value;
+
+        sums = {fmaf(miss, miss, sums.misses), fmaf(value, value, sums.squares)};
+    }
+    distances[thread_in_grid()] = sums;
+}
+
+size_t kernel_distance_count(size_t count)
+{
+    constexpr size_t MIN_ELEMENTS = 256; /* for each thread */
+
+    return MIN_OF(ROUND_UP(DIVIDE_UP(count, MIN_ELEMENTS), THREADS), size_t(MAX_DISTANCES));
+}
+
+cudaError_t kernel_distance(cudaStream_t stream, distance *distances, const void *actual,
+                            const void *expected, element type, size_t count)
+{
+    return with_type(type, [&](auto item) {
+        using T = decltype(item);
+
+        return launch(sum_distances<T>, dim3(unsigned(kernel_distance_count(count) / THREADS)),
+                      stream, count, static_cast<const T *>(actual),
+                      static_cast<const T *>(expected), distances);
+    });
 }

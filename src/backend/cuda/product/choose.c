@@ -49,6 +49,11 @@ static enum outcome rehearse(const struct search *search, const struct chosen *c
     return outcome_refused(error, "its bits differ from one run to the next");
 }
 
+static enum outcome forgiven(const struct search *search, enum outcome outcome)
+{
+    return outcome == OUTCOME_FAILED && search->forgives ? OUTCOME_REFUSED : outcome;
+}
+
 enum outcome choose_given(struct chosen *chosen, const struct search *search, json_t *choice,
                           struct error *error)
 {
@@ -63,7 +68,7 @@ enum outcome choose_given(struct chosen *chosen, const struct search *search, js
     *plan = (struct product_plan){.provider = provider, .op = op};
     *chosen = (struct chosen){plan, json_incref(choice)};
 
-    enum outcome outcome = provider->type->build(plan, choice, error);
+    enum outcome outcome = forgiven(search, provider->type->build(plan, choice, error));
 
     if (outcome == OUTCOME_DONE && plan->workspace_bytes > limit)
         outcome = outcome_refused(error, "it takes %s of workspace, and may have %s",
@@ -110,28 +115,21 @@ static enum outcome keep_best(struct chosen *best, const struct search *search,
     return outcome;
 }
 
-int choose_anew(struct chosen *chosen, const struct search *search, bool timed, struct error *error)
+enum outcome choose_anew(struct chosen *chosen, const struct search *search, bool timed,
+                         struct error *error)
 {
     const struct provider *provider = search->provider;
     const struct op *op = search->op;
     json_t *choices = json_array();
     enum outcome outcome =
-        choices ? provider->type->offer(provider, op, choices, error) : error_plan_memory(error);
+        choices ? forgiven(search, provider->type->offer(provider, op, choices, error))
+                : error_plan_memory(error);
 
     if (outcome == OUTCOME_DONE)
         outcome = keep_best(chosen, search, choices, timed, error);
     json_decref(choices);
 
-    if (outcome == OUTCOME_FAILED) {
+    if (outcome == OUTCOME_FAILED)
         chosen_clear(chosen);
-        return -1;
-    }
-    if (chosen->plan)
-        return 0;
-
-    error->status = STINT_BAD_INPUT;
-    error_prepend(error, "%s has no plan that will do for '%s' on this GPU: ", provider->type->name,
-                  shape_key(op, provider->precision).text);
-    error_append(error, "; try a smaller train.micro_batch, or another train.precision");
-    return -1;
+    return chosen->plan ? OUTCOME_DONE : outcome;
 }

@@ -16,6 +16,10 @@ struct search {
     const struct op *op;
     struct rehearsal *rehearsal;
     json_t *unrepeatable; /* an array, which gets each choice whose bits differed between runs */
+
+    /* A plan that cannot be offered or built is refused, whatever the cause: a driver may be unable
+     * to load what cuDNN has compiled. It is for a first choice that the run can do without. */
+    bool forgives;
 };
 
 /* Each fills an empty `chosen`, or leaves it empty. */
@@ -23,8 +27,8 @@ enum outcome choose_given(struct chosen *chosen, const struct search *search, js
                           struct error *error);
 
 /* The first of the provider's choices that works or, if `timed`, the fastest of the first few. */
-int choose_anew(struct chosen *chosen, const struct search *search, bool timed,
-                struct error *error);
+enum outcome choose_anew(struct chosen *chosen, const struct search *search, bool timed,
+                         struct error *error);
 
 void chosen_clear(struct chosen *chosen);
 

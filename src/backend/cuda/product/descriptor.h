@@ -16,7 +16,7 @@
 
 /* clang-format off */
 #define CUDNN_FUNCTIONS(each)                                                                      \
-    each(cudnnGetErrorString) each(cudnnGetLastErrorString)                                        \
+    each(cudnnGetVersion) each(cudnnGetErrorString) each(cudnnGetLastErrorString)                  \
     each(cudnnCreate) each(cudnnDestroy) each(cudnnSetStream)                                      \
     each(cudnnBackendCreateDescriptor) each(cudnnBackendDestroyDescriptor)                         \
     each(cudnnBackendSetAttribute) each(cudnnBackendGetAttribute)                                  \

@@ -1,6 +1,7 @@
 #include "backend/cuda/product/engine.h"
 
 #include "backend/cuda/product/operation.h"
+#include "backend/cuda/product/sdpa_graph.h"
 
 #include <string.h>
 
@@ -22,8 +23,14 @@ cudnnBackendDescriptor_t engine_describe_device(struct pool *pool, const char *j
 
 static cudnnBackendDescriptor_t make_graph(struct pool *pool, const struct engine_request *request)
 {
-    return operation_graph(pool, request->op, precision_element(request->precision),
-                           request->handle);
+    const enum element element = precision_element(request->precision);
+
+    if (!shape_is_attention(request->op))
+        return operation_graph(pool, request->op, element, request->handle);
+
+    const struct sdpa sdpa = sdpa_of(request->op);
+
+    return sdpa_graph(pool, &sdpa, element, request->handle);
 }
 
 /* NULL for lack of memory. */

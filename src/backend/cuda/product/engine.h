@@ -1,5 +1,5 @@
-/* cuDNN's engines for a convolution. A choice is {"engine": 49, "knobs": [[2, 5], ...]}: the
- * engine's index, and the type and value of each of its knobs. */
+/* cuDNN's engines for a convolution or for attention. A choice is {"engine": 49, "knobs": [[2, 5],
+ * ...]}: the engine's index, and the type and value of each of its knobs. */
 #ifndef STINT_BACKEND_CUDA_PRODUCT_ENGINE_H
 #define STINT_BACKEND_CUDA_PRODUCT_ENGINE_H
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 const struct provider_type *const provider_types[PROVIDER_COUNT] = {
-    [PROVIDER_CONVOLUTION] = &convolution_provider,
+    [PROVIDER_CUDNN] = &cudnn_provider,
     [PROVIDER_LINEAR] = &linear_provider,
 };
 

@@ -5,7 +5,7 @@
 #include "backend/cuda/product/provider.h"
 
 enum {
-    PROVIDER_CONVOLUTION,
+    PROVIDER_CUDNN,
     PROVIDER_LINEAR,
     PROVIDER_COUNT
 };

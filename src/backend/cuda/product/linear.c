@@ -35,7 +35,7 @@ static struct {
 } lt;
 
 /* The tensors that are A, B and D, by the last. */
-static const enum product_tensor directions[TENSOR_COUNT][GEMM_OPERANDS] = {
+static const enum product_tensor directions[PLAIN_TENSORS][GEMM_OPERANDS] = {
     [TENSOR_Y] = {TENSOR_WEIGHT, TENSOR_X, TENSOR_Y},
     [TENSOR_X] = {TENSOR_WEIGHT, TENSOR_Y, TENSOR_X},
     [TENSOR_WEIGHT] = {TENSOR_X, TENSOR_Y, TENSOR_WEIGHT},
@@ -179,9 +179,42 @@ static cublasStatus_t set_transpose(cublasLtMatmulDesc_t operation,
     return lt.cublasLtMatmulDescSetAttribute(operation, name, &value, sizeof value);
 }
 
+/* With GELU, D gets what is gated, and the auxiliary matrix what it is made from. */
+static cublasStatus_t bind_epilogue(cublasLtMatmulDesc_t operation, const struct op *op,
+                                    const void *bias, const void *auxiliary)
+{
+    cublasStatus_t status = CUBLAS_STATUS_SUCCESS;
+
+    if (op_has(op, ROLE_BIAS))
+        status = lt.cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+                                                   &bias, sizeof bias);
+    if (status == CUBLAS_STATUS_SUCCESS && op_has(op, ROLE_GATED))
+        status = lt.cublasLtMatmulDescSetAttribute(
+            operation, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, &auxiliary, sizeof auxiliary);
+    return status;
+}
+
+/* Until the product runs, cuBLASLt takes only the alignment from its epilogue's pointers. */
+static cublasStatus_t set_epilogue(cublasLtMatmulDesc_t operation, const struct op *op,
+                                   const struct gemm *gemm)
+{
+    const void *aligned = (const void *)PRODUCT_ALIGNMENT;
+    const int64_t leading = gemm->matrices[GEMM_D].leading;
+    const uint32_t epilogue =
+        op_has(op, ROLE_GATED) ? CUBLASLT_EPILOGUE_GELU_AUX_BIAS : CUBLASLT_EPILOGUE_BIAS;
+    cublasStatus_t status = lt.cublasLtMatmulDescSetAttribute(
+        operation, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue, sizeof epilogue);
+
+    if (status == CUBLAS_STATUS_SUCCESS && op_has(op, ROLE_GATED))
+        status = lt.cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD,
+                                                   &leading, sizeof leading);
+    return status == CUBLAS_STATUS_SUCCESS ? bind_epilogue(operation, op, aligned, aligned)
+                                           : status;
+}
+
 /* destroy_matmul() follows, even after a failure. */
-static cublasStatus_t make_matmul(struct matmul *matmul, const struct gemm *gemm,
-                                  enum precision precision)
+static cublasStatus_t make_matmul(struct matmul *matmul, const struct op *op,
+                                  const struct gemm *gemm, enum precision precision)
 {
     const cublasComputeType_t compute =
         precision == PRECISION_TF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
@@ -193,6 +226,8 @@ static cublasStatus_t make_matmul(struct matmul *matmul, const struct gemm *gemm
     if (status == CUBLAS_STATUS_SUCCESS)
         status = set_transpose(matmul->operation, CUBLASLT_MATMUL_DESC_TRANSB,
                                gemm->matrices[GEMM_B].transposed);
+    if (status == CUBLAS_STATUS_SUCCESS && op_has(op, ROLE_BIAS))
+        status = set_epilogue(matmul->operation, op, gemm);
     if (status == CUBLAS_STATUS_SUCCESS)
         status = make_layout(&matmul->a, gemm, GEMM_A);
     if (status == CUBLAS_STATUS_SUCCESS)
@@ -255,7 +290,7 @@ static cublasStatus_t consult(const struct provider *provider, const struct op *
 
     status = set_preferences(preference, &gemm);
     if (status == CUBLAS_STATUS_SUCCESS)
-        status = make_matmul(&matmul, &gemm, provider->precision);
+        status = make_matmul(&matmul, op, &gemm, provider->precision);
     if (status == CUBLAS_STATUS_SUCCESS)
         status = lt.cublasLtMatmulAlgoGetHeuristic(handle_of(provider), matmul.operation, matmul.a,
                                                    matmul.b, matmul.d, matmul.d, preference,
@@ -297,20 +332,27 @@ static bool read_choice(const json_t *choice, cublasLtMatmulAlgo_t *algorithm)
     return true;
 }
 
-static int offer(const struct provider *provider, const struct op *op, json_t *choices,
-                 struct error *error)
+static enum outcome offer(const struct provider *provider, const struct op *op, json_t *choices,
+                          struct error *error)
 {
     cublasLtMatmulHeuristicResult_t results[MAX_ALGORITHMS] = {0};
     int count = 0;
 
-    if (check(consult(provider, op, results, &count), "suggest algorithms", error) != OUTCOME_DONE)
-        return -1;
+    if (op_has(op, ROLE_GATED) &&
+        gemm_of(op, provider->precision).matrices[GEMM_D].leading % 8 != 0)
+        return outcome_refused(error, "its GELU needs a multiple of 8 outputs");
+
+    const enum outcome outcome =
+        check(consult(provider, op, results, &count), "suggest algorithms", error);
+
+    if (outcome != OUTCOME_DONE)
+        return outcome;
 
     for (int index = 0; index < count; index++)
         if (results[index].state == CUBLAS_STATUS_SUCCESS &&
             json_array_append_new(choices, write_choice(&results[index].algo)) != 0)
             return error_plan_memory(error);
-    return 0;
+    return OUTCOME_DONE;
 }
 
 static enum outcome build(struct product_plan *plan, json_t *choice, struct error *error)
@@ -324,7 +366,7 @@ static enum outcome build(struct product_plan *plan, json_t *choice, struct erro
 
     self->gemm = gemm_of(plan->op, plan->provider->precision);
 
-    cublasStatus_t status = make_matmul(matmul, &self->gemm, plan->provider->precision);
+    cublasStatus_t status = make_matmul(matmul, plan->op, &self->gemm, plan->provider->precision);
 
     if (status == CUBLAS_STATUS_SUCCESS)
         status =
@@ -348,8 +390,10 @@ static enum outcome run(const struct product_plan *plan, const struct call *call
     const struct matmul *matmul = &self->matmul;
     const enum product_tensor *tensors = directions[shape_result(plan->op)];
     const float one = 1;
-    const float kept = call->adds ? 1 : 0;
-    cublasStatus_t status = CUBLAS_STATUS_SUCCESS;
+    const bool skips = op_has(plan->op, ROLE_SKIP);
+    const float kept = call->adds || skips ? 1 : 0;
+    cublasStatus_t status = bind_epilogue(matmul->operation, plan->op, call->tensors[TENSOR_BIAS],
+                                          call->tensors[tensors[GEMM_D]]);
 
     for (int64_t done = 0; done < self->gemm.calls && status == CUBLAS_STATUS_SUCCESS; done++) {
         char *at[GEMM_OPERANDS];
@@ -360,9 +404,13 @@ static enum outcome run(const struct product_plan *plan, const struct call *call
             at[operand] = (char *)call->tensors[tensors[operand]] +
                           (size_t)(done * matrix->call_stride) * element_bytes(matrix->element);
         }
+
+        void *d = op_has(plan->op, ROLE_GATED) ? call->tensors[TENSOR_GATED] : at[GEMM_D];
+        const void *c = skips ? call->tensors[TENSOR_SKIP] : d;
+
         status = lt.cublasLtMatmul(handle_of(plan->provider), matmul->operation, &one, at[GEMM_A],
-                                   matmul->a, at[GEMM_B], matmul->b, &kept, at[GEMM_D], matmul->d,
-                                   at[GEMM_D], matmul->d, &self->algorithm, call->workspace,
+                                   matmul->a, at[GEMM_B], matmul->b, &kept, c, matmul->d, d,
+                                   matmul->d, &self->algorithm, call->workspace,
                                    plan->workspace_bytes, call->stream);
     }
     return check(status, "run the matrix product", error);

@@ -1,6 +1,8 @@
 #include "backend/cuda/product/operation.h"
 
-static const int64_t tensor_ids[TENSOR_COUNT] = {
+#include "backend/cuda/product/describe.h"
+
+static const int64_t tensor_ids[PLAIN_TENSORS] = {
     [TENSOR_X] = 'x', [TENSOR_WEIGHT] = 'w', [TENSOR_Y] = 'y'};
 
 /* cuDNN's names for the parts of an operation, by the tensor that it writes. */
@@ -12,7 +14,7 @@ static const struct direction {
     cudnnBackendAttributeName_t x;
     cudnnBackendAttributeName_t weight;
     cudnnBackendAttributeName_t y;
-} directions[TENSOR_COUNT] = {
+} directions[PLAIN_TENSORS] = {
     [TENSOR_Y] =
         {
             .type = CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
@@ -49,23 +51,15 @@ static const struct direction {
 static cudnnBackendDescriptor_t make_tensor(struct pool *pool, enum product_tensor tensor,
                                             struct extent extent, enum element element)
 {
-    static const cudnnDataType_t types[] = {[ELEMENT_F32] = CUDNN_DATA_FLOAT,
-                                            [ELEMENT_BF16] = CUDNN_DATA_BFLOAT16,
-                                            [ELEMENT_F16] = CUDNN_DATA_HALF};
-    const int64_t alignment = PRODUCT_ALIGNMENT;
     const int64_t row = (int64_t)extent.width * extent.channels;
-    const int64_t dimensions[] = {extent.samples, extent.channels, extent.height, extent.width};
-    const int64_t strides[] = {extent.height * row, 1, row, extent.channels};
-    const struct attribute attributes[] = {
-        {CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, 1, &tensor_ids[tensor]},
-        {CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &types[element]},
-        {CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, 1, &alignment},
-        {CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, COUNT_OF(dimensions), dimensions},
-        {CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, COUNT_OF(strides), strides},
-    };
 
-    return pool_make(pool, CUDNN_BACKEND_TENSOR_DESCRIPTOR, attributes, COUNT_OF(attributes),
-                     "describe a tensor");
+    return describe_tensor(
+        pool, &(struct described_tensor){
+                  .id = tensor_ids[tensor],
+                  .type = describe_element(element),
+                  .alignment = PRODUCT_ALIGNMENT,
+                  .dimensions = {extent.samples, extent.channels, extent.height, extent.width},
+                  .strides = {extent.height * row, 1, row, extent.channels}});
 }
 
 static cudnnBackendDescriptor_t make_window(struct pool *pool, const struct window *window)
@@ -104,14 +98,14 @@ static cudnnBackendDescriptor_t make_operation(struct pool *pool, const struct o
     cudnnBackendDescriptor_t y = make_tensor(pool, TENSOR_Y, op->out, element);
     cudnnBackendDescriptor_t window = make_window(pool, &op->window);
     const float one = 1;
-    const float zero = 0;
+    const float kept = op_has(op, ROLE_SKIP) ? 1 : 0;
     const struct attribute attributes[] = {
         attribute_link(direction->x, &x),
         attribute_link(direction->weight, &weight),
         attribute_link(direction->y, &y),
         attribute_link(direction->window, &window),
         {direction->alpha, CUDNN_TYPE_FLOAT, 1, &one},
-        {direction->beta, CUDNN_TYPE_FLOAT, 1, &zero},
+        {direction->beta, CUDNN_TYPE_FLOAT, 1, &kept},
     };
 
     return pool_make(pool, direction->type, attributes, COUNT_OF(attributes),
@@ -122,23 +116,11 @@ cudnnBackendDescriptor_t operation_graph(struct pool *pool, const struct op *op,
                                          enum element element, cudnnHandle_t handle)
 {
     cudnnBackendDescriptor_t operation = make_operation(pool, op, element);
-    const struct attribute attributes[] = {
-        attribute_link(CUDNN_ATTR_OPERATIONGRAPH_OPS, &operation),
-        {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle != NULL, &handle},
-    };
 
-    return pool_make(pool, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, attributes,
-                     COUNT_OF(attributes), "make the convolution's graph");
+    return describe_graph(pool, &operation, 1, handle);
 }
 
 cudnnBackendDescriptor_t operation_bind(struct pool *pool, const struct call *call)
 {
-    const struct attribute attributes[] = {
-        {CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1, &call->workspace},
-        {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, TENSOR_COUNT, call->tensors},
-        {CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, TENSOR_COUNT, tensor_ids},
-    };
-
-    return pool_make(pool, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, attributes, COUNT_OF(attributes),
-                     "bind the convolution's tensors");
+    return describe_memory(pool, tensor_ids, call->tensors, PLAIN_TENSORS, call->workspace);
 }

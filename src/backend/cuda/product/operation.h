@@ -4,11 +4,11 @@
 
 #include "backend/cuda/product/descriptor.h"
 
-/* All three tensors are of this element, even DWEIGHT. `handle` is NULL for a described device. */
+/* All three tensors are of this element, even DWEIGHT. With a SKIP, the convolution adds to what
+ * its result holds. `handle` is NULL for a described device. */
 cudnnBackendDescriptor_t operation_graph(struct pool *pool, const struct op *op,
                                          enum element element, cudnnHandle_t handle);
 
-/* A variant pack, in cuDNN's words. */
 cudnnBackendDescriptor_t operation_bind(struct pool *pool, const struct call *call);
 
 #endif

@@ -11,6 +11,7 @@ struct product_options {
     bool exact;
     bool autotune;
     int workers;           /* how many may run products at once; at least 1 */
+    int capability;        /* the major number of the GPU's compute capability */
     const char *processor; /* as in struct backend: a plan holds on that processor only */
     const char *plans;     /* from products_plans(), to choose the same; or NULL */
 };

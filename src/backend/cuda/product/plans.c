@@ -10,11 +10,12 @@
 #include <string.h>
 
 #define FORMAT "stint-plans"
-#define VERSION 1
+#define VERSION 2
 
 struct entry {
     struct shape_key key;
     struct op op; /* the first of its shape, which the plan points to */
+    size_t first; /* that operation's place in the program */
     struct chosen chosen;
 };
 
@@ -23,8 +24,9 @@ struct plans {
     struct entry **entries;                     /* one for each distinct shape */
     size_t entry_count;
     size_t entry_capacity;
-    const struct product_plan *(*by_op)[MAX_PARTS];
-    char *text;
+    struct entry *(*by_op)[MAX_PARTS];
+    json_t *record;
+    char *text; /* of the record */
 };
 
 /* What is needed only while choosing. */
@@ -35,6 +37,7 @@ struct planner {
     struct rehearsal *rehearsal;
     json_t *entries;      /* their indices by key */
     json_t *stored;       /* choices by key; NULL if none hold here */
+    bool fuses_nothing;   /* they are of version 1 */
     json_t *unrepeatable; /* arrays of choices by key */
 };
 
@@ -45,11 +48,11 @@ static void read_stored(struct planner *planner)
     const char *format;
     const char *processor;
     const char *libraries;
-    int version;
+    int version = 0;
 
     if (json_unpack(record, "{s:s, s:i, s:s, s:s, s:o}", "format", &format, "version", &version,
                     "processor", &processor, "libraries", &libraries, "plans", &choices) != 0 ||
-        strcmp(format, FORMAT) != 0 || version != VERSION) {
+        strcmp(format, FORMAT) != 0 || version < 1 || version > VERSION) {
         log_note("the run's stored plans are damaged, or from a newer stint; choosing anew");
         choices = NULL;
     } else if (strcmp(processor, planner->options->processor) != 0 ||
@@ -60,35 +63,49 @@ static void read_stored(struct planner *planner)
     }
 
     planner->stored = json_incref(choices);
+    planner->fuses_nothing = choices && version == 1;
     if (choices)
         json_object_update(planner->unrepeatable, json_object_get(record, "unrepeatable"));
     json_decref(record);
 }
 
-static int write_text(struct plans *plans, const struct planner *planner, struct error *error)
+static int write_text(struct plans *plans, struct error *error)
 {
-    json_t *record =
-        json_pack("{s:s, s:i, s:s, s:s, s:{}}", "format", FORMAT, "version", VERSION, "processor",
-                  planner->options->processor, "libraries", planner->libraries, "plans");
-    json_t *choices = json_object_get(record, "plans");
+    json_t *choices = json_object_get(plans->record, "plans");
     int result = 0;
 
-    for (size_t index = 0; index < plans->entry_count && result == 0; index++)
-        result = json_object_set(choices, plans->entries[index]->key.text,
-                                 plans->entries[index]->chosen.choice);
-    if (result == 0 && json_object_size(planner->unrepeatable) > 0)
-        result = json_object_set(record, "unrepeatable", planner->unrepeatable);
-    if (result == 0)
-        plans->text = json_dumps(record, 0);
+    for (size_t index = 0; index < plans->entry_count && result == 0; index++) {
+        const struct entry *entry = plans->entries[index];
 
-    json_decref(record);
+        result = json_object_set(choices, entry->key.text,
+                                 entry->chosen.plan ? entry->chosen.choice : json_null());
+    }
+    free(plans->text);
+    plans->text = result == 0 ? json_dumps(plans->record, 0) : NULL;
     return plans->text ? 0 : error_plan_memory(error);
+}
+
+static int write_record(struct plans *plans, const struct planner *planner, struct error *error)
+{
+    plans->record =
+        json_pack("{s:s, s:i, s:s, s:s, s:{}}", "format", FORMAT, "version", VERSION, "processor",
+                  planner->options->processor, "libraries", planner->libraries, "plans");
+    if (json_object_size(planner->unrepeatable) > 0 &&
+        json_object_set(plans->record, "unrepeatable", planner->unrepeatable) != 0)
+        return error_plan_memory(error);
+    return write_text(plans, error);
+}
+
+static void note_unfused(const struct entry *entry, const char *reason)
+{
+    log_note("'%s' runs in several steps, which is slower: %s", entry->key.text, reason);
 }
 
 static const struct provider *provider_for(struct plans *plans, const struct planner *planner,
                                            const struct op *op, struct error *error)
 {
-    const int index = op_is_convolution(op) ? PROVIDER_CONVOLUTION : PROVIDER_LINEAR;
+    const int index =
+        op_is_convolution(op) || shape_is_attention(op) ? PROVIDER_CUDNN : PROVIDER_LINEAR;
     const struct provider_type *type = provider_types[index];
 
     if (plans->providers[index])
@@ -102,16 +119,45 @@ static const struct provider *provider_for(struct plans *plans, const struct pla
     *provider = (struct provider){.type = type,
                                   .precision = planner->options->precision,
                                   .exact = planner->options->exact,
+                                  .capability = planner->options->capability,
                                   .workers = planner->options->workers};
     plans->providers[index] = provider;
     return type->open(provider, planner->described_device, error) == 0 ? provider : NULL;
 }
 
+/* A fused product may be left without a plan. */
+static int choose_first(struct entry *entry, const struct planner *planner,
+                        const struct search *search, struct error *error)
+{
+    const bool timed = planner->options->autotune && planner->rehearsal;
+    struct search first = *search;
+
+    first.forgives = shape_is_fused(search->op);
+
+    const enum outcome outcome = choose_anew(&entry->chosen, &first, timed, error);
+
+    if (outcome != OUTCOME_REFUSED)
+        return outcome;
+    if (first.forgives) {
+        note_unfused(entry, error->message);
+        return 0;
+    }
+
+    error->status = STINT_BAD_INPUT;
+    error_prepend(error, "%s has no plan that will do for '%s' on this GPU: ",
+                  search->provider->type->name, entry->key.text);
+    error_append(error, "; try a smaller train.micro_batch, or another train.precision");
+    return -1;
+}
+
 static int follow_or_choose(struct entry *entry, const struct planner *planner,
                             const struct search *search, struct error *error)
 {
+    json_t *choice = json_object_get(planner->stored, entry->key.text);
+
+    if ((json_is_null(choice) || planner->fuses_nothing) && shape_is_fused(search->op))
+        return 0;
     if (planner->stored) {
-        json_t *choice = json_object_get(planner->stored, entry->key.text);
         const enum outcome outcome = choice ? choose_given(&entry->chosen, search, choice, error)
                                             : outcome_refused(error, "there is none");
 
@@ -120,8 +166,7 @@ static int follow_or_choose(struct entry *entry, const struct planner *planner,
         log_note("cannot use a stored plan for '%s': %s; choosing anew", entry->key.text,
                  error->message);
     }
-    return choose_anew(&entry->chosen, search, planner->options->autotune && planner->rehearsal,
-                       error);
+    return choose_first(entry, planner, search, error);
 }
 
 static int choose(struct entry *entry, const struct planner *planner,
@@ -150,20 +195,20 @@ static int choose(struct entry *entry, const struct planner *planner,
 static int warm_up(const struct planner *planner, const struct product_plan *plan,
                    struct error *error)
 {
-    for (int worker = 1; planner->rehearsal && worker < planner->options->workers; worker++)
+    for (int worker = 1; plan && planner->rehearsal && worker < planner->options->workers; worker++)
         if (rehearsal_run(planner->rehearsal, plan, worker, error) != OUTCOME_DONE)
             return -1;
     return 0;
 }
 
-static const struct product_plan *plan_for(struct plans *plans, const struct planner *planner,
-                                           const struct op *op, struct error *error)
+static struct entry *entry_for(struct plans *plans, const struct planner *planner,
+                               const struct op *op, size_t index, struct error *error)
 {
     const struct shape_key key = shape_key(op, planner->options->precision);
     const json_t *known = json_object_get(planner->entries, key.text);
 
     if (known)
-        return plans->entries[json_integer_value(known)]->chosen.plan;
+        return plans->entries[json_integer_value(known)];
 
     if (memory_reserve(&plans->entries, &plans->entry_capacity, plans->entry_count + 1,
                        sizeof(struct entry *), error) != 0)
@@ -180,12 +225,12 @@ static const struct product_plan *plan_for(struct plans *plans, const struct pla
     if (!entry)
         return NULL;
 
-    *entry = (struct entry){.key = key, .op = *op};
+    *entry = (struct entry){.key = key, .op = *op, .first = index};
     plans->entries[plans->entry_count++] = entry;
     if (choose(entry, planner, provider, &entry->op, error) != 0 ||
         warm_up(planner, entry->chosen.plan, error) != 0)
         return NULL;
-    return entry->chosen.plan;
+    return entry;
 }
 
 static bool has_products(const struct product_options *options)
@@ -223,14 +268,16 @@ static int plan_all(struct plans *plans, struct planner *planner, struct error *
         const int count = product_parts(&options->ops[index], parts);
 
         for (int part = 0; part < count; part++) {
-            plans->by_op[index][part] = plan_for(plans, planner, &parts[part], error);
-            if (!plans->by_op[index][part]) {
+            struct entry *entry = entry_for(plans, planner, &parts[part], index, error);
+
+            plans->by_op[index][shape_is_fused(&parts[part]) ? PART_FUSED : part] = entry;
+            if (!entry) {
                 error_prepend(error, "%s: ", options->ops[index].layer);
                 return -1;
             }
         }
     }
-    return write_text(plans, planner, error);
+    return write_record(plans, planner, error);
 }
 
 struct plans *plans_create(const struct product_options *options, const char *described_device,
@@ -277,13 +324,30 @@ void plans_destroy(struct plans *plans)
     }
     free(plans->entries);
     free(plans->by_op);
+    json_decref(plans->record);
     free(plans->text);
     free(plans);
 }
 
 const struct product_plan *plans_get(const struct plans *plans, size_t op, int part)
 {
-    return plans->by_op[op][part];
+    const struct entry *entry = plans->by_op[op][part];
+
+    return entry ? entry->chosen.plan : NULL;
+}
+
+bool plans_first_fused(const struct plans *plans, size_t op)
+{
+    return plans_get(plans, op, PART_FUSED) && plans->by_op[op][PART_FUSED]->first == op;
+}
+
+int plans_unfuse(struct plans *plans, size_t op, const char *reason, struct error *error)
+{
+    struct entry *entry = plans->by_op[op][PART_FUSED];
+
+    note_unfused(entry, reason);
+    chosen_clear(&entry->chosen);
+    return write_text(plans, error);
 }
 
 const char *plans_text(const struct plans *plans)
@@ -295,7 +359,10 @@ size_t plans_workspace_bytes(const struct plans *plans)
 {
     size_t most = 0;
 
-    for (size_t index = 0; index < plans->entry_count; index++)
-        most = MAX_OF(most, plans->entries[index]->chosen.plan->workspace_bytes);
+    for (size_t index = 0; index < plans->entry_count; index++) {
+        const struct product_plan *plan = plans->entries[index]->chosen.plan;
+
+        most = MAX_OF(most, plan ? plan->workspace_bytes : 0);
+    }
     return most;
 }

@@ -1,12 +1,12 @@
 #include "backend/cuda/product/product.h"
 
-#include "backend/cuda/product/parts.h"
 #include "backend/cuda/product/plans.h"
 #include "backend/cuda/product/rehearsal.h"
 #include "backend/cuda/product/runtime.h"
 #include "base/memory.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct products {
     const struct op *ops;
@@ -75,18 +75,32 @@ const char *products_plans(const struct products *products)
     return plans_text(products->plans);
 }
 
+bool products_are_fused(const struct products *products, size_t op)
+{
+    return plans_get(products->plans, op, PART_FUSED) != NULL;
+}
+
+bool products_first_fused(const struct products *products, size_t op)
+{
+    return plans_first_fused(products->plans, op);
+}
+
+int products_unfuse(struct products *products, size_t op, const char *reason, struct error *error)
+{
+    return plans_unfuse(products->plans, op, reason, error);
+}
+
 int products_run(struct products *products, size_t op, int part, int worker, cudaStream_t stream,
                  const struct product_operands *operands, struct error *error)
 {
     struct call call = {
         .worker = worker,
         .stream = stream,
-        .tensors = {[TENSOR_X] = operands->x,
-                    [TENSOR_WEIGHT] = operands->weight,
-                    [TENSOR_Y] = operands->y},
         .adds = products->ops[op].adds,
+        .scale = products->ops[op].scale,
     };
 
+    memcpy(call.tensors, operands->tensors, sizeof call.tensors);
     if (products->workspaces)
         call.workspace = products->workspaces + (size_t)worker * products->workspace_bytes;
     if (plan_run(plans_get(products->plans, op, part), &call, error) == OUTCOME_DONE)

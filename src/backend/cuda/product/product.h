@@ -1,24 +1,18 @@
-/* A program's products: its convolutions, through cuDNN, and its matrix products, through cuBLASLt.
- * Everything here acts on the calling thread's current device. */
+/* A program's products: its convolutions and fused attention, through cuDNN, and its matrix
+ * products, through cuBLASLt. Everything here acts on the calling thread's current device. */
 #ifndef STINT_BACKEND_CUDA_PRODUCT_PRODUCT_H
 #define STINT_BACKEND_CUDA_PRODUCT_PRODUCT_H
 
 #include "backend/cuda/product/options.h"
+#include "backend/cuda/product/parts.h"
+#include "backend/cuda/product/shape.h"
 #include "base/error.h"
 
 #include <cuda_runtime_api.h>
 
-/* Device memory, aligned to PRODUCT_ALIGNMENT, for the three tensors of a product. Whichever way it
- * runs, one of them is the result. All are of the activations' type, except DWEIGHT: fp32.
- *
- * A linear operation with `heads` is attention's: a batch of products, one for each row of pixels,
- * each with weights of its own. Its DWEIGHT is of the activations' type too, but its Y is fp32.
- *
- * An OP_MATMUL's ARGUMENTs take the places of X and WEIGHT, and are aligned as they lie. */
+/* Device memory for the tensors that a product has. */
 struct product_operands {
-    void *x;      /* X or DX */
-    void *weight; /* DWEIGHT, or a copy of WEIGHT in the activations' type */
-    void *y;      /* Y or DY */
+    void *tensors[TENSOR_COUNT];
 };
 
 struct products;
@@ -36,6 +30,13 @@ void products_destroy(struct products *products);
 
 /* JSON that the products own; NULL if the program has none. */
 const char *products_plans(const struct products *products);
+
+/* Whether ops[op] has a plan for its PART_FUSED; and whether no earlier operation has the same. */
+bool products_are_fused(const struct products *products, size_t op);
+bool products_first_fused(const struct products *products, size_t op);
+
+/* Gives that plan up for all operations that have it, with a note of the reason. */
+int products_unfuse(struct products *products, size_t op, const char *reason, struct error *error);
 
 /* Queues that one of product_parts() of ops[op] on the stream, which may be capturing: this neither
  * allocates device memory nor waits. It uses the worker's workspace, so one worker's products must

@@ -22,6 +22,7 @@ struct provider {
     const struct provider_type *type;
     enum precision precision;
     bool exact;
+    int capability; /* as in struct product_options */
     int workers;
 };
 
@@ -37,7 +38,8 @@ struct call {
     cudaStream_t stream;
     void *tensors[TENSOR_COUNT];
     void *workspace; /* aligned to OP_ALIGNMENT */
-    bool adds;       /* as the operation does, which may differ in that from its plan's */
+    bool adds;       /* these two as the operation has them, which may differ from its plan's */
+    float scale;
 };
 
 struct provider_type {
@@ -54,8 +56,8 @@ struct provider_type {
     void (*close)(struct provider *provider);
 
     /* Appends to an array, likeliest first. Some may be refused by build() or by run(). */
-    int (*offer)(const struct provider *provider, const struct op *op, json_t *choices,
-                 struct error *error);
+    enum outcome (*offer)(const struct provider *provider, const struct op *op, json_t *choices,
+                          struct error *error);
 
     /* Refuses a choice that is malformed, or unfit for the precision or for exact mode. discard()
      * follows, whatever the outcome. */
@@ -66,7 +68,7 @@ struct provider_type {
                         struct error *error);
 };
 
-extern const struct provider_type convolution_provider;
+extern const struct provider_type cudnn_provider;
 extern const struct provider_type linear_provider;
 
 static inline enum outcome plan_run(const struct product_plan *plan, const struct call *call,

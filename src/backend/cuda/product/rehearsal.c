@@ -36,10 +36,10 @@ static size_t tensors_bytes(const struct op *op, enum precision precision)
     return bytes;
 }
 
-/* Of one run's result. */
+/* Of one run's tensors, of which several may be results. */
 static size_t digest_bytes(const struct op *op, enum precision precision)
 {
-    return kernel_digest_count(shape_bytes(op, shape_result(op), precision)) * sizeof(uint64_t);
+    return kernel_digest_count(tensors_bytes(op, precision)) * sizeof(uint64_t);
 }
 
 static size_t workspace_offset(const struct op *op, enum precision precision)
@@ -105,7 +105,8 @@ static struct call call_for(const struct rehearsal *rehearsal, const struct prod
     const enum precision precision = plan->provider->precision;
     struct call call = {.worker = worker,
                         .stream = rehearsal->stream,
-                        .workspace = rehearsal->memory + workspace_offset(plan->op, precision)};
+                        .workspace = rehearsal->memory + workspace_offset(plan->op, precision),
+                        .scale = plan->op->scale};
     char *next = rehearsal->memory;
 
     for (enum product_tensor tensor = 0; tensor < TENSOR_COUNT; tensor++) {
@@ -137,7 +138,9 @@ static int fill(struct rehearsal *rehearsal, const struct product_plan *plan, st
         const enum element element = shape_tensor(plan->op, tensor, precision).element;
         const size_t count = shape_bytes(plan->op, tensor, precision) / element_bytes(element);
 
-        status = kernel_fill_randomly(call.stream, call.tensors[tensor], element, count, tensor);
+        if (count > 0)
+            status =
+                kernel_fill_randomly(call.stream, call.tensors[tensor], element, count, tensor, 1);
     }
     rehearsal->filled = plan->op;
     return runtime_check(status, "make data to try a plan on", error);
@@ -166,7 +169,6 @@ enum outcome rehearsal_repeat(struct rehearsal *rehearsal, const struct product_
                               bool *repeats, struct error *error)
 {
     const enum precision precision = plan->provider->precision;
-    const enum product_tensor result = shape_result(plan->op);
     const struct call call = call_for(rehearsal, plan, 0);
     const size_t bytes = digest_bytes(plan->op, precision);
     char *digests = rehearsal->memory + tensors_bytes(plan->op, precision);
@@ -176,10 +178,10 @@ enum outcome rehearsal_repeat(struct rehearsal *rehearsal, const struct product_
     for (size_t run = 0; run < REPEATS && outcome == OUTCOME_DONE; run++) {
         outcome = plan_run(plan, &call, error);
         if (outcome == OUTCOME_DONE)
-            outcome = runtime_check(kernel_digest(call.stream, (uint64_t *)(digests + run * bytes),
-                                                  call.tensors[result],
-                                                  shape_bytes(plan->op, result, precision)),
-                                    "hash a plan's result", error);
+            outcome =
+                runtime_check(kernel_digest(call.stream, (uint64_t *)(digests + run * bytes),
+                                            rehearsal->memory, tensors_bytes(plan->op, precision)),
+                              "hash a plan's result", error);
     }
     if (outcome == OUTCOME_DONE)
         outcome = runtime_check(

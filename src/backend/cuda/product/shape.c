@@ -2,10 +2,12 @@
 
 #include "backend/backend.h"
 #include "backend/cuda/product/gemm.h"
+#include "backend/cuda/product/sdpa.h"
 #include "base/memory.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 enum product_tensor shape_result(const struct op *op)
 {
@@ -34,7 +36,27 @@ static struct shape_key matmul_key(const struct op *op, enum precision precision
     return key;
 }
 
-struct shape_key shape_key(const struct op *op, enum precision precision)
+static struct shape_key sdpa_key(const struct op *op, enum precision precision)
+{
+    const struct sdpa sdpa = sdpa_of(op);
+    struct shape_key key;
+    int used =
+        snprintf(key.text, sizeof key.text,
+                 "fused%s attention %s %s %" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64
+                 " groups %" PRId64 " strides",
+                 sdpa.causal ? " causal" : "", sdpa.back ? "dx" : "y", precision_name(precision),
+                 sdpa.samples, sdpa.tokens, sdpa.heads, sdpa.depth, sdpa.groups);
+
+    for (enum product_tensor tensor = TENSOR_QUERIES; tensor <= TENSOR_VALUES; tensor++)
+        for (int axis = 0; axis < SDPA_AXES; axis++)
+            used += snprintf(key.text + used, sizeof key.text - (size_t)used, " %" PRId64,
+                             sdpa.strides[tensor][axis]);
+    if (op_has(op, ROLE_DX))
+        snprintf(key.text + used, sizeof key.text - (size_t)used, " packed");
+    return key;
+}
+
+static struct shape_key plain_key(const struct op *op, enum precision precision)
 {
     static const char *const results[] = {
         [TENSOR_X] = "dx", [TENSOR_WEIGHT] = "dweight", [TENSOR_Y] = "y"};
@@ -67,6 +89,20 @@ struct shape_key shape_key(const struct op *op, enum precision precision)
     return key;
 }
 
+struct shape_key shape_key(const struct op *op, enum precision precision)
+{
+    if (shape_is_attention(op))
+        return sdpa_key(op, precision);
+
+    struct shape_key key = plain_key(op, precision);
+    const size_t used = strlen(key.text);
+
+    snprintf(key.text + used, sizeof key.text - used, "%s%s%s",
+             op_has(op, ROLE_BIAS) ? " with bias" : "", op_has(op, ROLE_SKIP) ? " with skip" : "",
+             op_has(op, ROLE_GATED) ? " with gelu" : "");
+    return key;
+}
+
 static struct operand_form matmul_tensor(const struct op *op, enum product_tensor tensor)
 {
     static const enum gemm_operand operands[] = {
@@ -81,8 +117,18 @@ struct operand_form shape_tensor(const struct op *op, enum product_tensor tensor
                                  enum precision precision)
 {
     static const enum op_role roles[] = {
-        [TENSOR_X] = ROLE_X, [TENSOR_WEIGHT] = ROLE_WEIGHT, [TENSOR_Y] = ROLE_Y};
+        [TENSOR_X] = ROLE_X,       [TENSOR_WEIGHT] = ROLE_WEIGHT, [TENSOR_Y] = ROLE_Y,
+        [TENSOR_BIAS] = ROLE_BIAS, [TENSOR_SKIP] = ROLE_SKIP,     [TENSOR_GATED] = ROLE_GATED};
 
+    if (shape_is_attention(op)) {
+        const struct sdpa sdpa = sdpa_of(op);
+
+        return (struct operand_form){tensor == TENSOR_SAVED ? ELEMENT_F32
+                                                            : precision_element(precision),
+                                     sdpa_has(&sdpa, tensor) ? sdpa_span(&sdpa, tensor) : 0};
+    }
+    if (tensor >= TENSOR_QUERIES || (tensor >= PLAIN_TENSORS && !op_has(op, roles[tensor])))
+        return (struct operand_form){ELEMENT_F32, 0};
     if (op->kind == OP_MATMUL)
         return matmul_tensor(op, tensor);
 
@@ -107,9 +153,15 @@ size_t shape_workspace_limit(const struct op *op, enum precision precision)
 {
     size_t limit = SHAPE_MIN_WORKSPACE;
 
+    if (shape_is_attention(op)) {
+        const struct sdpa sdpa = sdpa_of(op);
+
+        return limit + sdpa_workspace(&sdpa);
+    }
+
     /* cuDNN's best engines may copy every tensor, to pad its channels or to transpose it. */
     if (op_is_convolution(op))
-        for (enum product_tensor tensor = 0; tensor < TENSOR_COUNT; tensor++)
+        for (enum product_tensor tensor = 0; tensor < PLAIN_TENSORS; tensor++)
             limit += 2 * shape_bytes(op, tensor, precision);
     return limit;
 }

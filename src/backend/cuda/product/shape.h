@@ -2,20 +2,11 @@
 #ifndef STINT_BACKEND_CUDA_PRODUCT_SHAPE_H
 #define STINT_BACKEND_CUDA_PRODUCT_SHAPE_H
 
+#include "backend/cuda/product/tensor.h"
 #include "backend/op.h"
-
-#define PRODUCT_ALIGNMENT 128 /* bytes */
 
 /* What cuBLAS's manual recommends from Hopper on. */
 #define SHAPE_MIN_WORKSPACE ((size_t)32 << 20)
-
-/* As in struct product_operands. */
-enum product_tensor {
-    TENSOR_X,
-    TENSOR_WEIGHT,
-    TENSOR_Y,
-    TENSOR_COUNT
-};
 
 /* Products with equal keys share a plan. Runs store keys, so they do not change. */
 struct shape_key {
@@ -28,11 +19,24 @@ static inline int shape_batch(const struct op *op)
     return op->heads > 0 ? op->in.samples * op->heads : 1;
 }
 
+static inline bool shape_is_attention(const struct op *op)
+{
+    return op->kind == OP_ATTENTION || op->kind == OP_ATTENTION_BACK ||
+           op->kind == OP_CAUSAL_ATTENTION || op->kind == OP_CAUSAL_ATTENTION_BACK;
+}
+
+/* Whether the product does in one call what can also be done in several. */
+static inline bool shape_is_fused(const struct op *op)
+{
+    return shape_is_attention(op) || op_has(op, ROLE_BIAS) || op_has(op, ROLE_SKIP);
+}
+
 struct shape_key shape_key(const struct op *op, enum precision precision);
 
-/* The tensor that the product writes. */
+/* The tensor that the product writes, unless it is fused attention. */
 enum product_tensor shape_result(const struct op *op);
 
+/* From its first element to its last; of none, if the product lacks that tensor. */
 struct operand_form shape_tensor(const struct op *op, enum product_tensor tensor,
                                  enum precision precision);
 
