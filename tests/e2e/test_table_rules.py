@@ -236,6 +236,15 @@ def test_rare_categories_share_a_feature_with_unseen_ones():
     assert list(found["c is other"]) == [0, 1, 1, 0]
 
 
+def test_a_category_is_found_in_other_capitals():
+    packed(saved("t.csv", column_of(["male", "female"] * 10)), "--target", "y")
+    train("run")
+    packed(saved("new.csv", column_of(["MALE", "Female"])), "--target", "y", into="new")
+    for source in ("new", "new.csv"):
+        found = features("run", source)
+        assert (list(found["c=male"]), list(found["c=female"])) == ([1, 0], [0, 1])
+
+
 def test_weights_are_refused_for_other_categories():
     packed(saved("t.csv", column_of(["a", "b"] * 10)), "--target", "y")
     packed(saved("u.csv", column_of(["b", "c"] * 10)), "--target", "y", into="other")

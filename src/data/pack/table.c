@@ -184,8 +184,7 @@ static int read_input(struct source *source, const struct row *row, size_t colum
     if (type->kind == COLUMN_DATE && date_read(cell, type->order, value))
         return 0;
     if (type->kind == COLUMN_CATEGORY && !cell_is_missing(cell)) {
-        *value = (double)names_find(&type->categories,
-                                    cell_category(cell, table->dialect.decimal, &room));
+        *value = (double)column_type_find(type, cell_category(cell, table->dialect.decimal, &room));
         if (*value != COLUMN_UNLISTED || name_is_utf8(cell))
             return 0;
         error_describe(error, STINT_BAD_INPUT, "a cell is not UTF-8; save the table as CSV UTF-8");

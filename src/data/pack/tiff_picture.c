@@ -56,7 +56,7 @@ static void show_levels(const struct raster *raster, const char *path)
     TIFFGetFieldDefaulted(tiff, TIFFTAG_BITSPERSAMPLE, &bits);
     TIFFClose(tiff);
 
-    const unsigned top = (1U << MIN_OF(MAX_OF(bits, 1), 16)) - 1;
+    const unsigned top = MAX_OF((1U << MIN_OF(bits, 16)) - 1, 1);
     const unsigned flip = photometric == PHOTOMETRIC_MINISWHITE ? top : 0;
     for (int64_t i = 0; (flip || bits < 8) && i < raster_voxels(raster); i++) {
         if (raster->type == NUMBER_U16)

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 const char *const column_kind_names[] = {"number", "date", "category", "unused"};
 const char *const date_cycle_names[] = {"day", "week", "year"};
@@ -36,6 +37,23 @@ const char *column_types_name(const struct column_types *types, size_t column, s
         return types->names.items[column];
     snprintf(room->text, sizeof room->text, "%zu", column + 1);
     return room->text;
+}
+
+int64_t column_type_find(struct column_type *type, const char *category)
+{
+    int64_t found = names_find(&type->categories, category);
+
+    if (found >= 0 || strlen(category) < 2)
+        return found;
+
+    for (size_t i = 0; i < type->categories.count; i++) {
+        if (strcasecmp(type->categories.items[i], category) != 0)
+            continue;
+        if (found >= 0)
+            return COLUMN_UNLISTED;
+        found = (int64_t)i;
+    }
+    return found;
 }
 
 bool column_types_are_plain(const struct column_types *types)

@@ -59,6 +59,9 @@ void column_types_clear(struct column_types *types);
 struct phrase;
 const char *column_types_name(const struct column_types *types, size_t column, struct phrase *room);
 
+/* A category's place, or COLUMN_UNLISTED. A word in other capitals will do, if only one fits. */
+int64_t column_type_find(struct column_type *type, const char *category);
+
 /* Whether all are numbers, of which none is missing. */
 bool column_types_are_plain(const struct column_types *types);
 

@@ -170,7 +170,7 @@ static int link_column(struct link *link, struct column_type *rule,
     link->place_count = stored->categories.count;
     link->places = memory_allocate(link->place_count, sizeof *link->places, error);
     for (size_t i = 0; link->places && i < link->place_count; i++)
-        link->places[i] = names_find(&rule->categories, stored->categories.items[i]);
+        link->places[i] = column_type_find(rule, stored->categories.items[i]);
     return link->places ? 0 : -1;
 }
 
@@ -226,7 +226,7 @@ static void encode_category(struct column_type *rule, const struct link *link, d
     int64_t place = COLUMN_UNLISTED;
 
     if (!link->places)
-        place = names_find(&rule->categories, text_real(value + 0.0).text);
+        place = column_type_find(rule, text_real(value + 0.0).text);
     else if (value >= 0 && value < (double)link->place_count)
         place = link->places[(size_t)value];
 
