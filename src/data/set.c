@@ -213,6 +213,12 @@ size_t set_whole_bytes(const struct set *set)
     return set->type->whole_bytes ? set->type->whole_bytes(set) : 0;
 }
 
+/* The shard's image, and the file that keeps it. */
+size_t set_in_place_bytes(const struct set *set)
+{
+    return set->catalog && set->catalog->memory ? 2 * (size_t)set->facts->file_bytes : 0;
+}
+
 size_t set_reading_bytes(const struct set *set)
 {
     return set->type->reading_bytes(set);

@@ -106,6 +106,9 @@ void set_rest(struct set *set);
 /* What a cache of the whole set takes: 0 for a source, which has none. */
 size_t set_whole_bytes(const struct set *set);
 
+/* At most what it took to pack a table into memory, if the set is one that is read in place. */
+size_t set_in_place_bytes(const struct set *set);
+
 /* About how much one thread takes beside the cache while it reads. */
 size_t set_reading_bytes(const struct set *set);
 

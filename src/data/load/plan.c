@@ -114,8 +114,11 @@ size_t data_memory_bytes(const struct data *data)
 {
     const size_t threads = (size_t)data_threads(data, data->cluster->cpus);
     size_t loaders[2] = {0};
+    size_t in_place = 0;
 
     for (int i = 0; i < data->set_count; i++) {
+        if (data->sets[i].files && (i == DATA_TRAIN || data->sets[i].portion == PORTION_OWN))
+            in_place += set_in_place_bytes(data->sets[i].files);
         if (data->sets[i].samples > 0) {
             const size_t bytes = set_reading_bytes(data->sets[i].files) +
                                  (data->augment ? augment_workspace_bytes(data->augment) : 0);
@@ -123,7 +126,7 @@ size_t data_memory_bytes(const struct data *data)
             loaders[i != DATA_TRAIN] = MAX_OF(loaders[i != DATA_TRAIN], bytes);
         }
     }
-    return data->cache_bytes + pass_memory_bytes(data) + volume_most_bytes(data) +
+    return data->cache_bytes + in_place + pass_memory_bytes(data) + volume_most_bytes(data) +
            threads * (loaders[0] + loaders[1]);
 }
 
