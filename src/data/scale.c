@@ -193,8 +193,10 @@ int scale_check(const struct scale *scale, const struct scale *training, bool of
 
 json_t *scale_write(const struct scale *scale)
 {
-    json_t *list = scale->count > 0 ? json_array() : NULL;
+    if (scale->count == 0)
+        return NULL;
 
+    json_t *list = json_array();
     for (const struct scale_channel *own = scale->followed; own < scale->followed + scale->count;
          own++)
         json_array_append_new(
