@@ -48,6 +48,23 @@ def test_check_counts_the_threads_that_share_a_large_slot(toy):
     assert "of 8 GPUs: 1 would" in stint("check", *large, "run.device=auto", "--workers", 8).stdout
 
 
+def test_many_threads_need_little_more_memory(toy):
+    layers = "[convolution: {kernel: 1, outputs: 96}, convolution: {kernel: 7, groups: 96}, global_pool, linear]"
+    keys = [
+        toy,
+        "model.name=null",
+        f"model.layers={layers}",
+        "augment.size=128",
+        "train.micro_batch=32",
+    ]
+
+    def megabytes(threads):
+        printed = stint("check", *keys, "--workers", threads).stdout
+        return int(re.search(r"--mem=(\d+)M", printed)[1])
+
+    assert megabytes(32) < 1.25 * megabytes(1)
+
+
 def test_recomputing_saves_a_large_model_memory_and_leaves_a_small_one_alone(toy):
     def megabytes(*keys):
         printed = stint("check", toy, *keys).stdout

@@ -74,13 +74,13 @@ def test_the_cache_shrinks_to_the_grant_and_changes_nothing_else(much_data):
     assert yaml.safe_load(Path("run/config.yaml").read_text())["data"]["cache"] == 2**30
 
 
-def test_a_model_fits_what_check_names_and_with_less_takes_fewer_threads(large_model):
+def test_a_model_fits_what_check_names_and_with_less_computes_fewer_slots_at_once(large_model):
     enough = advice(*large_model)
     peak, log = train(*large_model, "run.dir=free", env=granted(enough))
     assert peak < enough < 3 * peak and "each rank has" not in log
 
-    peak, log = train(*large_model, env=granted(540))
-    assert peak < 540 and "slots 1 at a time, not 2" in log
+    peak, log = train(*large_model, env=granted(475))
+    assert peak < 475 and "slots 1 at a time, not 2" in log
     assert_same_bits("free", "run")
 
 

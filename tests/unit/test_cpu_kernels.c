@@ -84,6 +84,25 @@ TEST(large_convolutions_of_volumes_agree)
         run_on_teams(trial_of_volumes(cases[i].in, cases[i].outputs, window, cases[i].depth), i);
 }
 
+/* Windows as large as the input, and long strides: the data gradient folds. */
+TEST(convolutions_with_few_results_agree)
+{
+    const struct trial trials[] = {
+        trial_of_convolution((struct extent){2, 16, 30, 140}, 40,
+                             (struct window){{16, 1}, {1, 1}, {0, 0}, {1, 1}}, 1),
+        trial_of_convolution((struct extent){1, 1, 2100, 1}, 90,
+                             (struct window){{1, 200}, {1, 50}, {0, 70}, {1, 1}}, 1),
+        trial_of_convolution((struct extent){70, 8, 8, 260}, 8,
+                             (struct window){{8, 8}, {1, 1}, {0, 0}, {1, 1}}, 1),
+        trial_of_volumes((struct extent){2, 11, 12, 130}, 30,
+                         (struct window){{5, 4}, {1, 2}, {1, 2}, {2, 4}},
+                         (struct depth){3, 2, 1, 2, 5}),
+    };
+
+    for (size_t i = 0; i < COUNT_OF(trials); i++)
+        run_on_teams(trials[i], i);
+}
+
 TEST(products_with_several_parts_agree)
 {
     const struct window point = {{1, 1}, {1, 1}, {0, 0}, {1, 1}};
@@ -232,6 +251,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(convolutions_of_any_geometry_agree),
         cmocka_unit_test(large_convolutions_of_volumes_agree),
+        cmocka_unit_test(convolutions_with_few_results_agree),
         cmocka_unit_test(products_with_several_parts_agree),
         cmocka_unit_test(group_norms_and_their_gradients_agree),
         cmocka_unit_test(norms_with_several_parts_agree),

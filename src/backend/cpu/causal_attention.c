@@ -14,7 +14,8 @@ enum {
     WIDTH = 16, /* columns are multiplied in runs of so many, */
     STRIP = 4,  /* and rows in strips */
     WORDS = 4,  /* in a block of Philox */
-    MIN_PART_TILES = 8
+    MIN_PART_TILES = 8,
+    PARTS_FLOATS = 1 << 22 /* or more, up to twice as many as the queries have */
 };
 
 /* The work space. Tokens are filled up with zeros to whole tiles, and channels to whole runs. */
@@ -336,7 +337,10 @@ static struct job job_of(const struct op *op)
     job.whole = tiles * job.tile;
     job.group = (size_t)extents[2] / job.shared_heads;
     job.units = (size_t)extents[0] * job.shared_heads;
-    job.parts = parts_up_to(MIN_OF(job.group * tiles / MIN_PART_TILES, MAX_PARTS / job.units));
+
+    const size_t useful = MIN_OF(job.group * tiles / MIN_PART_TILES, MAX_PARTS / job.units);
+    const size_t fitting = MAX_OF(PARTS_FLOATS / (2 * job.units * job.whole), job.group);
+    job.parts = parts_up_to(MIN_OF(useful, fitting));
     return job;
 }
 

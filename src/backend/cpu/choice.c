@@ -41,6 +41,11 @@ static bool suits_direct(const struct op *op, enum precision precision)
     return precision == PRECISION_FP32 && op->groups == 1;
 }
 
+static bool suits_fold(const struct op *op, enum precision precision)
+{
+    return suits_direct(op, precision) && fold_suits(op);
+}
+
 static bool suits_onednn(const struct op *op, enum precision precision)
 {
     (void)precision;
@@ -119,6 +124,7 @@ static const struct cpu_choice choices[] = {
     {CONVOLUTIONS, suits_winograd, winograd_run, NULL, winograd_room},
     {CONVOLUTIONS | LINEARS, suits_linear, linear_run, NULL, linear_room},
     {KIND(CONVOLUTION_WEIGHTS), suits_direct, direct_weights_run, NULL, direct_weights_room},
+    {KIND(CONVOLUTION_DATA), suits_fold, fold_run, NULL, fold_room},
     {CONVOLUTIONS, suits_direct, direct_run, NULL, direct_room},
     {ATTENTIONS, in_fp32, attention_plain_run, attention_cut, attention_plain_room},
     {CONVOLUTIONS | LINEARS | ATTENTIONS, suits_onednn},

@@ -10,6 +10,11 @@
 room_rule direct_room;
 cpu_kernel direct_run;
 
+/* Another way for OP_CONVOLUTION_DATA, where DY is much smaller than DX or DX has few channels. */
+bool fold_suits(const struct op *op);
+room_rule fold_room;
+cpu_kernel fold_run;
+
 room_rule direct_weights_room;
 cpu_kernel direct_weights_run;
 

@@ -95,14 +95,6 @@ void cpu_gather(const struct cpu_call *call)
                  (struct range){0, cpu_gather_cut(call->op).unit_size}, copy_run);
 }
 
-static void clear_piece(const struct cpu_call *call, const void *pieces, size_t piece)
-{
-    const size_t count = op_operand_form(call->op, ROLE_Y, PRECISION_FP32).count;
-    const struct range own = range_share(count, LINE, *(const size_t *)pieces, piece);
-
-    memset((float *)call->at[ROLE_Y] + own.first, 0, own.count * sizeof(float));
-}
-
 /* Each sum stays with one thread: those of some outer places, and of some columns. */
 VECTORISED static void scatter_cell(const struct cpu_call *call, const void *context, size_t piece)
 {
@@ -118,14 +110,12 @@ VECTORISED static void scatter_cell(const struct cpu_call *call, const void *con
 void cpu_scatter(const struct cpu_call *call)
 {
     const int64_t *extents = call->op->operands[ROLE_INDEX].view->shape.extents;
-    const size_t results = op_operand_form(call->op, ROLE_Y, PRECISION_FP32).count;
-    const size_t clearers = cpu_piece_count(call, (struct cut){results, 1});
     const size_t pieces =
         MIN_OF(cpu_piece_count(call, cpu_gather_cut(call->op)), (size_t)call->team.size);
     struct grid grid = {MIN_OF(pieces, (size_t)extents[0])};
 
     grid.across = MIN_OF(pieces / grid.down, DIVIDE_UP((size_t)extents[2], LINE));
     if (!call->op->adds)
-        cpu_each_piece(call, clearers, clear_piece, &clearers);
+        cpu_clear(call, call->at[ROLE_Y], op_operand_form(call->op, ROLE_Y, PRECISION_FP32).count);
     cpu_each_piece(call, grid.down * grid.across, scatter_cell, &grid);
 }

@@ -144,20 +144,14 @@ VECTORISED static void estimate_mean(const struct cpu_call *call, const struct s
     };
     const void *x = call->at[ROLE_X];
     const size_t channels = set->channels;
+    const bool bf16 = call->bf16;
     float *mean = set->by.mean;
 
     for (size_t probe = 0; probe < PROBES; probe++) {
         const size_t start = (set->in.first + probe * set->in.count / PROBES) * channels;
 
-        if (call->bf16) {
-#pragma omp simd
-            for (size_t c = 0; c < channels; c++)
-                mean[c] += load(x, start + c, true) * (1.0F / PROBES);
-        } else {
-#pragma omp simd
-            for (size_t c = 0; c < channels; c++)
-                mean[c] += load(x, start + c, false) * (1.0F / PROBES);
-        }
+        for (size_t c = 0; c < channels; c++)
+            mean[c] += load(x, start + c, bf16) * (1.0F / PROBES);
     }
 }
 

@@ -109,6 +109,29 @@ void cpu_run_cut(const struct cpu_call *call, cpu_kernel *kernel, struct cut cut
         cpu_join(call, cutting.sums[i]);
 }
 
+struct clearing {
+    float *values;
+    size_t count;
+    size_t pieces;
+};
+
+static void clear_piece(const struct cpu_call *call, const void *context, size_t piece)
+{
+    const struct clearing *clearing = context;
+    const struct range own = range_share(clearing->count, 64, clearing->pieces, piece);
+
+    (void)call;
+    memset(clearing->values + own.first, 0, own.count * sizeof(float));
+}
+
+void cpu_clear(const struct cpu_call *call, float *values, size_t count)
+{
+    struct clearing clearing = {NULL, count, cpu_piece_count(call, (struct cut){count, 1})};
+
+    clearing.values = values;
+    cpu_each_piece(call, clearing.pieces, clear_piece, &clearing);
+}
+
 struct joining {
     struct parts parts;
     size_t pieces;

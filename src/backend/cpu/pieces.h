@@ -26,6 +26,8 @@ size_t cpu_piece_count(const struct cpu_call *call, struct cut cut);
 void cpu_run_cut(const struct cpu_call *call, cpu_kernel *kernel, struct cut cut);
 size_t cpu_cut_shared_bytes(const struct op *op, struct cut cut);
 
+void cpu_clear(const struct cpu_call *call, float *values, size_t count);
+
 /* The first part of a sum lies in its result, and the others in shared work space. */
 struct parts {
     size_t count;
@@ -78,7 +80,7 @@ static inline struct range range_share(size_t count, size_t unit, size_t shares,
 /* The size of as few and as even blocks as can be. */
 static inline size_t block_size(size_t whole, size_t most, size_t unit)
 {
-    return ROUND_UP(DIVIDE_UP(whole, DIVIDE_UP(whole, most)), unit);
+    return ROUND_UP(DIVIDE_UP(whole, MAX_OF(DIVIDE_UP(whole, most), 1)), unit);
 }
 
 #endif

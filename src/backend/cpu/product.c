@@ -57,6 +57,7 @@ struct use {
     struct product *product;
     void *packed_weights; /* of a WEIGHT in the state, for all threads */
     bool owns_product;
+    bool keeps_weights;
     bool owns_weights;
 };
 
@@ -68,7 +69,7 @@ struct cpu_products {
     struct use *uses;       /* for each operation */
     dnnl_stream_t *streams; /* for each thread */
     struct room room;
-    bool keeps_weights;
+    size_t packed_bytes;
 };
 
 void cpu_products_identify(char *library, size_t size, const char **instructions)
@@ -144,20 +145,6 @@ static const struct op **sorted_products(const struct program_options *options,
     return list;
 }
 
-size_t cpu_products_shared_bytes(const struct program_options *options, enum precision precision)
-{
-    struct error ignored;
-    const struct op **list = sorted_products(options, precision, &ignored);
-    size_t bytes = 0;
-
-    for (size_t i = 0; list && list[i]; i++) {
-        if (keeps_weights(list[i]) && (i == 0 || compare_products(&list[i - 1], &list[i]) != 0))
-            bytes += op_operand_bytes(list[i], ROLE_WEIGHT, precision);
-    }
-    free(list);
-    return bytes;
-}
-
 static bool is_for_weights(const struct op *op)
 {
     return signatures[op->kind].roles[0] == ROLE_DWEIGHT;
@@ -201,22 +188,16 @@ static size_t parts_bytes_of(const struct op *op)
     return is_for_weights(op) ? parts_bytes(pieces_of(op), weight_floats(op)) : 0;
 }
 
-struct room cpu_product_room_bound(const struct op *op, enum precision precision)
-{
-    const size_t sample = op_operand_bytes(op, ROLE_X, PRECISION_FP32) / op->in.samples;
-    const size_t unfolded = sample * MAX_OF(op_window_places(op), 1);
-
-    return (struct room){2 * op_operand_bytes(op, ROLE_WEIGHT, precision) + unfolded,
-                         parts_bytes_of(op)};
-}
-
 static dnnl_status_t primitive_create(const struct cpu_products *products,
                                       struct primitive *primitive, const int *names,
                                       int tensor_count)
 {
     const int threads = products->threads;
-    dnnl_status_t status = dnnl_primitive_create(&primitive->handle, primitive->description);
 
+    if (threads == 0)
+        return dnnl_success;
+
+    dnnl_status_t status = dnnl_primitive_create(&primitive->handle, primitive->description);
     primitive->tensor_count = tensor_count;
     primitive->arguments = calloc((size_t)threads, sizeof *primitive->arguments);
     if (!primitive->arguments)
@@ -265,7 +246,7 @@ static bool primitive_run(const struct cpu_products *products, const struct prim
 
 static size_t scratchpad_bytes(const struct primitive *primitive)
 {
-    if (!primitive->handle)
+    if (!primitive->description)
         return 0;
     return dnnl_memory_desc_get_size(onednn_argument(primitive->description, DNNL_ARG_SCRATCHPAD));
 }
@@ -326,7 +307,7 @@ static void product_destroy(struct product *product, int threads)
 /* Where the scratchpad begins in the work space. */
 static size_t scratchpad_offset(const struct use *use)
 {
-    return use->packed_weights ? 0 : use->product->packed_bytes;
+    return use->keeps_weights ? 0 : use->product->packed_bytes;
 }
 
 static size_t work_bytes_of(const struct use *use)
@@ -349,8 +330,10 @@ static int use_prepare(struct cpu_products *products, const struct op *op, const
         const struct use *shared = &products->uses[before - products->options.ops];
 
         use->product = shared->product;
-        if (compare_products(&before, &op) == 0)
+        if (compare_products(&before, &op) == 0) {
+            use->keeps_weights = shared->keeps_weights;
             use->packed_weights = shared->packed_weights;
+        }
     } else {
         use->product = memory_allocate(1, sizeof *use->product, error);
         if (!use->product)
@@ -365,11 +348,12 @@ static int use_prepare(struct cpu_products *products, const struct op *op, const
                                  op->layer, dnnl_status2str(status));
     }
 
-    if (!use->packed_weights && keeps_weights(op) && use->product->packing.handle) {
-        use->packed_weights = memory_allocate_aligned(use->product->packed_bytes, error);
-        if (!use->packed_weights)
+    if (!use->keeps_weights && keeps_weights(op) && use->product->packing.description) {
+        use->keeps_weights = use->owns_weights = true;
+        products->packed_bytes += use->product->packed_bytes;
+        if (products->threads > 0 &&
+            !(use->packed_weights = memory_allocate_aligned(use->product->packed_bytes, error)))
             return -1;
-        use->owns_weights = products->keeps_weights = true;
     }
     products->room.own = MAX_OF(products->room.own, work_bytes_of(use));
     products->room.shared = MAX_OF(products->room.shared, parts_bytes_of(op));
@@ -401,7 +385,7 @@ struct cpu_products *cpu_products_create(const struct program_options *options,
     products->threads = threads;
     products->precision = precision;
     products->uses = memory_allocate(options->op_count, sizeof *products->uses, error);
-    products->streams = memory_allocate(products->threads, sizeof(dnnl_stream_t), error);
+    products->streams = memory_allocate((size_t)threads + 1, sizeof(dnnl_stream_t), error);
 
     const struct op **list = sorted_products(options, precision, error);
     int status = list && products->uses && products->streams ? open_streams(products, error) : -1;
@@ -442,9 +426,9 @@ struct room cpu_products_room(const struct cpu_products *products)
     return products->room;
 }
 
-bool cpu_products_keep_weights(const struct cpu_products *products)
+size_t cpu_products_packed_bytes(const struct cpu_products *products)
 {
-    return products->keeps_weights;
+    return products->packed_bytes;
 }
 
 bool cpu_products_refresh(const struct cpu_products *products, size_t index, int thread,

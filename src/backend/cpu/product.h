@@ -12,19 +12,16 @@ struct cpu_products;
 void cpu_products_identify(char *library, size_t size, const char **instructions);
 bool cpu_products_have_bf16(void);
 
-/* At most what they take: for their packed weights, and as the work space of one operation. */
-size_t cpu_products_shared_bytes(const struct program_options *options, enum precision precision);
-struct room cpu_product_room_bound(const struct op *op, enum precision precision);
-
 /* oneDNN's bits change with its own threads, so it gets none. An operation is cut into equal pieces
- * by its shapes, and any of the pool's `threads` may run one. */
+ * by its shapes, and any of the pool's `threads` may run one. With none, the products are only
+ * measured, and cannot run. */
 struct cpu_products *cpu_products_create(const struct program_options *options,
                                          enum precision precision, int threads,
                                          struct error *error);
 void cpu_products_destroy(struct cpu_products *products);
 
 struct room cpu_products_room(const struct cpu_products *products);
-bool cpu_products_keep_weights(const struct cpu_products *products);
+size_t cpu_products_packed_bytes(const struct cpu_products *products);
 
 /* These take an operation's index, and return false if oneDNN fails. Several threads may call them
  * at once. Of the operations that share packed weights, only one refreshes them. */

@@ -33,20 +33,23 @@ static struct room room_of(const struct cpu_choice *choice, const struct op *op)
     return room;
 }
 
+/* What cannot be compiled counts for nothing here, and is reported when it is. */
 size_t cpu_program_bytes(struct backend *backend, const struct program_options *options)
 {
     const enum precision precision = backend->options.precision;
-    struct room room = {0};
+    struct error ignored;
+    struct cpu_products *products = cpu_products_create(options, precision, 0, &ignored);
+    struct room room = products ? cpu_products_room(products) : (struct room){0};
+    const size_t packed_bytes = products ? cpu_products_packed_bytes(products) : 0;
 
+    cpu_products_destroy(products);
     for (const struct op *op = options->ops; op < options->ops + options->op_count; op++) {
         const struct cpu_choice *choice = cpu_choose(op, precision);
 
         if (choice)
-            room = room_to_hold(room, choice->run ? room_of(choice, op)
-                                                  : cpu_product_room_bound(op, precision));
+            room = room_to_hold(room, room_of(choice, op));
     }
-    return cpu_products_shared_bytes(options, precision) +
-           (options->workers > 0 ? room.own * (size_t)backend->options.threads : 0) +
+    return packed_bytes + (options->workers > 0 ? room.own * (size_t)backend->options.threads : 0) +
            room.shared * (size_t)options->workers;
 }
 
@@ -141,7 +144,7 @@ void cpu_refresh(struct program *program, const void *state)
 {
     struct refreshing refreshing = {(struct cpu_program *)program, state};
 
-    if (cpu_products_keep_weights(refreshing.program->products))
+    if (cpu_products_packed_bytes(refreshing.program->products) > 0)
         thread_pool_run(((struct cpu_backend *)program->backend)->pool, refreshing.program->threads,
                         program->op_count, refresh_op, &refreshing);
 }

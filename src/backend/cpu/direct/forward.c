@@ -155,11 +155,11 @@ static void run_phase(const struct cpu_call *call, size_t index)
     phase.depth = depth_of(&phase.correlation);
     phase.paired = kernels->pair && 2 * columns <= kernels->width && channels % 2 == 0;
     phase.terms = (ptrdiff_t *)(phase.panels + panels_floats(columns, phase.depth));
-    for (size_t k = 0; k < phase.depth; k += channels) {
-        const ptrdiff_t offset = tap_offset(&phase.correlation, k / channels);
+    for (size_t tap = 0, taps = correlation_taps(&phase.correlation); tap < taps; tap++) {
+        const ptrdiff_t offset = tap_offset(&phase.correlation, tap);
 
         for (size_t c = 0; c < channels; c++)
-            phase.terms[k + c] = offset + (ptrdiff_t)c;
+            phase.terms[tap * channels + c] = offset + (ptrdiff_t)c;
     }
 
     phase.packers =

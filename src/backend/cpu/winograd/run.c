@@ -27,7 +27,8 @@ static size_t line_products(const struct job *job)
 static void foresee(struct run *run, int which, struct prefetch prefetch, size_t lines)
 {
     run->product.prefetches[which] = prefetch;
-    run->product.pace[which] = DIVIDE_UP(prefetch.lines, lines * line_products(&run->job));
+    run->product.pace[which] =
+        DIVIDE_UP(prefetch.lines, MAX_OF(lines * line_products(&run->job), 1));
 }
 
 /* A batch's share of a tensor, and nearly a row of tiles further on, since a tile spans rows. */
