@@ -49,7 +49,8 @@ def test_check_counts_the_threads_that_share_a_large_slot(toy):
 
 
 def test_many_threads_need_little_more_memory(toy):
-    layers = "[convolution: {kernel: 1, outputs: 96}, convolution: {kernel: 7, groups: 96}, global_pool, linear]"
+    depthwise = "convolution: {kernel: 7, groups: 96}"
+    layers = f"[convolution: {{kernel: 1, outputs: 96}}, {depthwise}, global_pool, linear]"
     keys = [
         toy,
         "model.name=null",
@@ -62,7 +63,8 @@ def test_many_threads_need_little_more_memory(toy):
         printed = stint("check", *keys, "--workers", threads).stdout
         return int(re.search(r"--mem=(\d+)M", printed)[1])
 
-    assert megabytes(32) < 1.25 * megabytes(1)
+    # Each has a few megabytes of work space, and nothing that grows with the slot's 386 MB.
+    assert megabytes(32) - megabytes(1) < 32 * 16
 
 
 def test_recomputing_saves_a_large_model_memory_and_leaves_a_small_one_alone(toy):

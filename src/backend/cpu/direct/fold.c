@@ -32,11 +32,12 @@ bool fold_suits(const struct op *op)
     const size_t rows = op_window_places(op) / (size_t)window->size[1];
     const double outputs = op->out.channels;
     const double strides = (double)op_depth(op).stride * window->stride[0] * window->stride[1];
-    const double by_phases = (double)extent_pixels(op->in) * (double)op_window_places(op) /
-                             strides * outputs * ROUND_UP(op->in.channels, LINE / 2);
+    const int lanes = ROUND_UP(op->in.channels, LINE / 2);
+    const size_t floats = ROUND_UP(window_floats(op), LINE);
+    const double by_phases =
+        (double)extent_pixels(op->in) * (double)op_window_places(op) / strides * outputs * lanes;
     const double by_folding = (double)extent_pixels(op->out) *
-                              ((double)ROUND_UP(window_floats(op), LINE) * (outputs + FLOAT_COST) +
-                               (double)rows * ROW_COST);
+                              ((double)floats * (outputs + FLOAT_COST) + (double)rows * ROW_COST);
 
     return 1.25 * by_folding < by_phases;
 }
