@@ -177,6 +177,18 @@ def test_timms_larger_models_have_a_name(name):
     assert f"{count:,}" in stint("check", "c.yaml", status=None).stdout
 
 
+def test_the_config_of_another_model_in_the_folder_is_ignored():
+    configure({"name": "resnet18", "weights": "model/model.safetensors"})
+    Path("model").mkdir()
+    state = torchvision.models.resnet18(num_classes=CLASSES).state_dict()
+    save_file(state, "model/model.safetensors")
+    config = {"architecture": "resnet50", "num_features": 2048}
+    Path("model/config.json").write_text(json.dumps(config))
+    stint("train", "c.yaml", "--stop-after", 0, status=75)
+    assert torch.equal(state_of("run/last.h5")["fc.weight"], state["fc.weight"])
+    assert "model.name is missing" in refusal("check", "c.yaml", "model.name=null", "run.dir=new")
+
+
 def test_what_stint_would_compute_otherwise_is_refused_by_name():
     configure({"weights": "model"})
     Path("model").mkdir()

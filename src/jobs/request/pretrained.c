@@ -100,6 +100,18 @@ static json_t *keys_of_config(json_t *config, struct error *error)
                : vision_config_read(config, error);
 }
 
+static bool is_anothers(const json_t *config, const char *weights)
+{
+    struct state_dict dict = {0};
+
+    if (json_object_get(config, "num_features"))
+        peek(&dict, weights);
+
+    const bool differs = dict.count > 0 && !vision_config_fits(config, &dict);
+    state_dict_clear(&dict);
+    return differs;
+}
+
 static int read_folder(json_t **keys, struct path *source, const char *weights, struct error *error)
 {
     struct path folder;
@@ -116,7 +128,7 @@ static int read_folder(json_t **keys, struct path *source, const char *weights, 
 
     /* Some other program's file may have the name. */
     if ((settings_value(config, "model_type") || settings_value(config, "architecture")) &&
-        !(*keys = keys_of_config(config, error))) {
+        !is_anothers(config, weights) && !(*keys = keys_of_config(config, error))) {
         error_prepend(error, "%s ", source->text);
         result = -1;
     }

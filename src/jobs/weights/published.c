@@ -1,7 +1,7 @@
 #include "jobs/weights/published.h"
 
 #include "base/memory.h"
-#include "base/text.h"
+#include "store/weights/vision_config.h"
 
 #include <math.h>
 #include <string.h>
@@ -68,28 +68,11 @@ static bool from_preprocessor(struct published *published, const json_t *config,
     return true;
 }
 
-/* A folder may hold the weights of several models, and the config of one. The features are the
- * inputs of a matrix or, in a ResNet without a head, the channels of the widest norm. */
-static bool has_width(const struct state_dict *dict, const json_t *features)
-{
-    int64_t widest = 0;
-
-    for (size_t i = 0; i < dict->count; i++) {
-        const struct array_form *form = &dict->arrays[i].form;
-
-        if (form->rank == 2 && form->extents[1] == json_integer_value(features))
-            return true;
-        if (text_ends_with(dict->arrays[i].name, "running_var"))
-            widest = MAX_OF(widest, (int64_t)form->count);
-    }
-    return !json_is_integer(features) || widest == json_integer_value(features);
-}
-
 /* Early releases of timm wrote the values at the top. */
 static bool from_timm(struct published *published, const json_t *config,
                       const struct state_dict *dict)
 {
-    return has_width(dict, json_object_get(config, "num_features")) &&
+    return vision_config_fits(config, dict) &&
            (take(published, json_object_get(config, "pretrained_cfg"), "mean", "std") ||
             take(published, config, "mean", "std"));
 }

@@ -240,3 +240,21 @@ void vision_config_size(const json_t *config, int64_t sides[2])
     for (size_t i = 0; size && i < 2; i++)
         sides[i] = json_integer_value(count >= 2 ? json_array_get(size, count - 2 + i) : size);
 }
+
+/* The features are the inputs of a matrix or, in a ResNet without a head, the channels of the
+ * widest norm. */
+bool vision_config_fits(const json_t *config, const struct state_dict *dict)
+{
+    const json_t *features = json_object_get(config, "num_features");
+    int64_t widest = 0;
+
+    for (size_t i = 0; i < dict->count; i++) {
+        const struct array_form *form = &dict->arrays[i].form;
+
+        if (form->rank == 2 && form->extents[1] == json_integer_value(features))
+            return true;
+        if (text_ends_with(dict->arrays[i].name, "running_var"))
+            widest = MAX_OF(widest, (int64_t)form->count);
+    }
+    return !json_is_integer(features) || widest == json_integer_value(features);
+}

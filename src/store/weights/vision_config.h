@@ -3,9 +3,7 @@
 #ifndef STINT_STORE_WEIGHTS_VISION_CONFIG_H
 #define STINT_STORE_WEIGHTS_VISION_CONFIG_H
 
-#include "base/json.h"
-
-#include <stdint.h>
+#include "store/weights/state_dict.h"
 
 /* That of transformers' ViTs, unless they say otherwise. */
 #define TRANSFORMERS_VIT_EPSILON "1e-12"
@@ -20,5 +18,9 @@ json_t *vision_config_of_run(const json_t *keys);
 /* The height and width of the pictures that the model was made for. Leaves them if it does not say.
  */
 void vision_config_size(const json_t *config, int64_t sides[2]);
+
+/* A folder may hold the weights of several models, and the config of one. False if timm's
+ * num_features shows it to be another's. */
+bool vision_config_fits(const json_t *config, const struct state_dict *dict);
 
 #endif
