@@ -69,7 +69,7 @@ unit_tests build-sanitized
 # ThreadSanitizer needs its own memory layout, which randomised addresses can get in the way of.
 build build-threads -DSTINT_SANITIZE=thread -DSTINT_CUDA=OFF -DSTINT_MPI=OFF -DSTINT_TESTS=OFF \
     -DCMAKE_BUILD_TYPE=Debug
-STINT_BUILD=build-threads setarch -R python -m pytest -q tests/e2e/test_threads.py \
+STINT_BUILD=build-threads setarch -R python -m pytest -q --numprocesses 2 tests/e2e/test_threads.py \
     tests/e2e/test_tracking.py::test_a_batch_that_arrives_after_the_next_stint_makes_no_double
 
 # Unoptimised, which builds soonest: only its launch and its messages differ from the first build's.

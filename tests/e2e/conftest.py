@@ -1,3 +1,4 @@
+import gc
 import sys
 
 import pytest
@@ -5,6 +6,11 @@ import pytest
 pytest.register_assert_rewrite("harness", "importing")
 
 from harness import FASHION, stint, toy_images, write_config, write_shard  # noqa: E402
+
+
+def pytest_configure():
+    """torch.export makes objects by the million, and each full collection walks all of PyTorch."""
+    gc.set_threshold(200_000)
 
 
 @pytest.fixture(autouse=True)

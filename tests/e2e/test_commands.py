@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import (
+    HAS_BF16,
     ROOT,
     command,
     datasets,
@@ -182,7 +183,7 @@ def test_threads_follow_the_cpu_affinity(toy, cpus, ranks, threads):
 
 
 def test_bf16_trains_where_the_cpu_has_it_and_is_refused_where_not(toy):
-    if "avx512_bf16" in Path("/proc/cpuinfo").read_text():
+    if HAS_BF16:
         stint("train", toy, "train.precision=bf16", "run.dir=alone", "run.threads=1")
         stint("train", toy, "train.precision=bf16", ranks=3)
         assert status_of("run")["digest"] == status_of("alone")["digest"]

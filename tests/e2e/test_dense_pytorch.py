@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from harness import datasets, refusal, status_of, stint, write_config, write_shard
+from harness import HAS_BF16, datasets, refusal, status_of, stint, write_config, write_shard
 from importing import CPU, EMULATOR, first, misses, save
 from own_program import own_refusal
 from unets import UNet, field_loss, mask_loss
@@ -212,13 +212,14 @@ def test_a_batch_in_which_nothing_counts_changes_nothing():
 )
 @pytest.mark.parametrize("of_masks", [True, False], ids=["masks", "fields"])
 def test_lower_precisions_follow_fp32(platform, precision, of_masks):
+    if not platform and not HAS_BF16:
+        pytest.skip("this processor lacks AVX-512 BF16")
+
     sides = (6, 8, 8)
     targets = masks_of(sides, 255) if of_masks else fields_of(sides)
     loss = {"ignore_index": 255} if of_masks else {"name": "relative_l2"}
     write_unet(inputs_of(sides), targets, CLASSES if of_masks else 2, loss, [4, 8])
     key = f"train.precision={precision}"
-    if not platform and "processor" in stint("check", "run.yaml", key, status=None).stderr:
-        pytest.skip("this processor has no bf16")
 
     exact, rough = steps_with_stint(), steps_with_stint(key, platform=platform)
     assert not np.array_equal(rough["losses"], exact["losses"])

@@ -16,6 +16,7 @@ from torch import nn
 from torch.nn import functional
 
 from harness import (
+    HAS_BF16,
     assert_same_bits,
     datasets,
     parts_of,
@@ -331,15 +332,15 @@ def test_weights_go_from_a_named_resnet_to_an_imported_one_and_back(config):
     ("platform", "precision"), [(CPU, "bf16"), (EMULATOR, "bf16"), (EMULATOR, "fp16")]
 )
 def test_lower_precisions_follow_fp32(saved, config, platform, precision):
+    if not platform and not HAS_BF16:
+        pytest.skip("this processor lacks AVX-512 BF16")
+
     overrides, options = on(platform)
     saved("plain")
     losses = []
     for each in ("fp32", precision):
         keys = [*overrides, f"train.precision={each}", f"run.dir={each}", "optimizer.lr=0.001"]
-        done = stint("train", config, *keys, status=None, **options)
-        if not platform and done.returncode == 2 and "processor" in done.stderr:
-            pytest.skip("this processor has no bf16")
-        assert done.returncode == 0, done.stderr
+        stint("train", config, *keys, **options)
         losses.append(datasets(f"{each}/metrics.h5")["train/loss"])
     assert not np.array_equal(*losses) and np.allclose(*losses, rtol=0.03)
 

@@ -18,7 +18,7 @@ import numpy as np
 import pytest
 import yaml
 
-from harness import BUILD, ROOT, datasets, stint, toy_images, write_config, write_shard
+from harness import BUILD, HAS_BF16, ROOT, datasets, stint, toy_images, write_config, write_shard
 from own_program import LAYERS as OWN_LAYERS
 from several_tasks import write_tasks
 
@@ -111,7 +111,7 @@ CASES = [(platform, run) for platform, (_, _, runs) in PLATFORMS.items() for run
 def processor():
     fields = dict(re.findall(r"^([\w ]+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.M))
     name = f"{fields['vendor_id']}-{fields['cpu family']}-{fields['model']}"
-    return name if "avx512_bf16" in fields["flags"].split() else None
+    return name if "avx512f" in fields["flags"].split() else None
 
 
 def key_of(platform):
@@ -171,6 +171,8 @@ def write_pins():
     pins = {}
     for platform, run in CASES:
         if platform.startswith("avx512") and not processor():
+            continue
+        if platform == "avx512-bf16" and not HAS_BF16:
             continue
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)

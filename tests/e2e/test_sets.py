@@ -51,14 +51,15 @@ def test_every_set_is_checked_before_training(files, key, message):
     assert message in complaint("a.h5", key)
 
 
-def test_a_table_with_its_columns_in_another_order_is_refused(tmp_path):
-    for name, header in (("train", "a,b,y"), ("test", "b,a,y")):
-        (tmp_path / f"{name}.csv").write_text(f"{header}\n1,2,0\n3,4,1\n")
+def test_a_tables_columns_are_matched_by_name(tmp_path):
+    tables = {"train": "a,b,y\n1,20,0\n3,40,1\n", "test": "b,a,y\n20,1,0\n40,3,1\n"}
+    for name, text in (tables | {"other": "c,a,y\n20,1,0\n40,3,1\n"}).items():
+        (tmp_path / f"{name}.csv").write_text(text)
         stint("pack", f"{name}.csv", "--target", "y", "-o", name)
 
-    assert "'b' as column 1, where the training set has 'a'" in complaint(
-        "train", "data.test.path=test"
-    )
+    found = batches("train", "data.test.path=test", split="test", end=1)
+    assert found.x[0, :2].reshape(2, 2).tolist() == [[1, 20], [3, 40]]
+    assert "'b'" in complaint("train", "data.test.path=other")
 
 
 def test_a_run_is_not_put_in_the_folder_of_any_set(toy):

@@ -1,18 +1,14 @@
 """Threads that share a slot give the bits of one. Each model is large enough to be cut up."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
 from dense import blobs, groups_of, save_groups, unet_run
-from harness import assert_same_bits, stint, toy_images, write_config, write_shard
+from harness import HAS_BF16, assert_same_bits, stint, toy_images, write_config, write_shard
 from importing import assert_agrees, config_for
 from token_runs import random_ids, tiny_config, write_tokens
-
-HAS_BF16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
 
 
 def pictures(size, batch, **model):

@@ -123,7 +123,9 @@ def test_a_job_outlives_a_node(slurm, config, unbroken, rank):
         thaw(survivor)
         wait_for(lambda: state_of(survivor) in "ZX")
 
-        # As Slurm does by itself after SlurmdTimeout.
+        # As Slurm does by itself after SlurmdTimeout. Unless the node is drained too, an answer
+        # that it gave just before its death can bring it back into service.
+        cluster.set_nodes(node, "DRAIN")
         cluster.set_nodes(node, "DOWN")
         job.assert_ends("COMPLETED", restarts=1)
 

@@ -3,9 +3,10 @@
 cmake_minimum_required(VERSION 3.22)
 project(stint_fuzz LANGUAGES C)
 
+# $CFLAGS comes after these, so it can choose another -O.
 set(CMAKE_BUILD_TYPE Fuzz)
-set(CMAKE_C_FLAGS_FUZZ "-O1 -g -fsanitize=address,undefined,fuzzer-no-link")
-string(APPEND CMAKE_C_FLAGS_FUZZ " -fno-sanitize-recover=all")
+string(PREPEND CMAKE_C_FLAGS "-O1 -g1 -fsanitize=address,undefined,fuzzer-no-link "
+                             "-fno-sanitize-recover=all ")
 
 set(STINT_MPI OFF)
 set(STINT_ONEDNN OFF)

@@ -13,6 +13,7 @@ import yaml
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("STINT_BUILD", ROOT / "build")).resolve()
 STINT = BUILD / "stint"
+HAS_BF16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 # More ranks than cores, all on loopback, as root in CI.
