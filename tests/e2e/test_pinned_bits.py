@@ -18,7 +18,7 @@ import numpy as np
 import pytest
 import yaml
 
-from harness import BUILD, HAS_BF16, ROOT, datasets, stint, toy_images, write_config, write_shard
+from harness import BUILD, ROOT, datasets, stint, toy_images, write_config, write_shard
 from own_program import LAYERS as OWN_LAYERS
 from several_tasks import write_tasks
 
@@ -90,7 +90,7 @@ RUNS = {
 SMALL = [name for name in RUNS if name not in ("vit", "resnet18", "frozen", "resnet50")]
 MIXED = ["cnn", "branches", "tokens", "registered"]
 
-# Each has its variables, its overrides and its runs. With AVX-512, oneDNN cuts its sums to fit the
+# Each has its variables, its overrides and its runs. In bf16, oneDNN cuts its sums to fit the
 # processor's caches, so those bits are pinned for each model of processor.
 PLATFORMS = {
     "avx2": ({"ONEDNN_MAX_CPU_ISA": "AVX2"}, [], list(RUNS)),
@@ -108,14 +108,17 @@ PLATFORMS = {
 CASES = [(platform, run) for platform, (_, _, runs) in PLATFORMS.items() for run in runs]
 
 
-def processor():
-    fields = dict(re.findall(r"^([\w ]+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.M))
-    name = f"{fields['vendor_id']}-{fields['cpu family']}-{fields['model']}"
-    return name if "avx512f" in fields["flags"].split() else None
+CPU_INFO = dict(re.findall(r"^([\w ]+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.M))
+
+
+def runs_here(platform):
+    flag = {"avx512": "avx512f", "avx512-bf16": "avx512_bf16"}.get(platform)
+    return not flag or flag in CPU_INFO["flags"].split()
 
 
 def key_of(platform):
-    return f"{platform} on {processor()}" if platform.startswith("avx512") else platform
+    processor = f"{CPU_INFO['vendor_id']}-{CPU_INFO['cpu family']}-{CPU_INFO['model']}"
+    return f"{platform} on {processor}" if platform == "avx512-bf16" else platform
 
 
 def write_run():
@@ -156,8 +159,8 @@ def train(platform, run):
 )
 def test_the_bits_are_those_of_this_arithmetic(platform, run):
     pins = json.loads(PINS.read_text())
-    if platform.startswith("avx512") and key_of(platform) not in pins:
-        pytest.skip("this processor's AVX-512 is absent, or has no pins")
+    if not runs_here(platform) or key_of(platform) not in pins.keys() | {platform}:
+        pytest.skip("this processor lacks the instructions, or has no pins for its bf16")
 
     libraries, digest = train(platform, run)
     pinned = pins[key_of(platform)]
@@ -170,9 +173,7 @@ def write_pins():
     before = json.loads(PINS.read_text()) if PINS.exists() else {}
     pins = {}
     for platform, run in CASES:
-        if platform.startswith("avx512") and not processor():
-            continue
-        if platform == "avx512-bf16" and not HAS_BF16:
+        if not runs_here(platform):
             continue
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
