@@ -14,13 +14,15 @@
 #define TARGET
 #define WIDTH 16
 #define MAX_ROWS 16
+#define PAIRED_ROWS 12
 #define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
 #include "backend/cpu/winograd/cell_strips.h"
 
 enum {
     MAX_TILES = 35,
     DEPTH = 2 * LINE,
-    FLOATS = 2 * (MAX_TILES + 1) * CELL
+    HALF = (MAX_TILES + 1) * CELL, /* the second of a pair lies there */
+    FLOATS = 2 * HALF
 };
 
 static _Alignas(64) float left[FLOATS], right[FLOATS], before[FLOATS], result[FLOATS];
@@ -32,18 +34,18 @@ static void fill(float *values, struct random_stream *random)
         values[i] = (float)random_below(random, 17) - 8;
 }
 
-static float expected_at(const struct cell_product *product, size_t row, size_t point,
+static float expected_at(const struct cell_product *product, size_t which, size_t row, size_t point,
                          size_t column)
 {
-    const float old = before[row * CELL + point * LINE + column];
+    const float old = before[which * HALF + row * CELL + point * LINE + column];
     float sum = product->add ? old : 0;
 
-    if (point == CELL_POINTS)
+    if (point == CELL_POINTS || which >= product->rights)
         return old;
 
     const struct range tiles =
         product->tiles[cell_is_far(point / CELL_SIDE)][cell_is_far(point % CELL_SIDE)];
-    const float *plane = right + point * product->right_step + column;
+    const float *plane = product->right[which] + point * product->right_step + column;
     if (product->across_tiles ? row >= LINE : row - tiles.first >= tiles.count)
         return old;
 
@@ -62,8 +64,8 @@ static void check_kernel(void (*multiply)(struct cell_product *product))
     fill(left, &random);
     fill(right, &random);
     fill(before, &random);
-    for (size_t i = 0; i < (size_t)4 * MAX_TILES; i++) {
-        const size_t tiles = 1 + i / 4;
+    for (size_t i = 0; i < (size_t)8 * MAX_TILES; i++) {
+        const size_t tiles = 1 + i / 8;
         const size_t third = tiles / 3;
         struct cell_product product = {
             .across_tiles = i & 1,
@@ -71,15 +73,17 @@ static void check_kernel(void (*multiply)(struct cell_product *product))
             .depth = DEPTH,
             .left = left,
             .left_step = i & 1 ? plane_floats(tiles) : tiles * CELL,
-            .right = right,
+            .rights = i & 4 ? CELL_PAIR : 1,
+            .right = {right + HALF, right},
             .right_step = plane_floats(MAX_TILES),
-            .result = memcpy(result, before, sizeof result),
+            .result = {memcpy(result, before, sizeof result), result + HALF},
             .add = i & 2,
         };
 
         multiply(&product);
-        for (size_t at = 0; at < (size_t)(MAX_TILES + 1) * CELL; at++) {
-            const float expected = expected_at(&product, at / CELL, at % CELL / LINE, at % LINE);
+        for (size_t at = 0; at < FLOATS; at++) {
+            const float expected =
+                expected_at(&product, at / HALF, at % HALF / CELL, at % CELL / LINE, at % LINE);
 
             require(result[at] == expected, "case %zu: %zu is %g, not %g", i, at, result[at],
                     expected);

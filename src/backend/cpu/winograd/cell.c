@@ -9,6 +9,7 @@
 #define TARGET __attribute__((target("avx512f")))
 #define WIDTH 16
 #define MAX_ROWS 16
+#define PAIRED_ROWS 12
 #define MULTIPLY_ADD _mm512_fmadd_ps
 #include "backend/cpu/winograd/cell_strips.h"
 
@@ -16,6 +17,7 @@
 #define TARGET AVX2
 #define WIDTH 8
 #define MAX_ROWS 6
+#define PAIRED_ROWS 0
 #define MULTIPLY_ADD _mm256_fmadd_ps
 #include "backend/cpu/winograd/cell_strips.h"
 #endif
@@ -24,6 +26,7 @@
 #define TARGET
 #define WIDTH 4
 #define MAX_ROWS 4
+#define PAIRED_ROWS 0
 #define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
 #include "backend/cpu/winograd/cell_strips.h"
 

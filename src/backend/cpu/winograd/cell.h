@@ -12,6 +12,7 @@
 enum {
     CELL_SIDE = 6,
     CELL_POINTS = CELL_SIDE * CELL_SIDE,
+    CELL_PAIR = 2,
     CELL = (CELL_POINTS + 1) * LINE /* floats; an odd number of lines spreads over a cache's sets */
 };
 
@@ -19,19 +20,22 @@ enum {
  * a line in its planes for each row.
  *
  * If `across_tiles`, those rows are the tiles, and the left factor is the transpose of another
- * such. Otherwise it has a row for each tile, in a cell for each LINE of its `depth` columns. */
+ * such. Otherwise it has a row for each tile, in a cell for each LINE of its `depth` columns.
+ *
+ * A pair of right factors, each with a result of its own, reads the left one only once. */
 struct cell_product {
     bool across_tiles;
     struct range tiles[2][2]; /* that have a point, by whether it is far down and far across */
     size_t depth;
     const float *left;
     size_t left_step; /* floats to the next plane, or to a row's next cell */
-    const float *right;
+    size_t rights;    /* 1 or CELL_PAIR */
+    const float *right[CELL_PAIR];
     size_t right_step; /* to the next plane */
-    float *result;
+    float *result[CELL_PAIR];
     bool add; /* onto the result */
     struct prefetch prefetches[2];
-    size_t pace[2]; /* about how many lines of each one product fetches */
+    size_t pace[2]; /* about how many lines of each to fetch for each right factor */
 };
 
 void cell_multiply(struct cell_product *product);

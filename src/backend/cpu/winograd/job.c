@@ -22,7 +22,7 @@ static void choose_sizes(struct job *job)
     const size_t channels = job->channels;
 
     job->keeps = lines_of(job->tiled) * channels <= MAX_KEPT_CELLS;
-    job->block = job->keeps ? MIN_OF(lines_of(job->tiled), MAX_LINES) : 1;
+    job->block = MIN_OF(lines_of(job->tiled), job->keeps ? MAX_LINES : CELL_PAIR);
     job->depth = MIN_OF(channels, MAX_DEPTH);
     job->parts = job->op->kind != OP_CONVOLUTION_WEIGHTS
                      ? 1
@@ -57,7 +57,7 @@ static size_t kernel_floats(const struct job *job)
 {
     const size_t chunks = DIVIDE_UP(job->channels, job->depth);
 
-    return (job->keeps ? lines_of(job->tiled) * chunks : 1) * depth_floats(job);
+    return (job->keeps ? lines_of(job->tiled) * chunks : CELL_PAIR) * depth_floats(job);
 }
 
 static size_t pixel_floats(const struct job *job)

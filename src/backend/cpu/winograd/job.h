@@ -85,7 +85,8 @@ static inline float *job_kernels(const struct job *job, size_t line, size_t firs
     const size_t chunks = DIVIDE_UP(job->channels, job->depth);
 
     return job->kernels +
-           (job->keeps ? line * chunks + first_channel / job->depth : 0) * depth_floats(job);
+           (job->keeps ? line * chunks + first_channel / job->depth : line % CELL_PAIR) *
+               depth_floats(job);
 }
 
 /* Of one output's weights. */

@@ -54,55 +54,69 @@ static void foresee_images(struct run *run)
     foresee(run, 1, image_prefetch(job, run->tiled, job->tiled, tiled), run->lines.count);
 }
 
-/* The next line of outputs has its weights in one piece. A line of inputs has not. */
-static void foresee_weights(struct run *run, size_t line)
+/* The next lines of outputs have their weights in one piece. A line of inputs has not. */
+static void foresee_weights(struct run *run, struct range block)
 {
     const struct job *job = &run->job;
     const size_t lines = row_floats(job);
+    const size_t next = block.first + block.count;
+    const size_t count = MIN_OF(block.count, run->lines.first + run->lines.count - next);
 
-    if (job->op->kind != OP_CONVOLUTION_DATA && line + 1 < run->lines.first + run->lines.count)
-        foresee(run, 0, (struct prefetch){run->weights + (line + 1) * lines * LINE, lines}, 1);
+    if (job->op->kind != OP_CONVOLUTION_DATA && count > 0)
+        foresee(run, 0, (struct prefetch){run->weights + next * lines * LINE, count * lines},
+                block.count);
 }
 
-/* Adds some of the patched tensor's channels to the tiles of a line of Y, or of DX. */
-static void convolve(struct run *run, size_t line, float *tiles, struct range channels)
+/* Adds some of the patched tensor's channels to the tiles of one or two lines of Y, or of DX. */
+static void convolve(struct run *run, struct range lines, float *tiles, struct range channels)
 {
     const struct job *job = &run->job;
     struct cell_product *product = &run->product;
 
-    if (!job->keeps || run->batch.range.first == run->tiles.first)
-        kernels_transform(job, FROM_KERNEL, run->weights, line, channels);
+    for (size_t i = 0; i < lines.count; i++) {
+        if (!job->keeps || run->batch.range.first == run->tiles.first)
+            kernels_transform(job, FROM_KERNEL, run->weights, lines.first + i, channels);
+        product->right[i] = job_kernels(job, lines.first + i, channels.first);
+        product->result[i] = tiles + i * batch_floats(job);
+    }
 
+    product->rights = lines.count;
     product->depth = channels.count;
     product->left = job->patches + channels.first / LINE * batch_floats(job);
     product->left_step = batch_floats(job);
-    product->right = job_kernels(job, line, channels.first);
     product->right_step = plane_floats(job->depth);
-    product->result = tiles;
     product->add = channels.first > 0;
     cell_multiply(product);
 }
 
-/* Adds the batch to the gradient of the weights between a line of outputs and some inputs. */
-static void correlate(struct run *run, size_t line, const float *tiles, struct range inputs)
+/* Adds the batch to the gradient of the weights between such lines of outputs and some inputs. */
+static void correlate(struct run *run, struct range lines, const float *tiles, struct range inputs)
 {
     const struct job *job = &run->job;
     const struct range batch = run->batch.range;
     struct cell_product *product = &run->product;
 
-    product->left = tiles;
     product->left_step = product->right_step = plane_floats(job->batch);
     product->add = job->keeps && batch.first > run->tiles.first;
-    for (size_t done = 0; done < inputs.count; done += LINE) {
-        product->right = job->patches + (inputs.first + done) / LINE * batch_floats(job);
-        product->result = job_kernels(job, line, inputs.first) + done * CELL;
-        cell_multiply(product);
+    for (size_t done = 0; done < inputs.count; done += product->rights * LINE) {
+        product->rights = MIN_OF((inputs.count - done) / LINE, CELL_PAIR);
+        for (size_t i = 0; i < lines.count; i++) {
+            for (size_t r = 0, input = done; r < product->rights; r++, input += LINE) {
+                product->right[r] =
+                    job->patches + (inputs.first + input) / LINE * batch_floats(job);
+                product->result[r] = job_kernels(job, lines.first + i, inputs.first) + input * CELL;
+            }
+            product->left = tiles + i * batch_floats(job);
+            cell_multiply(product);
+        }
     }
 
-    if (!job->keeps || batch.first + batch.count == run->tiles.first + run->tiles.count)
+    if (job->keeps && batch.first + batch.count < run->tiles.first + run->tiles.count)
+        return;
+    for (size_t i = 0; i < lines.count; i++)
         kernels_transform(job,
                           job->keeps || batch.first == run->tiles.first ? TO_KERNEL : ONTO_KERNEL,
-                          run->weights, line, inputs);
+                          run->weights, lines.first + i, inputs);
 }
 
 static void run_block(struct run *run, struct range lines)
@@ -112,19 +126,20 @@ static void run_block(struct run *run, struct range lines)
 
     if (run->product.across_tiles)
         image_transform(job, FROM_TILE, run->tiled, &run->batch, lines);
+    if (!job->keeps)
+        foresee_weights(run, lines);
 
-    for (size_t i = 0; i < lines.count; i++) {
+    for (size_t i = 0; i < lines.count; i += CELL_PAIR) {
+        const struct range pair = {lines.first + i, MIN_OF(lines.count - i, CELL_PAIR)};
         float *tiles = job->tiles + i * batch_floats(job);
 
-        if (!job->keeps)
-            foresee_weights(run, lines.first + i);
         for (size_t first = 0; first < all; first += job->depth) {
             const struct range channels = {first, MIN_OF(job->depth, all - first)};
 
             if (run->product.across_tiles)
-                correlate(run, lines.first + i, tiles, channels);
+                correlate(run, pair, tiles, channels);
             else
-                convolve(run, lines.first + i, tiles, channels);
+                convolve(run, pair, tiles, channels);
         }
     }
 
