@@ -47,6 +47,7 @@ def test_the_readme_takes_a_module_through_a_preemption(rehearsal):
     assert second["first_step"] == first["last_step"] + 1 > 1
     stint("train", "net.yaml", "run.dir=unbroken")
     assert_same_bits("unbroken", "runs/net")
+    assert "agree bit for bit" in stint("compare", "runs/net", "unbroken").stdout
 
     model, images, digits = (reader.names[name] for name in ("model", "images", "digits"))
     assert (model(images).argmax(1).numpy() == digits.target).mean() > 0.95
