@@ -25,6 +25,12 @@ def seeded():
         sys.modules["torch"].manual_seed(0)
 
 
+@pytest.fixture
+def quick_export(monkeypatch):
+    """Stack traces take half of an export's time, and only refusals show them."""
+    monkeypatch.setattr("torch.fx.config.do_not_emit_stack_traces", True)
+
+
 @pytest.fixture(scope="session")
 def toy(tmp_path_factory):
     """The config of a small cnn run: 3 epochs of 8 steps, each of 8 slots."""

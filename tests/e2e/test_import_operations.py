@@ -270,5 +270,5 @@ class Family(nn.Module):
 
 @pytest.mark.parametrize("permuted", [False, True], ids=["dense", "channels_last"])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_family(family, permuted):
+def test_a_family(family, permuted, quick_export):
     assert_agrees(Family(family, permuted), torch.randn(3, 120), [CPU, EMULATOR])

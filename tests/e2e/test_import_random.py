@@ -147,7 +147,7 @@ def generate(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_random_module(seed):
+def test_a_random_module(seed, quick_export):
     """With its check batch, so this also shows that a sound model is not refused."""
     program, inputs = generate(seed)
     print(program)

@@ -3,7 +3,6 @@
 import sys
 
 import pytest
-import torch
 from torch import nn
 
 from harness import ROOT
@@ -32,8 +31,7 @@ DOZEN = {
 
 
 @pytest.mark.parametrize("name", DOZEN)
-def test_a_model_agrees(name, monkeypatch):
-    monkeypatch.setattr(torch.fx.config, "do_not_emit_stack_traces", True)
+def test_a_model_agrees(name, quick_export):
     row = zoo.examine(name, zoo.models()[name], plain=DOZEN[name])
     assert row["verdict"] == "agrees", row
 

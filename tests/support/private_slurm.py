@@ -124,7 +124,7 @@ class Job:
         return wait_for(holds, pause=0.05)
 
     def assert_ends(self, state, restarts, status=None):
-        wait_for(lambda: self["JobState"] in ENDED)
+        wait_for(lambda: self["JobState"] in ENDED, pause=0.25)
         assert (self["JobState"], int(self["Restarts"])) == (state, restarts), self.log
         assert status is None or self["ExitCode"] == f"{status}:0", self.log
 
