@@ -4,7 +4,7 @@
 #
 # usage: tests/run.sh [--quick] [pytest's arguments ...]
 #
-#   --quick  for the edit loop: the unit tests and the short end-to-end tests, in two minutes
+#   --quick  for the edit loop: the unit tests and the short end-to-end tests, in a few minutes
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=jobs/packages.sh
