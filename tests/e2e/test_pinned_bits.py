@@ -159,8 +159,10 @@ def train(platform, run):
 )
 def test_the_bits_are_those_of_this_arithmetic(platform, run):
     pins = json.loads(PINS.read_text())
-    if not runs_here(platform) or key_of(platform) not in pins.keys() | {platform}:
-        pytest.skip("this processor lacks the instructions, or has no pins for its bf16")
+    if not runs_here(platform):
+        pytest.skip("this processor lacks the instructions")
+    if platform == "avx512-bf16" and key_of(platform) not in pins:
+        pytest.skip("this model of processor has no pins for its bf16")
 
     libraries, digest = train(platform, run)
     pinned = pins[key_of(platform)]

@@ -184,8 +184,8 @@ def test_the_config_of_another_model_in_the_folder_is_ignored():
     save_file(state, "model/model.safetensors")
     config = {"architecture": "resnet50", "num_features": 2048}
     Path("model/config.json").write_text(json.dumps(config))
-    stint("train", "c.yaml", "--stop-after", 0, status=75)
-    assert torch.equal(state_of("run/last.h5")["fc.weight"], state["fc.weight"])
+    loaded, _ = start()
+    assert torch.equal(loaded["fc.weight"], state["fc.weight"])
     assert "model.name is missing" in refusal("check", "c.yaml", "model.name=null", "run.dir=new")
 
 
